@@ -1,0 +1,140 @@
+/* A thread pool. The caller works too, and waits only for tasks that a worker has begun, so a worker that is
+ * asleep, descheduled or lost to fork() delays nothing. Workers spin for a moment before they sleep, since
+ * the kernels of one model follow each other within microseconds. */
+#include "kernels/pool.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { MAX_THREADS = 1024, SPIN_NANOSECONDS = 300000 };
+
+struct mf_pool {
+  mf_parallel parallel;
+  pid_t process;
+  atomic_bool busy, stopping;
+
+  /* The job stays put while any of its tasks is unfinished, so whoever claims one may read it. */
+  void (*task)(void *data, size_t index);
+  void *data;
+  size_t count;
+  atomic_size_t unclaimed, unfinished;
+
+  atomic_int sleepers; /* workers that wait, or are about to, and that nobody has posted `wake` for */
+  sem_t wake;
+  int started;
+  pthread_t workers[];
+};
+
+static void run_tasks(mf_pool *pool) {
+  size_t left = pool->unclaimed;
+  while (left > 0) {
+    if (!atomic_compare_exchange_weak(&pool->unclaimed, &left, left - 1)) continue;
+    pool->task(pool->data, pool->count - left);
+    pool->unfinished--;
+    left = pool->unclaimed;
+  }
+}
+
+static void wake_sleepers(mf_pool *pool) {
+  for (int count = atomic_exchange(&pool->sleepers, 0); count > 0; count--) sem_post(&pool->wake);
+}
+
+static int64_t nanoseconds(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
+static bool has_news(mf_pool *pool) { return pool->unclaimed > 0 || pool->stopping; }
+
+static void await_news(mf_pool *pool) {
+  for (int64_t end = nanoseconds() + SPIN_NANOSECONDS; nanoseconds() < end; sched_yield())
+    if (has_news(pool)) return;
+  pool->sleepers++;
+  if (has_news(pool)) wake_sleepers(pool); /* it came before this worker was counted */
+  while (sem_wait(&pool->wake) != 0) {
+  }
+}
+
+static void *work(void *context) {
+  mf_pool *pool = context;
+  while (!pool->stopping) {
+    run_tasks(pool);
+    await_news(pool);
+  }
+  return NULL;
+}
+
+static void run(void *context, size_t count, void (*task)(void *data, size_t index), void *data) {
+  mf_pool *pool = context;
+  if (atomic_exchange(&pool->busy, true)) {
+    mf_parallel_for(NULL, count, task, data);
+    return;
+  }
+  pool->task = task;
+  pool->data = data;
+  pool->count = count;
+  pool->unfinished = count;
+  pool->unclaimed = count;
+  wake_sleepers(pool);
+  run_tasks(pool);
+  while (pool->unfinished > 0) sched_yield();
+  pool->busy = false;
+}
+
+static int usable_processors(void) {
+  cpu_set_t allowed;
+  return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+}
+
+/* Workers block all signals, which belong to the host's own threads. Returns an errno value. */
+static int start_workers(mf_pool *pool) {
+  sigset_t all, before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  int failure = 0;
+  while (!failure && pool->started < pool->parallel.threads - 1) {
+    failure = pthread_create(&pool->workers[pool->started], NULL, work, pool);
+    pool->started += !failure;
+  }
+  pthread_sigmask(SIG_SETMASK, &before, NULL);
+  return failure;
+}
+
+mf_status mf_pool_new(int threads, mf_pool **out, mf_error *err) {
+  *out = NULL;
+  if (threads < 0 || threads > MAX_THREADS)
+    return mf_fail(err, MF_EINVAL, "threads is %d, but must be within 0 to %d", threads, MAX_THREADS);
+  if (threads == 0) threads = usable_processors();
+  mf_pool *pool = calloc(1, sizeof *pool + (size_t)threads * sizeof *pool->workers);
+  if (!pool) return mf_fail_memory(err);
+  pool->parallel = (mf_parallel){.run = run, .context = pool, .threads = threads};
+  pool->process = getpid();
+  sem_init(&pool->wake, 0, 0);
+  int failure = start_workers(pool);
+  if (failure) {
+    mf_pool_free(pool);
+    return mf_fail(err, MF_ENOMEM, "cannot start %d threads: %s", threads, strerror(failure));
+  }
+  *out = pool;
+  return MF_OK;
+}
+
+const mf_parallel *mf_pool_parallel(mf_pool *pool) { return pool ? &pool->parallel : NULL; }
+
+void mf_pool_free(mf_pool *pool) {
+  if (!pool) return;
+  pool->stopping = true;
+  wake_sleepers(pool);
+  if (pool->process == getpid()) /* a forked child has no workers */
+    for (int i = 0; i < pool->started; i++) pthread_join(pool->workers[i], NULL);
+  sem_destroy(&pool->wake);
+  free(pool);
+}

@@ -1,0 +1,17 @@
+/* Running tasks on an mf_parallel. The pool that yields one (mf_pool_new) is public. */
+#pragma once
+
+#include "base/error.h"
+
+/* Both take NULL for "this thread". */
+static inline int mf_parallel_threads(const mf_parallel *parallel) {
+  return parallel && parallel->threads > 1 ? parallel->threads : 1;
+}
+
+static inline void mf_parallel_for(const mf_parallel *parallel, size_t count,
+                                   void (*task)(void *data, size_t index), void *data) {
+  if (count > 1 && mf_parallel_threads(parallel) > 1)
+    parallel->run(parallel->context, count, task, data);
+  else
+    for (size_t index = 0; index < count; index++) task(data, index);
+}
