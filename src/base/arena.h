@@ -37,4 +37,4 @@ bool mf_vec_grow(mf_arena *arena, void *items, int *capacity, size_t size);
    ((vec)->items[(vec)->count] = (__VA_ARGS__), (vec)->count++, true))
 /* Declares `item` as a pointer to each element in turn. The array must not grow meanwhile. */
 #define MF_EACH(item, vec)                                                                                   \
-  for (__typeof__((vec)->items) item = (vec)->items; item && item < (vec)->items + (vec)->count; item++)
+  for (__typeof__((vec)->items + 0) item = (vec)->items; item && item < (vec)->items + (vec)->count; item++)

@@ -1,0 +1,74 @@
+/* Sizes as polynomials with integer coefficients over non-negative symbols: `past + seq`, `4*heads - 1`.
+ *
+ * Polynomials are interned, so proved-equal sizes are equal structs. Arithmetic cannot fail: on overflow,
+ * on growth past a small limit or without memory it gives the unknown size, which equals nothing. */
+#pragma once
+
+#include "base/arena.h"
+
+#include <stdio.h>
+
+typedef struct mf_sizes mf_sizes; /* one model's symbols and polynomials */
+typedef struct mf_poly mf_poly;
+
+typedef struct {
+  int64_t constant;
+  const mf_poly *poly; /* the terms that have symbols; NULL for a plain integer */
+} mf_dim;
+
+typedef enum { MF_UNKNOWN, MF_YES, MF_NO } mf_answer;
+
+/* A size that is no polynomial of others is a symbol that remembers how it arose. */
+typedef enum {
+  MF_SYMBOL_FREE,
+  MF_SYMBOL_MIN,
+  MF_SYMBOL_MAX,
+  MF_SYMBOL_QUOTIENT,
+  MF_SYMBOL_BROADCAST
+} mf_symbol_kind;
+
+typedef struct {
+  int id;           /* dense, from 0, in order of creation */
+  const char *name; /* the model's name for it, or NULL */
+  mf_symbol_kind kind;
+  mf_dim left, right; /* the operands, unless free */
+} mf_symbol;
+
+typedef struct {
+  int64_t coefficient;
+  int degree;                      /* at least 1 */
+  const mf_symbol *const *symbols; /* by id, with repeats */
+} mf_monomial;
+
+struct mf_poly {
+  int count; /* 0 only in the unknown size */
+  const mf_monomial *terms;
+};
+
+mf_sizes *mf_sizes_new(mf_arena *arena);
+
+static inline mf_dim mf_dim_of(int64_t n) { return (mf_dim){n, NULL}; }
+static inline bool mf_dim_is_fixed(mf_dim d) { return !d.poly; }
+static inline bool mf_dim_is(mf_dim d, int64_t n) { return !d.poly && d.constant == n; }
+static inline bool mf_dim_is_unknown(mf_dim d) { return d.poly && !d.poly->count; }
+/* Proved equal. False proves nothing. */
+static inline bool mf_dim_equal(mf_dim a, mf_dim b) {
+  return a.constant == b.constant && a.poly == b.poly && !mf_dim_is_unknown(a);
+}
+
+mf_dim mf_dim_unknown(void);
+mf_dim mf_dim_named(mf_sizes *sizes, const char *name); /* one name is one symbol */
+mf_dim mf_dim_fresh(mf_sizes *sizes);
+mf_dim mf_dim_of_symbol(mf_sizes *sizes, const mf_symbol *symbol);
+mf_dim mf_dim_add(mf_sizes *sizes, mf_dim a, mf_dim b);
+mf_dim mf_dim_sub(mf_sizes *sizes, mf_dim a, mf_dim b);
+mf_dim mf_dim_mul(mf_sizes *sizes, mf_dim a, mf_dim b);
+/* The polynomial q with q * b == a, if there is one: (6*past + 6*seq) / (past + seq) is 6. */
+bool mf_dim_divide(mf_sizes *sizes, mf_dim a, mf_dim b, mf_dim *quotient);
+mf_answer mf_dim_at_most(mf_sizes *sizes, mf_dim a, mf_dim b);
+
+/* The size when each free symbol is value_of(context, symbol); false if it is unknown or overflows. */
+bool mf_dim_evaluate(mf_dim d, int64_t (*value_of)(void *context, const mf_symbol *), void *context,
+                     int64_t *out);
+/* "past + 2*seq"; "?" for the unknown size. In the arena; "?" without memory. */
+const char *mf_dim_text(mf_arena *arena, mf_dim d);

@@ -1,0 +1,229 @@
+/* The graph IR: models, functions, graphs, nodes, values and their uses.
+ *
+ * Invariants:
+ * - Everything lives in the model's arena. A removed node or value is only marked, so a pointer to it stays
+ *   safe to test for as long as the model lives.
+ * - A graph's nodes are listed in an order in which they can run, and `order` rises along the list.
+ * - Nodes refer to values by pointer, across scopes too. Names matter only to people and files.
+ * - Fields are free to read. Loaders build with the functions here; all later change goes through
+ *   ir/edit.h. An `origin` is the loader's record of what the IR does not model. */
+#pragma once
+
+#include "base/map.h"
+#include "ir/constant.h"
+#include "ir/dim.h"
+
+typedef struct mf_model mf_model;
+typedef struct mf_function mf_function;
+typedef struct mf_graph mf_graph;
+typedef struct mf_node mf_node;
+typedef struct mf_value mf_value;
+typedef MF_VEC(mf_node *) mf_nodes;
+typedef MF_VEC(mf_value *) mf_values;
+
+/* The standard domain is always spelt "" in the IR. Internal and `op.`-defined ops are in MF_DOMAIN_FUSED. */
+#define MF_DOMAIN_MS "com.microsoft"
+#define MF_DOMAIN_FUSED "moonfuse"
+
+/* What is proved about a value. */
+typedef struct {
+  mf_type type;       /* MF_UNDEFINED: not known, or no tensor */
+  int rank;           /* -1: not known, or past MF_MAX_RANK */
+  const mf_dim *dims; /* `rank` sizes */
+  /* The contents of a small integer or bool tensor of fixed shape, such as a shape; otherwise NULL. */
+  const mf_dim *elements;
+  mf_constant *constant; /* of an initializer that cannot be overridden, or a Constant node */
+} mf_facts;
+
+typedef struct mf_use mf_use;
+struct mf_use {
+  mf_value *value; /* NULL: an absent input */
+  mf_node *node;   /* NULL: the use is a graph's output */
+  mf_graph *graph; /* where the use is */
+  mf_use *prev, *next;
+};
+
+struct mf_value {
+  int id; /* dense and unique in the model */
+  bool removed;
+  bool is_input;
+  const char *name;
+  mf_graph *graph;
+  mf_node *producer; /* NULL for inputs and initializers */
+  int index;         /* among the producer's outputs */
+  int use_count;
+  mf_use *uses;
+  mf_constant *initializer; /* also set on an input that has a default */
+  mf_facts facts;
+  const mf_facts *declared; /* the file's annotation, if any; a size without name or number is unknown */
+  const void *origin;
+};
+
+/* Numbered as in ONNX. Other kinds are carried by `origin` alone. */
+typedef enum {
+  MF_ATTR_FLOAT = 1,
+  MF_ATTR_INT,
+  MF_ATTR_STRING,
+  MF_ATTR_TENSOR,
+  MF_ATTR_GRAPH,
+  MF_ATTR_FLOATS,
+  MF_ATTR_INTS,
+  MF_ATTR_STRINGS,
+  MF_ATTR_TENSORS,
+  MF_ATTR_GRAPHS
+} mf_attr_kind;
+
+typedef struct {
+  const char *name;
+  mf_attr_kind kind;
+  int count; /* of a list */
+  union {
+    float f;
+    int64_t i;
+    const char *s;
+    mf_constant *tensor;
+    mf_graph *graph;
+    const float *floats;
+    const int64_t *ints;
+    const char *const *strings;
+    mf_constant *const *tensors;
+    mf_graph *const *graphs;
+  };
+  const char *ref; /* in a function: the caller's attribute that gives the value */
+  const void *origin;
+} mf_attr;
+
+typedef struct {
+  const char *key, *value;
+} mf_property;
+typedef MF_VEC(mf_property) mf_properties;
+
+struct mf_node {
+  int id;      /* dense and unique in the model */
+  bool linked; /* in its graph's list: false before an edit is committed, and after removal */
+  bool removed;
+  const char *name, *domain, *op_type, *overload; /* never NULL */
+  mf_graph *graph;
+  mf_node *prev, *next;
+  int64_t order;
+  int input_count, output_count;
+  mf_use *inputs;
+  mf_value **outputs; /* NULL: an absent output */
+  MF_VEC(mf_attr) attrs;
+  mf_properties metadata;
+  const char *doc;      /* or NULL */
+  const char *made_by;  /* the rule that made it in this run, or NULL */
+  const char *taken_by; /* the rule that removed it, or NULL */
+  /* What the node runs; ops/ sets one or neither. */
+  const struct mf_op *op;
+  mf_function *function;
+  const void *origin;
+};
+
+typedef struct {
+  const char *domain;
+  int version;
+} mf_opset;
+typedef MF_VEC(mf_opset) mf_opsets;
+
+struct mf_graph {
+  mf_model *model;
+  mf_function *function; /* the function that it is, or is inside; NULL otherwise */
+  mf_node *owner;        /* the node that has it as an attribute, or NULL */
+  const char *name;
+  mf_node *first, *last;
+  int node_count;
+  mf_values inputs;
+  mf_values initializers; /* removed ones stay listed */
+  MF_VEC(mf_use *) outputs;
+  const void *origin;
+};
+
+struct mf_function {
+  const char *name, *domain, *overload; /* never NULL */
+  mf_graph *body;
+  mf_opsets opsets;
+  MF_VEC(mf_attr) attrs; /* its parameters; kind 0 where there is no default */
+  bool removed;
+  const void *definition; /* the `op.` definition that it was made from in this run, or NULL */
+  const void *origin;
+};
+
+struct mf_model {
+  mf_arena arena;
+  mf_sizes *sizes;
+  int64_t ir_version;
+  mf_opsets opsets;
+  mf_properties metadata;
+  mf_graph *graph;
+  MF_VEC(mf_function *) functions;
+  mf_nodes nodes;   /* by id: all that were ever made */
+  mf_values values; /* by id */
+  mf_map names;     /* of values and nodes, in every scope */
+  const struct mf_host_ops *host_ops;
+  void *origin;
+  void (*release)(mf_model *model); /* frees what the loader holds outside the arena */
+};
+
+#define MF_EACH_NODE(node, in_graph) for (mf_node *node = (in_graph)->first; node; node = node->next)
+#define MF_EACH_USE(use, of_value) for (mf_use *use = (of_value)->uses; use; use = use->next)
+
+/* ---- Building. Strings are not copied: they must live as long as the model. NULL or false: no memory. */
+
+mf_model *mf_model_new(void); /* with an empty main graph */
+void mf_model_free(mf_model *model);
+mf_function *mf_function_new(mf_model *model, const char *domain, const char *name);
+/* An empty graph, for an attribute of `owner`. */
+mf_graph *mf_subgraph_new(mf_node *owner);
+/* A value that nothing defines yet: make it an input, an initializer or a node's output next. */
+mf_value *mf_value_new(mf_graph *graph, const char *name);
+bool mf_graph_add_input(mf_graph *graph, mf_value *value);
+bool mf_graph_add_initializer(mf_graph *graph, mf_value *value, mf_constant *constant);
+bool mf_graph_add_output(mf_graph *graph, mf_value *value);
+/* A node that is not linked yet, with all inputs and outputs absent. Set inputs[i].value directly. */
+mf_node *mf_node_new(mf_graph *graph, const char *domain, const char *op_type, int inputs, int outputs);
+bool mf_node_set_name(mf_node *node, const char *name);
+void mf_node_set_output(mf_node *node, int index, mf_value *value);
+/* Lists the node before `next`, or last if that is NULL, and records its uses. */
+void mf_node_link(mf_node *node, mf_node *next);
+/* Orders a graph that was built in any order, moving as little as it can. Names a node on a cycle. */
+mf_status mf_graph_sort(mf_graph *graph, mf_error *err);
+/* `stem`, or `stem_2` and so on: a name that nothing in the model has, nor will be given again. */
+const char *mf_model_fresh_name(mf_model *model, const char *stem);
+
+/* ---- Asking ---- */
+
+static inline mf_value *mf_node_input(const mf_node *node, int index) {
+  return index < node->input_count ? node->inputs[index].value : NULL;
+}
+static inline mf_value *mf_node_output(const mf_node *node, int index) {
+  return index < node->output_count ? node->outputs[index] : NULL;
+}
+bool mf_node_is(const mf_node *node, const char *op_type); /* a standard op; NULL is no op */
+/* As written on the node, or NULL. ops/op.h knows the defaults. */
+const mf_attr *mf_node_find_attr(const mf_node *node, const char *name);
+/* Its name, or else that of its first output: what a message calls it. */
+const char *mf_node_label(const mf_node *node);
+/* The node's subgraphs in turn, from 0; NULL past the last. */
+mf_graph *mf_node_subgraph(const mf_node *node, int index);
+/* Calls visit on each value of the node's own graph, or of one around it, that it or its subgraphs read. */
+void mf_node_each_read(const mf_node *node, void (*visit)(void *context, mf_value *value), void *context);
+/* `node` if it is in `graph`, or the node of `graph` whose subgraphs hold it; else NULL. */
+mf_node *mf_node_within(mf_node *node, const mf_graph *graph);
+/* The node of the value's own graph that makes this use, itself or in a subgraph; NULL for its outputs. */
+mf_node *mf_use_reader(const mf_use *use);
+bool mf_value_is_output(const mf_value *value);
+/* Whether a node of `graph` may read the value. */
+bool mf_graph_sees(const mf_graph *graph, const mf_value *value);
+/* The version of a domain in force in this graph; 0 if it is not imported. */
+int mf_graph_opset(const mf_graph *graph, const char *domain);
+/* Imports a domain for this graph, or changes its version. */
+bool mf_graph_set_opset(mf_graph *graph, const char *domain, int version);
+/* Linked nodes, in subgraphs and functions too. */
+int mf_model_node_count(const mf_model *model);
+/* Equal values. Graphs, references and large tensors are equal only to themselves. */
+bool mf_attr_equal(const mf_attr *a, const mf_attr *b);
+/* The number of elements, where the shape is fixed; otherwise -1. */
+int64_t mf_facts_count(const mf_facts *facts);
+/* "float32[batch, 6, past + seq]", in the arena. */
+const char *mf_facts_text(mf_arena *arena, const mf_facts *facts);

@@ -1,0 +1,123 @@
+/* Questions about the IR. */
+#include "ir/graph.h"
+
+#include <string.h>
+
+bool mf_node_is(const mf_node *node, const char *op_type) {
+  return node && !*node->domain && strcmp(node->op_type, op_type) == 0;
+}
+
+const mf_attr *mf_node_find_attr(const mf_node *node, const char *name) {
+  MF_EACH (attr, &node->attrs)
+    if (strcmp(attr->name, name) == 0) return attr;
+  return NULL;
+}
+
+const char *mf_node_label(const mf_node *node) {
+  const mf_value *first = mf_node_output(node, 0);
+  return *node->name || !first ? node->name : first->name;
+}
+
+mf_graph *mf_node_subgraph(const mf_node *node, int index) {
+  MF_EACH (attr, &node->attrs) {
+    if (attr->ref) continue;
+    if (attr->kind == MF_ATTR_GRAPH && attr->graph && index-- == 0) return attr->graph;
+    if (attr->kind == MF_ATTR_GRAPHS && index < attr->count) return attr->graphs[index];
+    if (attr->kind == MF_ATTR_GRAPHS) index -= attr->count;
+  }
+  return NULL;
+}
+
+static void each_read(const mf_node *node, const mf_graph *scope, void (*visit)(void *, mf_value *),
+                      void *context) {
+  for (int i = 0; i < node->input_count; i++) {
+    mf_value *value = node->inputs[i].value;
+    if (value && mf_graph_sees(scope, value)) visit(context, value);
+  }
+  const mf_graph *inner;
+  for (int i = 0; (inner = mf_node_subgraph(node, i)); i++) {
+    MF_EACH_NODE (member, inner) each_read(member, scope, visit, context);
+    MF_EACH (output, &inner->outputs)
+      if (mf_graph_sees(scope, (*output)->value)) visit(context, (*output)->value);
+  }
+}
+
+void mf_node_each_read(const mf_node *node, void (*visit)(void *context, mf_value *value), void *context) {
+  each_read(node, node->graph, visit, context);
+}
+
+mf_node *mf_node_within(mf_node *node, const mf_graph *graph) {
+  while (node && node->graph != graph) node = node->graph->owner;
+  return node;
+}
+
+mf_node *mf_use_reader(const mf_use *use) {
+  return mf_node_within(use->node ? use->node : use->graph->owner, use->value->graph);
+}
+
+bool mf_value_is_output(const mf_value *value) {
+  MF_EACH_USE (use, value)
+    if (!use->node) return true;
+  return false;
+}
+
+bool mf_graph_sees(const mf_graph *graph, const mf_value *value) {
+  while (graph != value->graph && graph->owner) graph = graph->owner->graph;
+  return graph == value->graph;
+}
+
+int mf_graph_opset(const mf_graph *graph, const char *domain) {
+  MF_EACH (opset, graph->function ? &graph->function->opsets : &graph->model->opsets)
+    if (strcmp(opset->domain, domain) == 0) return opset->version;
+  return 0;
+}
+
+int mf_model_node_count(const mf_model *model) {
+  int count = 0;
+  MF_EACH (node, &model->nodes) {
+    const mf_function *function = (*node)->graph->function;
+    count += (*node)->linked && !(function && function->removed);
+  }
+  return count;
+}
+
+static bool same_bytes(const void *a, const void *b, int count, size_t size) {
+  return count == 0 || memcmp(a, b, (size_t)count * size) == 0;
+}
+
+bool mf_attr_equal(const mf_attr *a, const mf_attr *b) {
+  enum { SMALL_TENSOR = 1024 };
+  if (a == b) return true;
+  if (a->kind != b->kind || a->ref || b->ref) return false;
+  if (a->kind >= MF_ATTR_FLOATS && a->count != b->count) return false;
+  switch (a->kind) {
+  case MF_ATTR_FLOAT: return same_bytes(&a->f, &b->f, 1, sizeof a->f);
+  case MF_ATTR_INT: return a->i == b->i;
+  case MF_ATTR_STRING: return strcmp(a->s, b->s) == 0;
+  case MF_ATTR_TENSOR: return mf_constant_equal(a->tensor, b->tensor, SMALL_TENSOR);
+  case MF_ATTR_FLOATS: return same_bytes(a->floats, b->floats, a->count, sizeof *a->floats);
+  case MF_ATTR_INTS: return same_bytes(a->ints, b->ints, a->count, sizeof *a->ints);
+  case MF_ATTR_STRINGS:
+    for (int i = 0; i < a->count; i++)
+      if (strcmp(a->strings[i], b->strings[i]) != 0) return false;
+    return true;
+  default: return false;
+  }
+}
+
+int64_t mf_facts_count(const mf_facts *facts) {
+  int64_t count = facts->rank < 0 ? -1 : 1;
+  for (int axis = 0; axis < facts->rank; axis++)
+    if (!mf_dim_is_fixed(facts->dims[axis]) ||
+        __builtin_mul_overflow(count, facts->dims[axis].constant, &count))
+      return -1;
+  return count;
+}
+
+const char *mf_facts_text(mf_arena *arena, const mf_facts *facts) {
+  const char *text = mf_arena_printf(arena, "%s[", mf_type_name(facts->type));
+  for (int axis = 0; text && axis < facts->rank; axis++)
+    text = mf_arena_printf(arena, "%s%s%s", text, axis ? ", " : "", mf_dim_text(arena, facts->dims[axis]));
+  if (text) text = mf_arena_printf(arena, "%s%s]", text, facts->rank < 0 ? "..." : "");
+  return text ? text : "?";
+}

@@ -1,0 +1,68 @@
+/* The op table: one entry for each op and each opset at which its signature or meaning changed.
+ * Every standard and com.microsoft op has an entry, if only for its name and attributes. */
+#pragma once
+
+#include "ir/graph.h"
+
+#include <limits.h>
+
+enum {
+  MF_OP_COMMUTATIVE = 1 << 0, /* the order of its inputs does not matter */
+  MF_OP_POINTWISE = 1 << 1,   /* each output element comes from the same place of the broadcast inputs */
+  MF_OP_MOVES = 1 << 2,       /* only copies elements of its data inputs, so it works on any storage type */
+  MF_OP_VIEW = 1 << 3,        /* Reshape, Transpose, Squeeze, Unsqueeze, Flatten, Expand, Tile, Identity */
+  MF_OP_HEAVY = 1 << 4,       /* a matrix product, Conv, Softmax, attention: never to be done twice */
+  MF_OP_RANDOM = 1 << 5,      /* may give another result on each run */
+  MF_OP_READS_SHAPE = 1 << 6  /* reads only the shape of its first input */
+};
+
+typedef struct {
+  mf_attr value; /* its name and kind, and the default if has_default */
+  bool has_default, required;
+  /* Counts axes of the first input (1) or output (2), from the end where negative; 0 otherwise. */
+  int axis_of;
+  /* In newer opsets the same thing is input number `input`, from opset `input_since`; 0 otherwise. Entries on
+   * both sides of that change list the attribute. */
+  int input, input_since;
+} mf_attr_spec;
+
+typedef struct mf_shape_call mf_shape_call;
+typedef struct mf_eval_call mf_eval_call;
+typedef struct mf_axis_map mf_axis_map;
+
+#define MF_VARIADIC INT_MAX
+#define MF_NEWEST_OPSET INT_MAX
+
+typedef struct mf_op {
+  const char *domain; /* "" for standard ops */
+  const char *name;
+  int since; /* in force from this opset until the op's next entry */
+  int min_inputs, max_inputs, min_outputs, max_outputs;
+  unsigned flags;
+  /* Bit i: input i gives sizes, axes or bounds rather than data (Reshape's shape, Slice's starts). */
+  unsigned shape_inputs;
+  /* Bit i: input i is an attention mask or bias. */
+  unsigned mask_inputs;
+  const mf_attr_spec *attrs; /* ends at a NULL name; NULL if there are none */
+  /* For an old entry: whether this node means what the newest entry would. NULL: always. */
+  bool (*means_newest)(const mf_node *node);
+  /* Any of these may be NULL. */
+  mf_status (*shape)(mf_shape_call *call);
+  bool (*axes)(const mf_node *node, mf_axis_map *map);
+  mf_status (*eval)(mf_eval_call *call);
+} mf_op;
+
+/* Ops that a host has registered. They are found like the others. */
+typedef struct mf_host_ops {
+  const mf_op *const *ops;
+  int count;
+} mf_host_ops;
+
+/* The entry in force at an opset, or NULL. `host` may be NULL. */
+const mf_op *mf_op_find(const mf_host_ops *host, const char *domain, const char *name, int opset);
+/* All entries in turn, from 0; NULL past the last. */
+const mf_op *mf_op_at(int index);
+const mf_attr_spec *mf_op_attr(const mf_op *op, const char *name);
+
+/* The node's attribute, or else its op's default, or else NULL. */
+const mf_attr *mf_node_attr(const mf_node *node, const char *name);

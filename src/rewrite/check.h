@@ -1,0 +1,25 @@
+/* The numerical check of one rewrite: the matched nodes and their replacement, run on the same inputs. */
+#pragma once
+
+#include "ir/edit.h"
+
+typedef enum { MF_PASSED, MF_REJECTED, MF_UNCHECKED } mf_verdict;
+
+typedef struct {
+  /* The matched nodes, in running order. The nodes that compute their shape operands are not among them. */
+  const mf_nodes *matched;
+  /* Not committed yet. Its nodes are inferred; they may read any value of the graph, matched ones too, and
+   * may compute shapes from values far outside the match. Its replacements are the pairs to compare. */
+  const mf_edit *edit;
+  /* Values whose contents a condition relied on: computed from their producers, never sampled. */
+  const mf_values *relied_on;
+  double tolerance; /* the error that the rule allows itself, relative to an output's magnitude; or 0 */
+} mf_proposal;
+
+typedef struct mf_checker mf_checker; /* remembers verdicts by structure, across models */
+
+mf_checker *mf_checker_new(void);
+void mf_checker_free(mf_checker *checker);
+/* Unless it passed, *why is the counterexample or the reason, and lasts until the next call. */
+mf_status mf_check(mf_checker *checker, const mf_proposal *proposal, mf_verdict *verdict, const char **why,
+                   mf_error *err);

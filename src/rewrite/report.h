@@ -1,0 +1,32 @@
+/* What a run of the rules did, and why it did not do more. */
+#pragma once
+
+#include "base/arena.h"
+
+/* One finding, which stands for all the nodes at which it was the same. */
+typedef struct {
+  const char *file; /* the place in the rule that it is about */
+  int line;
+  const char *text;
+  MF_VEC(const char *) nodes; /* by label */
+  int progress;               /* of a miss: how many steps of the pattern did match */
+} mf_finding;
+typedef MF_VEC(mf_finding) mf_findings;
+
+typedef struct {
+  const char *name, *file;
+  int line;
+  int applied, rejected, unchecked;
+  mf_findings rejections; /* counterexamples */
+  mf_findings doubts;     /* why rewrites stayed unchecked */
+  /* Only for the rule being explained. Misses come nearest first. */
+  mf_findings matches, misses;
+} mf_rule_outcome;
+
+/* A zeroed struct is an empty report. It holds its own strings; free it with mf_arena_free(&report.arena). */
+typedef struct mf_rewrite_report {
+  mf_arena arena;
+  int nodes_before, nodes_after;
+  MF_VEC(mf_rule_outcome) rules; /* each rule that the target runs, in order */
+  mf_findings notes;             /* what stayed as it was, and why: an unfused Softmax, an old opset */
+} mf_rewrite_report;
