@@ -1,0 +1,43 @@
+/* Whole files: reading them, and replacing them so that a reader sees the old one or the new one. */
+#pragma once
+
+#include "base/arena.h"
+
+#include <stdio.h>
+
+typedef struct {
+  char *data; /* followed by a NUL that `size` does not count */
+  size_t size;
+} mf_bytes;
+
+/* Reads to the end, so a pipe will do. More than `limit` bytes are MF_ELIMIT. The caller frees out->data. */
+mf_status mf_file_read(const char *path, size_t limit, mf_bytes *out, mf_error *err);
+/* The same, less a UTF-8 byte order mark. Refuses UTF-16. */
+mf_status mf_file_read_text(const char *path, size_t limit, mf_bytes *out, mf_error *err);
+/* The length of the UTF-8 byte order mark that begins the text, or 0. */
+size_t mf_bom_length(const char *text, size_t size);
+
+/* What follows the last slash. */
+const char *mf_path_name(const char *path);
+/* What comes before it: "." if there is none. NULL without memory. */
+char *mf_path_folder(mf_arena *arena, const char *path);
+bool mf_path_ends_with(const char *path, const char *suffix);
+
+/* A file being written. Nobody sees it until the commit; a device or a pipe is written directly. */
+typedef struct {
+  FILE *stream;
+  char *path;
+  char *temporary; /* its name so far, or NULL */
+  bool direct;
+} mf_output;
+
+mf_status mf_output_open(mf_output *output, const char *path, mf_error *err);
+/* Reports any failed write to the stream, and otherwise puts the file in place. Either way it is closed. */
+mf_status mf_output_commit(mf_output *output, mf_error *err);
+/* Leaves the path as it was. Accepts a zeroed, committed or abandoned output. */
+void mf_output_abandon(mf_output *output);
+/* All three steps at once. */
+mf_status mf_file_write(const char *path, const void *data, size_t size, mf_error *err);
+
+/* Fails with "cannot VERB PATH: " and what errno says. */
+mf_status mf_fail_errno(mf_error *err, const char *verb, const char *path);
