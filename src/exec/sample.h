@@ -1,0 +1,35 @@
+/* Sensible inputs for a model, from what its graph does with each: indices lie within the table that they
+ * index, masks hold 0 and 1 with padding on either side, and sizes that meet in an op match. */
+#pragma once
+
+#include "exec/run.h"
+
+/* The settings of the sizes, each of which shows faults that the others hide. */
+typedef enum {
+  MF_SAMPLE_DISTINCT, /* every named size is different, and above 1 */
+  MF_SAMPLE_EMPTY,    /* the same, but caches are empty, as for a prompt */
+  MF_SAMPLE_STEP,     /* what is appended to a cache is 1 long, as in decoding */
+  MF_SAMPLE_ONES,     /* every size that can be is 1 */
+  MF_SAMPLE_SETTINGS
+} mf_sample_setting;
+
+typedef struct {
+  const char *name;
+  int64_t size;
+} mf_named_size;
+
+typedef struct {
+  mf_sample_setting setting;
+  uint64_t seed;
+  const mf_named_size *sizes; /* these are as given; MF_EINVAL names one that no input has */
+  int size_count;
+} mf_sample_options;
+
+typedef struct {
+  mf_named_tensors inputs; /* one for each input that has no default */
+  const char *sizes;       /* "batch=2 seq=5", for messages */
+} mf_sample;
+
+/* For a model that has been inferred. All of *out is in the arena. */
+mf_status mf_sample_inputs(mf_arena *arena, const mf_model *model, const mf_sample_options *options,
+                           mf_sample *out, mf_error *err);
