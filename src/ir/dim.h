@@ -65,6 +65,10 @@ mf_dim mf_dim_sub(mf_sizes *sizes, mf_dim a, mf_dim b);
 mf_dim mf_dim_mul(mf_sizes *sizes, mf_dim a, mf_dim b);
 /* The polynomial q with q * b == a, if there is one: (6*past + 6*seq) / (past + seq) is 6. */
 bool mf_dim_divide(mf_sizes *sizes, mf_dim a, mf_dim b, mf_dim *quotient);
+/* a / b, rounded down; unknown where b is 0. */
+mf_dim mf_dim_floor_divide(mf_sizes *sizes, mf_dim a, mf_dim b);
+mf_dim mf_dim_min(mf_sizes *sizes, mf_dim a, mf_dim b);
+mf_dim mf_dim_max(mf_sizes *sizes, mf_dim a, mf_dim b);
 mf_answer mf_dim_at_most(mf_sizes *sizes, mf_dim a, mf_dim b);
 
 /* The size when each free symbol is value_of(context, symbol); false if it is unknown or overflows. */

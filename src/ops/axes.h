@@ -5,7 +5,7 @@
 
 #include "ops/op.h"
 
-enum { MF_MAP_PORTS = 16, MF_AXIS_NONE = -1 };
+enum { MF_MAP_PORTS = 16, MF_MAP_LABELS = 64, MF_AXIS_NONE = -1 };
 
 typedef enum {
   MF_AXIS_SAME,      /* has the label's size */
@@ -20,7 +20,8 @@ typedef struct {
 } mf_axis;
 
 struct mf_axis_map {
-  int label_count; /* a label that no output has is summed over, or dropped */
+  int label_count;                /* a label that no output has is summed over, or dropped */
+  int output_ranks[MF_MAP_PORTS]; /* -1: the map says nothing of that output */
   mf_axis inputs[MF_MAP_PORTS][MF_MAX_RANK], outputs[MF_MAP_PORTS][MF_MAX_RANK];
 };
 

@@ -46,9 +46,9 @@ typedef struct mf_op {
   const mf_attr_spec *attrs; /* ends at a NULL name; NULL if there are none */
   /* For an old entry: whether this node means what the newest entry would. NULL: always. */
   bool (*means_newest)(const mf_node *node);
-  /* Any of these may be NULL. */
+  /* Any of these may be NULL; ops/define.h says what they owe. */
   mf_status (*shape)(mf_shape_call *call);
-  bool (*axes)(const mf_node *node, mf_axis_map *map);
+  bool (*axes)(const mf_shape_call *call, mf_axis_map *map);
   mf_status (*eval)(mf_eval_call *call);
 } mf_op;
 
@@ -66,3 +66,18 @@ const mf_attr_spec *mf_op_attr(const mf_op *op, const char *name);
 
 /* The node's attribute, or else its op's default, or else NULL. */
 const mf_attr *mf_node_attr(const mf_node *node, const char *name);
+/* Its value, for a node that has an op; 0 or "" where there is none. */
+int64_t mf_node_int(const mf_node *node, const char *name);
+double mf_node_float(const mf_node *node, const char *name);
+const char *mf_node_string(const mf_node *node, const char *name);
+
+/* Whether the entry takes the attribute as input number spec->input. */
+static inline bool mf_attr_is_input(const mf_op *op, const mf_attr_spec *spec) {
+  return spec->input_since && op->since >= spec->input_since;
+}
+
+enum { MF_ABSENT = -1, MF_NOT_KNOWN = -2 };
+/* An attribute in either of its forms: as written, as a constant input, or else its default. They return how
+ * many values they wrote, or MF_ABSENT, or MF_NOT_KNOWN (not constant, of another kind, or too many). */
+int mf_node_ints(const mf_node *node, const char *name, int64_t *out, int capacity);
+int mf_node_number(const mf_node *node, const char *name, double *out);

@@ -1,0 +1,46 @@
+/* The op table: the lists that the files of ops export, and the search through them. */
+#include "ops/op.h"
+
+#include <string.h>
+
+/* clang-format off */
+#define EACH_LIST(X) \
+  X(mf_source_ops) \
+  /* Arithmetic. */ \
+  /* Known by name alone. */ \
+  X(mf_opaque_ops)
+/* clang-format on */
+
+#define DECLARE(list) extern const mf_op list[];
+#define MENTION(list) list,
+EACH_LIST(DECLARE)
+static const mf_op *const lists[] = {EACH_LIST(MENTION)};
+
+/* Of `best` and `op`, the entry that is in force. The first letter settles nearly every comparison. */
+static inline const mf_op *better(const mf_op *best, const mf_op *op, const char *domain, const char *name,
+                                  int opset) {
+  if (op->name[0] != name[0] || op->since > opset || (best && best->since >= op->since)) return best;
+  return strcmp(op->name, name) == 0 && strcmp(op->domain, domain) == 0 ? op : best;
+}
+
+const mf_op *mf_op_find(const mf_host_ops *host, const char *domain, const char *name, int opset) {
+  const mf_op *best = NULL;
+  for (int i = 0; host && i < host->count; i++) best = better(best, host->ops[i], domain, name, opset);
+  /* All the entries of one op are in one list. */
+  for (int i = 0; !best && i < MF_COUNT(lists); i++)
+    for (const mf_op *op = lists[i]; op->name; op++) best = better(best, op, domain, name, opset);
+  return best;
+}
+
+const mf_op *mf_op_at(int index) {
+  for (int i = 0; i < MF_COUNT(lists); i++)
+    for (const mf_op *op = lists[i]; op->name; op++)
+      if (index-- == 0) return op;
+  return NULL;
+}
+
+const mf_attr_spec *mf_op_attr(const mf_op *op, const char *name) {
+  for (const mf_attr_spec *spec = op->attrs; spec && spec->value.name; spec++)
+    if (strcmp(spec->value.name, name) == 0) return spec;
+  return NULL;
+}
