@@ -1,0 +1,22 @@
+std = "lua54"
+max_line_length = 120
+exclude_files = { "build", "dist" }
+
+-- What a rule file sees beyond Lua's own globals.
+local definers = { read_only = false, other_fields = true }
+local namespace = { other_fields = true }
+stds.rules = {
+  read_globals = {
+    rule = definers, op = definers, pass = definers, example = definers,
+    fused = namespace, ms = namespace,
+    "stage", "target", "need", "view", "scalar", "optional", "shape", "domain",
+  },
+}
+
+-- Each capitalised global is an ONNX op, and moonfuse itself refuses a misspelt one at load.
+local rule_file = { std = "lua54+rules", ignore = { "113/[A-Z].*" } }
+files["rules"] = rule_file
+files["examples"] = rule_file
+files["tests/**/rules"] = rule_file
+files["tests/**/rule.lua"] = rule_file
+files["tests/lua/**/*_spec.lua"] = { std = "lua54+busted" }

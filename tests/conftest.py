@@ -1,0 +1,44 @@
+"""Fixtures for all the Python tests: the built command, and the larger set of cases where there is one."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+@pytest.fixture(scope="session")
+def root():
+    return ROOT
+
+
+@pytest.fixture(scope="session")
+def build():
+    """The folder that make built into; MOONFUSE_BUILD names another, such as the sanitizers'."""
+    return ROOT / os.environ.get("MOONFUSE_BUILD", "build")
+
+
+@pytest.fixture(scope="session")
+def moonfuse(build):
+    """Runs the command and insists on its exit status: moonfuse("rewrite", path, status=2).stderr."""
+
+    def run(*arguments, status=0, **options):
+        done = subprocess.run(
+            [build / "moonfuse", *map(str, arguments)],
+            **{"capture_output": True, "text": True, "errors": "replace", "timeout": 120, **options},
+        )
+        assert status is None or done.returncode == status, f"{done.stdout}\n{done.stderr}"
+        return done
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def cases():
+    """The folder of exports/, traps/ and rules/ that is kept outside the repository; skips without it."""
+    folder = Path(os.environ.get("MOONFUSE_CASES", ROOT.parent / "shared" / "cases"))
+    if not folder.is_dir():
+        pytest.skip(f"no cases in {folder}")
+    return folder
