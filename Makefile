@@ -3,15 +3,21 @@ BUILD ?= build
 CFLAGS ?= -O2 -g
 PACKAGES := lua5.4 libprotobuf-c jansson
 
+VERSION := $(shell sed -n 's/^.define MF_VERSION "\(.*\)"/\1/p' src/moonfuse.h)
+# Raise this when a change to moonfuse.h breaks programs built against the last release.
+SONAME := libmoonfuse.so.0
+
 WARNINGS := -Wall -Wextra -Werror
 ALL_CPPFLAGS = -D_GNU_SOURCE -Isrc -I$(BUILD)/gen $(PACKAGE_CFLAGS) $(CPPFLAGS)
-ALL_CFLAGS = -std=gnu11 -fPIC -fvisibility=hidden -pthread $(WARNINGS) $(CFLAGS)
+ALL_CFLAGS = -std=gnu11 -fPIC -fvisibility=hidden -ffunction-sections -pthread $(WARNINGS) $(CFLAGS)
+ALL_LDFLAGS = -Wl,--gc-sections -Wl,--as-needed $(LDFLAGS)
 PACKAGE_CFLAGS := $(shell pkg-config --cflags $(PACKAGES) 2>/dev/null)
 LIBS = $(shell pkg-config --libs $(PACKAGES)) -lm -pthread
 
 LAYERS := base tensor ir onnx kernels ops exec rewrite script api
 LIB_SOURCES := $(wildcard $(LAYERS:%=src/%/*.c))
 LIB_OBJECTS := $(LIB_SOURCES:%.c=$(BUILD)/%.o)
+CLI_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard src/cli/*.c))
 
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
@@ -20,7 +26,7 @@ LIB_OBJECTS := $(LIB_SOURCES:%.c=$(BUILD)/%.o)
 
 include $(wildcard mk/*.mk)
 
-all: $(BUILD)/libmoonfuse.a
+all: $(BUILD)/moonfuse $(BUILD)/libmoonfuse.so $(BUILD)/libmoonfuse.a
 
 $(BUILD)/%.o: %.c | $(GENERATED_HEADERS)
 	@mkdir -p $(@D)
@@ -28,6 +34,16 @@ $(BUILD)/%.o: %.c | $(GENERATED_HEADERS)
 
 $(BUILD)/libmoonfuse.a: $(LIB_OBJECTS)
 	rm -f $@ && $(AR) rcs $@ $^
+
+$(BUILD)/$(SONAME): $(LIB_OBJECTS)
+	$(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS) -shared -Wl,-soname,$(SONAME) $^ $(LIBS) -o $@
+
+$(BUILD)/libmoonfuse.so: $(BUILD)/$(SONAME)
+	ln -sf $(SONAME) $@
+
+# CLI_LIBS is for what only the command needs.
+$(BUILD)/moonfuse: $(CLI_OBJECTS) $(BUILD)/libmoonfuse.a
+	$(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS) $^ $(LIBS) $(CLI_LIBS) -o $@
 
 clean:
 	rm -rf $(BUILD)

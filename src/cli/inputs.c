@@ -1,0 +1,34 @@
+#include "cli/inputs.h"
+
+#include "cli/output.h"
+#include "onnx/onnx.h"
+#include "ops/infer.h"
+
+mf_status cli_load_model(const char *path, mf_model **out, mf_error *err) {
+  MF_TRY(mf_onnx_load_file(path, out, err));
+  if (mf_infer_model(*out, err) == MF_OK) return MF_OK;
+  mf_model_free(*out);
+  *out = NULL;
+  return mf_error_prefix(err, "%s", path);
+}
+
+static void log_line(void *context, const char *line) { cli_print(context, CLI_PLAIN, "%s\n", line); }
+
+mf_status cli_ruleset_options(cli_call *call, mf_ruleset_options *out, mf_error *err) {
+  cli_strings paths = cli_values(call, "rules");
+  mf_rule_source *sources = MF_NEW(&call->arena, mf_rule_source, paths.count);
+  if (!sources) return mf_fail_memory(err);
+  for (int i = 0; i < paths.count; i++) sources[i].path = paths.items[i];
+  *out = (mf_ruleset_options){.sources = sources,
+                              .source_count = paths.count,
+                              .no_builtin = cli_has(call, "no-builtin"),
+                              .vm = {.log = log_line, .log_context = stderr}};
+  return MF_OK;
+}
+
+mf_status cli_driver_options(const cli_call *call, mf_driver_options *out, mf_error *err) {
+  *out = (mf_driver_options){.target = cli_value(call, "target", "ort")};
+  if (cli_has(call, "no-check")) return MF_OK;
+  out->checker = mf_checker_new();
+  return out->checker ? MF_OK : mf_fail_memory(err);
+}

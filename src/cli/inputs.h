@@ -1,0 +1,23 @@
+/* What several subcommands take in: models, and the flags that choose rules. */
+#pragma once
+
+#include "cli/command.h"
+#include "script/ruleset.h"
+
+/* Loads and infers an ONNX file, or a text graph if the name ends in .onnxtxt. The caller frees *out with
+ * mf_model_free. */
+mf_status cli_load_model(const char *path, mf_model **out, mf_error *err);
+
+/* For a command's table of flags. */
+/* clang-format off */
+#define CLI_FLAGS_RULES \
+  {.name = "target", .argument = "TARGET", .help = "ort (the default), onnx or moonfuse"}, \
+  {.name = "rules", .argument = "FILE_OR_DIR", .help = "also use these rules; may repeat", .repeats = true}, \
+  {.name = "no-builtin", .help = "leave out the built-in rules"}, \
+  {.name = "no-check", .help = "apply rewrites without checking their numbers"}
+/* clang-format on */
+
+/* What --rules and --no-builtin say. A rule's `print` goes to stderr. */
+mf_status cli_ruleset_options(cli_call *call, mf_ruleset_options *out, mf_error *err);
+/* What --target and --no-check say. The caller frees out->checker with mf_checker_free. */
+mf_status cli_driver_options(const cli_call *call, mf_driver_options *out, mf_error *err);
