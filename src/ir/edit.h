@@ -6,6 +6,9 @@
 
 #include "ir/graph.h"
 
+/* The metadata key under which a new node records its author. */
+#define MF_MADE_BY_KEY "moonfuse.rule"
+
 typedef struct {
   mf_value *old, *with;
 } mf_replacement;
@@ -45,6 +48,8 @@ mf_status mf_edit_remove(mf_edit *edit, mf_node *node, mf_error *err);
 mf_status mf_edit_rewire(mf_edit *edit, mf_use *use, mf_value *with, mf_error *err);
 /* Sets an attribute in place, or with kind 0 removes it. False without memory. */
 bool mf_node_set_attr(mf_node *node, mf_attr attr);
-/* Replaces a call by a copy of its function's body. The copies are in edit->nodes, and still need inferring.
- * A function that loses its last call is marked removed. */
+/* Replaces a call by a copy of its function's body, and commits. The copies are in edit->nodes, and still
+ * need inferring. */
 mf_status mf_edit_inline(mf_edit *edit, mf_node *call, mf_error *err);
+/* Marks as removed each function that edits have left without a call. It walks the whole model. */
+void mf_model_drop_idle_functions(mf_model *model);

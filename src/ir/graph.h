@@ -106,6 +106,7 @@ struct mf_node {
   mf_graph *graph;
   mf_node *prev, *next;
   int64_t order;
+  int64_t mark; /* scratch for one traversal at a time; see mf_model_new_mark */
   int input_count, output_count;
   mf_use *inputs;
   mf_value **outputs; /* NULL: an absent output */
@@ -145,6 +146,7 @@ struct mf_function {
   mf_opsets opsets;
   MF_VEC(mf_attr) attrs; /* its parameters; kind 0 where there is no default */
   bool removed;
+  bool lost_call;         /* an edit removed a call of it */
   const void *definition; /* the `op.` definition that it was made from in this run, or NULL */
   const void *origin;
 };
@@ -160,6 +162,7 @@ struct mf_model {
   mf_nodes nodes;   /* by id: all that were ever made */
   mf_values values; /* by id */
   mf_map names;     /* of values and nodes, in every scope */
+  int64_t last_mark;
   const struct mf_host_ops *host_ops;
   void *origin;
   void (*release)(mf_model *model); /* frees what the loader holds outside the arena */
@@ -192,6 +195,9 @@ mf_status mf_graph_sort(mf_graph *graph, mf_error *err);
 const char *mf_model_fresh_name(mf_model *model, const char *stem);
 
 /* ---- Asking ---- */
+
+/* A mark that no node has yet. */
+static inline int64_t mf_model_new_mark(mf_model *model) { return ++model->last_mark; }
 
 static inline mf_value *mf_node_input(const mf_node *node, int index) {
   return index < node->input_count ? node->inputs[index].value : NULL;

@@ -6,7 +6,7 @@ typedef enum { UNSEEN, OPEN, PLACED } progress;
 typedef struct {
   mf_graph *graph;
   mf_arena arena;
-  mf_nodes stack;
+  mf_nodes stack, sorted;
   unsigned char *progress; /* by node id */
   const mf_node *reader;
   const mf_node *on_cycle;
@@ -29,7 +29,7 @@ static void push_producer(void *context, mf_value *value) {
     (void)MF_PUSH(&s->arena, &s->stack, producer);
 }
 
-/* Moves `node` to the end of the list, after all that it needs. */
+/* Adds `node` to the new order, after all that it needs. */
 static void place(sorter *s, mf_node *node) {
   (void)MF_PUSH(&s->arena, &s->stack, node);
   while (s->stack.count && !s->on_cycle && !s->arena.failed) {
@@ -42,8 +42,7 @@ static void place(sorter *s, mf_node *node) {
     s->stack.count--;
     if (s->progress[top->id] == PLACED) continue;
     s->progress[top->id] = PLACED;
-    mf_node_list_remove(top);
-    mf_node_list_insert(top, NULL);
+    (void)MF_PUSH(&s->arena, &s->sorted, top);
   }
 }
 
@@ -55,11 +54,16 @@ mf_status mf_graph_sort(mf_graph *graph, mf_error *err) {
   }
   if (s.in_order) return MF_OK;
   s.progress = MF_NEW(&s.arena, unsigned char, graph->model->nodes.count);
-  while (!s.arena.failed && !s.on_cycle && s.progress[graph->first->id] != PLACED) place(&s, graph->first);
+  MF_EACH_NODE (node, graph) place(&s, node);
   mf_status status = s.arena.failed ? mf_fail_memory(err) : MF_OK;
   if (s.on_cycle)
     status = mf_fail(err, MF_EMODEL, "the graph has a cycle: %s \"%s\" depends on its own result",
                      s.on_cycle->op_type, mf_node_label(s.on_cycle));
+  if (status == MF_OK)
+    MF_EACH (node, &s.sorted) {
+      mf_node_list_remove(*node);
+      mf_node_list_insert(*node, NULL);
+    }
   mf_arena_free(&s.arena);
   return status;
 }
