@@ -12,11 +12,14 @@ ALL_CPPFLAGS = -D_GNU_SOURCE -Isrc -I$(BUILD)/gen $(PACKAGE_CFLAGS) $(CPPFLAGS)
 ALL_CFLAGS = -std=gnu11 -fPIC -fvisibility=hidden -ffunction-sections -pthread $(WARNINGS) $(CFLAGS)
 ALL_LDFLAGS = -Wl,--gc-sections -Wl,--as-needed $(LDFLAGS)
 PACKAGE_CFLAGS := $(shell pkg-config --cflags $(PACKAGES) 2>/dev/null)
-LIBS = $(shell pkg-config --libs $(PACKAGES)) -lm -pthread
+LIBS = $(shell pkg-config --libs $(PACKAGES)) -ldnnl -lgomp -lm -pthread
 
 LAYERS := base tensor ir onnx kernels ops exec rewrite script api
 LIB_SOURCES := $(wildcard $(LAYERS:%=src/%/*.c))
-LIB_OBJECTS := $(LIB_SOURCES:%.c=$(BUILD)/%.o)
+# A file NAME.simd.c is compiled once more for each of these instruction sets (mk/kernels.mk).
+ISAS := $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine)),avx2 avx512)
+ISA_OBJECTS := $(foreach isa,$(ISAS),$(patsubst %.c,$(BUILD)/%.$(isa).o,$(filter %.simd.c,$(LIB_SOURCES))))
+LIB_OBJECTS := $(LIB_SOURCES:%.c=$(BUILD)/%.o) $(ISA_OBJECTS)
 CLI_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard src/cli/*.c))
 
 .DEFAULT_GOAL := all

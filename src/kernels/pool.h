@@ -1,7 +1,12 @@
-/* Running tasks on an mf_parallel. The pool that yields one (mf_pool_new) is public. */
+/* Cutting work into tasks and running them on an mf_parallel. The pool that yields one (mf_pool_new) is
+ * public. */
 #pragma once
 
 #include "base/error.h"
+
+static inline int64_t mf_min(int64_t a, int64_t b) { return a < b ? a : b; }
+static inline int64_t mf_max(int64_t a, int64_t b) { return a > b ? a : b; }
+static inline int64_t mf_ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 /* Both take NULL for "this thread". */
 static inline int mf_parallel_threads(const mf_parallel *parallel) {

@@ -41,6 +41,15 @@ mf_status mf_check_type(const char *name, const mf_tensor *tensor, mf_type type,
                  mf_type_name(type));
 }
 
+mf_status mf_check_broadcast(const char *name, const mf_tensor *tensor, const int64_t scores[4],
+                             mf_error *err) {
+  mf_tensor view;
+  MF_TRY(mf_check_tensor(name, tensor, err));
+  if (mf_tensor_broadcast(tensor, 4, scores, &view)) return MF_OK;
+  return mf_fail(err, MF_EINVAL, "%s has shape %s, which does not broadcast to the scores' %s", name,
+                 mf_shape_text(tensor->rank, tensor->shape).text, mf_shape_text(4, scores).text);
+}
+
 static mf_status check_rank_4(const char *name, const mf_tensor *tensor, mf_error *err) {
   MF_TRY(mf_check_tensor(name, tensor, err));
   if (tensor->rank == 4) return MF_OK;
@@ -59,15 +68,6 @@ static mf_status check_options(const mf_sdpa_args *args, mf_error *err) {
   if ((unsigned)args->dead_row > MF_DEAD_ROW_RUNTIME)
     return mf_fail(err, MF_EINVAL, "dead_row is %d, which is no mf_dead_row", (int)args->dead_row);
   return MF_OK;
-}
-
-static mf_status check_mask(const mf_tensor *mask, const mf_sdpa_sizes *n, mf_error *err) {
-  const int64_t scores[] = {n->batch, n->heads, n->queries, n->keys};
-  mf_tensor view;
-  MF_TRY(mf_check_tensor("mask", mask, err));
-  if (mf_tensor_broadcast(mask, 4, scores, &view)) return MF_OK;
-  return mf_fail(err, MF_EINVAL, "mask has shape %s, which does not broadcast to the scores' %s",
-                 mf_shape_text(mask->rank, mask->shape).text, mf_shape_text(4, scores).text);
 }
 
 static mf_status check_inputs(const mf_sdpa_args *args, mf_sdpa_sizes *n, mf_error *err) {
@@ -95,7 +95,8 @@ static mf_status check_inputs(const mf_sdpa_args *args, mf_sdpa_sizes *n, mf_err
                        .keys = past + k[2],
                        .head_size = q[3],
                        .value_size = v[3]};
-  if (args->mask.type) MF_TRY(check_mask(&args->mask, n, err));
+  if (args->mask.type)
+    MF_TRY(mf_check_broadcast("mask", &args->mask, (int64_t[]){q[0], q[1], q[2], n->keys}, err));
   return check_options(args, err);
 }
 

@@ -1,6 +1,7 @@
 /* What the attention kernel and its reference share: validation, which keys a query sees, and the cache. */
 #pragma once
 
+#include "kernels/pool.h"
 #include "tensor/tensor.h"
 
 typedef struct {
@@ -11,14 +12,12 @@ typedef struct {
   int64_t begin, end;
 } mf_range;
 
-static inline int64_t mf_min(int64_t a, int64_t b) { return a < b ? a : b; }
-static inline int64_t mf_max(int64_t a, int64_t b) { return a > b ? a : b; }
-static inline int64_t mf_ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
-
 /* Each names the tensor in its message. The first refuses an absent tensor, and one that is malformed. */
 mf_status mf_check_tensor(const char *name, const mf_tensor *tensor, mf_error *err);
 mf_status mf_check_shape(const char *name, const mf_tensor *tensor, int rank, const int64_t *shape,
                          mf_error *err);
+mf_status mf_check_broadcast(const char *name, const mf_tensor *tensor, const int64_t scores[4],
+                             mf_error *err);
 mf_status mf_check_type(const char *name, const mf_tensor *tensor, mf_type type, mf_error *err);
 
 /* Validates the options and the shapes of inputs and outputs, whatever their types. */

@@ -1,0 +1,10 @@
+# Vector code: NAME.simd.o is the portable build of NAME.simd.c, and NAME.simd.ISA.o the build for ISA.
+ISA_FLAGS_avx2 := -DMF_SIMD_AVX2 -mavx2 -mfma -mf16c
+ISA_FLAGS_avx512 := -DMF_SIMD_AVX512 -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma
+
+define isa_rule
+$$(BUILD)/%.$(1).o: %.c | $$(GENERATED_HEADERS)
+	@mkdir -p $$(@D)
+	$$(CC) $$(ALL_CPPFLAGS) $$(ALL_CFLAGS) $$(ISA_FLAGS_$(1)) -MMD -MP -c $$< -o $$@
+endef
+$(foreach isa,$(ISAS),$(eval $(call isa_rule,$(isa))))
