@@ -1,7 +1,8 @@
 /* Sizes as polynomials with integer coefficients over non-negative symbols: `past + seq`, `4*heads - 1`.
  *
  * Polynomials are interned, so proved-equal sizes are equal structs. Arithmetic cannot fail: on overflow,
- * on growth past a small limit or without memory it gives the unknown size, which equals nothing. */
+ * on growth past a small limit or without memory it gives the unknown size, which equals nothing.
+ * Where no operand has a symbol, `sizes` may be NULL. */
 #pragma once
 
 #include "base/arena.h"
@@ -18,14 +19,9 @@ typedef struct {
 
 typedef enum { MF_UNKNOWN, MF_YES, MF_NO } mf_answer;
 
-/* A size that is no polynomial of others is a symbol that remembers how it arose. */
-typedef enum {
-  MF_SYMBOL_FREE,
-  MF_SYMBOL_MIN,
-  MF_SYMBOL_MAX,
-  MF_SYMBOL_QUOTIENT,
-  MF_SYMBOL_BROADCAST
-} mf_symbol_kind;
+/* A size that is no polynomial of others is a symbol that remembers how it arose. A maximum is
+ * a + b - min(a, b). */
+typedef enum { MF_SYMBOL_FREE, MF_SYMBOL_MIN, MF_SYMBOL_QUOTIENT, MF_SYMBOL_BROADCAST } mf_symbol_kind;
 
 typedef struct {
   int id;           /* dense, from 0, in order of creation */
@@ -69,7 +65,15 @@ bool mf_dim_divide(mf_sizes *sizes, mf_dim a, mf_dim b, mf_dim *quotient);
 mf_dim mf_dim_floor_divide(mf_sizes *sizes, mf_dim a, mf_dim b);
 mf_dim mf_dim_min(mf_sizes *sizes, mf_dim a, mf_dim b);
 mf_dim mf_dim_max(mf_sizes *sizes, mf_dim a, mf_dim b);
+/* What numpy's rule makes of two sizes that it accepts. */
+mf_dim mf_dim_broadcast(mf_sizes *sizes, mf_dim a, mf_dim b);
 mf_answer mf_dim_at_most(mf_sizes *sizes, mf_dim a, mf_dim b);
+mf_answer mf_dim_same(mf_sizes *sizes, mf_dim a, mf_dim b);
+/* Proved: whenever a is 1, so is b. */
+bool mf_dim_one_forces_one(mf_sizes *sizes, mf_dim a, mf_dim b);
+static inline bool mf_dim_at_least(mf_sizes *sizes, mf_dim d, int64_t n) {
+  return mf_dim_at_most(sizes, mf_dim_of(n), d) == MF_YES;
+}
 
 /* The size when each free symbol is value_of(context, symbol); false if it is unknown or overflows. */
 bool mf_dim_evaluate(mf_dim d, int64_t (*value_of)(void *context, const mf_symbol *), void *context,
