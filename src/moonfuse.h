@@ -1,7 +1,8 @@
 /* moonfuse: rewrite ONNX graphs with Lua rules, run them, and compute attention.
  *
  * A function that can fail returns an mf_status and describes the failure in its mf_error. The library
- * never exits, aborts or prints, and has no global state. */
+ * never exits, aborts or prints, and has no global state. Pointers may be NULL only where that is said, and
+ * a call that fails sets its *out to NULL. This header is C99, and C++ can include it. */
 #ifndef MOONFUSE_H
 #define MOONFUSE_H
 
@@ -15,6 +16,9 @@ extern "C" {
 
 #define MF_VERSION "0.1.0"
 #define MF_API __attribute__((visibility("default")))
+
+/* The MF_VERSION of the library that is running. */
+MF_API const char *mf_version(void);
 
 /* ---- Errors ---- */
 
@@ -81,6 +85,22 @@ typedef struct {
   int64_t strides[MF_MAX_RANK];
 } mf_tensor;
 
+/* "float32", "int64", "bool" ...; "undefined" for a number that names no type. */
+MF_API const char *mf_type_name(mf_type type);
+/* A row-major tensor over `data`; the rank is at most MF_MAX_RANK. */
+MF_API mf_tensor mf_tensor_over(void *data, mf_type type, int rank, const int64_t *shape);
+MF_API int64_t mf_tensor_count(const mf_tensor *tensor);
+
+typedef struct {
+  const char *name;
+  mf_tensor tensor;
+} mf_named_tensor;
+
+typedef struct {
+  const mf_named_tensor *items;
+  int count;
+} mf_named_tensors;
+
 /* ---- Threads ---- */
 
 /* Threads lent to a kernel. `run` calls task(data, i) once for each i below count, in any order and on
@@ -100,6 +120,133 @@ MF_API mf_status mf_pool_new(int threads, mf_pool **out, mf_error *err);
  * that finds the pool busy runs on its own thread. */
 MF_API const mf_parallel *mf_pool_parallel(mf_pool *pool);
 MF_API void mf_pool_free(mf_pool *pool); /* accepts NULL */
+
+/* ---- Cancelling ---- */
+
+/* Once it is requested, each call that was given it, now or later, soon ends with MF_ECANCELLED. */
+typedef struct mf_cancel mf_cancel;
+
+MF_API mf_status mf_cancel_new(mf_cancel **out, mf_error *err);
+MF_API void mf_cancel_request(mf_cancel *cancel); /* from any thread, or a signal handler */
+MF_API void mf_cancel_free(mf_cancel *cancel);    /* accepts NULL */
+
+/* ---- A host's own ops ---- */
+
+/* A number that each node of the op may set. */
+typedef struct {
+  const char *name;
+  bool is_integer;
+  double default_value;
+} mf_host_attribute;
+
+/* The tensors are row-major and fit the op's signature. The kernel only has to fill in the outputs' data. */
+typedef struct {
+  const mf_tensor *inputs, *outputs;
+  const double *attributes; /* in the op's order */
+  void *context;
+} mf_host_call;
+
+/* Rules call it `domain("com.acme").Name(...)`. The checker runs its kernel to judge each rewrite, at small
+ * sizes of its own choosing, and sessions run it too. */
+typedef struct {
+  const char *domain, *name;
+  /* Each input and output as TYPE[AXES], such as "float32[... d], float32[d] -> float32[... d]". An axis is a
+   * number, or a name that stands for one size throughout; a leading "..." is any axes, the same throughout.
+   * Those with no TYPE share one, which may be any. */
+  const char *signature;
+  const mf_host_attribute *attributes;
+  int attribute_count;
+  /* May be called from several threads at once. On failure it writes err->message. */
+  mf_status (*kernel)(const mf_host_call *call, mf_error *err);
+  void *context;
+} mf_host_op;
+
+/* ---- Engines ---- */
+
+/* A set of rules, ready to rewrite with. Engines share nothing, and any thread may use any of them. Rewrites
+ * on one engine take turns at its rules, so for rewrites in parallel, give each thread its own. */
+typedef struct mf_engine mf_engine;
+
+typedef struct {
+  const char *path; /* a file or a folder; with `text`, only the name that messages use */
+  const char *text; /* or NULL */
+} mf_rule_source;
+
+/* Zeroed, it gives the built-in rules and the default limits. */
+typedef struct {
+  const mf_rule_source *rules;
+  int rule_count;
+  bool no_builtin;
+  const mf_host_op *ops;
+  int op_count;
+  int threads;        /* for each session; 0: one for each processor that the process may use */
+  size_t lua_memory;  /* bytes that the rules may hold */
+  double lua_seconds; /* that they may run at a stretch: to load, or for one condition, replacement or pass */
+  /* Receives what rules print, on the thread that runs them. It must not call this engine. */
+  void (*log)(void *context, const char *line);
+  void *log_context;
+} mf_engine_options;
+
+/* Copies what it needs from `options`, which may be NULL. */
+MF_API mf_status mf_engine_new(const mf_engine_options *options, mf_engine **out, mf_error *err);
+/* Reads these rules anew, in place of the host's earlier ones. After a failure the last good rules stay. A
+ * rewrite that is under way ends with the rules that it began with. */
+MF_API mf_status mf_engine_reload(mf_engine *engine, const mf_rule_source *rules, int rule_count,
+                                  mf_error *err);
+/* Accepts NULL. No call on the engine may be under way, and its sessions must be freed first. */
+MF_API void mf_engine_free(mf_engine *engine);
+
+/* ---- Rewriting ---- */
+
+/* Either a file or bytes. */
+typedef struct {
+  const char *path; /* an ONNX file, or a graph in ONNX's text syntax if the name ends in .onnxtxt */
+  const void *bytes;
+  size_t size;
+  const char *folder; /* with `bytes`, where their external data is; NULL refuses any */
+} mf_model_source;
+
+/* Zeroed, it gives checked rewrites for onnxruntime, in memory. */
+typedef struct {
+  const char *target; /* "ort", "onnx" or "moonfuse" */
+  const char *output; /* a file, which is replaced atomically and may be the source */
+  bool no_check;
+  const mf_cancel *cancel;
+} mf_rewrite_options;
+
+typedef struct {
+  const char *name, *file;
+  int line;
+  int applied, rejected, unchecked;
+} mf_rule_counts;
+
+/* The library allocates it, so later releases may add fields at the end. It does not need its engine. */
+typedef struct {
+  const void *bytes; /* the model, with all its weights; NULL if it went to a file */
+  size_t size;
+  int nodes_before, nodes_after;
+  const mf_rule_counts *rules; /* each rule that ran */
+  int rule_count;
+  const char *json; /* the whole report, counterexamples included, as `moonfuse rewrite --json` prints it */
+} mf_result;
+
+/* `options` may be NULL. A rejected rewrite is no failure: it is left out, and counted in the result. */
+MF_API mf_status mf_engine_rewrite(mf_engine *engine, const mf_model_source *source,
+                                   const mf_rewrite_options *options, mf_result **out, mf_error *err);
+MF_API void mf_result_free(mf_result *result); /* accepts NULL */
+
+/* ---- Running a graph ---- */
+
+/* A model, planned for moonfuse's executor. It serves one run at a time. */
+typedef struct mf_session mf_session;
+
+MF_API mf_status mf_session_new(const mf_engine *engine, const mf_model_source *source, mf_session **out,
+                                mf_error *err);
+/* Inputs may come in any order and have any strides. The outputs are in the graph's order, row-major and
+ * read-only; they last until the next run ends, so they can be its inputs. `cancel` may be NULL. */
+MF_API mf_status mf_session_run(mf_session *session, mf_named_tensors inputs, const mf_cancel *cancel,
+                                mf_named_tensors *outputs, mf_error *err);
+MF_API void mf_session_free(mf_session *session); /* accepts NULL */
 
 /* ---- Attention ---- */
 

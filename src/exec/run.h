@@ -11,16 +11,6 @@
 
 typedef struct mf_plan mf_plan;
 
-typedef struct {
-  const char *name;
-  mf_tensor tensor;
-} mf_named_tensor;
-
-typedef struct {
-  const mf_named_tensor *items;
-  int count;
-} mf_named_tensors;
-
 /* ---- Planning ---- */
 
 enum {

@@ -8,11 +8,6 @@
 typedef struct mf_ruleset mf_ruleset;
 
 typedef struct {
-  const char *path; /* a file or a folder; with `text`, only the name that messages use */
-  const char *text; /* or NULL */
-} mf_rule_source;
-
-typedef struct {
   const mf_rule_source *sources;
   int source_count;
   bool no_builtin;

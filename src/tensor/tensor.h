@@ -6,8 +6,6 @@
 
 #include "base/arena.h"
 
-/* "float32", "int64", "bool" ...; "undefined" for a number that names no type. */
-const char *mf_type_name(mf_type type);
 /* MF_UNDEFINED if there is none of that name. */
 mf_type mf_type_named(const char *name);
 /* Bits per element; 0 for strings and unknown types. */
@@ -25,14 +23,11 @@ int64_t mf_wrap_to(mf_type type, int64_t value);
 double mf_type_max(mf_type type);
 double mf_type_epsilon(mf_type type);
 
-/* A row-major tensor over `data`. */
-mf_tensor mf_tensor_over(void *data, mf_type type, int rank, const int64_t *shape);
 /* Refuses a rank past MF_MAX_RANK, negative sizes and sizes that overflow. */
 mf_status mf_shape_check(int rank, const int64_t *shape, mf_error *err);
 /* A zeroed row-major tensor. Refuses what mf_shape_check does. */
 mf_status mf_tensor_new(mf_arena *arena, mf_type type, int rank, const int64_t *shape, mf_tensor *out,
                         mf_error *err);
-int64_t mf_tensor_count(const mf_tensor *tensor);
 /* Bytes of a row-major tensor of this type and shape; types under 8 bits are packed, low bits first. */
 size_t mf_tensor_bytes(const mf_tensor *tensor);
 bool mf_tensor_is_contiguous(const mf_tensor *tensor);

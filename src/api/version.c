@@ -1,0 +1,3 @@
+#include "moonfuse.h"
+
+const char *mf_version(void) { return MF_VERSION; }
