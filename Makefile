@@ -1,5 +1,9 @@
 # `make` builds the command and the libraries. Each file in mk/ adds one concern.
+# docs/building.md lists the goals and the variables.
 BUILD ?= build
+VENV ?= build/venv
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
 CFLAGS ?= -O2 -g
 PACKAGES := lua5.4 libprotobuf-c jansson
 
@@ -11,6 +15,7 @@ WARNINGS := -Wall -Wextra -Werror
 ALL_CPPFLAGS = -D_GNU_SOURCE -Isrc -I$(BUILD)/gen $(PACKAGE_CFLAGS) $(CPPFLAGS)
 ALL_CFLAGS = -std=gnu11 -fPIC -fvisibility=hidden -ffunction-sections -pthread $(WARNINGS) $(CFLAGS)
 ALL_LDFLAGS = -Wl,--gc-sections -Wl,--as-needed $(LDFLAGS)
+LINK = $(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS)
 PACKAGE_CFLAGS := $(shell pkg-config --cflags $(PACKAGES) 2>/dev/null)
 LIBS = $(shell pkg-config --libs $(PACKAGES)) -ldnnl -lgomp -lm -pthread
 
@@ -22,6 +27,18 @@ ISA_OBJECTS := $(foreach isa,$(ISAS),$(patsubst %.c,$(BUILD)/%.$(isa).o,$(filter
 LIB_OBJECTS := $(LIB_SOURCES:%.c=$(BUILD)/%.o) $(ISA_OBJECTS)
 CLI_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard src/cli/*.c))
 
+# Parallel and terse by default; V=1 shows the commands.
+ifeq ($(MAKELEVEL),0)
+MAKEFLAGS += --jobs=$(JOBS)
+endif
+MAKEFLAGS += --no-print-directory --no-builtin-rules
+ifndef V
+.SILENT:
+endif
+ifneq ($(filter clean,$(MAKECMDGOALS)),)
+.NOTPARALLEL:
+endif
+
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
 .SECONDARY:
@@ -32,6 +49,7 @@ include $(wildcard mk/*.mk)
 all: $(BUILD)/moonfuse $(BUILD)/libmoonfuse.so $(BUILD)/libmoonfuse.a
 
 $(BUILD)/%.o: %.c | $(GENERATED_HEADERS)
+	@echo "CC    $<"
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
 
@@ -39,16 +57,17 @@ $(BUILD)/libmoonfuse.a: $(LIB_OBJECTS)
 	rm -f $@ && $(AR) rcs $@ $^
 
 $(BUILD)/$(SONAME): $(LIB_OBJECTS)
-	$(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS) -shared -Wl,-soname,$(SONAME) $^ $(LIBS) -o $@
+	$(LINK) -shared -Wl,-soname,$(SONAME) $^ $(LIBS) -o $@
 
 $(BUILD)/libmoonfuse.so: $(BUILD)/$(SONAME)
 	ln -sf $(SONAME) $@
 
 # CLI_LIBS is for what only the command needs.
 $(BUILD)/moonfuse: $(CLI_OBJECTS) $(BUILD)/libmoonfuse.a
-	$(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS) $^ $(LIBS) $(CLI_LIBS) -o $@
+	$(LINK) $^ $(LIBS) $(CLI_LIBS) -o $@
 
+# The Python environment is slow to make and holds nothing of ours, so it stays.
 clean:
-	rm -rf $(BUILD)
+	rm -rf dist $(filter-out $(VENV),$(wildcard $(BUILD)/*))
 
--include $(shell find $(BUILD) -name '*.d' -not -path '*/venv/*' 2>/dev/null)
+-include $(shell find $(BUILD)/src $(BUILD)/gen $(BUILD)/tests -name '*.d' 2>/dev/null)

@@ -1,11 +1,32 @@
+# The tests. `make test` runs them all and carries on past a failure; each kind is a goal of its own too.
+
 # Each tests/c/test_NAME.c is one cmocka program; the other files there are shared support.
 C_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/c/test_*.c))
 TEST_SUPPORT := $(patsubst %.c,$(BUILD)/%.o,$(filter-out tests/c/test_%,$(wildcard tests/c/*.c)))
+PYTEST = MOONFUSE_BUILD=$(BUILD) $(VENV)/bin/pytest --quiet --numprocesses=$(JOBS) $(PYTEST_FLAGS)
+# One goal after another, each in parallel within itself, so that their outputs do not mingle.
+IN_TURN = status=0; for goal in $(1); do $(MAKE) --keep-going $$goal || status=1; done; exit $$status
+
+.PHONY: test test-c test-lua test-python $(C_TESTS:%=%.run)
+test:
+	+$(call IN_TURN,test-c test-lua test-python)
 
 $(C_TESTS): %: %.o $(TEST_SUPPORT) $(BUILD)/libmoonfuse.a
-	$(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS) $^ $(LIBS) -lcmocka -o $@
+	$(LINK) $^ $(LIBS) -lcmocka -o $@
 
-.PHONY: test test-c
-test: test-c
-test-c: $(C_TESTS)
-	@set -e; for test in $^; do $$test; done
+test-c: $(C_TESTS:%=%.run)
+$(C_TESTS:%=%.run): %.run: %
+	if said=$$($< 2>&1); then echo "$$said" | sed -n 's|^\[  PASSED  \].*|& $(<F)|p'; \
+	else echo "$$said"; exit 1; fi
+
+test-python: all python $(VENV)/made-from.txt
+	$(PYTEST) tests/python
+
+# Against onnx and onnxruntime: their newest releases, then the oldest that moonfuse supports.
+.PHONY: conformance conformance-newest conformance-oldest
+conformance:
+	+$(call IN_TURN,conformance-newest conformance-oldest)
+conformance-newest: all python $(VENV)/made-from.txt
+	$(PYTEST) tests/conformance
+conformance-oldest: all python $(VENV)/made-from.txt
+	PYTHONPATH=$(abspath $(VENV))/oldest $(PYTEST) tests/conformance
