@@ -8,3 +8,7 @@ $$(BUILD)/%.$(1).o: %.c | $$(GENERATED_HEADERS)
 	$$(CC) $$(ALL_CPPFLAGS) $$(ALL_CFLAGS) $$(ISA_FLAGS_$(1)) -MMD -MP -c $$< -o $$@
 endef
 $(foreach isa,$(ISAS),$(eval $(call isa_rule,$(isa))))
+
+ATTENTION_LIMITS := $(BUILD)/tests/bench/attention_limits
+$(ATTENTION_LIMITS): %: %.o $(patsubst %,$(BUILD)/tests/bench/attention_probe.simd%,.o $(ISAS:%=.%.o)) $(BUILD)/libmoonfuse.a
+	$(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS) $^ $(LIBS) -o $@

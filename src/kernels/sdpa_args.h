@@ -12,6 +12,10 @@ typedef struct {
   int64_t begin, end;
 } mf_range;
 
+static inline int64_t mf_row_offset(const int64_t *strides, int64_t batch, int64_t head, int64_t row) {
+  return batch * strides[0] + head * strides[1] + row * strides[2];
+}
+
 /* Each names the tensor in its message. The first refuses an absent tensor, and one that is malformed. */
 mf_status mf_check_tensor(const char *name, const mf_tensor *tensor, mf_error *err);
 mf_status mf_check_shape(const char *name, const mf_tensor *tensor, int rank, const int64_t *shape,

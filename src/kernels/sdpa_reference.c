@@ -19,7 +19,7 @@ typedef struct {
 
 /* Where the current query's row starts in a tensor that is [B,H,S,...]. */
 static int64_t row_start(const reference *r, const mf_tensor *tensor) {
-  return r->b * tensor->strides[0] + r->h * tensor->strides[1] + r->i * tensor->strides[2];
+  return mf_row_offset(tensor->strides, r->b, r->h, r->i);
 }
 
 static void write_row(const reference *r, const mf_tensor *tensor, const double *row) {
@@ -37,7 +37,7 @@ static double *read_head(const mf_tensor *tensor, int64_t batch, int64_t head, d
   const int64_t *stride = tensor->strides;
   for (int64_t j = 0; j < tensor->shape[2]; j++)
     for (int64_t d = 0; d < tensor->shape[3]; d++)
-      *to++ = mf_tensor_float(tensor, batch * stride[0] + head * stride[1] + j * stride[2] + d * stride[3]);
+      *to++ = mf_tensor_float(tensor, mf_row_offset(stride, batch, head, j) + d * stride[3]);
   return to;
 }
 

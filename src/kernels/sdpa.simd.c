@@ -1,0 +1,335 @@
+/* The arithmetic of one block of attention.
+ *
+ * Queries, scores and results are all held transposed, with the rows along the lanes, so softmax works down
+ * the vectors and needs no sums across them. With a spread of n, a vector holds n neighbouring elements (or
+ * keys) of each of VEC_LANES / n rows. */
+#include "kernels/sdpa.h"
+#include "kernels/sdpa_product.h"
+
+#include <float.h>
+
+/* Each of the first three is one array of vectors for each strip, that many vectors apart. */
+typedef struct {
+  vec *queries, *results, *scores;
+  int64_t query_pitch, result_pitch;
+  float *staged; /* a step's keys or values, where they are not rows of float32 already */
+} buffers;
+
+/* Pitches are odd, so that the strips fall into different sets of the cache. */
+enum { SCORE_PITCH = MF_SDPA_STEP_KEYS + 1 };
+_Static_assert(MF_SDPA_STEP_KEYS % VEC_LANES == 0, "masks are applied to whole vectors of keys");
+
+static int64_t whole_vectors(int64_t size) { return mf_ceil_div(size, VEC_LANES) * VEC_LANES; }
+
+static size_t scratch_bytes(const mf_sdpa_sizes *n) {
+  int64_t vectors =
+      MAX_STRIPS * (whole_vectors(n->head_size) + 1 + whole_vectors(n->value_size) + 1 + SCORE_PITCH) +
+      MF_SDPA_STEP_KEYS * mf_ceil_div(mf_max(n->head_size, n->value_size), VEC_LANES);
+  return (size_t)mf_ceil_div(vectors * (int64_t)sizeof(vec), LINE_BYTES) * LINE_BYTES;
+}
+
+VEC_INLINE buffers buffers_of(const mf_sdpa_block *block, int spread) {
+  buffers b = {.queries = block->scratch,
+               .query_pitch = whole_vectors(block->call->n.head_size) / spread + 1,
+               .result_pitch = whole_vectors(block->call->n.value_size) / spread + 1};
+  b.results = b.queries + block->strip_count * b.query_pitch;
+  b.scores = b.results + block->strip_count * b.result_pitch;
+  b.staged = (float *)(b.scores + (int64_t)block->strip_count * SCORE_PITCH);
+  return b;
+}
+
+/* ---- Elements of any type and stride ---- */
+
+static vec load_any(const mf_tensor *t, int64_t at, int count) {
+  if (t->strides[3] == 1 && count == VEC_LANES) {
+    if (t->type == MF_FLOAT16) return vec_load_float16((const char *)t->data + 2 * at);
+    if (t->type == MF_BFLOAT16) return vec_load_bfloat16((const char *)t->data + 2 * at);
+    if (t->type == MF_BOOL) return vec_load_bytes((const char *)t->data + at);
+  }
+  float values[VEC_LANES] = {0};
+  for (int i = 0; i < count; i++) values[i] = (float)mf_tensor_float(t, at + i * t->strides[3]);
+  return vec_load(values);
+}
+
+static void store_any(const mf_tensor *t, int64_t at, vec x, int count) {
+  for (int i = 0; i < count; i++) mf_tensor_set_float(t, at + i * t->strides[3], x[i]);
+}
+
+static bool has_float_rows(const mf_tensor *t) { return t->type == MF_FLOAT32 && t->strides[3] == 1; }
+
+/* The elements of a row from `first` on, up to `end` or a vector's worth, and then zeros. */
+VEC_INLINE vec load_piece(const mf_tensor *t, int64_t row, int64_t first, int64_t end) {
+  int count = (int)mf_min(end - first, VEC_LANES);
+  if (!has_float_rows(t)) return load_any(t, row + first * t->strides[3], count);
+  const char *from = (const char *)t->data + 4 * (row + first);
+  return count == VEC_LANES ? vec_load(from) : vec_load_first(from, count);
+}
+
+VEC_INLINE void store_piece(const mf_tensor *t, int64_t row, int64_t first, vec x) {
+  int count = (int)mf_min(t->shape[3] - first, VEC_LANES);
+  if (!has_float_rows(t))
+    store_any(t, row + first * t->strides[3], x, count);
+  else if (count == VEC_LANES)
+    vec_store((char *)t->data + 4 * (row + first), x);
+  else
+    vec_store_first((char *)t->data + 4 * (row + first), x, count);
+}
+
+/* Transposes the square that VEC_LANES / spread vectors make, in cells of `spread` lanes. */
+VEC_INLINE void transpose(vec *x, int spread) {
+  VEC_UNROLL for (int stage = 0; stage < __builtin_ctz(VEC_LANES / spread); stage++)
+      VEC_UNROLL for (int i = 0; i < VEC_LANES / spread; i++) if (!(i >> stage & 1))
+          vec_exchange(&x[i], &x[i + (1 << stage)], spread << stage);
+}
+
+/* A piece of each row of a strip, transposed. */
+VEC_INLINE void load_strip(const mf_tensor *t, const mf_sdpa_row *rows, int place, int64_t first, int64_t end,
+                           vec *x, int spread) {
+  if (has_float_rows(t) && end - first >= VEC_LANES) {
+    VEC_UNROLL for (int r = 0; r < VEC_LANES / spread; r++) x[r] =
+        vec_load((const char *)t->data + 4 * (rows[r].at[place] + first));
+  } else {
+    vec pieces[VEC_LANES];
+    for (int r = 0; r < VEC_LANES / spread; r++) pieces[r] = load_piece(t, rows[r].at[place], first, end);
+    VEC_UNROLL for (int r = 0; r < VEC_LANES / spread; r++) x[r] = pieces[r];
+  }
+  transpose(x, spread);
+}
+
+/* Returns a span's rows as float32, and the bytes from one to the next. */
+static const char *float_rows(mf_sdpa_span span, float *staged, int64_t *pitch) {
+  const mf_tensor *t = span.tensor;
+  int64_t size = t->shape[3], padded = whole_vectors(size);
+  if (size > 0 && has_float_rows(t)) {
+    *pitch = 4 * t->strides[2];
+    return (const char *)t->data + 4 * span.at;
+  }
+  for (int64_t j = 0; j < span.count; j++)
+    for (int64_t d = 0; d < size; d += VEC_LANES)
+      vec_store(staged + j * padded + d, load_piece(t, span.at + j * t->strides[2], d, size));
+  *pitch = 4 * padded;
+  return (const char *)staged;
+}
+
+static float sum_squares(mf_sdpa_span span) {
+  const mf_tensor *t = span.tensor;
+  vec total = {0};
+  for (int64_t j = 0; j < span.count; j++) {
+    vec row = {0}; /* apart from the total, so that rows do not wait for each other */
+    for (int64_t d = 0; d < t->shape[3]; d += VEC_LANES) {
+      vec x = load_piece(t, span.at + j * t->strides[2], d, t->shape[3]);
+      row += x * x;
+    }
+    total += row;
+  }
+  return vec_sum(total);
+}
+
+/* ---- A block's first and last work ---- */
+
+VEC_INLINE void pack_queries(mf_sdpa_block *block, int spread) {
+  const mf_tensor *q = &block->call->args->q;
+  const buffers b = buffers_of(block, spread);
+  const int height = VEC_LANES / spread;
+  const float scale = (float)block->call->args->scale;
+  for (int s = 0; s < block->strip_count; s++) {
+    vec square = {0}, *to = b.queries + s * b.query_pitch;
+    for (int64_t d = 0; d < q->shape[3]; d += VEC_LANES, to += height) {
+      vec x[VEC_LANES], piece = {0};
+      load_strip(q, block->rows + (int64_t)s * height, MF_SDPA_IN_Q, d, q->shape[3], x, spread);
+      VEC_UNROLL for (int i = 0; i < height; i++) {
+        to[i] = x[i] * scale;
+        piece += x[i] * x[i];
+      }
+      square += piece;
+    }
+    ((vec *)block->query_square)[s] = vec_group_sum(square, spread) * scale * scale;
+    ((vec *)block->top)[s] = vec_splat(-FLT_MAX); /* finite, so that a score of -inf weighs 0 and not NaN */
+    ((vec *)block->sum)[s] = (vec){0};
+  }
+  memset(b.results, 0, (size_t)(block->strip_count * b.result_pitch) * sizeof(vec));
+}
+
+VEC_INLINE void write_results(mf_sdpa_block *block, int spread) {
+  const mf_tensor *out = block->out;
+  const buffers b = buffers_of(block, spread);
+  const int height = VEC_LANES / spread;
+  for (int s = 0; s < block->strip_count; s++) {
+    vec sum = vec_group_sum(((vec *)block->sum)[s], spread), poison = {0};
+    vec inverse = vec_select(sum == 0, (vec){0}, 1 / sum);
+    const vec *from = b.results + s * b.result_pitch;
+    const mf_sdpa_row *rows = block->rows + (int64_t)s * height;
+    for (int64_t d = 0; d < out->shape[3]; d += VEC_LANES, from += height) {
+      vec x[VEC_LANES], piece = {0};
+      VEC_UNROLL for (int i = 0; i < height; i++) piece += x[i] = from[i] * inverse;
+      poison += piece * 0;
+      transpose(x, spread);
+      /* The rows that fill the last strip are copies, and write the same again. */
+      if (has_float_rows(out) && out->shape[3] - d >= VEC_LANES) {
+        char *to = (char *)out->data + 4 * d;
+        VEC_UNROLL for (int r = 0; r < height; r++) vec_store(to + 4 * rows[r].at[MF_SDPA_IN_OUT], x[r]);
+      } else {
+        vec pieces[VEC_LANES];
+        VEC_UNROLL for (int r = 0; r < height; r++) pieces[r] = x[r];
+        for (int r = 0; r < height && s * height + r < block->row_count; r++)
+          store_piece(out, rows[r].at[MF_SDPA_IN_OUT], d, pieces[r]);
+      }
+    }
+    ((vec *)block->sum)[s] = sum;
+    ((vec *)block->poison)[s] = vec_group_sum(poison, spread);
+  }
+}
+
+/* ---- One strip's scores in one step ---- */
+
+/* The product leaves a vector for each key, with a score's terms in `spread` lanes. This adds them up, and
+ * packs `spread` keys into each vector. */
+VEC_INLINE void gather_scores(vec *scores, int vectors, int spread) {
+  for (int g = 0; spread > 1 && g < vectors; g++) {
+    vec x[VEC_LANES];
+    VEC_UNROLL for (int i = 0; i < spread; i++) x[i] = scores[g * spread + i];
+    VEC_UNROLL for (int stage = 0; stage < __builtin_ctz(spread); stage++)
+        VEC_UNROLL for (int i = 0; i < spread; i += 2 << stage) {
+      vec_exchange(&x[i], &x[i + (1 << stage)], 1 << stage);
+      x[i] += x[i + (1 << stage)];
+    }
+    scores[g] = x[0];
+  }
+}
+
+/* Back to a vector for each key, with a weight in all the lanes of its row. */
+VEC_INLINE void scatter_weights(vec weights, vec *to, int spread) {
+  vec x[VEC_LANES];
+  x[0] = weights;
+  VEC_UNROLL for (int stage = __builtin_ctz(spread) - 1; stage >= 0; stage--)
+      VEC_UNROLL for (int i = 0; i < spread; i += 2 << stage) {
+    x[i + (1 << stage)] = x[i];
+    vec_exchange(&x[i], &x[i + (1 << stage)], 1 << stage);
+  }
+  VEC_UNROLL for (int i = 0; i < spread; i++) to[i] = x[i];
+}
+
+static void cap_scores(vec *scores, int vectors, float cap) {
+  float inverse = fminf(1 / cap, FLT_MAX);
+  for (int g = 0; g < vectors; g++) scores[g] = cap * vec_tanh(scores[g] * inverse);
+}
+
+static bool covers(mf_range outer, int64_t begin, int64_t end) {
+  return outer.begin <= begin && end <= outer.end;
+}
+
+VEC_INLINE void mask_scores(const mf_sdpa_block *block, int strip, mf_range keys, vec *scores, int spread) {
+  const mf_tensor *mask = &block->call->mask;
+  const int height = VEC_LANES / spread;
+  const vec fill = vec_splat((float)block->call->args->mask_fill);
+  for (int64_t j = keys.begin; j < keys.end; j += VEC_LANES, scores += height) {
+    if (covers(block->strips[strip].clear, j, mf_min(j + VEC_LANES, keys.end))) continue;
+    vec x[VEC_LANES];
+    load_strip(mask, block->rows + (int64_t)strip * height, MF_SDPA_IN_MASK, j, mask->shape[3], x, spread);
+    if (mask->type == MF_BOOL) {
+      VEC_UNROLL for (int i = 0; i < height; i++) scores[i] = vec_select(x[i] == 0, fill, scores[i]);
+    } else {
+      VEC_UNROLL for (int i = 0; i < height; i++) scores[i] += x[i];
+    }
+  }
+}
+
+/* Hides the keys that a row does not see, and the lanes past the step's last key. */
+VEC_INLINE void hide_scores(const mf_sdpa_block *block, int strip, mf_range keys, vec *scores, int vectors,
+                            int spread) {
+  int32_t begins[VEC_LANES], ends[VEC_LANES];
+  for (int lane = 0; lane < VEC_LANES; lane++) {
+    mf_range visible = block->rows[(strip * VEC_LANES + lane) / spread].visible;
+    begins[lane] = (int32_t)(mf_min(mf_max(visible.begin, keys.begin), keys.end) - keys.begin);
+    ends[lane] = (int32_t)(mf_min(mf_max(visible.end, keys.begin), keys.end) - keys.begin);
+  }
+  ivec begin = (ivec)vec_load(begins), end = (ivec)vec_load(ends), key = vec_lane_numbers() & (spread - 1);
+  for (int g = 0; g < vectors; g++, key += spread)
+    scores[g] = vec_select((key >= begin) & (key < end), scores[g], vec_splat(-INFINITY));
+}
+
+VEC_INLINE vec highest(const vec *scores, int vectors, vec top) {
+  int g = 0;
+  for (; g + 4 <= vectors; g += 4)
+    top = vec_max(vec_max(vec_max(scores[g], scores[g + 1]), vec_max(scores[g + 2], scores[g + 3])), top);
+  for (; g < vectors; g++) top = vec_max(scores[g], top);
+  return top;
+}
+
+/* Turns scores into weights, and returns the factor that brings earlier results to the new top. A NaN among
+ * the scores may be missed by the top, but reaches the sum. */
+VEC_INLINE vec weigh_strip(mf_sdpa_block *block, int strip, mf_range keys, vec *scores, int spread) {
+  const mf_sdpa_call *call = block->call;
+  const int count = (int)(keys.end - keys.begin), vectors = (count + spread - 1) / spread;
+  for (int j = count; j < vectors * spread; j++) scores[j] = (vec){0};
+  gather_scores(scores, vectors, spread);
+  if (call->args->softcap > 0) cap_scores(scores, vectors, (float)call->args->softcap);
+  if (call->mask.type) mask_scores(block, strip, keys, scores, spread);
+  if (count % spread || !covers(block->strips[strip].open, keys.begin, keys.end))
+    hide_scores(block, strip, keys, scores, vectors, spread);
+
+  vec before = ((vec *)block->top)[strip], top = vec_group_max(highest(scores, vectors, before), spread),
+      sum = {0};
+  for (int g = vectors - 1; g >= 0; g--) { /* backwards, since scattering overwrites later vectors */
+    vec weights = vec_exp_bounded(scores[g] - top);
+    sum += weights;
+    scatter_weights(weights, scores + (int64_t)g * spread, spread);
+  }
+  vec keep = vec_exp_bounded(before - top);
+  ((vec *)block->top)[strip] = top;
+  ((vec *)block->sum)[strip] = ((vec *)block->sum)[strip] * keep + sum;
+  return keep;
+}
+
+/* Where a span's row would be, as a number, since it may lie past the tensor's end. */
+static uintptr_t row_address(mf_sdpa_span span, int64_t row) {
+  int64_t bytes = span.tensor->type == MF_FLOAT32 ? 4 : 2;
+  return (uintptr_t)span.tensor->data + (uintptr_t)((span.at + row * span.tensor->strides[2]) * bytes);
+}
+
+VEC_INLINE void run_step(mf_sdpa_block *block, const mf_sdpa_step *step, int spread) {
+  const buffers b = buffers_of(block, spread);
+  const int64_t count = step->keys.count, first = step->first_strip, cell = spread * (int64_t)sizeof(float);
+  vec *scores = b.scores + first * SCORE_PITCH, keep[MAX_STRIPS];
+
+  product scoring = {.a_step = cell,
+                     .b = b.queries + first * b.query_pitch,
+                     .b_pitch = b.query_pitch,
+                     .c = scores,
+                     .c_pitch = SCORE_PITCH,
+                     .count = count,
+                     .depth = block->call->n.head_size / spread,
+                     .ahead = row_address(step->values, 0)};
+  scoring.a = float_rows(step->keys, b.staged, &scoring.a_pitch);
+  multiply(&scoring, step->strip_count, spread);
+
+  mf_range keys = {step->first_key, step->first_key + count};
+  for (int s = 0; s < step->strip_count; s++)
+    keep[s] = weigh_strip(block, step->first_strip + s, keys, scores + (int64_t)s * SCORE_PITCH, spread);
+
+  product summing = {.a_pitch = cell,
+                     .b = scores,
+                     .b_pitch = SCORE_PITCH,
+                     .c = b.results + first * b.result_pitch,
+                     .c_pitch = b.result_pitch,
+                     .count = block->call->n.value_size / spread,
+                     .depth = count,
+                     .keep = keep,
+                     .ahead = row_address(step->keys, count)};
+  summing.a = float_rows(step->values, b.staged, &summing.a_step);
+  multiply(&summing, step->strip_count, spread);
+}
+
+static void begin(mf_sdpa_block *block) { WITH_SPREAD(block->spread, pack_queries, block); }
+static void step(mf_sdpa_block *block, const mf_sdpa_step *keys) {
+  WITH_SPREAD(block->spread, run_step, block, keys);
+}
+static void end(mf_sdpa_block *block) { WITH_SPREAD(block->spread, write_results, block); }
+
+const mf_sdpa_kernel MF_SIMD_NAME(mf_sdpa_kernel) = {.lanes = VEC_LANES,
+                                                     .max_strips = MAX_STRIPS,
+                                                     .scratch_bytes = scratch_bytes,
+                                                     .begin = begin,
+                                                     .step = step,
+                                                     .end = end,
+                                                     .sum_squares = sum_squares};
