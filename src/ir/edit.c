@@ -249,6 +249,20 @@ mf_status mf_edit_rewire(mf_edit *edit, mf_use *use, mf_value *with, mf_error *e
   return status;
 }
 
+bool mf_node_widen(mf_node *node, int count) {
+  if (count <= node->input_count) return true;
+  mf_use *inputs = MF_NEW(&node->graph->model->arena, mf_use, count);
+  if (!inputs) return false;
+  for (int i = 0; i < count; i++) {
+    inputs[i] = (mf_use){.value = mf_node_input(node, i), .node = node, .graph = node->graph};
+    if (i < node->input_count) mf_use_unlink(&node->inputs[i]);
+    mf_use_link(&inputs[i]);
+  }
+  node->inputs = inputs;
+  node->input_count = count;
+  return true;
+}
+
 bool mf_node_set_attr(mf_node *node, mf_attr attr) {
   mf_attr *known = (mf_attr *)mf_node_find_attr(node, attr.name);
   if (!known) return !attr.kind || MF_PUSH(&node->graph->model->arena, &node->attrs, attr);

@@ -46,6 +46,8 @@ mf_status mf_edit_commit(mf_edit *edit, mf_error *err);
 mf_status mf_edit_remove(mf_edit *edit, mf_node *node, mf_error *err);
 /* Makes one input of a node, or one output of a graph, read another value (inputs: or none). */
 mf_status mf_edit_rewire(mf_edit *edit, mf_use *use, mf_value *with, mf_error *err);
+/* Gives a linked node absent inputs until it has `count`. False without memory. */
+bool mf_node_widen(mf_node *node, int count);
 /* Sets an attribute in place, or with kind 0 removes it. False without memory. */
 bool mf_node_set_attr(mf_node *node, mf_attr attr);
 /* Replaces a call by a copy of its function's body, and commits. The copies are in edit->nodes, and still

@@ -1,0 +1,13 @@
+-- Prints the C source of mf_embedded_files for the files named on the command line.
+local function literal(text)
+  local escaped = text:gsub('[^ -~]', function(c) return ("\0%03o"):format(c:byte()) end)
+  return '"' .. escaped:gsub('[\\"?]', "\\%0"):gsub("\0", "\\") .. '"'
+end
+
+print '#include "script/vm.h"\n\nconst mf_embedded_file mf_embedded_files[] = {'
+for _, path in ipairs(arg) do
+  local file <close> = assert(io.open(path, "rb"))
+  local text = file:read("a"):gsub("^\xEF\xBB\xBF", "")
+  print(("  {%s, %s, %d},"):format(literal(path), literal(text), #text))
+end
+print "  {NULL, NULL, 0}};"
