@@ -42,3 +42,12 @@ def cases():
     if not folder.is_dir():
         pytest.skip(f"no cases in {folder}")
     return folder
+
+
+@pytest.fixture(scope="session")
+def plugin(build):
+    """The path of the onnxruntime plugin. A build may lack it, but not in CI."""
+    library = build / "libmoonfuse_ort.so"
+    if not library.exists() and not os.environ.get("CI"):
+        pytest.skip("the plugin was not built, for want of onnxruntime's header")
+    return str(library)

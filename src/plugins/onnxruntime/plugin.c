@@ -33,7 +33,7 @@ static const typed_op *typed(const OrtCustomOp *op) { return (const typed_op *)o
 typedef struct {
   const OrtApi *api;
   mf_sdpa_args attributes;
-  bool usual_scale, end_offset;
+  bool usual_scale, from_end;
   int threads;
 } kernel;
 
@@ -57,19 +57,17 @@ static bool read_int(const OrtApi *api, const OrtKernelInfo *info, const char *n
   return found(api, api->KernelInfoGetAttribute_int64(info, name, out));
 }
 
-static OrtStatus *read_dead_row(const OrtApi *api, const OrtKernelInfo *info, mf_dead_row *out) {
-  static const char *const names[] = {
-      [MF_DEAD_ROW_NAN] = "nan", [MF_DEAD_ROW_ZERO] = "zero", [MF_DEAD_ROW_RUNTIME] = "runtime"};
+/* The place of a string attribute among `choices`, which end at NULL: 0 if it is absent, -1 if it is none. */
+static int read_choice(const OrtApi *api, const OrtKernelInfo *info, const char *name,
+                       const char *const *choices) {
+  char text[16] = "";
   size_t size = 0;
-  if (!found(api, api->KernelInfoGetAttribute_string(info, "dead_row", NULL, &size))) return NULL;
-  char name[16] = "";
-  if (size <= sizeof name) TRY(api->KernelInfoGetAttribute_string(info, "dead_row", name, &size));
-  for (mf_dead_row row = MF_DEAD_ROW_NAN; row <= MF_DEAD_ROW_RUNTIME; row++)
-    if (strcmp(name, names[row]) == 0) {
-      *out = row;
-      return NULL;
-    }
-  return api->CreateStatus(ORT_INVALID_ARGUMENT, "moonfuse.SDPA: dead_row must be nan, zero or runtime");
+  if (!found(api, api->KernelInfoGetAttribute_string(info, name, NULL, &size))) return 0;
+  if (size > sizeof text || !found(api, api->KernelInfoGetAttribute_string(info, name, text, &size)))
+    return -1;
+  for (int i = 0; choices[i]; i++)
+    if (strcmp(text, choices[i]) == 0) return i;
+  return -1;
 }
 
 static OrtStatus *create_kernel(const OrtCustomOp *op, const OrtApi *api, const OrtKernelInfo *info,
@@ -84,7 +82,14 @@ static OrtStatus *create_kernel(const OrtCustomOp *op, const OrtApi *api, const 
   read_int(api, info, "offset", &node.attributes.offset);
   read_int(api, info, "window", &node.attributes.window);
   node.attributes.causal = causal != 0;
-  TRY(read_dead_row(api, info, &node.attributes.dead_row));
+
+  int align = read_choice(api, info, "align", (const char *[]){"start", "end", NULL});
+  int dead_row = read_choice(api, info, "dead_row", (const char *[]){"nan", "zero", "runtime", NULL});
+  if (align < 0) return api->CreateStatus(ORT_INVALID_ARGUMENT, "moonfuse.SDPA: align must be start or end");
+  if (dead_row < 0)
+    return api->CreateStatus(ORT_INVALID_ARGUMENT, "moonfuse.SDPA: dead_row must be nan, zero or runtime");
+  node.from_end = align == 1;
+  node.attributes.dead_row = (mf_dead_row)dead_row;
 
   /* onnxruntime does not say how many threads a session has, but more than this would not help. */
   cpu_set_t allowed;
@@ -184,6 +189,7 @@ static OrtStatus *compute(void *state, OrtKernelContext *context) {
   mf_error err;
   mf_tensor layouts[MF_SDPA_OUTPUTS];
   if (mf_sdpa_outputs(&args, layouts, &err) != MF_OK) return pass_on(api, &err);
+  if (node->from_end) args.offset += mf_sdpa_end_offset(&args);
   for (size_t i = 0; i < output_count && i < MF_SDPA_OUTPUTS; i++)
     TRY(make_output(api, context, i, &layouts[i], outputs[i]));
 
@@ -195,9 +201,10 @@ static OrtStatus *compute(void *state, OrtKernelContext *context) {
 /* ---- Shape inference ---- */
 
 typedef struct {
+  ONNXTensorElementDataType type;
   int64_t sizes[4];
   const char *names[4];
-  bool known; /* of rank 4, and each size has a number or a name */
+  bool known; /* to have rank 4 */
 } symbolic_shape;
 
 static OrtStatus *read_shape(const OrtApi *api, const OrtShapeInferContext *context, size_t input,
@@ -208,19 +215,21 @@ static OrtStatus *read_shape(const OrtApi *api, const OrtShapeInferContext *cont
   TRY(api->GetDimensionsCount(info, &rank));
   out->known = rank == 4;
   if (!out->known) return NULL;
+  TRY(api->GetTensorElementType(info, &out->type));
   TRY(api->GetDimensions(info, out->sizes, rank));
   return api->GetSymbolicDimensions(info, out->names, rank);
 }
 
-static OrtStatus *write_shape(const OrtApi *api, const typed_op *op, const OrtShapeInferContext *context,
+static OrtStatus *write_shape(const OrtApi *api, const OrtShapeInferContext *context,
                               OrtTensorTypeAndShapeInfo *info, symbolic_shape *shape) {
-  TRY(api->SetTensorElementType(info, op->type));
+  TRY(api->SetTensorElementType(info, shape->type));
   TRY(api->SetDimensions(info, shape->sizes, 4));
   TRY(api->SetSymbolicDimensions(info, shape->names, 4));
   return api->ShapeInferContext_SetOutputTypeShape(context, MF_SDPA_Y, info);
 }
 
-/* Only the result gets a shape: the API can say neither "past + new" nor that a size is unknown. */
+/* Only the result gets a shape: the API can say neither "past + new" nor that a size is unknown.
+ * `op` is the first that was registered, whatever the node's type. */
 static OrtStatus *infer_shape(const OrtCustomOp *op, OrtShapeInferContext *context) {
   const OrtApi *api = typed(op)->api;
   symbolic_shape y, v;
@@ -234,7 +243,7 @@ static OrtStatus *infer_shape(const OrtCustomOp *op, OrtShapeInferContext *conte
 
   OrtTensorTypeAndShapeInfo *info = NULL;
   TRY(api->CreateTensorTypeAndShapeInfo(&info));
-  OrtStatus *status = write_shape(api, typed(op), context, info, &y);
+  OrtStatus *status = write_shape(api, context, info, &y);
   api->ReleaseTensorTypeAndShapeInfo(info);
   return status;
 }
