@@ -29,7 +29,7 @@ static struct mf_arena_block *add_block(mf_arena *arena, struct mf_arena_block *
   return *link = block;
 }
 
-static void *take(mf_arena *arena, size_t count, size_t size) {
+void *mf_arena_take(mf_arena *arena, size_t count, size_t size) {
   size_t bytes;
   if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX / 2) return fail(arena);
   size_t padded = bytes ? (bytes + ALIGNMENT - 1) & ~(size_t)(ALIGNMENT - 1) : ALIGNMENT;
@@ -53,12 +53,12 @@ static void *take(mf_arena *arena, size_t count, size_t size) {
 }
 
 void *mf_arena_alloc(mf_arena *arena, size_t count, size_t size) {
-  void *memory = take(arena, count, size);
+  void *memory = mf_arena_take(arena, count, size);
   return memory ? memset(memory, 0, count * size) : NULL;
 }
 
 void *mf_arena_copy(mf_arena *arena, const void *items, size_t count, size_t size) {
-  void *memory = take(arena, count, size);
+  void *memory = mf_arena_take(arena, count, size);
   return memory && count && size ? memcpy(memory, items, count * size) : memory;
 }
 
@@ -71,7 +71,7 @@ char *mf_arena_printf(mf_arena *arena, const char *format, ...) {
   va_start(args, format);
   size_t size = (size_t)vsnprintf(NULL, 0, format, args) + 1;
   va_end(args);
-  char *text = take(arena, size, 1);
+  char *text = mf_arena_take(arena, size, 1);
   if (!text) return NULL;
   va_start(args, format);
   vsnprintf(text, size, format, args);
@@ -107,7 +107,7 @@ bool mf_vec_grow(mf_arena *arena, void *items, int *capacity, size_t size) {
   if (*capacity > INT_MAX / 2) return fail(arena) != NULL;
   int larger = *capacity ? 2 * *capacity : 4;
   void *old;
-  void *grown = take(arena, (size_t)larger, size);
+  void *grown = mf_arena_take(arena, (size_t)larger, size);
   if (!grown) return false;
   memcpy(&old, items, sizeof old);
   if (*capacity) memcpy(grown, old, (size_t)*capacity * size);

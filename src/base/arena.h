@@ -16,6 +16,8 @@ typedef struct {
 /* Zeroed memory, aligned for any scalar, or NULL. A count of 0 is fine. */
 void *mf_arena_alloc(mf_arena *arena, size_t count, size_t size);
 #define MF_NEW(arena, type, count) ((type *)mf_arena_alloc(arena, (size_t)(count), sizeof(type)))
+/* The same, not zeroed. */
+void *mf_arena_take(mf_arena *arena, size_t count, size_t size);
 void *mf_arena_copy(mf_arena *arena, const void *items, size_t count, size_t size);
 char *mf_arena_string(mf_arena *arena, const char *text);
 char *mf_arena_printf(mf_arena *arena, const char *format, ...) MF_PRINTF(2, 3);

@@ -1,0 +1,85 @@
+/* Constants and type annotations, from messages to the IR. */
+#include "onnx/import.h"
+#include "onnx/tensor_data.h"
+
+static mf_type known_type(int32_t number) {
+  return number == MF_STRING || mf_type_bits(number) ? (mf_type)number : MF_UNDEFINED;
+}
+
+static mf_status check_tensor(void *context, Mf__Tensor **tensor, mf_error *err) {
+  mf_model *model = context;
+  mf_source *source = model->origin;
+  if (mf_stored_check(*tensor, &source->externals, &model->arena, err) == MF_OK) return MF_OK;
+  source->culprit = *tensor;
+  const char *name = mf_pb_text((*tensor)->name);
+  return *name ? mf_error_prefix(err, "tensor \"%s\"", name)
+               : mf_error_prefix(err, "a tensor without a name");
+}
+
+mf_status mf_import_tensors(mf_model *model, mf_error *err) {
+  mf_source *source = model->origin;
+  return mf_pb_each_tensor(&model->arena, &source->message, check_tensor, model, err);
+}
+
+typedef struct {
+  mf_constant constant;
+  mf_model *model;
+} stored_constant;
+
+static mf_status fetch(mf_constant *constant, mf_error *err) {
+  mf_model *model = ((stored_constant *)constant)->model;
+  const mf_source *source = model->origin;
+  ProtobufCBinaryData raw;
+  MF_TRY(mf_stored_read(constant->origin, &source->externals, &model->arena, &raw, err));
+  constant->data = raw.data;
+  return MF_OK;
+}
+
+mf_constant *mf_import_constant(mf_model *model, const Mf__Tensor *tensor) {
+  stored_constant *stored = MF_NEW(&model->arena, stored_constant, 1);
+  if (!stored) return NULL;
+  static const int64_t no_dims[1];
+  stored->model = model;
+  stored->constant = (mf_constant){.type = known_type(tensor->type),
+                                   .rank = (int)tensor->n_dims,
+                                   .shape = tensor->n_dims ? tensor->dims : no_dims,
+                                   .data = mf_stored_view(tensor),
+                                   .origin = (void *)tensor};
+  if (!stored->constant.data && mf_type_bits(tensor->type)) stored->constant.fetch = fetch;
+  return &stored->constant;
+}
+
+/* It has the type and shape of the dense tensor, and values that cannot be read. */
+mf_constant *mf_import_sparse_constant(mf_model *model, const Mf__SparseTensor *sparse) {
+  mf_constant *constant = MF_NEW(&model->arena, mf_constant, 1);
+  if (constant)
+    *constant = (mf_constant){.type = known_type(sparse->values->type),
+                              .rank = (int)sparse->n_dims,
+                              .shape = sparse->dims,
+                              .origin = (void *)sparse};
+  return constant;
+}
+
+static mf_dim import_dim(mf_sizes *sizes, const Mf__Dim *dim) {
+  if (dim->has_size) return dim->size >= 0 ? mf_dim_of(dim->size) : mf_dim_unknown();
+  /* Some converters name every open size "?", and do not mean that they are equal. */
+  return dim->name && *dim->name && strcmp(dim->name, "?") != 0 ? mf_dim_named(sizes, dim->name)
+                                                                : mf_dim_unknown();
+}
+
+/* The first annotation that gives a type counts. */
+bool mf_import_annotation(mf_value *value, const Mf__ValueInfo *info) {
+  if (value->declared) return true;
+  value->origin = info;
+  const Mf__TensorType *tensor = info->type ? info->type->tensor : NULL;
+  if (!tensor) return true;
+  mf_model *model = value->graph->model;
+  int rank = tensor->shape && tensor->shape->n_dims <= MF_MAX_RANK ? (int)tensor->shape->n_dims : -1;
+  mf_facts *facts = MF_NEW(&model->arena, mf_facts, 1);
+  mf_dim *dims = MF_NEW(&model->arena, mf_dim, rank > 0 ? rank : 0);
+  if (!facts || !dims) return false;
+  for (int axis = 0; axis < rank; axis++) dims[axis] = import_dim(model->sizes, tensor->shape->dims[axis]);
+  *facts = (mf_facts){.type = known_type(tensor->element), .rank = rank, .dims = dims};
+  value->declared = facts;
+  return true;
+}
