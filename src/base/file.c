@@ -137,7 +137,8 @@ mf_status mf_output_open(mf_output *output, const char *path, mf_error *err) {
 
 static bool put_in_place(mf_output *output) {
   int fd = fileno(output->stream);
-  if (fsync(fd) != 0) return false;
+  /* A network file system reports a full disk only when a descriptor is synced or closed. */
+  if ((output->durable ? fsync(fd) : close(fcntl(fd, F_DUPFD_CLOEXEC, 0))) != 0) return false;
   if (!output->temporary) {
     char self[32];
     snprintf(self, sizeof self, "/proc/self/fd/%d", fd);

@@ -29,6 +29,7 @@ typedef struct {
   char *path;
   char *temporary; /* its name so far, or NULL */
   bool direct;
+  bool durable; /* set this to wait for the disk, where a power cut would destroy the only copy */
 } mf_output;
 
 mf_status mf_output_open(mf_output *output, const char *path, mf_error *err);
