@@ -183,8 +183,8 @@ void cli_print_help(const cli_command *command) {
 
   cli_print(stdout, CLI_BOLD, "\nFlags:\n");
   for (int i = 0; i < count; i++)
-    printf("  %-22s %s\n", spell(&command->flags[i], true).text, command->flags[i].help);
-  printf("  %-22s %s\n", "-h, --help", "show this help");
+    printf("  %-21s  %s\n", spell(&command->flags[i], true).text, command->flags[i].help);
+  printf("  %-21s  %s\n", "-h, --help", "show this help");
   cli_print(stdout, CLI_BOLD, "\nExample:\n");
   printf("  %s\n", command->example);
 }

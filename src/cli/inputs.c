@@ -1,15 +1,10 @@
 #include "cli/inputs.h"
 
+#include "api/model.h"
 #include "cli/output.h"
-#include "onnx/onnx.h"
-#include "ops/infer.h"
 
 mf_status cli_load_model(const char *path, mf_model **out, mf_error *err) {
-  MF_TRY(mf_onnx_load_file(path, out, err));
-  if (mf_infer_model(*out, err) == MF_OK) return MF_OK;
-  mf_model_free(*out);
-  *out = NULL;
-  return mf_error_prefix(err, "%s", path);
+  return mf_model_open(&(mf_model_source){.path = path}, NULL, out, err);
 }
 
 static void log_line(void *context, const char *line) { cli_print(context, CLI_PLAIN, "%s\n", line); }

@@ -295,8 +295,7 @@ static OrtMemType input_memory(const OrtCustomOp *op, size_t index) {
 static pthread_mutex_t domain_lock = PTHREAD_MUTEX_INITIALIZER;
 static OrtCustomOpDomain *domain;
 static typed_op ops[] = {{.type = ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT},
-                         {.type = ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT16},
-                         {.type = ONNX_TENSOR_ELEMENT_DATA_TYPE_BFLOAT16}};
+                         {.type = ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT16}};
 
 static OrtStatus *make_domain(const OrtApiBase *base, const OrtApi *api) {
   OrtCustomOpDomain *made = NULL;
