@@ -3,6 +3,7 @@
 #include "api/engine.h"
 #include "api/json.h"
 #include "api/model.h"
+#include "onnx/onnx.h"
 
 #include <stdlib.h>
 
@@ -62,7 +63,8 @@ static mf_status rewrite(mf_engine *engine, mf_model *model, const mf_rewrite_op
   MF_TRY(show_report(whole, err));
   if (driver.cancel && *driver.cancel) return mf_fail(err, MF_ECANCELLED, "cancelled");
   if (options->output)
-    return mf_model_save(model, options->output, &(mf_progress){keep_saving, (void *)options->cancel}, err);
+    return mf_onnx_save_file(model, options->output, &(mf_progress){keep_saving, (void *)options->cancel},
+                             err);
   MF_TRY(mf_onnx_save_bytes(model, &whole->bytes, &whole->shown.size, err));
   whole->shown.bytes = whole->bytes;
   return MF_OK;

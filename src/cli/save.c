@@ -1,7 +1,7 @@
 #include "cli/save.h"
 
-#include "api/model.h"
 #include "cli/output.h"
+#include "onnx/onnx.h"
 
 enum { BAR_WIDTH = 30, MEGABYTE = 1000000, LEAST_WORTH_A_BAR = 100 * MEGABYTE };
 
@@ -21,7 +21,7 @@ static bool draw_bar(void *context, uint64_t done, uint64_t total) {
 mf_status cli_save_model(mf_model *model, const char *path, mf_error *err) {
   int shown = -1;
   mf_progress bar = {draw_bar, &shown};
-  mf_status status = mf_model_save(model, path, cli_is_terminal(stderr) ? &bar : NULL, err);
+  mf_status status = mf_onnx_save_file(model, path, cli_is_terminal(stderr) ? &bar : NULL, err);
   if (shown >= 0) fputs("\r\033[K", stderr);
   return status;
 }

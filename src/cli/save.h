@@ -3,5 +3,5 @@
 
 #include "ir/graph.h"
 
-/* As mf_model_save, with a progress bar on stderr if that is a terminal and the weights take a while. */
+/* As mf_onnx_save_file, with a progress bar on stderr if that is a terminal and the weights take a while. */
 mf_status cli_save_model(mf_model *model, const char *path, mf_error *err);
