@@ -1,0 +1,57 @@
+# `make install`, `make uninstall` and `make dist`.
+PREFIX ?= /usr/local
+# A relative PREFIX is taken from here, since moonfuse.pc needs an absolute one.
+override PREFIX := $(shell realpath --canonicalize-missing --no-symlinks -- "$(or $(PREFIX:~/%=$(HOME)/%),/)")
+ROOT = $(DESTDIR)$(PREFIX)
+REAL_NAME := libmoonfuse.so.$(VERSION)
+INSTALLED := bin/moonfuse include/moonfuse.h share/man/man1/moonfuse.1 lib/pkgconfig/moonfuse.pc \
+  lib/libmoonfuse.a lib/libmoonfuse.so lib/$(SONAME) lib/$(REAL_NAME) lib/libmoonfuse_ort.so lib/lua/5.4/moonfuse.so
+
+# pkg-config splits at spaces that are not escaped.
+SPACE := $() $()
+define PKG_CONFIG_FILE
+prefix=$(subst $(SPACE),\ ,$(PREFIX))
+libdir=$${prefix}/lib
+includedir=$${prefix}/include
+
+Name: moonfuse
+Description: Rewrites ONNX graphs with Lua rules, runs them, and computes attention
+Version: $(VERSION)
+Cflags: -I$${includedir}
+Libs: -L$${libdir} -lmoonfuse
+Libs.private: $(LIBS)
+endef
+
+# The system's own folders are searched through a cache.
+REFRESH_LOADER = $(if $(DESTDIR),,case "$(PREFIX)" in /usr | /usr/local) ldconfig || true ;; esac)
+
+$(BUILD)/moonfuse.1: mk/manual.lua $(BUILD)/moonfuse docs/moonfuse.1.in
+	$(LUA) $^ >$@
+
+.PHONY: install uninstall dist
+install: all $(BUILD)/moonfuse.1
+	$(file >$(BUILD)/moonfuse.pc,$(PKG_CONFIG_FILE))
+	install -D -m 755 -t "$(ROOT)/bin" $(BUILD)/moonfuse
+	install -D -m 644 -t "$(ROOT)/include" src/moonfuse.h
+	install -D -m 644 -t "$(ROOT)/share/man/man1" $(BUILD)/moonfuse.1
+	install -D -m 644 -t "$(ROOT)/lib/pkgconfig" $(BUILD)/moonfuse.pc
+	install -D -m 644 -t "$(ROOT)/lib/lua/5.4" $(BUILD)/lua/moonfuse.so
+	install -m 644 -t "$(ROOT)/lib" $(BUILD)/libmoonfuse.a $(ORT_PLUGIN)
+	install -m 644 $(BUILD)/$(SONAME) "$(ROOT)/lib/$(REAL_NAME)"
+	ln -sf $(REAL_NAME) "$(ROOT)/lib/$(SONAME)"
+	ln -sf $(SONAME) "$(ROOT)/lib/libmoonfuse.so"
+	$(REFRESH_LOADER)
+	@echo "Installed moonfuse $(VERSION) in $(ROOT)"
+
+uninstall:
+	rm -f $(INSTALLED:%="$(ROOT)/%")
+	$(REFRESH_LOADER)
+
+# The wheel is built from the source archive, which shows that to be whole.
+# auditwheel copies the shared libraries that the package needs into the wheel.
+DIST ?= dist
+dist: $(VENV)/made-from.txt
+	rm -rf $(BUILD)/dist
+	+$(VENV)/bin/python -m build --quiet --no-isolation --outdir $(BUILD)/dist
+	PATH="$(abspath $(VENV))/bin:$$PATH" auditwheel repair --strip --wheel-dir "$(DIST)" $(BUILD)/dist/*.whl
+	cp $(BUILD)/dist/*.tar.gz "$(DIST)"
