@@ -1,0 +1,380 @@
+/* Finds out how a region's axes hang together, from its ops' axis maps and from what its views do. */
+#include "rewrite/check_extents.h"
+
+#include "ops/axes.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { NONE = -1, MOST_FACTORS = 48 };
+
+typedef struct {
+  int count;
+  int items[MOST_FACTORS];
+} factors;
+
+/* Products and sums wait until all equal axes are merged. */
+typedef struct {
+  mf_extent_list left, right;
+  bool assumed; /* the original needs it, so it holds */
+} equation;
+
+typedef struct {
+  mf_extents *x;
+  MF_VEC(equation) products, sums; /* a sum has the whole alone on its left */
+  bool assumed;                    /* the step at hand is the original's */
+} finder;
+
+static mf_extent *extent(const mf_extents *x, int index) { return &x->all.items[mf_extent_root(x, index)]; }
+static mf_dim dim_of(const mf_extents *x, int index) { return extent(x, index)->dim; }
+static int rank_of(const mf_extents *x, int slot) {
+  return slot == MF_NO_SLOT ? -1 : mf_slot_facts(x->region, slot)->rank;
+}
+
+/* Without memory it gives extent 0, which does no harm until the arena is tested. */
+static int add_extent(mf_extents *x, mf_dim dim) {
+  return MF_PUSH(x->arena, &x->all, (mf_extent){.dim = dim, .same_as = x->all.count}) ? x->all.count - 1 : 0;
+}
+
+static mf_extent_list list_of(mf_extents *x, const int *items, int count) {
+  int *copy = mf_arena_copy(x->arena, items, (size_t)count, sizeof *items);
+  return copy ? (mf_extent_list){copy, count, count} : (mf_extent_list){0};
+}
+
+static void hold(mf_extents *x, int index, mf_hold reason) {
+  if (extent(x, index)->hold < reason) extent(x, index)->hold = reason;
+}
+
+static void hold_slot(mf_extents *x, int slot, mf_hold reason) {
+  for (int axis = 0; axis < rank_of(x, slot); axis++) hold(x, mf_extent_at(x, slot, axis), reason);
+}
+
+static void merge(mf_extents *x, int a, int b) {
+  mf_extent *kept = extent(x, a < b ? a : b), *merged = extent(x, a < b ? b : a);
+  if (mf_dim_is_unknown(kept->dim)) kept->dim = merged->dim;
+  if (kept->hold < merged->hold) kept->hold = merged->hold;
+  kept->can_be_empty |= merged->can_be_empty;
+  merged->same_as = kept->same_as;
+}
+
+/* An op needs the two to be equal or, where it broadcasts, one to be 1. */
+static void tie(finder *f, int a, int b, bool or_one) {
+  mf_dim left = dim_of(f->x, a), right = dim_of(f->x, b);
+  bool unknown = mf_dim_is_unknown(left) || mf_dim_is_unknown(right);
+  if (or_one && (mf_dim_is(left, 1) || mf_dim_is(right, 1))) return;
+  if (mf_dim_equal(left, right) || unknown)
+    merge(f->x, a, b);
+  else if (f->assumed)
+    (void)MF_PUSH(f->x->arena, &f->x->agreements, (mf_agreement){a, b, or_one});
+}
+
+/* ---- Products ---- */
+
+static bool divide(const mf_extents *x, int whole, int part, mf_dim *quotient) {
+  mf_dim a = dim_of(x, whole), b = dim_of(x, part);
+  return !mf_dim_is(a, 0) && !mf_dim_is(b, 0) && mf_dim_divide(x->region->sizes, a, b, quotient);
+}
+
+static void add_product(finder *f, const int *left, int left_count, const int *right, int right_count) {
+  (void)MF_PUSH(f->x->arena, &f->products,
+                (equation){list_of(f->x, left, left_count), list_of(f->x, right, right_count), f->assumed});
+}
+
+/* `whole` is `part` and one more factor, which comes first or last. */
+static bool add_multiple(finder *f, int whole, int part, bool part_first) {
+  mf_dim rest;
+  if (!divide(f->x, whole, part, &rest)) return false;
+  int other = add_extent(f->x, rest);
+  add_product(f, &whole, 1, part_first ? (int[]){part, other} : (int[]){other, part}, 2);
+  return true;
+}
+
+static void flatten(const mf_extents *x, const mf_extent_list *list, factors *out) {
+  MF_EACH (index, list) {
+    const mf_extent *e = extent(x, *index);
+    if (e->terms.count)
+      flatten(x, &e->terms, out);
+    else if (!mf_dim_is(e->dim, 1) && out->count < MOST_FACTORS)
+      out->items[out->count++] = e->same_as;
+  }
+}
+
+static void drop(factors *list, int at) {
+  memmove(&list->items[at], &list->items[at + 1], (size_t)(--list->count - at) * sizeof *list->items);
+}
+
+static void cancel_common(factors *left, factors *right) {
+  for (int i = left->count - 1; i >= 0; i--)
+    for (int j = right->count - 1; j >= 0; j--)
+      if (left->items[i] == right->items[j]) {
+        drop(left, i);
+        drop(right, j);
+        break;
+      }
+}
+
+static bool split(mf_extents *x, int whole, int part, bool part_first) {
+  mf_dim rest;
+  if (!divide(x, whole, part, &rest)) return false;
+  int other = add_extent(x, rest);
+  if (x->arena->failed) return false;
+  extent(x, whole)->terms = list_of(x, part_first ? (int[]){part, other} : (int[]){other, part}, 2);
+  return true;
+}
+
+static bool merge_if_equal(mf_extents *x, int a, int b) {
+  if (!mf_dim_equal(dim_of(x, a), dim_of(x, b))) return false;
+  merge(x, a, b);
+  return true;
+}
+
+static bool pair_off(mf_extents *x, int a, int b, bool outermost) {
+  return merge_if_equal(x, a, b) || split(x, a, b, outermost) || split(x, b, a, outermost);
+}
+
+/* Merges or splits one factor so that the two sides come closer, from either end if it can. */
+static bool refine(mf_extents *x, const factors *left, const factors *right) {
+  if (!left->count || !right->count) return false;
+  if (pair_off(x, left->items[0], right->items[0], true) ||
+      pair_off(x, left->items[left->count - 1], right->items[right->count - 1], false))
+    return true;
+  for (int i = 0; i < left->count; i++)
+    for (int j = 0; j < right->count; j++)
+      if (merge_if_equal(x, left->items[i], right->items[j])) return true;
+  return false;
+}
+
+static int held_product(mf_extents *x, const factors *list) {
+  mf_dim dim = mf_dim_of(1);
+  for (int i = 0; i < list->count; i++) {
+    hold(x, list->items[i], MF_HOLD_RIGID);
+    dim = mf_dim_mul(x->region->sizes, dim, dim_of(x, list->items[i]));
+  }
+  int product = add_extent(x, dim);
+  if (!x->arena->failed) extent(x, product)->terms = list_of(x, list->items, list->count);
+  return product;
+}
+
+static void solve_product(mf_extents *x, const equation *e) {
+  factors left, right;
+  int rounds = 0;
+  do {
+    left.count = right.count = 0;
+    flatten(x, &e->left, &left);
+    flatten(x, &e->right, &right);
+    cancel_common(&left, &right);
+  } while (rounds++ < MOST_FACTORS && refine(x, &left, &right));
+  if (!left.count && !right.count) return;
+  mf_agreement rest = {.a = held_product(x, &left), .b = held_product(x, &right)};
+  if (e->assumed) (void)MF_PUSH(x->arena, &x->agreements, rest);
+}
+
+/* ---- Sums ---- */
+
+static bool contains(const mf_extents *x, int outer, int inner) {
+  if (extent(x, outer) == extent(x, inner)) return true;
+  MF_EACH (term, &extent(x, outer)->terms)
+    if (contains(x, *term, inner)) return true;
+  return false;
+}
+
+static void solve_sum(mf_extents *x, const equation *e) {
+  int whole = e->left.items[0];
+  mf_dim total = mf_dim_of(0);
+  bool circular = false;
+  MF_EACH (part, &e->right) {
+    total = mf_dim_add(x->region->sizes, total, dim_of(x, *part));
+    circular |= contains(x, *part, whole);
+    extent(x, *part)->can_be_empty |= e->right.count > 1;
+  }
+  bool proved = mf_dim_equal(total, dim_of(x, whole)) || mf_dim_is_unknown(dim_of(x, whole));
+  int sum = proved && !circular && !extent(x, whole)->terms.count ? whole : add_extent(x, total);
+  if (x->arena->failed) return;
+  extent(x, sum)->dim = total;
+  extent(x, sum)->terms = e->right;
+  extent(x, sum)->is_sum = true;
+  if (sum != whole && proved) (void)MF_PUSH(x->arena, &x->identities, (mf_agreement){.a = whole, .b = sum});
+  if (!proved && e->assumed) (void)MF_PUSH(x->arena, &x->agreements, (mf_agreement){.a = whole, .b = sum});
+}
+
+/* ---- Steps ---- */
+
+static bool relate_view(finder *f, const mf_step *step) {
+  mf_extents *x = f->x;
+  const mf_node *node = step->node;
+  if (!mf_node_has_flag(node, MF_OP_VIEW) || mf_node_is(node, "Transpose")) return false;
+  int in_rank = rank_of(x, step->reads[0]), out_rank = rank_of(x, step->writes[0]);
+  if (in_rank < 0 || out_rank < 0) return false;
+  int in[MF_MAX_RANK], out[MF_MAX_RANK];
+  for (int axis = 0; axis < in_rank; axis++) in[axis] = mf_extent_at(x, step->reads[0], axis);
+  for (int axis = 0; axis < out_rank; axis++) out[axis] = mf_extent_at(x, step->writes[0], axis);
+  if (mf_node_is(node, "Expand"))
+    for (int back = 1; back <= in_rank && back <= out_rank; back++)
+      tie(f, in[in_rank - back], out[out_rank - back], true);
+  else if (mf_node_is(node, "Tile"))
+    for (int axis = 0; axis < in_rank && axis < out_rank; axis++) add_multiple(f, out[axis], in[axis], false);
+  else
+    add_product(f, in, in_rank, out, out_rank);
+  return true;
+}
+
+/* How firmly a step holds the axes that its map leaves out. */
+static mf_hold hold_of_step(const mf_region *region, const mf_step *step) {
+  const mf_node *node = step->node;
+  if (mf_node_is(node, "ConstantOfShape")) return MF_HOLD_NONE;
+  if (!node->op) return MF_HOLD_OPAQUE;
+  if (node->op->shape_inputs) return MF_HOLD_RIGID;
+  for (const mf_attr_spec *spec = node->op->attrs; spec && spec->value.name; spec++)
+    if (spec->input_since) return MF_HOLD_RIGID;
+  for (int i = 1; i < node->input_count; i++)
+    if (step->reads[i] != MF_NO_SLOT && mf_type_is_integer(mf_slot_facts(region, step->reads[i])->type) &&
+        region->slots.items[step->reads[i]].source != MF_SLOT_INPUT)
+      return MF_HOLD_RIGID;
+  return MF_HOLD_OPAQUE;
+}
+
+typedef struct {
+  int extent;
+  mf_axis axis;
+} mapped_axis;
+typedef MF_VEC(mapped_axis) mapped_axes;
+
+static void list_axes(mf_extents *x, int slot, const mf_axis *map, mf_hold unmapped, mapped_axes *out) {
+  for (int axis = 0; axis < rank_of(x, slot); axis++) {
+    if (map && map[axis].label != MF_AXIS_NONE)
+      (void)MF_PUSH(x->arena, out, (mapped_axis){mf_extent_at(x, slot, axis), map[axis]});
+    else
+      hold(x, mf_extent_at(x, slot, axis), unmapped);
+  }
+}
+
+static void relate_label(finder *f, const mapped_axes *axes, int label) {
+  mf_extents *x = f->x;
+  int whole = NONE;
+  mf_extent_list parts = {0};
+  MF_EACH (a, axes) {
+    if (a->axis.label != label) continue;
+    if (a->axis.role == MF_AXIS_SAME && whole == NONE) whole = a->extent;
+    if (a->axis.role == MF_AXIS_PART) (void)MF_PUSH(x->arena, &parts, a->extent);
+  }
+  if (parts.count == 1 && whole == NONE) whole = parts.items[0];
+  if (parts.count == 1) tie(f, whole, parts.items[0], false);
+  if (parts.count > 1) {
+    mf_dim total = mf_dim_of(0);
+    MF_EACH (part, &parts) total = mf_dim_add(x->region->sizes, total, dim_of(x, *part));
+    if (whole == NONE) whole = add_extent(x, total);
+    (void)MF_PUSH(x->arena, &f->sums, (equation){list_of(x, &whole, 1), parts, f->assumed});
+  }
+  MF_EACH (a, axes) {
+    if (a->axis.label != label || a->axis.role == MF_AXIS_PART) continue;
+    if (whole == NONE && !mf_dim_is(dim_of(x, a->extent), 1)) whole = a->extent;
+    if (whole == NONE) continue;
+    if (a->axis.role != MF_AXIS_GROUPED || !add_multiple(f, whole, a->extent, true))
+      tie(f, whole, a->extent, a->axis.role != MF_AXIS_SAME);
+  }
+}
+
+/* Grouped axes of one size, such as the heads of keys and values, stay of one size. */
+static void merge_groups(mf_extents *x, const mapped_axes *axes) {
+  MF_EACH (a, axes)
+    for (const mapped_axis *b = axes->items; a->axis.role == MF_AXIS_GROUPED && b < a; b++)
+      if (b->axis.role == MF_AXIS_GROUPED && b->axis.label == a->axis.label)
+        merge_if_equal(x, a->extent, b->extent);
+}
+
+static void relate_step(finder *f, const mf_step *step) {
+  mf_extents *x = f->x;
+  const mf_node *node = step->node;
+  if (relate_view(f, step)) return;
+  mf_axis_map map;
+  bool mapped = node->op && mf_node_axes(node, &map);
+  mf_hold unmapped = hold_of_step(x->region, step);
+  mapped_axes axes = {0};
+  for (int i = 0; i < node->output_count; i++) {
+    bool covered = mapped && map.output_ranks[i] == rank_of(x, step->writes[i]);
+    list_axes(x, step->writes[i], covered ? map.outputs[i] : NULL, unmapped, &axes);
+  }
+  for (int i = 0; i < step->read_count; i++)
+    list_axes(x, step->reads[i], mapped && i < node->input_count ? map.inputs[i] : NULL, unmapped, &axes);
+  merge_groups(x, &axes);
+  for (int label = 0; mapped && label < map.label_count; label++) relate_label(f, &axes, label);
+  /* Without its sizes as an input, nothing can tell a Split of others. */
+  if (mf_node_is(node, "Split") && mf_sizing_input(node) < 0)
+    MF_EACH (a, &axes)
+      if (a->axis.role == MF_AXIS_PART) hold(x, a->extent, MF_HOLD_RIGID);
+}
+
+/* ---- Sizes that constants mention ---- */
+
+static void hold_equal(mf_extents *x, mf_dim dim, mf_hold reason) {
+  for (int i = 0; i < x->all.count; i++)
+    if (mf_dim_equal(x->all.items[i].dim, dim)) hold(x, i, reason);
+}
+
+static void hold_near(mf_extents *x, double number, mf_hold reason) {
+  double sizes[] = {fabs(number), fabs(1 / number)};
+  for (int i = 0; i < MF_COUNT(sizes); i++)
+    if (sizes[i] < INT32_MAX && fabs(sizes[i] - rint(sizes[i])) < 2e-3 * sizes[i])
+      hold_equal(x, mf_dim_of((int64_t)rint(sizes[i])), reason);
+}
+
+static void hold_mentioned_by(mf_extents *x, int index) {
+  const mf_slot *slot = &x->region->slots.items[index];
+  const mf_facts *facts = &slot->value->facts;
+  double number;
+  if (mf_slot_number(slot, &number)) {
+    hold_near(x, number, MF_HOLD_MENTIONED);
+    hold_near(x, number * number, MF_HOLD_HINTED);
+  } else if (facts->elements && slot->source != MF_SLOT_COMPUTED) {
+    for (int64_t i = mf_facts_count(facts) - 1; i >= 0; i--)
+      hold_equal(x, facts->elements[i], MF_HOLD_MENTIONED);
+  }
+}
+
+static void hold_mentioned(mf_extents *x) {
+  const mf_region *region = x->region;
+  MF_EACH (step, &region->steps) {
+    int sizing = mf_sizing_input(step->node);
+    for (int i = 0; i < step->read_count; i++)
+      if (step->reads[i] != MF_NO_SLOT && i != sizing) hold_mentioned_by(x, step->reads[i]);
+    MF_EACH (attr, &step->node->attrs) {
+      if (attr->kind == MF_ATTR_FLOAT) hold_near(x, (double)attr->f * attr->f, MF_HOLD_HINTED);
+      if (attr->kind == MF_ATTR_INT) hold_equal(x, mf_dim_of(attr->i), MF_HOLD_HINTED);
+    }
+  }
+  for (int i = 0; i < region->slots.count; i++) {
+    const mf_slot *slot = &region->slots.items[i];
+    if (slot->source == MF_SLOT_LITERAL || slot->source == MF_SLOT_SIZES) hold_slot(x, i, MF_HOLD_RIGID);
+    if (mf_slot_needs_contents(slot)) hold_slot(x, i, MF_HOLD_MENTIONED);
+  }
+}
+
+void mf_extents_hold_weights(mf_extents *extents) {
+  for (int i = 0; i < extents->region->slots.count; i++)
+    if (extents->region->slots.items[i].source == MF_SLOT_WEIGHTS) hold_slot(extents, i, MF_HOLD_MENTIONED);
+}
+
+bool mf_extents_build(mf_arena *arena, const mf_region *region, mf_extents *out) {
+  *out =
+      (mf_extents){.arena = arena, .region = region, .first_axis = MF_NEW(arena, int, region->slots.count)};
+  add_extent(out, mf_dim_of(1));
+  for (int slot = 0; slot < region->slots.count && !arena->failed; slot++) {
+    const mf_facts *facts = mf_slot_facts(region, slot);
+    out->first_axis[slot] = out->all.count;
+    for (int axis = 0; axis < facts->rank; axis++) add_extent(out, facts->dims[axis]);
+  }
+  if (arena->failed) return false;
+
+  finder f = {.x = out};
+  for (int i = 0; i < region->steps.count; i++) {
+    f.assumed = i < region->original_steps;
+    relate_step(&f, &region->steps.items[i]);
+  }
+  MF_EACH (pair, &region->pairs)
+    for (int axis = 0; axis < rank_of(out, pair->old) && axis < rank_of(out, pair->with); axis++)
+      merge_if_equal(out, mf_extent_at(out, pair->old, axis), mf_extent_at(out, pair->with, axis));
+  for (int i = 0; i < f.products.count && !arena->failed; i++) solve_product(out, &f.products.items[i]);
+  for (int i = 0; i < f.sums.count && !arena->failed; i++) solve_sum(out, &f.sums.items[i]);
+  hold_mentioned(out);
+  return !arena->failed;
+}
