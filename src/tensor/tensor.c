@@ -60,6 +60,11 @@ bool mf_tensor_is_contiguous(const mf_tensor *tensor) {
   return true;
 }
 
+bool mf_tensor_is_aligned(const mf_tensor *tensor) {
+  int bytes = mf_type_bits(tensor->type) / 8;
+  return bytes == 0 || (uintptr_t)tensor->data % (unsigned)bytes == 0;
+}
+
 bool mf_tensor_broadcast(const mf_tensor *tensor, int rank, const int64_t *shape, mf_tensor *out) {
   if (tensor->rank > rank || rank > MF_MAX_RANK) return false;
   mf_tensor view = {.data = tensor->data, .type = tensor->type, .rank = rank};

@@ -31,6 +31,8 @@ mf_status mf_tensor_new(mf_arena *arena, mf_type type, int rank, const int64_t *
 /* Bytes of a row-major tensor of this type and shape; types under 8 bits are packed, low bits first. */
 size_t mf_tensor_bytes(const mf_tensor *tensor);
 bool mf_tensor_is_contiguous(const mf_tensor *tensor);
+/* Whether its elements may be read through a pointer to their type. */
+bool mf_tensor_is_aligned(const mf_tensor *tensor);
 /* The same elements repeated to `shape` by numpy's rule, without a copy; false if they do not fit. */
 bool mf_tensor_broadcast(const mf_tensor *tensor, int rank, const int64_t *shape, mf_tensor *out);
 /* `count` positions of one axis from `start` on, without a copy; for types of 8 bits or more. */

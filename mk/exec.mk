@@ -1,0 +1,2 @@
+# Only the command reads and writes .npz archives.
+CLI_LIBS += -lzip
