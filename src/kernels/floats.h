@@ -1,0 +1,40 @@
+/* Runs of elements as float32, for files named NAME.simd.c. Elements are float32, float16, bfloat16 or bool.
+ */
+#pragma once
+
+#include "kernels/simd.h"
+#include "tensor/tensor.h"
+
+/* A whole vector, or the `left` floats that remain. */
+VEC_INLINE vec vec_load_some(const void *from, int64_t left) {
+  return left >= VEC_LANES ? vec_load(from) : vec_load_first(from, (int)left);
+}
+
+VEC_INLINE void vec_store_some(void *to, vec x, int64_t left) {
+  if (left >= VEC_LANES)
+    vec_store(to, x);
+  else
+    vec_store_first(to, x, (int)left);
+}
+
+/* Reads `count` elements that lie `stride` apart, from element `offset` on. */
+static inline void read_floats(float *to, const mf_tensor *tensor, int64_t offset, int64_t stride,
+                               int64_t count) {
+  int64_t i = 0;
+  if (stride == 0) {
+    vec repeated = vec_splat((float)mf_tensor_float(tensor, offset));
+    for (; i < count; i += VEC_LANES) vec_store_some(to + i, repeated, count - i);
+  } else if (tensor->type == MF_FLOAT32) {
+    const char *from = (const char *)tensor->data + 4 * offset;
+    for (; stride == 1 && i < count; i += VEC_LANES)
+      vec_store_some(to + i, vec_load_some(from + 4 * i, count - i), count - i);
+    for (; i < count; i++) memcpy(to + i, from + 4 * i * stride, sizeof(float));
+  } else {
+    const char *from = (const char *)tensor->data + (tensor->type == MF_BOOL ? 1 : 2) * offset;
+    for (; stride == 1 && i + VEC_LANES <= count; i += VEC_LANES)
+      vec_store(to + i, tensor->type == MF_BOOL      ? vec_min(vec_load_bytes(from + i), vec_splat(1))
+                        : tensor->type == MF_FLOAT16 ? vec_load_float16(from + 2 * i)
+                                                     : vec_load_bfloat16(from + 2 * i));
+    for (; i < count; i++) to[i] = (float)mf_tensor_float(tensor, offset + i * stride);
+  }
+}
