@@ -239,16 +239,60 @@ typedef struct {
 } mapped_axis;
 typedef MF_VEC(mapped_axis) mapped_axes;
 
-static void list_axes(mf_extents *x, int slot, const mf_axis *map, mf_hold unmapped, mapped_axes *out) {
-  for (int axis = 0; axis < rank_of(x, slot); axis++) {
+/* What to make of the axes that a step's map leaves out. */
+typedef struct {
+  mf_hold hold;
+  int head_size; /* the extent, where an attribute splits the last axis into heads; or NONE */
+} unmapped_axes;
+
+static int64_t head_count(const mf_node *node) {
+  MF_EACH (attr, &node->attrs)
+    if (attr->kind == MF_ATTR_INT &&
+        (strcmp(attr->name, "num_heads") == 0 || strcmp(attr->name, "q_num_heads") == 0 ||
+         strcmp(attr->name, "head_count") == 0))
+      return attr->i;
+  return 0;
+}
+
+/* The attribute fixes the number of heads, but their size can shrink. */
+static int add_head_size(mf_extents *x, const mf_step *step) {
+  int64_t heads = head_count(step->node);
+  if (heads <= 0 || !step->node->op || !step->node->op->mask_inputs || rank_of(x, step->writes[0]) != 3)
+    return NONE;
+  mf_dim hidden = dim_of(x, mf_extent_at(x, step->writes[0], 2));
+  return mf_dim_is_fixed(hidden) && hidden.constant > heads
+             ? add_extent(x, mf_dim_of(hidden.constant / heads))
+             : NONE;
+}
+
+static bool add_heads(finder *f, int hidden, int head_size) {
+  if (head_size == NONE || !add_multiple(f, hidden, head_size, false)) return false;
+  hold(f->x, f->x->all.count - 1, MF_HOLD_RIGID);
+  return true;
+}
+
+static void list_axes(finder *f, int slot, const mf_axis *map, unmapped_axes unmapped, mapped_axes *out) {
+  mf_extents *x = f->x;
+  for (int axis = 0, rank = rank_of(x, slot); axis < rank; axis++) {
+    int index = mf_extent_at(x, slot, axis);
     if (map && map[axis].label != MF_AXIS_NONE)
-      (void)MF_PUSH(x->arena, out, (mapped_axis){mf_extent_at(x, slot, axis), map[axis]});
-    else
-      hold(x, mf_extent_at(x, slot, axis), unmapped);
+      (void)MF_PUSH(x->arena, out, (mapped_axis){index, map[axis]});
+    else if (axis < rank - 1 || !add_heads(f, index, unmapped.head_size))
+      hold(x, index, unmapped.hold);
   }
 }
 
-static void relate_label(finder *f, const mapped_axes *axes, int label) {
+/* Attention's keys and values are parts of one length twice over, and come side by side. */
+static void pair_up(finder *f, mf_extent_list *parts) {
+  parts->count /= 2;
+  for (int i = 0; i < parts->count; i++) {
+    const int *pair = &parts->items[(size_t)2 * i];
+    tie(f, pair[0], pair[1], false);
+    parts->items[i] = pair[0];
+  }
+}
+
+static void relate_label(finder *f, const mf_node *node, const mapped_axes *axes, int label) {
   mf_extents *x = f->x;
   int whole = NONE;
   mf_extent_list parts = {0};
@@ -257,6 +301,7 @@ static void relate_label(finder *f, const mapped_axes *axes, int label) {
     if (a->axis.role == MF_AXIS_SAME && whole == NONE) whole = a->extent;
     if (a->axis.role == MF_AXIS_PART) (void)MF_PUSH(x->arena, &parts, a->extent);
   }
+  if (node->op->mask_inputs) pair_up(f, &parts);
   if (parts.count == 1 && whole == NONE) whole = parts.items[0];
   if (parts.count == 1) tie(f, whole, parts.items[0], false);
   if (parts.count > 1) {
@@ -288,16 +333,16 @@ static void relate_step(finder *f, const mf_step *step) {
   if (relate_view(f, step)) return;
   mf_axis_map map;
   bool mapped = node->op && mf_node_axes(node, &map);
-  mf_hold unmapped = hold_of_step(x->region, step);
+  unmapped_axes unmapped = {hold_of_step(x->region, step), add_head_size(x, step)};
   mapped_axes axes = {0};
   for (int i = 0; i < node->output_count; i++) {
     bool covered = mapped && map.output_ranks[i] == rank_of(x, step->writes[i]);
-    list_axes(x, step->writes[i], covered ? map.outputs[i] : NULL, unmapped, &axes);
+    list_axes(f, step->writes[i], covered ? map.outputs[i] : NULL, unmapped, &axes);
   }
   for (int i = 0; i < step->read_count; i++)
-    list_axes(x, step->reads[i], mapped && i < node->input_count ? map.inputs[i] : NULL, unmapped, &axes);
+    list_axes(f, step->reads[i], mapped && i < node->input_count ? map.inputs[i] : NULL, unmapped, &axes);
   merge_groups(x, &axes);
-  for (int label = 0; mapped && label < map.label_count; label++) relate_label(f, &axes, label);
+  for (int label = 0; mapped && label < map.label_count; label++) relate_label(f, node, &axes, label);
   /* Without its sizes as an input, nothing can tell a Split of others. */
   if (mf_node_is(node, "Split") && mf_sizing_input(node) < 0)
     MF_EACH (a, &axes)
