@@ -6,8 +6,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
-enum { ALIGNMENT = 16, FIRST_BLOCK = 4096, LARGEST_BLOCK = 1 << 20 };
+enum {
+  ALIGNMENT = 16,
+  FIRST_BLOCK = 4096,
+  LARGEST_BLOCK = 16 << 20,
+  OWN_BLOCK = 1 << 20,
+  HUGE_PAGE = 2 << 20
+};
 
 struct mf_arena_block {
   struct mf_arena_block *next;
@@ -20,12 +27,19 @@ static void *fail(mf_arena *arena) {
   return NULL;
 }
 
+void *mf_malloc_large(size_t size) {
+  char *memory = malloc(size);
+  size_t before = -(uintptr_t)memory % HUGE_PAGE;
+  if (memory && size >= before + HUGE_PAGE)
+    madvise(memory + before, (size - before) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+  return memory;
+}
+
 static struct mf_arena_block *add_block(mf_arena *arena, struct mf_arena_block **link, size_t size) {
-  struct mf_arena_block *block = malloc(sizeof *block + size);
+  struct mf_arena_block *block = mf_malloc_large(sizeof *block + size);
   if (!block) return fail(arena);
   *block = (struct mf_arena_block){.next = *link, .size = size};
   ASAN_POISON_MEMORY_REGION(block->bytes, size);
-  arena->size += size;
   return *link = block;
 }
 
@@ -36,18 +50,19 @@ void *mf_arena_take(mf_arena *arena, size_t count, size_t size) {
   char *memory = arena->next;
   if (memory && padded <= (size_t)(arena->end - memory)) {
     arena->next += padded;
-  } else if (memory && padded > LARGEST_BLOCK / 4) { /* a block of its own, behind the one in use */
+  } else if (memory && padded > OWN_BLOCK) { /* a block of its own, behind the one in use */
     struct mf_arena_block *block = add_block(arena, &arena->blocks->next, padded);
     if (!block) return NULL;
     memory = block->bytes;
   } else {
-    size_t usual = arena->size < LARGEST_BLOCK ? arena->size + FIRST_BLOCK : LARGEST_BLOCK;
+    size_t usual = arena->size < OWN_BLOCK ? arena->size + FIRST_BLOCK : LARGEST_BLOCK;
     struct mf_arena_block *block = add_block(arena, &arena->blocks, padded > usual ? padded : usual);
     if (!block) return NULL;
     memory = block->bytes;
     arena->next = memory + padded;
     arena->end = memory + block->size;
   }
+  arena->size += padded;
   ASAN_UNPOISON_MEMORY_REGION(memory, bytes);
   return memory;
 }
@@ -95,7 +110,7 @@ void mf_arena_reset(mf_arena *arena) {
   kept->next = NULL;
   ASAN_POISON_MEMORY_REGION(kept->bytes, kept->size);
   arena->next = kept->bytes;
-  arena->size = kept->size;
+  arena->size = 0;
 }
 
 void mf_arena_free(mf_arena *arena) {

@@ -7,7 +7,7 @@
 typedef struct {
   struct mf_arena_block *blocks;
   char *next, *end;
-  size_t size; /* bytes taken from the system */
+  size_t size; /* bytes handed out */
   /* Stays set once an allocation has failed, so that code which can carry on with less (a size that
    * becomes unknown, a missing explanation) is tested once, where its work ends. */
   bool failed;
@@ -24,6 +24,8 @@ char *mf_arena_printf(mf_arena *arena, const char *format, ...) MF_PRINTF(2, 3);
 /* Drops all allocations but keeps the newest block, for scratch space in a loop. */
 void mf_arena_reset(mf_arena *arena);
 void mf_arena_free(mf_arena *arena);
+/* malloc, asking for huge pages: faults on small ones would take much of the time of loading a model. */
+void *mf_malloc_large(size_t size);
 
 /* A zeroed struct is an empty array. */
 #define MF_VEC(type)                                                                                         \

@@ -27,5 +27,9 @@ void **mf_map_slot(mf_map *map, mf_arena *arena, const void *key, size_t size) {
   if (!entry) return NULL;
   memcpy(entry->key, key, size);
   HASH_ADD_KEYPTR_BYHASHVALUE(hh, map->entries, entry->key, size, hash, entry);
-  return entry->hh.tbl ? &entry->value : NULL;
+  UT_hash_table *table = entry->hh.tbl;
+  /* uthash by itself waits for a chain of ten, and in a large map each link is a cache miss. */
+  int failed = !table;
+  if (table && table->num_items > table->num_buckets) HASH_EXPAND_BUCKETS(hh, table, failed);
+  return failed ? NULL : &entry->value;
 }

@@ -43,14 +43,25 @@ static const char *below(const char *path, const char *folder, size_t length) {
   return strncmp(path, folder, length) == 0 && path[length] == '/' ? path + length + 1 : NULL;
 }
 
+/* Whether `blob` is CACHE/blobs/XX/HASH, in the store that the repositories of a Hugging Face cache share,
+ * and `other` is in the same cache. */
+static bool share_a_cache(const char *blob, const char *other) {
+  const char *slash = mf_path_name(blob) - 1;
+  char marker[PATH_MAX + 32];
+  snprintf(marker, sizeof marker, "%.*s/../.huggingface-shared-blobs", (int)(slash - blob), blob);
+  for (int up = 0; up < 2 && slash; up++) slash = memrchr(blob, '/', (size_t)(slash - blob));
+  return slash && slash > blob && access(marker, F_OK) == 0 && below(other, blob, (size_t)(slash - blob));
+}
+
 /* Links may lead anywhere within the model's folder. Where the model is itself a link, as in the Hugging Face
- * cache, they may also lead to a file beside the real model. */
+ * cache, they may also lead to where it does. */
 static bool is_allowed(const mf_externals *externals, const char *real, const char *location) {
   char home[PATH_MAX];
   if (realpath(externals->folder, home) && below(real, home, strlen(home))) return true;
   if (!externals->model_path || !realpath(externals->model_path, home)) return false;
   const char *rest = below(real, home, (size_t)(mf_path_name(home) - home));
-  return rest && (!strchr(rest, '/') || strcmp(rest, location) == 0);
+  if (rest && (!strchr(rest, '/') || strcmp(rest, location) == 0)) return true;
+  return share_a_cache(real, home) || share_a_cache(home, real);
 }
 
 static int open_for_reading(const char *path) {

@@ -128,6 +128,13 @@ static int32_t parse_narrow(mf_lexer *lexer, mf_type type) {
   return (int32_t)number;
 }
 
+static uint64_t parse_unsigned(mf_lexer *lexer, mf_type type) {
+  uint64_t number = mf_lex_unsigned(lexer);
+  if (type == MF_UINT32 && number > UINT32_MAX)
+    mf_lex_fail(lexer, MF_EMODEL, "%llu is out of range for uint32", (unsigned long long)number);
+  return number;
+}
+
 static void parse_elements(mf_lexer *lexer, Mf__Tensor *tensor) {
   mf_lex_expect(lexer, '{');
   for (size_t i = 0; mf_lex_item(lexer, i, '}'); i++) {
@@ -137,7 +144,7 @@ static void parse_elements(mf_lexer *lexer, Mf__Tensor *tensor) {
     case MF_IN_FLOATS: MF_PARSE_ADD(lexer, tensor, floats, mf_lex_float(lexer)); break;
     case MF_IN_DOUBLES: MF_PARSE_ADD(lexer, tensor, doubles, mf_lex_double(lexer)); break;
     case MF_IN_INT64S: MF_PARSE_ADD(lexer, tensor, int64s, mf_lex_integer(lexer)); break;
-    case MF_IN_UINT64S: MF_PARSE_ADD(lexer, tensor, uint64s, mf_lex_unsigned(lexer)); break;
+    case MF_IN_UINT64S: MF_PARSE_ADD(lexer, tensor, uint64s, parse_unsigned(lexer, tensor->type)); break;
     case MF_IN_STRINGS: MF_PARSE_ADD(lexer, tensor, strings, mf_parse_bytes(lexer)); break;
     case MF_IN_INT32S: MF_PARSE_ADD(lexer, tensor, int32s, parse_narrow(lexer, tensor->type)); break;
     }

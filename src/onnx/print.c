@@ -1,4 +1,5 @@
 /* Printing a model as text: what saving it would write, in ONNX's syntax. */
+#include "base/file.h"
 #include "ir/text.h"
 #include "onnx/export.h"
 #include "onnx/syntax.h"
@@ -397,6 +398,7 @@ mf_status mf_text_print(const mf_model *model, const mf_print_options *options, 
   Mf__Model *message;
   p.status = mf_export(model, &arena, &message, err);
   if (p.status == MF_OK) print_in_c_locale(&p, message, NULL);
+  if (p.status == MF_OK && ferror(out)) p.status = mf_fail_errno(err, "write", "the text");
   mf_arena_free(&arena);
   return p.status;
 }

@@ -11,6 +11,7 @@ enum {
   MAX_DEPTH = 3 * MF_MAX_NESTING + 16, /* a subgraph is a graph in an attribute in a node */
   LENGTH_BYTES = 5,                    /* lengths in the outline are padded, to be filled in afterwards */
   VARINT_BYTES = 10,
+  FIRST_OUTLINE = 32 << 20,
   FIELD_ROOM = 2 * VARINT_BYTES + sizeof(ProtobufCBinaryData)
 };
 
@@ -162,6 +163,8 @@ static mf_status unpack(reader *r, Mf__Model **out) {
   if (r->size > MF_MAX_MESSAGE)
     return mf_fail(r->err, MF_ELIMIT,
                    "an ONNX file must be under 2 GiB, with larger weights in external data");
+  r->capacity = r->size < FIRST_OUTLINE / 2 ? 2 * r->size : FIRST_OUTLINE;
+  if (!(r->outline = mf_malloc_large(r->capacity))) return mf_fail_memory(r->err);
   MF_TRY(copy_message(r, &mf__model__descriptor, r->size, 0));
   *out = mf__model__unpack(&(ProtobufCAllocator){allocate, leave, r->arena}, r->used, r->outline);
   if (r->arena->failed) return mf_fail_memory(r->err);
