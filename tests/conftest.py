@@ -51,3 +51,11 @@ def plugin(build):
     if not library.exists() and not os.environ.get("CI"):
         pytest.skip("the plugin was not built, for want of onnxruntime's header")
     return str(library)
+
+
+@pytest.fixture(scope="session")
+def resave(moonfuse):
+    """Loads a model and saves it, with no rules: resave(source, target, status=2).stderr."""
+    return lambda source, target, **options: moonfuse(
+        "rewrite", source, "-o", target, "--no-builtin", **options
+    )
