@@ -12,8 +12,8 @@
  * shape rule's to check. It runs on symbolic sizes for inference and on the real ones before each evaluation,
  * so an evaluator can rely on what it required.
  *
- * The contents of small integer tensors (facts.elements) are carried through arithmetic by ops/elements.c;
- * only the ops that move elements set them in their own rules. */
+ * The contents of small integer tensors (facts.elements) are carried through ops by ops/elements.c;
+ * only a few structural ops set them in their own rules. */
 #pragma once
 
 #include "ops/axes.h"
@@ -56,7 +56,11 @@ typedef struct {
   int rank;
   mf_dim dims[MF_MAX_RANK];
   const mf_dim *elements;
+  mf_constant *constant;
 } mf_shape;
+
+/* Larger tensors have no `elements`. */
+enum { MF_MAX_ELEMENTS = 32 };
 
 /* An entry with no `shape` gets mf_shape_broadcast if it is MF_OP_POINTWISE, or else mf_shape_from_axes. With
  * neither, nothing is known of its outputs. */
@@ -68,8 +72,9 @@ struct mf_shape_call {
    * one may have no known type or rank. */
   const mf_facts *const *in;
   mf_shape *out;
-  const mf_tensor *tensors; /* in an evaluation, the inputs as they were given; otherwise NULL */
-  bool assume;              /* the node is sure to run, so what it requires is true */
+  const mf_tensor *tensors;       /* in an evaluation, the inputs as they were given; otherwise NULL */
+  bool assume;                    /* the node is sure to run, so what it requires is true */
+  struct mf_inference *inference; /* for the ops that have subgraphs */
   mf_arena *scratch;
   mf_error *err;
 };
@@ -87,6 +92,10 @@ mf_status mf_require_same_type(const mf_shape_call *call, unsigned inputs);
 /* Refuses sizes that are proved to differ ("WHAT differ: 3 and 4"), and otherwise learns that they are equal
  * if the call may assume so. Either may then stand for both. */
 mf_status mf_require_equal(const mf_shape_call *call, mf_dim a, mf_dim b, const char *what);
+/* The same for a <= b ("WHAT is 3, which is more than 2"). */
+mf_status mf_require_at_most(const mf_shape_call *call, mf_dim a, mf_dim b, const char *what);
+/* A number that is used as a size is not negative. */
+mf_status mf_require_size(const mf_shape_call *call, mf_dim size);
 /* `a` is 1 or equals `b`. */
 mf_status mf_require_broadcasts_to(const mf_shape_call *call, mf_dim a, mf_dim b, const char *what);
 /* a / b, where the op needs that to be whole. */
@@ -105,6 +114,13 @@ void mf_shape_set(mf_shape *shape, int rank, const mf_dim *dims);
   mf_shape_set(shape, MF_COUNT(((mf_dim[]){__VA_ARGS__})), (mf_dim[]){__VA_ARGS__})
 /* A rank, with all sizes unknown. */
 void mf_shape_set_rank(mf_shape *shape, int64_t rank);
+
+/* The product of `count` sizes; and a shape's number of elements, or -1 if that is not fixed. */
+mf_dim mf_dims_product(const mf_shape_call *call, const mf_dim *dims, int count);
+int64_t mf_shape_count(const mf_shape *shape);
+
+/* How many steps from `start` fall short of `limit`, as in Range and Slice. */
+mf_dim mf_steps_between(mf_sizes *sizes, mf_dim start, mf_dim limit, int64_t step);
 
 /* Whole rules, which leave types alone and cope with unknown ranks. Other rules may call them. */
 mf_status mf_shape_like_input(mf_shape_call *call); /* output 0 has input 0's sizes */
@@ -154,9 +170,12 @@ struct mf_eval_call {
   /* With room as in the shape call. An absent one is zeroed, so its `type` is MF_UNDEFINED. */
   const mf_tensor *in;
   mf_tensor *out;
-  mf_arena *arena; /* for scratch */
+  struct mf_frame *frame; /* for the ops that have subgraphs */
+  mf_arena *arena;        /* for scratch */
   mf_error *err;
 };
 
-/* Gives an output its zeroed row-major data. */
+/* A tensor as row-major, aligned and wide: itself if it is so already. */
+mf_status mf_tensor_widen(mf_arena *arena, const mf_tensor *tensor, mf_tensor *out, mf_error *err);
+/* Gives an output its row-major data, all of which the op must write. */
 mf_status mf_eval_allocate(const mf_eval_call *call, int output);

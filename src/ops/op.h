@@ -13,7 +13,8 @@ enum {
   MF_OP_VIEW = 1 << 3,        /* Reshape, Transpose, Squeeze, Unsqueeze, Flatten, Expand, Tile, Identity */
   MF_OP_HEAVY = 1 << 4,       /* a matrix product, Conv, Softmax, attention: never to be done twice */
   MF_OP_RANDOM = 1 << 5,      /* may give another result on each run */
-  MF_OP_READS_SHAPE = 1 << 6  /* reads only the shape of its first input */
+  MF_OP_READS_SHAPE = 1 << 6, /* reads only the shape of its first input */
+  MF_OP_CONTROL = 1 << 7      /* If, Loop and Scan: runs subgraphs */
 };
 
 typedef struct {
@@ -32,6 +33,8 @@ typedef struct mf_axis_map mf_axis_map;
 
 #define MF_VARIADIC INT_MAX
 #define MF_NEWEST_OPSET INT_MAX
+/* The last opset of the standard domain that the table describes. */
+enum { MF_TABLE_OPSET = 29 };
 
 typedef struct mf_op {
   const char *domain; /* "" for standard ops */
@@ -41,6 +44,8 @@ typedef struct mf_op {
   unsigned flags;
   /* Bit i: input i gives sizes, axes or bounds rather than data (Reshape's shape, Slice's starts). */
   unsigned shape_inputs;
+  /* Bit i: input i says which elements of another to take or write (Gather's indices). */
+  unsigned index_inputs;
   /* Bit i: input i is an attention mask or bias. */
   unsigned mask_inputs;
   const mf_attr_spec *attrs; /* ends at a NULL name; NULL if there are none */

@@ -5,7 +5,7 @@
 
 /* clang-format off */
 #define EACH_LIST(X) \
-  X(mf_source_ops) \
+  X(mf_source_ops) X(mf_view_ops) X(mf_slice_ops) X(mf_index_ops) X(mf_control_ops) \
   /* Arithmetic. */ \
   /* Known by name alone. */ \
   X(mf_opaque_ops)
