@@ -200,7 +200,10 @@ mf_status mf_infer_subgraph(mf_inference *run, mf_graph *graph, const mf_shape *
 /* ---- Runs ---- */
 
 static mf_inference start_run(mf_model *model, mf_error *err) {
+  bool failed_before = model->arena.failed;
+  model->arena.failed = false;
   return (mf_inference){.model = model,
+                        .failed_before = failed_before,
                         .sizes = model->sizes,
                         .err = err,
                         .budget = BASE_BUDGET + (int64_t)BUDGET_PER_NODE * model->nodes.count};
@@ -208,6 +211,7 @@ static mf_inference start_run(mf_model *model, mf_error *err) {
 
 static mf_status end_run(mf_inference *run, mf_status status) {
   if (out_of_memory(run)) status = mf_fail_memory(run->err);
+  run->model->arena.failed |= run->failed_before;
   mf_arena_free(&run->scratch);
   mf_arena_free(&run->arena);
   return status;
@@ -215,7 +219,6 @@ static mf_status end_run(mf_inference *run, mf_status status) {
 
 mf_status mf_infer_model(mf_model *model, mf_error *err) {
   mf_inference run = start_run(model, err);
-  model->arena.failed = false; /* an earlier failure has been reported */
   mf_sizes_restart(model->sizes);
   MF_EACH (input, &model->graph->inputs) {
     mf_shape shape = mf_input_shape(*input);
@@ -230,9 +233,9 @@ mf_status mf_infer_model(mf_model *model, mf_error *err) {
 
 mf_status mf_infer_node(mf_node *node, mf_error *err) {
   mf_inference run = start_run(node->graph->model, err);
-  run.model->arena.failed = false;
   run.nesting = 1;
   mf_status status = infer_node(&run, node, false);
-  if (status != MF_OK && mf_node_has_references(node) && status != MF_ENOMEM) status = MF_OK;
-  return end_run(&run, status == MF_OK || status == MF_ENOMEM ? status : mf_blame_node(node, err));
+  /* A node that is only beyond the table, or that depends on a caller, is unknown rather than impossible. */
+  if (status == MF_EINVAL && !mf_node_has_references(node)) return end_run(&run, mf_blame_node(node, err));
+  return end_run(&run, status == MF_ENOMEM ? status : MF_OK);
 }

@@ -18,7 +18,8 @@ typedef struct mf_inference {
   mf_arena scratch; /* lasts for one node of the outermost graph */
   mf_arena arena;   /* lasts for the run */
   mf_error *err;
-  bool assume; /* what nodes require is learnt */
+  bool failed_before; /* the model's arena had, which is not this run's to report */
+  bool assume;        /* what nodes require is learnt */
   /* A function's body is being tried for one call: its nodes stay as they are, its facts will be put back. */
   bool trial;
   const mf_node *call; /* gives the attributes of the function in hand; or NULL */
