@@ -7,7 +7,25 @@
 #define EACH_LIST(X) \
   X(mf_source_ops) X(mf_view_ops) X(mf_slice_ops) X(mf_index_ops) X(mf_control_ops) \
   /* Arithmetic. */ \
+  X(mf_unary_ops) \
+  X(mf_binary_ops) \
+  X(mf_cast_ops) \
+  X(mf_reduce_ops) \
+  X(mf_line_ops) \
+  X(mf_product_ops) \
+  X(mf_einsum_ops) \
+  X(mf_conv_ops) \
+  X(mf_pooling_ops) \
+  X(mf_resize_ops) \
+  X(mf_norm_ops) \
+  X(mf_rotary_ops) \
+  X(mf_quantize_ops) \
+  X(mf_attention_ops) \
+  X(mf_onnx_attention_ops) \
+  X(mf_ort_attention_ops) \
+  X(mf_group_query_ops) \
   /* Known by name alone. */ \
+  X(mf_ort_name_ops) \
   X(mf_opaque_ops)
 /* clang-format on */
 
