@@ -63,7 +63,8 @@ static mf_status rms_norm_shape(mf_shape_call *call) {
 
 static mf_status ort_norm_shape(mf_shape_call *call) {
   MF_TRY(mf_require_type_in(call, 0, MF_ORT_FLOATS | MF_TYPE_BIT(MF_FLOAT64)));
-  return one_type_norm_shape(call);
+  MF_TRY(mf_require_same_type(call, ~1U));
+  return rms_norm_shape(call);
 }
 
 static bool layer_norm_axes(const mf_shape_call *call, mf_axis_map *map) {

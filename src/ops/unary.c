@@ -199,7 +199,18 @@ static mf_status biased_shape(mf_shape_call *call) {
   MF_TRY(mf_require_floats(call));
   MF_TRY(mf_require_rank(call, 0, 1, MF_MAX_RANK));
   MF_TRY(MF_REQUIRE_SHAPE(call, 1, "bias", x->rank > 0 ? x->dims[x->rank - 1] : mf_dim_unknown()));
-  return ort_activation_shape(call);
+  return mf_shape_like_input(call);
+}
+
+static mf_status bias_gelu_shape(mf_shape_call *call) {
+  MF_TRY(mf_require_type_in(call, 0, MF_ORT_FLOATS));
+  return biased_shape(call);
+}
+
+/* onnxruntime runs float64 too, by expanding the op. */
+static mf_status fast_gelu_shape(mf_shape_call *call) {
+  MF_TRY(mf_require_type_in(call, 0, MF_ORT_FLOATS | MF_TYPE_BIT(MF_FLOAT64)));
+  return biased_shape(call);
 }
 
 static mf_status activate_biased(mf_eval_call *call, double (*activate)(double)) {
@@ -274,8 +285,8 @@ const mf_op mf_unary_ops[] = {
      .eval = gelu_eval},
     {MF_MS_OP("QuickGelu", 1, 1, 1, 1), ALPHA(1.702F), .flags = MF_OP_POINTWISE,
      .shape = ort_activation_shape, .eval = swish_eval},
-    {MF_MS_OP("BiasGelu", 2, 2, 1, 1), .flags = MF_OP_POINTWISE, .shape = biased_shape, .axes = biased_axes,
+    {MF_MS_OP("BiasGelu", 2, 2, 1, 1), .flags = MF_OP_POINTWISE, .shape = bias_gelu_shape, .axes = biased_axes,
      .eval = bias_gelu_eval},
-    {MF_MS_OP("FastGelu", 1, 2, 1, 1), .flags = MF_OP_POINTWISE, .shape = biased_shape, .axes = biased_axes,
+    {MF_MS_OP("FastGelu", 1, 2, 1, 1), .flags = MF_OP_POINTWISE, .shape = fast_gelu_shape, .axes = biased_axes,
      .eval = fast_gelu_eval},
     MF_END_OF_OPS};

@@ -1,0 +1,104 @@
+"""The ONNX project's own node tests, through `moonfuse run`."""
+
+import warnings
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+from onnx.backend.test.case import node as node_cases
+
+# The standard ops without an evaluator. A case that holds any other op must pass.
+NOT_EVALUATED = set(
+    """
+    PLACEHOLDER
+    """.split()
+)
+# Cases that ask for what an evaluator declines, with a part of its message.
+DECLINED = {}
+
+
+def nodes_of(graph):
+    for node in graph.node:
+        yield node
+        for attribute in node.attribute:
+            yield from nodes_of(attribute.g)
+
+
+def is_evaluated(case):
+    graph = case.model.graph
+    types = [value.type.tensor_type.elem_type for value in [*graph.input, *graph.output]]
+    return (
+        not {TensorProto.UNDEFINED, TensorProto.STRING} & set(types)
+        and all(node.domain == "" and node.op_type not in NOT_EVALUATED for node in nodes_of(graph))
+        and all(opset.version >= 11 or is_still_in_force(graph, opset) for opset in case.model.opset_import)
+    )
+
+
+def is_still_in_force(graph, opset):
+    """A case has the opset at which its op last changed, which may be before 11, moonfuse's oldest."""
+    versions = (onnx.defs.get_schema(node.op_type, 11).since_version for node in nodes_of(graph))
+    return max(versions) <= opset.version
+
+
+def collect():
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return [case for case in node_cases.collect_testcases() if is_evaluated(case)]
+
+
+def as_array(value):
+    return numpy_helper.to_array(value) if isinstance(value, TensorProto) else np.asarray(value)
+
+
+def fits_npz(array):
+    return array.dtype.isbuiltin == 1
+
+
+def prepare(case, inputs, outputs):
+    """The model and its feed. Types that .npz lacks go in as initializers, and come out through a Cast."""
+    model = onnx.ModelProto()
+    model.CopyFrom(case.model)
+    graph, feed = model.graph, {}
+    for value, array in zip(case.model.graph.input, inputs, strict=True):
+        if fits_npz(array):
+            feed[value.name] = array
+        else:
+            graph.input.remove(value)
+            graph.initializer.append(numpy_helper.from_array(array, value.name))
+    for value, array in zip(graph.output, outputs, strict=True):
+        if not fits_npz(array):
+            graph.node.append(helper.make_node("Cast", [value.name], [value.name + "_wide"], to=TensorProto.FLOAT))
+            value.name += "_wide"
+            value.type.tensor_type.elem_type = TensorProto.FLOAT
+    return model, feed
+
+
+def tolerances(case, want):
+    """The expected values were computed in their own type, and carry its rounding errors."""
+    epsilon = {"float16": 2**-10, "bfloat16": 2**-7, "float32": 2**-23}.get(want.dtype.name, 0)
+    return {"rtol": max(case.rtol, 4 * epsilon), "atol": max(case.atol, 2 * epsilon)}
+
+
+@pytest.mark.parametrize("case", collect(), ids=lambda case: case.name.removeprefix("test_"))
+def test_node_case(case, moonfuse, tmp_path):
+    paths = [tmp_path / name for name in ("model.onnx", "feed.npz", "result.npz")]
+    command = ["run", paths[0], "--feed", paths[1], "-o", paths[2]]
+    for data_set in case.data_sets:
+        inputs, outputs = ([as_array(value) for value in values] for values in data_set)
+        model, feed = prepare(case, inputs, outputs)
+        onnx.save(model, paths[0])
+        np.savez(paths[1], **feed)
+        if reason := next((why for part, why in DECLINED.items() if part in case.name), None):
+            assert reason in moonfuse(*command, status=2).stderr
+            continue
+        moonfuse(*command)
+        with np.load(paths[2]) as results:
+            for value, want in zip(model.graph.output, outputs, strict=True):
+                got = results[value.name]
+                assert got.shape == want.shape
+                assert got.dtype == (want.dtype if fits_npz(want) else np.float32)
+                if got.dtype.kind == "f":
+                    np.testing.assert_allclose(got, want.astype(got.dtype), **tolerances(case, want))
+                else:
+                    np.testing.assert_array_equal(got, want)
