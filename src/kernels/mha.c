@@ -47,16 +47,6 @@ static bool squeeze_to(const mf_tensor *tensor, int rank, mf_tensor *out) {
   return true;
 }
 
-/* [B,length,H*size] as [B,H,length,size]. */
-static mf_tensor split_heads(const mf_tensor *t, int64_t heads) {
-  int64_t size = t->shape[2] / heads;
-  return (mf_tensor){t->data,
-                     t->type,
-                     4,
-                     {t->shape[0], heads, t->shape[1], size},
-                     {t->strides[0], size * t->strides[2], t->strides[1], t->strides[2]}};
-}
-
 static mf_status view_role(const source *from, int role, int64_t heads, mf_tensor *out, mf_error *err) {
   const mf_tensor *t = from->tensor;
   if (from->count == 1) {
@@ -66,7 +56,7 @@ static mf_status view_role(const source *from, int role, int64_t heads, mf_tenso
       return mf_fail(err, MF_EINVAL,
                      "the last axis of %s, %" PRId64 ", does not divide into %" PRId64 " heads", from->name,
                      flat.shape[2], heads);
-    *out = split_heads(&flat, heads);
+    *out = mf_split_heads(&flat, heads);
     return MF_OK;
   }
   if (t->rank != 5 || t->shape[3] != from->count)
@@ -266,7 +256,7 @@ static mf_status add_bias(mf_arena *arena, layout *l, mf_error *err) {
     int64_t width = l->heads * role->shape[3];
     mf_tensor flat = {
         mf_tensor_slice(&bias, 0, start, width).data, bias.type, 3, {1, 1, width}, {0, 0, bias.strides[0]}};
-    mf_tensor part = split_heads(&flat, l->heads);
+    mf_tensor part = mf_split_heads(&flat, l->heads);
     MF_TRY(add(arena, l->type, role, &part, err));
     start += width;
   }
@@ -315,7 +305,7 @@ static mf_status arrange(mf_arena *arena, const mf_mha_args *args, mf_sdpa_args 
   MF_TRY(mf_check_type("output", &args->output, l.type, err));
   MF_TRY(add_bias(arena, &l, err));
   *sdpa = unmasked_sdpa(&l);
-  sdpa->y = split_heads(&args->output, l.heads);
+  sdpa->y = mf_split_heads(&args->output, l.heads);
   sdpa->present_key = args->present_key;
   sdpa->present_value = args->present_value;
   return build_mask(arena, &l, &sdpa->mask, err);

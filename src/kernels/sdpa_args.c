@@ -148,3 +148,14 @@ void mf_sdpa_append(const mf_tensor *present, const mf_tensor *past, const mf_te
   if (!mf_sdpa_is_cache(present, past)) mf_tensor_copy(&head, past);
   mf_tensor_copy(&tail, fresh);
 }
+
+mf_tensor mf_split_heads(const mf_tensor *tensor, int64_t heads) {
+  if (tensor->rank != 3) return *tensor;
+  const int64_t *shape = tensor->shape, *strides = tensor->strides;
+  int64_t size = shape[2] / heads;
+  return (mf_tensor){tensor->data,
+                     tensor->type,
+                     4,
+                     {shape[0], heads, shape[1], size},
+                     {strides[0], size * strides[2], strides[1], strides[2]}};
+}

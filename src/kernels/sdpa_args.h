@@ -38,3 +38,6 @@ static inline mf_range mf_sdpa_visible(const mf_sdpa_args *args, int64_t keys, i
 bool mf_sdpa_is_cache(const mf_tensor *present, const mf_tensor *past);
 /* present = past then fresh, along the key axis; `past` and `present` may be absent. */
 void mf_sdpa_append(const mf_tensor *present, const mf_tensor *past, const mf_tensor *fresh);
+
+/* [B,S,H*D] as [B,H,S,D], without a copy. A tensor of any other rank is returned as it is. */
+mf_tensor mf_split_heads(const mf_tensor *tensor, int64_t heads);

@@ -6,7 +6,7 @@
 mf_status mf_require_type_in(const mf_shape_call *call, int input, unsigned types) {
   mf_type type = call->in[input] ? call->in[input]->type : MF_UNDEFINED;
   if (!type || ((unsigned)type <= MF_INT2 && types & MF_TYPE_BIT(type))) return MF_OK;
-  return mf_refuse(call, "input %d cannot be %s", input, mf_type_name(type));
+  return mf_refuse(call, "input %d cannot be %s", input + 1, mf_type_name(type));
 }
 
 mf_status mf_require_floats(const mf_shape_call *call) {
@@ -17,7 +17,7 @@ mf_status mf_require_floats(const mf_shape_call *call) {
 mf_status mf_require_numbers(const mf_shape_call *call) {
   mf_type type = call->in[0]->type;
   if (type && !mf_type_is_float(type) && !mf_type_is_integer(type))
-    return mf_refuse(call, "input 0 is %s, but must hold numbers", mf_type_name(type));
+    return mf_refuse(call, "input 1 is %s, but must hold numbers", mf_type_name(type));
   return mf_require_same_type(call, MF_ALL_INPUTS);
 }
 
@@ -178,17 +178,6 @@ mf_tensor mf_swap_axes(const mf_tensor *tensor, int first, int second) {
   view.strides[first] = tensor->strides[second];
   view.strides[second] = tensor->strides[first];
   return view;
-}
-
-mf_tensor mf_split_heads(const mf_tensor *tensor, int64_t heads) {
-  if (tensor->rank != 3) return *tensor;
-  const int64_t *shape = tensor->shape, *strides = tensor->strides;
-  int64_t size = shape[2] / heads;
-  return (mf_tensor){tensor->data,
-                     tensor->type,
-                     4,
-                     {shape[0], heads, shape[1], size},
-                     {strides[0], size * strides[2], strides[1], strides[2]}};
 }
 
 int64_t mf_span(const mf_tensor *tensor, int begin, int end) {

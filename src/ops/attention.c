@@ -70,7 +70,7 @@ static mf_sdpa_args sdpa_args(const mf_ports *ports) {
 static mf_status sdpa_eval(mf_eval_call *call) {
   mf_ports ports = mf_ports_of(call);
   mf_sdpa_args args = sdpa_args(&ports);
-  return mf_heads_attend(call, &args, NULL, MF_SCORES_SCALED);
+  return mf_sdpa_reference(&args, NULL, MF_SCORES_SCALED, call->err);
 }
 
 static bool runs(const mf_node *node, const char *domain, const char *name) {
@@ -205,7 +205,6 @@ mf_mha_args mf_multihead_args(const mf_node *node, const mf_tensor *inputs, cons
 
 static mf_status multihead_eval(mf_eval_call *call) {
   mf_mha_args args = mf_multihead_args(call->node, call->in, call->out);
-  if (!args.output.type) return mf_decline(call, "a node without its first output has no evaluator");
   return mf_mha_reference(&args, call->err);
 }
 

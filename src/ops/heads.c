@@ -1,4 +1,4 @@
-/* What the attention ops share: the sizes and axes of their heads, and the call of the reference. */
+/* What the attention ops share: the sizes, axes and views of their heads, and their masks. */
 #include "ops/heads.h"
 
 enum { QUERY, KEY, VALUE };
@@ -114,7 +114,7 @@ mf_sdpa_args mf_heads_args(const mf_ports *ports, int64_t heads, int64_t kv_head
   args.q = mf_split_heads(&ports->inputs[QUERY], heads);
   args.k = mf_split_heads(&ports->inputs[KEY], kv_heads);
   args.v = mf_split_heads(&ports->inputs[VALUE], kv_heads);
-  args.y = mf_split_heads(&ports->outputs[0], heads);
+  args.y = mf_split_heads(ports->outputs, heads);
   args.scale = mf_sdpa_usual_scale(&args);
   return args;
 }
@@ -134,12 +134,4 @@ mf_status mf_heads_expand_mask(const mf_eval_call *call, mf_sdpa_args *args, boo
   mf_tensor_copy(&covered, &repeated);
   if (boolean) MF_ZIP(double, &covered, double, &covered, &covered, a != 0 && b != 0 ? 0 : -INFINITY);
   return MF_OK;
-}
-
-mf_status mf_heads_attend(const mf_eval_call *call, mf_sdpa_args *args, const mf_tensor *scores,
-                          mf_scores_stage stage) {
-  const int64_t *q = args->q.shape;
-  if (!args->y.type)
-    MF_TRY(mf_eval_scratch(call, MF_FLOAT64, 4, (int64_t[]){q[0], q[1], q[2], args->v.shape[3]}, &args->y));
-  return mf_sdpa_reference(args, scores && scores->type ? scores : NULL, stage, call->err);
 }

@@ -57,9 +57,6 @@ mf_sdpa_args mf_heads_args(const mf_ports *ports, int64_t heads, int64_t kv_head
 /* Replaces the mask, or none, with a row-major float64 one of [B, H or 1, S, T] that may be changed. If
  * `pad`, its last axis does not broadcast, and the keys past its end are masked. */
 mf_status mf_heads_expand_mask(const mf_eval_call *call, mf_sdpa_args *args, bool boolean, bool pad);
-/* Runs the reference, also for a node without output 0. `scores` may be absent. */
-mf_status mf_heads_attend(const mf_eval_call *call, mf_sdpa_args *args, const mf_tensor *scores,
-                          mf_scores_stage stage);
 
 /* The parts of mf_attention_args, one for each op. They fill in `args` even where they return false. */
 bool mf_onnx_attention_args(const mf_ports *ports, mf_sdpa_args *args);

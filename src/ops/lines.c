@@ -190,7 +190,7 @@ static int compare_candidates(const void *first, const void *second) {
 
 static mf_status top_k_eval(mf_eval_call *call) {
   const mf_tensor *values = &call->out[0], *indices = &call->out[1];
-  lines from = lines_along_axis(call, call->in), to = lines_along_axis(call, values->type ? values : indices);
+  lines from = lines_along_axis(call, call->in), to = lines_along_axis(call, values);
   uint64_t flip = mf_node_int(call->node, "largest") ? UINT64_MAX : 0;
   candidate *order = MF_NEW(call->arena, candidate, from.length);
   if (!order) return mf_fail_memory(call->err);
@@ -201,7 +201,7 @@ static mf_status top_k_eval(mf_eval_call *call) {
     qsort(order, (size_t)from.length, sizeof *order, compare_candidates);
     for (int64_t i = 0, at = line_start(to, line); i < to.length; i++, at += to.stride) {
       const int64_t *element = (const int64_t *)call->in->data + start + order[i].index * from.stride;
-      if (values->type) memcpy((int64_t *)values->data + at, element, sizeof *element);
+      memcpy((int64_t *)values->data + at, element, sizeof *element);
       if (indices->type) ((int64_t *)indices->data)[at] = order[i].index;
     }
   }

@@ -102,12 +102,12 @@ static int64_t column_major(const mf_tensor *x, int64_t index) {
 }
 
 static mf_status max_pool_eval(mf_eval_call *call) {
-  const mf_tensor *y = &call->out[0], *indices = &call->out[1], *either = y->type ? y : indices;
+  const mf_tensor *y = &call->out[0], *indices = &call->out[1];
   mf_window window;
   mf_tensor x, winners;
   MF_TRY(read_window(call, &window));
   MF_TRY(mf_eval_floats(call, 0, &x));
-  MF_TRY(mf_eval_scratch(call, MF_INT64, either->rank, either->shape, &winners));
+  MF_TRY(mf_eval_scratch(call, MF_INT64, y->rank, y->shape, &winners));
   mf_fill(&winners, -1);
   for (int64_t tap = 0; tap < window.taps; tap++) {
     mf_tensor from = x, to = winners;

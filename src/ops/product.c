@@ -50,16 +50,20 @@ static mf_tensor with_unit_axis(const mf_tensor *tensor, int at) {
   return view;
 }
 
-mf_status mf_product(const mf_eval_call *call, const mf_tensor *y, const mf_tensor *a, const mf_tensor *b) {
-  mf_tensor left = *a, right = *b, result = *y;
+void mf_product_matrices(mf_tensor *y, mf_tensor *a, mf_tensor *b) {
   if (b->rank == 1) {
-    right = with_unit_axis(b, 1);
-    result = with_unit_axis(&result, result.rank);
+    *b = with_unit_axis(b, 1);
+    *y = with_unit_axis(y, y->rank);
   }
   if (a->rank == 1) {
-    left = with_unit_axis(a, 0);
-    result = with_unit_axis(&result, result.rank - 1);
+    *a = with_unit_axis(a, 0);
+    *y = with_unit_axis(y, y->rank - 1);
   }
+}
+
+mf_status mf_product(const mf_eval_call *call, const mf_tensor *y, const mf_tensor *a, const mf_tensor *b) {
+  mf_tensor result = *y, left = *a, right = *b;
+  mf_product_matrices(&result, &left, &right);
   return mf_multiply(call, &result, &left, &right);
 }
 
@@ -127,13 +131,13 @@ static bool transposed_axes(const mf_shape_call *call, mf_axis_map *map) {
   return call->input_count < 3 || mf_axes_fit(call, map, 2, 0, map->output_ranks[0]);
 }
 
-static mf_tensor transposed_operand(const mf_eval_call *call, int input) {
-  mf_tensor view = call->in[input];
+mf_tensor mf_product_operand(const mf_node *node, const mf_tensor *operand, int input) {
+  mf_tensor view = *operand;
   int order[MF_MAX_RANK];
-  order_axes(call->node, input, view.rank, order);
+  order_axes(node, input, view.rank, order);
   for (int axis = 0; axis < view.rank; axis++) {
-    view.shape[axis] = call->in[input].shape[order[axis]];
-    view.strides[axis] = call->in[input].strides[order[axis]];
+    view.shape[axis] = operand->shape[order[axis]];
+    view.strides[axis] = operand->strides[order[axis]];
   }
   return view;
 }
@@ -155,7 +159,8 @@ static void scale_and_add(const mf_tensor *y, double alpha, const mf_tensor *c, 
 }
 
 static mf_status gemm_eval(mf_eval_call *call) {
-  mf_tensor a = transposed_operand(call, 0), b = transposed_operand(call, 1);
+  mf_tensor a = mf_product_operand(call->node, &call->in[0], 0);
+  mf_tensor b = mf_product_operand(call->node, &call->in[1], 1);
   MF_TRY(mf_product(call, call->out, &a, &b));
   bool adds = call->input_count > 2 && call->in[2].type;
   scale_and_add(call->out, mf_node_float(call->node, "alpha"), adds ? &call->in[2] : call->out,

@@ -160,7 +160,7 @@ static mf_status view_parameter(const mf_eval_call *call, int index, const mf_te
   if (mf_tensor_count(&given) == 1) given.rank = 0;
   if (by_row && given.rank == 1) given = MF_RESHAPED(&given, given.shape[0], 1);
   if (mf_tensor_broadcast(&given, target->rank, target->shape, out)) return MF_OK;
-  return mf_refuse(call, "input %d has shape %s, which does not suit %s", index,
+  return mf_refuse(call, "input %d has shape %s, which does not suit %s", index + 1,
                    mf_shape_text(given.rank, given.shape).text,
                    mf_shape_text(target->rank, target->shape).text);
 }

@@ -285,8 +285,8 @@ const mf_op mf_unary_ops[] = {
      .eval = gelu_eval},
     {MF_MS_OP("QuickGelu", 1, 1, 1, 1), ALPHA(1.702F), .flags = MF_OP_POINTWISE,
      .shape = ort_activation_shape, .eval = swish_eval},
-    {MF_MS_OP("BiasGelu", 2, 2, 1, 1), .flags = MF_OP_POINTWISE, .shape = bias_gelu_shape, .axes = biased_axes,
-     .eval = bias_gelu_eval},
-    {MF_MS_OP("FastGelu", 1, 2, 1, 1), .flags = MF_OP_POINTWISE, .shape = fast_gelu_shape, .axes = biased_axes,
-     .eval = fast_gelu_eval},
+    {MF_MS_OP("BiasGelu", 2, 2, 1, 1), .flags = MF_OP_POINTWISE, .shape = bias_gelu_shape,
+     .axes = biased_axes, .eval = bias_gelu_eval},
+    {MF_MS_OP("FastGelu", 1, 2, 1, 1), .flags = MF_OP_POINTWISE, .shape = fast_gelu_shape,
+     .axes = biased_axes, .eval = fast_gelu_eval},
     MF_END_OF_OPS};
