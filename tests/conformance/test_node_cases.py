@@ -11,7 +11,13 @@ from onnx.backend.test.case import node as node_cases
 # The standard ops without an evaluator. A case that holds any other op must pass.
 NOT_EVALUATED = set(
     """
-    PLACEHOLDER
+    AffineGrid BitCast BlackmanWindow CausalConvWithState CenterCropPad Col2Im ConcatFromSequence
+    ConvInteger DFT DeformConv DequantizePacked Det GRU GridSample GroupedMatMul HammingWindow HannWindow
+    ImageDecoder LRN LSTM LinearAttention MaxRoiPool MaxUnpool MeanVarianceNormalization MelWeightMatrix
+    NegativeLogLikelihoodLoss NonMaxSuppression Optional OptionalGetElement OptionalHasElement Pack
+    QLinearConv RNN RegexFullMatch RoiAlign STFT SequenceAt SequenceConstruct SequenceEmpty SequenceErase
+    SequenceInsert SequenceLength SequenceMap SoftmaxCrossEntropyLoss SplitToSequence StringConcat
+    StringNormalizer StringSplit TfIdfVectorizer Unique Unpack Upsample
     """.split()
 )
 # Cases that ask for what an evaluator declines, with a part of its message.
