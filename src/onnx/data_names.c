@@ -9,6 +9,7 @@
 
 /* Saves alternate between two names, and more are taken only while other models hold those. */
 enum { MOST_NAMES_SWEPT = 64, BLOCK = 1 << 16 };
+enum { FIRST_BYTE_OF_A_MODEL = 0x08 }; /* the tag of ir_version */
 
 static const char *data_path(mf_arena *arena, const char *model_path, int number) {
   return number ? mf_arena_printf(arena, "%s.%d.data", model_path, number)
@@ -22,28 +23,35 @@ const char *mf_free_data_path(mf_arena *arena, const char *model_path) {
   }
 }
 
-static bool begins_like_model(const char *path, char first) {
-  enum { IR_VERSION_TAG = 0x08 };
-  return first == IR_VERSION_TAG || strcasestr(mf_path_name(path), ".onnx") ||
-         mf_path_ends_with(path, ".txt");
+static bool is_named_like_model(const char *path) {
+  return strcasestr(mf_path_name(path), ".onnx") || mf_path_ends_with(path, ".txt");
+}
+
+/* A name in a model follows its length, a folder or a quote. After any other letter it ends a longer name. */
+static bool holds_name(const char *block, size_t size, const char *name, size_t length) {
+  for (const char *at = block; (at = memmem(at + 1, (size_t)(block + size - at - 1), name, length));) {
+    unsigned char before = (unsigned char)at[-1];
+    if (before < ' ' || before == length || before == '/' || before == '"') return true;
+  }
+  return false;
 }
 
 /* Whether the file may be a model that names `name`. Looking for the bytes errs only on the safe side. */
-static mf_answer mentions(mf_arena *arena, const char *path, const char *name) {
+static mf_answer mentions(mf_arena *scratch, const char *path, const char *name) {
   struct stat info;
-  if (stat(path, &info) != 0) return errno == ENOENT ? MF_NO : MF_UNKNOWN;
-  if (!S_ISREG(info.st_mode) || info.st_size > MF_MAX_MESSAGE || mf_path_ends_with(path, ".data"))
+  if (stat(path, &info) != 0 || !S_ISREG(info.st_mode) || info.st_size > MF_MAX_MESSAGE ||
+      mf_path_ends_with(path, ".data"))
     return MF_NO;
   size_t length = strlen(name);
-  mf_arena_reset(arena);
-  char *block = mf_arena_take(arena, BLOCK + length, 1);
+  mf_arena_reset(scratch);
+  char *block = mf_arena_take(scratch, BLOCK + length, 1);
   int fd = block ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
-  if (fd < 0) return MF_UNKNOWN;
+  if (fd < 0) return block && errno == EACCES && !is_named_like_model(path) ? MF_NO : MF_UNKNOWN;
   mf_answer answer = MF_NO;
   for (off_t at = 0; answer == MF_NO && at < info.st_size; at += BLOCK) {
     ssize_t got = pread(fd, block, BLOCK + length, at);
-    if (got > 0 && !at && !begins_like_model(path, *block)) break;
-    answer = got <= 0 ? MF_UNKNOWN : memmem(block, (size_t)got, name, length) ? MF_YES : MF_NO;
+    if (got > 0 && !at && *block != FIRST_BYTE_OF_A_MODEL && !is_named_like_model(path)) break;
+    answer = got <= 0 ? MF_UNKNOWN : holds_name(block, (size_t)got, name, length) ? MF_YES : MF_NO;
   }
   close(fd);
   return answer;

@@ -25,14 +25,17 @@ static Mf__ValueInfo *describe(mf_exporter *ex, const mf_value *value, const Mf_
   info->name = mf_export_name(ex, value);
   const mf_facts *facts = value->facts.type || !value->declared ? &value->facts : value->declared;
   if (!info->type && needs_type && facts->type) info->type = type_of(ex->arena, facts);
-  ex->annotated[value->id] |= info->type != NULL;
+  if (info->type && !ex->anonymous) ex->annotated[value->id] = true;
   return info;
 }
 
 static void export_interface(mf_exporter *ex, const mf_graph *graph, const Mf__Graph *was, Mf__Graph *out) {
   out->n_inputs = out->n_outputs = 0;
-  MF_EACH (input, &graph->inputs)
-    MF_EXPORT_ADD(ex, out, inputs, describe(ex, *input, (*input)->origin, !was));
+  for (int i = 0; i < graph->inputs.count; i++) {
+    const mf_value *value = graph->inputs.items[i];
+    const Mf__ValueInfo *info = was && (size_t)i < was->n_inputs ? was->inputs[i] : value->origin;
+    MF_EXPORT_ADD(ex, out, inputs, describe(ex, value, info, !was));
+  }
   /* A text graph may leave out its outputs' types, but ONNX requires those of the main graph. */
   bool needs_types = !was || (ex->source->is_text && graph == ex->model->graph);
   for (int i = 0; i < graph->outputs.count; i++) {
@@ -108,7 +111,7 @@ void mf_export_annotations(mf_exporter *ex, const mf_graph *graph, Mf__Graph *ou
   bool is_body = graph->function && !graph->owner;
   if (!is_body) export_interface(ex, graph, was, out);
   out->n_infos = 0;
-  if (ex->anonymous) return;
+
   if (origin) {
     mf_map heirs = successors(ex, graph);
     const Mf__Function *function = is_body ? graph->function->origin : NULL;

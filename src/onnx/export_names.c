@@ -50,8 +50,7 @@ static void choose_names(mf_exporter *ex, const mf_graph *graph, const scope *ou
 
 static bool is_as_loaded(const mf_node *node) {
   const Mf__Node *was = node->origin;
-  if (!was) return !node->linked;
-  if (!node->linked) return false;
+  if (!was || !node->linked || (size_t)node->input_count != was->n_inputs) return false;
   for (int i = 0; i < node->input_count; i++) {
     const mf_value *meant = mf_origin_lookup(node->graph->origin, was->inputs[i]);
     if (node->inputs[i].value != meant || (meant && strcmp(meant->name, was->inputs[i]) != 0)) return false;

@@ -29,7 +29,10 @@ void mf_lex_expected(mf_lexer *lexer, const char *what) {
     mf_lex_fail(lexer, MF_EMODEL, "expected %s, but the text ends", what);
   else if (token->kind == '"')
     mf_lex_fail(lexer, MF_EMODEL, "a string has no closing quote");
-  else if (token->kind < ' ' || (token->kind > '~' && token->kind < MF_TOKEN_END))
+  else if (token->kind < ' ')
+    mf_lex_fail(lexer, MF_EMODEL, "expected %s, but found the control character 0x%02x", what,
+                (unsigned)token->kind);
+  else if (token->kind > '~' && token->kind < MF_TOKEN_END)
     mf_lex_fail(lexer, MF_EMODEL,
                 "expected %s, but found the byte 0x%02x; a name that is not ASCII needs quotes", what,
                 (unsigned)token->kind);
@@ -69,7 +72,8 @@ static void scan_number(mf_token *token) {
   token->length = (size_t)(at - token->start);
 }
 
-/* A backslash stands for the character after it. Leaves the token alone if the string does not end. */
+/* A backslash stands for the character after it, and any line ending for a newline. Leaves the token alone if
+ * the string does not end. */
 static void scan_string(mf_lexer *lexer, mf_token *token) {
   const char *close = token->start + 1;
   for (; *close && *close != '"'; close++) close += *close == '\\' && close[1];
@@ -78,9 +82,10 @@ static void scan_string(mf_lexer *lexer, mf_token *token) {
   token->length = (size_t)(close + 1 - token->start);
   char *to = token->text = MF_NEW(lexer->arena, char, token->length);
   for (const char *at = token->start + 1; to && at < close; at++) {
-    if (*at == '\\' || (*at == '\r' && at[1] == '\n')) at++;
-    lexer->line += *at == '\n';
-    *to++ = *at;
+    bool is_escape = *at == '\\';
+    if (is_escape || (*at == '\r' && at[1] == '\n')) at++;
+    *to = *at == '\r' && !is_escape ? '\n' : *at;
+    lexer->line += *to++ == '\n';
   }
 }
 

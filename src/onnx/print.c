@@ -385,7 +385,8 @@ static void print_model(printer *p, const Mf__Model *model) {
 /* One of `model` and `node`, with a decimal point whatever the host's locale. */
 static void print_in_c_locale(printer *p, const Mf__Model *model, const Mf__Node *node) {
   locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0), host = uselocale(plain);
-  model ? print_model(p, model) : print_node(p, node);
+  if (model) print_model(p, model);
+  if (node) print_node(p, node);
   uselocale(host);
   if (plain) freelocale(plain);
   mf_arena_free(&p->scratch);

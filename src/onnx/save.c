@@ -114,6 +114,9 @@ static mf_status write_data(saver *s, const mf_progress *progress, mf_error *err
     return mf_fail(err, MF_EINVAL, "cannot write %s: the model needs a data file beside it", s->path);
   MF_TRY(mf_output_open(&s->data_file, s->data_path, err));
   s->data_file.durable = s->model_file.durable;
+  struct stat model; /* its weights are as private as it is, where the file system has modes */
+  if (fstat(fileno(s->model_file.stream), &model) == 0)
+    (void)fchmod(fileno(s->data_file.stream), model.st_mode & 0777);
   MF_EACH (it, &s->transfers)
     for (uint64_t done = 0, size = (*it)->extent.length; done < size;) {
       uint64_t length = size - done < PIECE ? size - done : PIECE;

@@ -15,5 +15,6 @@ bool mf_syntax_is_number(const char *word);
 /* The length of the identifier that begins the text, or 0. */
 size_t mf_syntax_word_length(const char *text);
 
-/* Fills a model from mf_source_model_new. `text` ends in a NUL, which `size` does not count. */
-mf_status mf_text_import(mf_model *model, const char *text, size_t size, const char *source, mf_error *err);
+/* Fills a model from mf_source_model_new. `text` ends in a NUL, which `size` does not count.
+ * Errors begin "NAME:LINE:". */
+mf_status mf_text_import(mf_model *model, const char *text, size_t size, const char *name, mf_error *err);

@@ -153,9 +153,12 @@ def test_the_hugging_face_cache_is_ordinary(resave, tmp_path, shared):
 
 def test_saving_in_place_leaves_one_pair(resave, tmp_path):
     path = write_pair(tmp_path / "model.onnx")
+    path.chmod(0o600)
+    write_pair(tmp_path / "other_model.onnx")
     for data in ["model.onnx.1.data", "model.onnx.data", "model.onnx.1.data"]:
         resave(path, path)
-        assert names_in(tmp_path) == ["model.onnx", data]
+        assert names_in(tmp_path) == ["model.onnx", data, "other_model.onnx", "other_model.onnx.data"]
+        assert path.stat().st_mode & 0o777 == (tmp_path / data).stat().st_mode & 0o777 == 0o600
         assert np.array_equal(weights_of(path), WEIGHTS)
 
 
