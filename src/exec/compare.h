@@ -11,6 +11,8 @@ typedef struct {
 
 /* What two right ways to compute a deep model in this type may differ by. */
 mf_tolerance mf_tolerance_for(mf_type type);
+/* That of the coarsest floating-point type that an inferred model computes in. */
+mf_tolerance mf_model_tolerance(const mf_model *model);
 
 typedef struct {
   bool shapes_differ;         /* then all else is 0 */
@@ -39,8 +41,8 @@ typedef struct {
 
 typedef struct mf_comparison mf_comparison; /* the plans of two models */
 
-/* Both models have been inferred, and outlive *out, which the caller frees. A NULL `tolerance` stands for
- * that of the coarsest floating-point type that the first model computes in. */
+/* Both models have been inferred, and outlive *out, which the caller frees. A NULL `tolerance` stands for the
+ * first one's. */
 mf_status mf_comparison_new(const mf_model *expected, const mf_model *found, const mf_tolerance *tolerance,
                             mf_comparison **out, mf_error *err);
 void mf_comparison_free(mf_comparison *comparison); /* accepts NULL */

@@ -23,6 +23,7 @@ typedef struct {
   uint64_t seed;
   const mf_named_size *sizes; /* these are as given; MF_EINVAL names one that no input has */
   int size_count;
+  int64_t usual_size; /* unless 0, in place of `setting`: a batch is 1, and any other size is this */
 } mf_sample_options;
 
 typedef struct {

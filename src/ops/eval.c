@@ -26,6 +26,8 @@ mf_status mf_tensor_widen(mf_arena *arena, const mf_tensor *tensor, mf_tensor *o
 
 mf_status mf_eval_allocate(const mf_eval_call *call, int output) {
   mf_tensor *out = &call->out[output];
+  const mf_evaluator *evaluator = call->evaluator; /* NULL when inference moves sizes */
+  if (evaluator && evaluator->allocate) return evaluator->allocate(evaluator->context, out, call->err);
   out->data = mf_arena_take(call->arena, mf_tensor_bytes(out), 1);
   return out->data ? MF_OK : mf_fail_memory(call->err);
 }
@@ -58,12 +60,8 @@ static mf_type stored_type(const mf_evaluator *evaluator, mf_type type) {
   return evaluator->rounding == MF_KEEP_PRECISION && mf_type_wide(type) ? mf_type_wide(type) : type;
 }
 
-static mf_status prepare_output(const mf_eval_call *call, int index) {
+static mf_status describe_output(const mf_eval_call *call, int index, mf_type type) {
   const mf_shape *shape = &call->shape->out[index];
-  bool moves = call->node->op->flags & MF_OP_MOVES;
-  mf_type type = moves && mf_type_bits(shape->type) >= 8 ? stored_type(call->evaluator, shape->type)
-                                                         : mf_type_wide(shape->type);
-  if (!type) return mf_fail(call->err, MF_EUNSUPPORTED, "cannot compute with %s", mf_type_name(shape->type));
   if (shape->rank < 0)
     return mf_fail(call->err, MF_EUNSUPPORTED, "output %d has no shape of at most %d axes", index + 1,
                    MF_MAX_RANK);
@@ -74,8 +72,18 @@ static mf_status prepare_output(const mf_eval_call *call, int index) {
     sizes[axis] = shape->dims[axis].constant;
   }
   MF_TRY(mf_shape_check(shape->rank, sizes, call->err));
+  call->out[index] = mf_tensor_over(NULL, type, shape->rank, sizes);
+  return MF_OK;
+}
+
+static mf_status prepare_output(const mf_eval_call *call, int index) {
+  const mf_shape *shape = &call->shape->out[index];
+  bool moves = call->node->op->flags & MF_OP_MOVES;
+  mf_type type = moves && mf_type_bits(shape->type) >= 8 ? stored_type(call->evaluator, shape->type)
+                                                         : mf_type_wide(shape->type);
+  if (!type) return mf_fail(call->err, MF_EUNSUPPORTED, "cannot compute with %s", mf_type_name(shape->type));
+  MF_TRY(describe_output(call, index, type));
   mf_tensor *out = &call->out[index];
-  *out = mf_tensor_over(NULL, type, shape->rank, sizes);
   int64_t count = mf_tensor_count(out), limit = call->evaluator->max_elements;
   if (limit && count > limit)
     return mf_fail(call->err, MF_ELIMIT, "an output has %" PRId64 " elements; the limit is %" PRId64, count,
@@ -133,8 +141,16 @@ static const mf_facts *describe(real_facts *place, mf_type type, const mf_tensor
   type usual_##name[USUAL_PORTS];                                                                            \
   type *name = (count) <= USUAL_PORTS ? usual_##name : MF_NEW(evaluator->arena, type, count)
 
+static mf_status give_shapes(mf_eval_call *call, mf_shape_call *shape, mf_tensor *outputs) {
+  call->out = memset(outputs, 0, (size_t)call->output_count * sizeof *outputs);
+  MF_TRY(mf_run_shape_rule(shape));
+  for (int i = 0; i < call->output_count; i++)
+    if (call->node->outputs[i]) MF_TRY(describe_output(call, i, shape->out[i].type));
+  return MF_OK;
+}
+
 static mf_status eval_op(const mf_evaluator *evaluator, mf_frame *frame, const mf_node *node,
-                         mf_operands given, mf_operands results, mf_error *err) {
+                         mf_operands given, mf_operands results, bool shapes_only, mf_error *err) {
   int input_room = mf_input_room(node), output_room = mf_output_room(node);
   ROOM_FOR(real_facts, descriptions, input_room);
   ROOM_FOR(const mf_facts *, facts, input_room);
@@ -165,6 +181,7 @@ static mf_status eval_op(const mf_evaluator *evaluator, mf_frame *frame, const m
                        .frame = frame,
                        .arena = evaluator->arena,
                        .err = err};
+  if (shapes_only) return give_shapes(&call, &shape, results.tensors);
   bool needed;
   MF_TRY(prepare(&call, &shape, in, &needed));
   if (needed) MF_TRY(node->op->eval(&call));
@@ -206,8 +223,15 @@ mf_status mf_eval_in_frame(const mf_evaluator *evaluator, mf_frame *frame, const
   if (node->function)
     status = eval_call(evaluator, frame, node, in, out, err);
   else if (node->op && node->op->eval)
-    status = eval_op(evaluator, frame, node, in, out, err);
+    status = eval_op(evaluator, frame, node, in, out, false, err);
   else
     status = mf_fail(err, MF_EUNSUPPORTED, "there is no evaluator for this op");
+  return status == MF_OK ? MF_OK : mf_blame_node(node, err);
+}
+
+mf_status mf_eval_shapes(mf_arena *scratch, const mf_node *node, const mf_tensor *inputs, mf_tensor *outputs,
+                         mf_error *err) {
+  mf_operands in = {node->input_count, (mf_tensor *)inputs, NULL}, out = {node->output_count, outputs, NULL};
+  mf_status status = eval_op(&(mf_evaluator){.arena = scratch}, NULL, node, in, out, true, err);
   return status == MF_OK ? MF_OK : mf_blame_node(node, err);
 }

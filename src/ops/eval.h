@@ -19,8 +19,15 @@ struct mf_evaluator {
   /* If set, runs subgraphs and function bodies in place of the reference. Outputs go in `arena`. */
   mf_status (*run_graph)(void *context, const mf_evaluator *evaluator, const mf_graph *graph,
                          const mf_tensor *inputs, mf_tensor *outputs, mf_error *err);
+  /* If set, gives a row-major tensor its data in place of the arena, for the ops that only move elements. */
+  mf_status (*allocate)(void *context, mf_tensor *tensor, mf_error *err);
   void *context;
 };
+
+/* Such a call's body means something else at each call, so `run_graph` is never asked to run it. */
+static inline bool mf_call_has_attrs(const mf_node *call) {
+  return call->attrs.count || call->function->attrs.count;
+}
 
 /* Whether the node, with all that its subgraphs or function hold, has an evaluator. */
 bool mf_can_eval(const mf_node *node);
@@ -31,3 +38,7 @@ bool mf_can_eval(const mf_node *node);
  * MF_EINVAL says why the op refuses these inputs. */
 mf_status mf_eval_node(const mf_evaluator *evaluator, const mf_node *node, const mf_tensor *inputs,
                        mf_tensor *outputs, mf_error *err);
+/* For a caller with a kernel of its own: refuses what the shape rule of the node's op does, and describes
+ * each output as a row-major tensor of its own type, without data. Only inputs that give sizes need data. */
+mf_status mf_eval_shapes(mf_arena *scratch, const mf_node *node, const mf_tensor *inputs, mf_tensor *outputs,
+                         mf_error *err);

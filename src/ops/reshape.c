@@ -146,6 +146,18 @@ static bool restride(const mf_tensor *tensor, mf_tensor *out) {
   return true;
 }
 
+mf_status mf_reshape_eval(mf_eval_call *call) {
+  mf_tensor view = mf_tensor_over(call->in->data, call->in->type, call->out->rank, call->out->shape);
+  if (mf_tensor_is_contiguous(call->in) || restride(call->in, &view)) {
+    *call->out = view;
+    return MF_OK;
+  }
+  MF_TRY(mf_eval_allocate(call, 0));
+  view = mf_tensor_over(call->out->data, call->out->type, call->in->rank, call->in->shape);
+  mf_tensor_copy(&view, call->in);
+  return MF_OK;
+}
+
 mf_status mf_tensor_reshape(mf_arena *arena, const mf_tensor *tensor, int rank, const int64_t *shape,
                             mf_tensor *out, mf_error *err) {
   mf_tensor view = mf_tensor_over(tensor->data, tensor->type, rank, shape);

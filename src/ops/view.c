@@ -6,10 +6,6 @@
 
 /* ---- Ops that keep the elements' order ---- */
 
-static mf_status reshape_eval(mf_eval_call *call) {
-  return mf_tensor_reshape(call->arena, call->in, call->out->rank, call->out->shape, call->out, call->err);
-}
-
 static mf_status identity_shape(mf_shape_call *call) {
   call->out->elements = call->in[0]->elements;
   return mf_shape_like_input(call);
@@ -259,23 +255,23 @@ static mf_status blocks_eval(mf_eval_call *call) {
 }
 
 #define VIEW .flags = MF_OP_MOVES | MF_OP_VIEW
-#define RESHAPE VIEW, .shape_inputs = 2, .shape = mf_reshape_shape, .eval = reshape_eval
+#define RESHAPE VIEW, .shape_inputs = 2, .shape = mf_reshape_shape, .eval = mf_reshape_eval
 #define SQUEEZE                                                                                              \
   MF_ATTRS(MF_ATTR("axes", INTS, .axis_of = 1, MF_AS_INPUT(1, 13))), VIEW,                                   \
-      .shape_inputs = 2, .shape = squeeze_shape, .axes = squeeze_axes, .eval = reshape_eval
+      .shape_inputs = 2, .shape = squeeze_shape, .axes = squeeze_axes, .eval = mf_reshape_eval
 #define UNSQUEEZE                                                                                            \
   MF_ATTRS(MF_ATTR("axes", INTS, .required = true, .axis_of = 2, MF_AS_INPUT(1, 13))), VIEW,                 \
-      .shape_inputs = 2, .shape = unsqueeze_shape, .axes = unsqueeze_axes, .eval = reshape_eval
+      .shape_inputs = 2, .shape = unsqueeze_shape, .axes = unsqueeze_axes, .eval = mf_reshape_eval
 #define BLOCK_SIZE MF_ATTR("blocksize", INT, .required = true)
 #define BLOCKS .flags = MF_OP_MOVES, .shape = blocks_shape, .eval = blocks_eval
 
 const mf_op mf_view_ops[] = {
     {MF_OP("Identity", 1, 1, 1, 1, 1), VIEW, .shape = identity_shape, .axes = mf_axes_like_input,
-     .eval = reshape_eval},
+     .eval = mf_reshape_eval},
     {MF_OP("Reshape", 5, 2, 2, 1, 1), RESHAPE},
     {MF_OP("Reshape", 14, 2, 2, 1, 1), MF_ATTRS(MF_INT_ATTR("allowzero", 0)), RESHAPE},
     {MF_OP("Flatten", 1, 1, 1, 1, 1), MF_ATTRS(MF_INT_ATTR("axis", 1, .axis_of = 1)), VIEW,
-     .shape = flatten_shape, .eval = reshape_eval},
+     .shape = flatten_shape, .eval = mf_reshape_eval},
     {MF_OP("Squeeze", 1, 1, 1, 1, 1), SQUEEZE},
     {MF_OP("Squeeze", 13, 1, 2, 1, 1), SQUEEZE},
     {MF_OP("Unsqueeze", 1, 1, 1, 1, 1), UNSQUEEZE},

@@ -1,0 +1,115 @@
+/* Making a plan: each graph is cut into segments, and each segment is offered to the schedulers in turn. */
+#include "exec/plan.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const mf_scheduler *const schedulers[] = {&mf_expression_scheduler, &mf_view_scheduler,
+                                                 &mf_pointwise_scheduler,  &mf_rows_scheduler,
+                                                 &mf_control_scheduler,    &mf_reference_scheduler};
+
+enum { DEEPEST_BODY = 100 };
+
+bool mf_node_runs(const mf_node *node, const char *domain, const char *name) {
+  const mf_op *op = node->op;
+  if (!op || op->name[0] != name[0] || strcmp(op->name, name) != 0 || strcmp(op->domain, domain) != 0)
+    return false;
+  const mf_host_ops *host = node->graph->model->host_ops;
+  for (int i = 0; host && i < host->count; i++)
+    if (host->ops[i] == op) return false;
+  return true;
+}
+
+static const char *refusal_of(const mf_plan *plan, const mf_scheduler *scheduler, const mf_segment *segment) {
+  bool is_reference = scheduler == &mf_control_scheduler || scheduler == &mf_reference_scheduler;
+  if (plan->flags & MF_PLAN_REFERENCE && !is_reference) return "only the reference is wanted";
+  return scheduler->declines(segment);
+}
+
+static mf_status choose_scheduler(mf_plan *plan, mf_step *step, mf_error *err) {
+  mf_segment *segment = &step->segment;
+  mf_refusal *refusals = MF_NEW(&plan->arena, mf_refusal, MF_COUNT(schedulers));
+  if (!refusals) return mf_fail_memory(err);
+  segment->refusals = refusals;
+  const char *reason = NULL;
+  for (int i = 0; i < MF_COUNT(schedulers); i++) {
+    if ((reason = refusal_of(plan, schedulers[i], segment))) {
+      refusals[segment->refusal_count++] = (mf_refusal){schedulers[i]->name, reason};
+      continue;
+    }
+    step->scheduler = schedulers[i];
+    segment->scheduler = schedulers[i]->name;
+    return !step->scheduler->prepare || step->scheduler->prepare(&plan->arena, step) ? MF_OK
+                                                                                     : mf_fail_memory(err);
+  }
+  const mf_node *node = segment->nodes[0];
+  return mf_fail(err, MF_EUNSUPPORTED, "cannot run %s%s%s \"%s\": %s", node->domain, *node->domain ? "." : "",
+                 node->op_type, mf_node_label(node), reason);
+}
+
+static mf_status plan_graph(mf_plan *plan, const mf_graph *graph, int depth, mf_value_marks *marks,
+                            mf_error *err) {
+  if (depth > DEEPEST_BODY)
+    return mf_fail(err, MF_ELIMIT, "functions and subgraphs are nested more than %d deep", DEEPEST_BODY);
+  void **known = mf_map_slot(&plan->schedule_of_graph, &plan->arena, &graph, sizeof(const mf_graph *));
+  if (!known) return mf_fail_memory(err);
+  mf_schedule *schedule = *known;
+  if (schedule)
+    return schedule->planned ? MF_OK
+                             : mf_fail(err, MF_EMODEL, "function \"%s\" calls itself", graph->function->name);
+  *known = schedule = MF_NEW(&plan->arena, mf_schedule, 1);
+  if (!schedule || !MF_PUSH(&plan->arena, &plan->schedules, schedule)) return mf_fail_memory(err);
+  schedule->graph = graph;
+  if (!mf_segment_graph(plan, schedule, marks)) return mf_fail_memory(err);
+
+  MF_EACH (step, &schedule->steps) {
+    const mf_node *node = (*step)->segment.nodes[0];
+    (*step)->segment.depth = depth;
+    MF_TRY(choose_scheduler(plan, *step, err));
+    if (!MF_PUSH(&plan->arena, &plan->steps, *step)) return mf_fail_memory(err);
+    if (node->function && !mf_call_has_attrs(node))
+      MF_TRY(plan_graph(plan, node->function->body, depth + 1, marks, err));
+    const mf_graph *body;
+    for (int i = 0; (body = mf_node_subgraph(node, i)); i++)
+      MF_TRY(plan_graph(plan, body, depth + 1, marks, err));
+  }
+  schedule->planned = true;
+  return MF_OK;
+}
+
+static bool add_ports(mf_plan *plan) {
+  const mf_graph *graph = plan->model->graph;
+  MF_EACH (input, &graph->inputs) {
+    void **slot = mf_map_slot(&plan->input_named, &plan->arena, (*input)->name, strlen((*input)->name));
+    if (slot) *slot = *input;
+  }
+  plan->slots = calloc((size_t)plan->model->values.count + 1, sizeof *plan->slots);
+  plan->outputs = MF_NEW(&plan->arena, mf_named_tensor, graph->outputs.count);
+  plan->output_buffers = MF_NEW(&plan->arena, mf_buffer *, graph->outputs.count);
+  return plan->slots && !plan->arena.failed;
+}
+
+mf_status mf_plan_new(const mf_model *model, unsigned flags, mf_plan **out, mf_error *err) {
+  mf_plan *plan = malloc(sizeof *plan);
+  if (plan) *plan = (mf_plan){.model = model, .flags = flags};
+  mf_value_marks *marks = calloc((size_t)model->values.count + 1, sizeof *marks);
+  mf_status status =
+      plan && marks && add_ports(plan) ? plan_graph(plan, model->graph, 0, marks, err) : mf_fail_memory(err);
+  free(marks);
+  if (status != MF_OK) mf_plan_free(plan);
+  *out = status == MF_OK ? plan : NULL;
+  return status;
+}
+
+void mf_plan_free(mf_plan *plan) {
+  if (!plan) return;
+  MF_EACH (schedule, &plan->schedules) mf_arena_free(&(*schedule)->scratch);
+  mf_buffers_free(&plan->buffers);
+  mf_arena_free(&plan->arena);
+  free(plan->slots);
+  free(plan);
+}
+
+const mf_segment *mf_plan_segment(const mf_plan *plan, int index) {
+  return index >= 0 && index < plan->steps.count ? &plan->steps.items[index]->segment : NULL;
+}

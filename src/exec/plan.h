@@ -1,0 +1,61 @@
+/* The inside of a plan, for the files that make it and run it. */
+#pragma once
+
+#include "exec/buffers.h"
+#include "exec/scheduler.h"
+
+/* Where a value is during a run. Functions do not recurse, so one slot for each value is enough. */
+typedef struct {
+  mf_tensor tensor;  /* zeroed while it has none */
+  mf_buffer *buffer; /* held; NULL for the caller's memory or the model's */
+  bool constant;     /* the memory is the model's */
+} mf_slot;
+
+/* The steps of one graph. */
+typedef struct {
+  const mf_graph *graph;
+  MF_VEC(mf_step *) steps;
+  bool planned;
+  mf_arena scratch;
+} mf_schedule;
+
+struct mf_plan {
+  const mf_model *model;
+  unsigned flags;
+  mf_arena arena;
+  MF_VEC(mf_step *) steps;         /* of all graphs */
+  MF_VEC(mf_schedule *) schedules; /* the main graph's comes first */
+  mf_map schedule_of_graph;
+  mf_map input_named;
+
+  mf_slot *slots; /* by value id */
+  mf_buffers buffers;
+  MF_VEC(mf_buffer *) taken; /* by the tasks under way, innermost last */
+  mf_named_tensor *outputs;
+  mf_buffer **output_buffers;
+  bool has_run;
+  mf_run_options options; /* of the run under way */
+  double seconds;         /* that its finished steps took */
+};
+
+/* What the segmenter has learnt of a value from the nodes after it. */
+typedef struct {
+  bool needed;
+  bool shared; /* read by several segments, or as a graph's output */
+  bool dies_later;
+  mf_step *reader;
+} mf_value_marks;
+
+/* Cuts a graph into steps that have no scheduler yet. `marks` is by value id, starts zeroed and serves all
+ * the model's graphs. False without memory. */
+bool mf_segment_graph(mf_plan *plan, mf_schedule *schedule, mf_value_marks *marks);
+
+/* Validates the inputs, and puts them in the slots of the main graph's. */
+mf_status mf_bind_inputs(mf_plan *plan, mf_named_tensors inputs, mf_error *err);
+/* A value's tensor, which is read from the model if it is a constant. */
+mf_status mf_plan_read(mf_plan *plan, const mf_value *value, const mf_slot **out, mf_error *err);
+/* Runs a subgraph or a function's body. The outputs are copies, in the arena. */
+mf_status mf_run_body(mf_plan *plan, const mf_graph *graph, const mf_tensor *inputs, mf_arena *arena,
+                      mf_tensor *outputs, mf_error *err);
+/* Runs one step, and puts its outputs in their slots. */
+mf_status mf_run_step(mf_plan *plan, const mf_step *step, mf_arena *scratch, mf_error *err);

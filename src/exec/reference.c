@@ -1,0 +1,83 @@
+/* The schedulers that need no kernel, since the ops' own evaluators serve them: views, control flow, and the
+ * reference for all the rest. */
+#include "exec/plan.h"
+
+static mf_status allocate(void *context, mf_tensor *tensor, mf_error *err) {
+  (void)err; /* the task's own */
+  return mf_task_allocate(context, tensor);
+}
+
+static const mf_tensor *find_outer(void *context, const mf_value *value) {
+  const mf_task *task = context;
+  const mf_slot *slot;
+  return mf_plan_read(task->plan, value, &slot, task->err) == MF_OK && slot->tensor.type ? &slot->tensor
+                                                                                         : NULL;
+}
+
+static mf_status run_graph(void *context, const mf_evaluator *evaluator, const mf_graph *graph,
+                           const mf_tensor *inputs, mf_tensor *outputs, mf_error *err) {
+  const mf_task *task = context;
+  return mf_run_body(task->plan, graph, inputs, evaluator->arena, outputs, err);
+}
+
+static mf_status evaluate(mf_task *task) {
+  mf_evaluator evaluator = {.arena = task->scratch,
+                            .rounding = MF_ROUND_TO_TYPE,
+                            .outer = find_outer,
+                            .run_graph = run_graph,
+                            .allocate = allocate,
+                            .context = task};
+  return mf_eval_node(&evaluator, task->node, task->in, task->out, task->err);
+}
+
+/* ---- Views ---- */
+
+static bool casts_nothing(const mf_node *node) {
+  if (!mf_node_runs(node, "", "Cast") && !mf_node_runs(node, "", "CastLike")) return false;
+  mf_type type = mf_node_input(node, 0)->facts.type;
+  bool may_saturate = mf_type_is_float(type) && mf_type_bits(type) <= 8;
+  return type && !may_saturate && node->outputs[0] && node->outputs[0]->facts.type == type;
+}
+
+static const char *view_declines(const mf_segment *segment) {
+  const mf_node *node = segment->nodes[0];
+  if (segment->node_count > 1) return "not a single node";
+  if (!node->op || !node->op->eval) return "not a view";
+  if (mf_node_runs(node, "", "Tile")) return "its repeats need a copy";
+  bool aliases =
+      node->op->flags & MF_OP_VIEW || mf_node_runs(node, "", "Slice") || mf_node_runs(node, "", "Split");
+  return aliases || casts_nothing(node) ? NULL : "not a view";
+}
+
+static mf_status run_view(mf_task *task) {
+  if (!casts_nothing(task->node)) return evaluate(task);
+  task->out[0] = task->in[0];
+  return MF_OK;
+}
+
+const mf_scheduler mf_view_scheduler = {"view", view_declines, NULL, run_view};
+
+/* ---- If, Loop, Scan and calls, whose bodies have plans of their own ---- */
+
+static const char *control_declines(const mf_segment *segment) {
+  const mf_node *node = segment->nodes[0];
+  if (node->function) return mf_call_has_attrs(node) ? "the body depends on the call's attributes" : NULL;
+  return node->op && node->op->eval && mf_node_subgraph(node, 0) ? NULL : "no body to run";
+}
+
+const mf_scheduler mf_control_scheduler = {"control", control_declines, NULL, evaluate};
+
+/* ---- The rest ---- */
+
+/* A node that inference found impossible is taken too: it may be in a branch that never runs, and otherwise
+ * its evaluation says what is wrong. */
+static const char *reference_declines(const mf_segment *segment) {
+  const mf_node *node = segment->nodes[0];
+  if (node->function) return mf_can_eval(node) ? NULL : "an op in the function has no evaluator";
+  int opset = mf_graph_opset(node->graph, node->domain);
+  const mf_op *op =
+      node->op ? node->op : mf_op_find(node->graph->model->host_ops, node->domain, node->op_type, opset);
+  return !op ? "the op is unknown" : op->eval ? NULL : "the op has no evaluator";
+}
+
+const mf_scheduler mf_reference_scheduler = {"reference", reference_declines, NULL, evaluate};

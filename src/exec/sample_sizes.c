@@ -1,0 +1,243 @@
+/* Chooses the sizes of a model's inputs. Inference has made one symbol of the sizes that must be equal; here
+ * the sizes that are only meant to be equal are tied too, such as a mask's length and that of the keys. */
+#include "exec/sample_parts.h"
+
+#include "base/suggest.h"
+
+#include <string.h>
+
+/* The first is usually the batch, and three rows hold each kind of padding. */
+static const int64_t distinct_sizes[] = {3, 5, 7, 4, 6, 2, 8, 9};
+enum { LARGEST_MULTIPLE = 64 };
+
+typedef struct {
+  const mf_symbol *symbol; /* NULL: no value mentions it */
+  bool on_input, on_data;  /* on any input; on one that is no mask */
+  bool leads;              /* an input's first axis */
+  bool is_cache, is_appended;
+  bool tied, given, visiting;
+  mf_dim tie;       /* if `tied`, the size that it follows */
+  int64_t multiple; /* of what it must be, for the divisions in the graph to be exact */
+  int64_t value;
+} symbol_info;
+
+struct mf_sizing {
+  mf_arena *arena;
+  MF_VEC(symbol_info) symbols; /* by id */
+  mf_dim past, total;
+  bool unsettled; /* the last evaluation met a symbol that has no value */
+};
+
+static symbol_info *info_of(mf_sizing *sizing, const mf_symbol *symbol) {
+  return &sizing->symbols.items[symbol->id];
+}
+
+/* The free symbol that is the whole size, or NULL. */
+static symbol_info *lone_symbol(mf_sizing *sizing, mf_dim dim) {
+  if (dim.constant || !dim.poly || dim.poly->count != 1) return NULL;
+  const mf_monomial *term = dim.poly->terms;
+  bool lone = term->coefficient == 1 && term->degree == 1 && term->symbols[0]->kind == MF_SYMBOL_FREE;
+  return lone ? info_of(sizing, term->symbols[0]) : NULL;
+}
+
+/* Steps through a size's symbols from `position` 0 on; NULL past the last. */
+static const mf_symbol *symbol_at(mf_dim dim, int position) {
+  for (int i = 0; dim.poly && i < dim.poly->count; position -= dim.poly->terms[i++].degree)
+    if (position < dim.poly->terms[i].degree) return dim.poly->terms[i].symbols[position];
+  return NULL;
+}
+
+/* ---- Learning from the graph ---- */
+
+static void note_symbols(mf_sizing *sizing, mf_dim dim, int64_t multiple) {
+  const mf_symbol *symbol;
+  for (int i = 0; (symbol = symbol_at(dim, i)); i++) {
+    while (sizing->symbols.count <= symbol->id)
+      if (!MF_PUSH(sizing->arena, &sizing->symbols, (symbol_info){.multiple = 1})) return;
+    symbol_info *info = info_of(sizing, symbol);
+    info->symbol = symbol;
+    int64_t common = info->multiple;
+    while (common % multiple && common <= LARGEST_MULTIPLE) common += info->multiple;
+    if (common <= LARGEST_MULTIPLE) info->multiple = common;
+  }
+}
+
+/* A symbol's operands are older than it is, so one pass from the newest reaches all. */
+static void note_operands(mf_sizing *sizing) {
+  for (int id = sizing->symbols.count - 1; id >= 0; id--) {
+    symbol_info info = sizing->symbols.items[id];
+    if (!info.symbol || info.symbol->kind == MF_SYMBOL_FREE) continue;
+    mf_dim right = info.symbol->right;
+    bool divides = info.symbol->kind == MF_SYMBOL_QUOTIENT && mf_dim_is_fixed(right) && right.constant > 0 &&
+                   right.constant <= LARGEST_MULTIPLE;
+    note_symbols(sizing, info.symbol->left, info.multiple * (divides ? right.constant : 1));
+    note_symbols(sizing, right, info.multiple);
+  }
+}
+
+static void note_input(mf_sizing *sizing, const mf_facts *facts, bool is_mask) {
+  const mf_symbol *symbol;
+  for (int axis = 0; axis < facts->rank; axis++)
+    for (int i = 0; (symbol = symbol_at(facts->dims[axis], i)); i++) {
+      symbol_info *info = info_of(sizing, symbol);
+      info->on_input = true;
+      info->on_data |= !is_mask;
+      info->leads |= axis == 0 && facts->rank > 1;
+    }
+}
+
+/* A cache is what a node's output extends along an axis: Concat's first input, or attention's last. */
+static void note_cache(mf_sizing *sizing, const mf_node *node, const mf_facts *output, int axis) {
+  mf_dim total = output->dims[axis];
+  if (!total.poly || lone_symbol(sizing, total) || node->input_count < 2) return;
+  bool concat = mf_node_is(node, "Concat");
+  if (!concat && node->output_count < 2) return;
+  symbol_info *cache = NULL;
+  mf_dim past = {0};
+  for (int i = 0; i < (concat ? 1 : node->input_count); i++) {
+    const mf_value *input = node->inputs[i].value;
+    symbol_info *info =
+        input && input->facts.rank == output->rank ? lone_symbol(sizing, input->facts.dims[axis]) : NULL;
+    if (!info || !info->on_input) continue;
+    cache = info;
+    past = input->facts.dims[axis];
+  }
+  bool extends = false;
+  const mf_symbol *symbol;
+  for (int i = 0; cache && (symbol = symbol_at(total, i)); i++) extends |= symbol == cache->symbol;
+  if (!extends || cache->is_appended) return;
+  cache->is_cache = true;
+  for (int i = 0; (symbol = symbol_at(total, i)); i++)
+    info_of(sizing, symbol)->is_appended = !info_of(sizing, symbol)->is_cache;
+  if (sizing->total.poly) return;
+  sizing->past = past;
+  sizing->total = total;
+}
+
+static bool tie(symbol_info *info, mf_dim to) {
+  if (!info || !info->on_input || info->tied || info->is_cache || mf_dim_is(to, 1)) return false;
+  const mf_symbol *symbol;
+  for (int i = 0; (symbol = symbol_at(to, i)); i++)
+    if (symbol == info->symbol) return false;
+  info->tie = to;
+  return info->tied = true;
+}
+
+/* Sizes that are broadcast together are equal, or one is 1, which would show less. */
+static void tie_broadcasts(mf_sizing *sizing) {
+  MF_EACH (info, &sizing->symbols) {
+    const mf_symbol *symbol = info->symbol;
+    if (!symbol || symbol->kind != MF_SYMBOL_BROADCAST) continue;
+    symbol_info *left = lone_symbol(sizing, symbol->left), *right = lone_symbol(sizing, symbol->right);
+    if (left && !left->on_data && tie(left, symbol->right)) continue;
+    if (!tie(right, symbol->left)) tie(left, symbol->right);
+  }
+}
+
+/* A length that only masks have covers all keys: the cache and what is appended, or else the sequence. */
+static void tie_masks(mf_sizing *sizing, const mf_values *inputs, const mf_role *roles) {
+  mf_dim keys = sizing->total;
+  for (int i = 0; i < inputs->count && !keys.poly; i++)
+    if (roles[i].kind != MF_ROLE_MASK && inputs->items[i]->facts.rank >= 2)
+      keys = inputs->items[i]->facts.dims[1];
+  for (int i = 0; i < inputs->count && keys.poly; i++) {
+    const mf_facts *facts = &inputs->items[i]->facts;
+    symbol_info *length = facts->rank >= 2 ? lone_symbol(sizing, facts->dims[facts->rank - 1]) : NULL;
+    if (length && !length->on_data) tie(length, keys);
+  }
+}
+
+static bool study_graph(mf_sizing *sizing, const mf_model *model, const mf_role *roles) {
+  const mf_values *inputs = &model->graph->inputs;
+  MF_EACH (value, &model->values)
+    for (int axis = 0; !(*value)->removed && axis < (*value)->facts.rank; axis++)
+      note_symbols(sizing, (*value)->facts.dims[axis], 1);
+  note_operands(sizing);
+  if (sizing->arena->failed) return false;
+
+  for (int i = 0; i < inputs->count; i++)
+    note_input(sizing, &inputs->items[i]->facts, roles[i].kind == MF_ROLE_MASK);
+  MF_EACH (item, &model->values) {
+    const mf_value *value = *item;
+    if (value->removed || !value->producer || !value->producer->linked) continue;
+    for (int axis = 0; axis < value->facts.rank; axis++)
+      note_cache(sizing, value->producer, &value->facts, axis);
+  }
+  tie_broadcasts(sizing);
+  tie_masks(sizing, inputs, roles);
+  return true;
+}
+
+/* ---- Choosing ---- */
+
+static mf_status give_size(mf_sizing *sizing, const mf_graph *graph, mf_named_size given, mf_error *err) {
+  mf_suggestion nearest = {.typed = given.name};
+  MF_EACH (input, &graph->inputs) {
+    const mf_facts *facts = &(*input)->facts, *declared = (*input)->declared ? (*input)->declared : facts;
+    for (int axis = 0; axis < declared->rank && axis < facts->rank; axis++) {
+      const mf_symbol *symbol = symbol_at(declared->dims[axis], 0);
+      if (!symbol || !symbol->name) continue;
+      mf_suggestion_offer(&nearest, symbol->name);
+      if (strcmp(symbol->name, given.name) != 0) continue;
+      symbol_info *info = lone_symbol(sizing, facts->dims[axis]);
+      if (!info)
+        return mf_fail(err, MF_EINVAL, "size \"%s\" cannot be set, since the model needs it to be %s",
+                       given.name, mf_dim_text(sizing->arena, facts->dims[axis]));
+      info->given = true;
+      info->value = given.size;
+      return MF_OK;
+    }
+  }
+  return mf_fail(err, MF_EINVAL, "no input has a size named \"%s\"%s", given.name,
+                 mf_suggestion_text(&nearest).text);
+}
+
+static int64_t choose_value(const symbol_info *info, const mf_sample_options *options, int *chosen) {
+  if (options->usual_size)
+    return info->leads ? 1 : (options->usual_size + info->multiple - 1) / info->multiple;
+  int64_t distinct = distinct_sizes[(info->tied ? *chosen : (*chosen)++) % MF_COUNT(distinct_sizes)];
+  switch (options->setting) {
+  case MF_SAMPLE_EMPTY: return info->is_cache ? 0 : distinct;
+  case MF_SAMPLE_STEP: return info->is_appended ? 1 : distinct;
+  case MF_SAMPLE_ONES: return 1;
+  default: return distinct;
+  }
+}
+
+mf_status mf_choose_sizes(mf_arena *arena, const mf_model *model, const mf_role *roles,
+                          const mf_sample_options *options, mf_sizing **out, mf_error *err) {
+  mf_sizing *sizing = *out = MF_NEW(arena, mf_sizing, 1);
+  if (sizing) sizing->arena = arena;
+  if (!sizing || !study_graph(sizing, model, roles)) return mf_fail_memory(err);
+  int chosen = 0;
+  MF_EACH (info, &sizing->symbols)
+    if (info->on_input) info->value = choose_value(info, options, &chosen) * info->multiple;
+  for (int i = 0; i < options->size_count; i++)
+    MF_TRY(give_size(sizing, model->graph, options->sizes[i], err));
+  return MF_OK;
+}
+
+/* ---- Evaluating ---- */
+
+static int64_t value_of(void *context, const mf_symbol *symbol) {
+  mf_sizing *sizing = context;
+  symbol_info *info = info_of(sizing, symbol);
+  sizing->unsettled |= !info->on_input;
+  if (!info->tied || info->given || info->visiting) return info->value;
+  bool unsettled = sizing->unsettled;
+  info->visiting = true; /* ties may form a ring */
+  int64_t followed = mf_sizing_value(sizing, info->tie);
+  info->visiting = false;
+  sizing->unsettled = unsettled;
+  info->given = true;
+  return info->value = followed < 0 ? info->value : followed;
+}
+
+int64_t mf_sizing_value(mf_sizing *sizing, mf_dim dim) {
+  int64_t value;
+  sizing->unsettled = false;
+  return mf_dim_evaluate(dim, value_of, sizing, &value) && !sizing->unsettled ? value : -1;
+}
+
+int64_t mf_sizing_past(mf_sizing *sizing) { return mf_sizing_value(sizing, sizing->past); }
+int64_t mf_sizing_total(mf_sizing *sizing) { return mf_sizing_value(sizing, sizing->total); }
