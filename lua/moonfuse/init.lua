@@ -6,4 +6,22 @@ for name, member in pairs(core.functions) do
   mf[name] = member
 end
 
+function mf.inspect(subject)
+  return require("moonfuse.inspect")(subject)
+end
+
+if not mf.engine then return mf end
+
+local is_for_rewrite = { target = true, check = true, explain = true }
+
+function mf.rewrite(model, options)
+  local for_engine, for_rewrite = {}, {}
+  for name, setting in pairs(options or {}) do
+    local part = is_for_rewrite[name] and for_rewrite or for_engine
+    part[name] = setting
+  end
+  local engine <close> = mf.engine(for_engine)
+  return engine:rewrite(model, for_rewrite)
+end
+
 return mf

@@ -86,9 +86,15 @@ static int model_tostring(lua_State *L) {
   return 1;
 }
 
+void mf_lua_drop_plan(mf_lua_model *owner) {
+  mf_plan_free(owner->plan);
+  owner->plan = NULL;
+}
+
 int mf_lua_close_model(lua_State *L) {
   mf_lua_model *owner = mf_lua_check_object(L, 1, &mf_lua_model_class);
   if (!owner->is_owned) return 0;
+  mf_lua_drop_plan(owner);
   mf_model_free(owner->model);
   owner->model = NULL;
   return 0;

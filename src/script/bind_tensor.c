@@ -1,5 +1,6 @@
 /* Tensors in Lua: their memory, and making them. The elements lie in a userdata of their own, which each view
  * keeps alive and which counts against Lua's memory; or they are a model's constant, and then read-only. */
+#include "exec/compare.h"
 #include "script/binding.h"
 #include "script/budget.h"
 
@@ -230,6 +231,30 @@ static int new_from_bytes(lua_State *L) {
   return 1;
 }
 
-const luaL_Reg mf_lua_tensor_functions[] = {{"tensor", new_tensor},    {"zeros", new_zeros},
-                                            {"random", new_random},    {"from_bytes", new_from_bytes},
-                                            {"concat", mf_lua_concat}, {NULL, NULL}};
+static int compare(lua_State *L) {
+  enum { OPTIONS = 3 };
+  const mf_tensor *expected = mf_lua_check_tensor(L, 1), *found = mf_lua_check_tensor(L, 2);
+  mf_lua_check_options(L, OPTIONS, (const char *const[]){"absolute", "relative", NULL});
+  mf_tolerance tolerance = lua_istable(L, OPTIONS) ? (mf_tolerance){0} : mf_tolerance_for(expected->type);
+  tolerance.absolute = mf_lua_number_option(L, OPTIONS, "absolute", tolerance.absolute);
+  tolerance.relative = mf_lua_number_option(L, OPTIONS, "relative", tolerance.relative);
+  mf_budget_check(L);
+  mf_difference difference;
+  if (mf_compare(expected, found, tolerance, &difference)) {
+    lua_pushboolean(L, true);
+    return 1;
+  }
+  const char *text = mf_difference_text(&mf_lua_push_box(L)->arena, expected, found, &difference);
+  mf_lua_check_memory(L, text);
+  lua_pushboolean(L, false);
+  lua_pushstring(L, text);
+  return 2;
+}
+
+const luaL_Reg mf_lua_tensor_functions[] = {{"tensor", new_tensor},
+                                            {"zeros", new_zeros},
+                                            {"random", new_random},
+                                            {"from_bytes", new_from_bytes},
+                                            {"concat", mf_lua_concat},
+                                            {"compare", compare},
+                                            {NULL, NULL}};

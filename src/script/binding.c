@@ -111,8 +111,12 @@ static int empty_box(lua_State *L) {
   return 0;
 }
 
+mf_lua_box *mf_lua_push_lasting_box(lua_State *L) {
+  return mf_lua_new_object(L, &box_class, sizeof(mf_lua_box), 0);
+}
+
 mf_lua_box *mf_lua_push_box(lua_State *L) {
-  mf_lua_box *box = mf_lua_new_object(L, &box_class, sizeof *box, 0);
+  mf_lua_box *box = mf_lua_push_lasting_box(L);
   lua_toclose(L, -1);
   return box;
 }
@@ -195,6 +199,17 @@ int mf_lua_check_list(lua_State *L, int index) {
   return (int)length;
 }
 
+const char *mf_lua_push_names(lua_State *L, const char *const *names) {
+  luaL_Buffer list;
+  luaL_buffinit(L, &list);
+  for (const char *const *name = names; *name; name++) {
+    luaL_addstring(&list, name == names ? "" : ", ");
+    luaL_addstring(&list, *name);
+  }
+  luaL_pushresult(&list);
+  return lua_tostring(L, -1);
+}
+
 void mf_lua_check_options(lua_State *L, int index, const char *const *names) {
   if (lua_isnoneornil(L, index)) return;
   luaL_checktype(L, index, LUA_TTABLE);
@@ -203,14 +218,7 @@ void mf_lua_check_options(lua_State *L, int index, const char *const *names) {
     while (*name && (lua_type(L, -2) != LUA_TSTRING || strcmp(*name, lua_tostring(L, -2)) != 0)) name++;
     if (*name) continue;
     const char *given = luaL_tolstring(L, -2, NULL);
-    luaL_Buffer known;
-    luaL_buffinit(L, &known);
-    for (name = names; *name; name++) {
-      luaL_addstring(&known, name == names ? "" : ", ");
-      luaL_addstring(&known, *name);
-    }
-    luaL_pushresult(&known);
-    luaL_error(L, "there is no option \"%s\"; the options are %s", given, lua_tostring(L, -1));
+    luaL_error(L, "there is no option \"%s\"; the options are %s", given, mf_lua_push_names(L, names));
   }
 }
 

@@ -2,6 +2,7 @@
  * For script/ alone. Tables that Lua passes in are read raw, so no Lua code runs in the middle of an edit. */
 #pragma once
 
+#include "exec/run.h"
 #include "ir/text.h"
 #include "script/handles.h"
 #include "script/vm.h"
@@ -41,6 +42,8 @@ typedef struct {
 
 /* Pushes a box, which is emptied when the running C function returns or raises. Leave it on the stack. */
 mf_lua_box *mf_lua_push_box(lua_State *L);
+/* The same, but emptied only when Lua collects it. */
+mf_lua_box *mf_lua_push_lasting_box(lua_State *L);
 /* Pushes what `print` writes to a stream, as a string, with a box beneath it. */
 void mf_lua_push_printed(lua_State *L, mf_status (*print)(const void *subject, FILE *out, mf_error *err),
                          const void *subject);
@@ -59,6 +62,8 @@ mf_type mf_lua_opt_type(lua_State *L, int index, mf_type fallback);
 int mf_lua_check_integers(lua_State *L, int index, int64_t *out);
 /* The length of a list. Nil may stand for an element anywhere but last. */
 int mf_lua_check_list(lua_State *L, int index);
+/* Pushes "a, b, c"; the names end at NULL. */
+const char *mf_lua_push_names(lua_State *L, const char *const *names);
 /* Checks that the argument is nil or a table with no keys but `names`, which ends at NULL. */
 void mf_lua_check_options(lua_State *L, int index, const char *const *names);
 /* Pushes an option and returns true if it is given; otherwise pushes nothing. With a `type` other than
@@ -79,7 +84,9 @@ typedef struct {
   bool is_owned;           /* by Lua; otherwise lent */
   const char *author;      /* of edits to a lent model */
   const char *kept_author; /* the latest author, in the model's arena */
-  int64_t commits, commits_when_inferred;
+  int64_t commits;
+  int64_t commits_when_inferred;
+  mf_plan *plan; /* kept between runs of an owned model; or NULL */
 } mf_lua_model;
 
 typedef struct {
@@ -107,6 +114,7 @@ void mf_lua_push_properties(lua_State *L, const mf_properties *properties);
 
 /* Leaves a box on the stack beneath the text. */
 void mf_lua_push_model_text(lua_State *L, const mf_model *model, const mf_print_options *options);
+void mf_lua_drop_plan(mf_lua_model *owner);
 int mf_lua_close_model(lua_State *L);
 
 /* These raise on a stale handle. */

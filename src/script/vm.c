@@ -72,7 +72,10 @@ mf_status mf_vm_call(lua_State *L, lua_CFunction function, void *data, mf_error 
   budget->call = outer;
   if (--budget->depth == 0) {
     budget->stop.status = budget->raised.status = MF_OK;
-    if (status != MF_OK) mf_budget_hook(L, false);
+    if (status != MF_OK) {
+      mf_budget_hook(L, false);
+      lua_gc(L, LUA_GCCOLLECT); /* a string buffer fails at the limit without collecting first */
+    }
   }
   return status;
 }
