@@ -118,4 +118,4 @@ static bool prepare(mf_arena *arena, mf_step *step) {
 }
 static mf_status run(mf_task *task) { return expression_for(task->node)->run(task); }
 
-const mf_scheduler mf_expression_scheduler = {"expression", declines, prepare, run};
+const mf_scheduler mf_expression_scheduler = {"expression", declines, prepare, run, true};

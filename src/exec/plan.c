@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const mf_scheduler *const schedulers[] = {&mf_expression_scheduler, &mf_view_scheduler,
-                                                 &mf_pointwise_scheduler,  &mf_rows_scheduler,
-                                                 &mf_control_scheduler,    &mf_reference_scheduler};
+static const mf_scheduler *const schedulers[] = {
+    &mf_expression_scheduler, &mf_view_scheduler,      &mf_pointwise_scheduler, &mf_rows_scheduler,
+    &mf_control_scheduler,    &mf_reference_scheduler, &mf_random_scheduler};
 
 enum { DEEPEST_BODY = 100 };
 
@@ -21,8 +21,7 @@ bool mf_node_runs(const mf_node *node, const char *domain, const char *name) {
 }
 
 static const char *refusal_of(const mf_plan *plan, const mf_scheduler *scheduler, const mf_segment *segment) {
-  bool is_reference = scheduler == &mf_control_scheduler || scheduler == &mf_reference_scheduler;
-  if (plan->flags & MF_PLAN_REFERENCE && !is_reference) return "only the reference is wanted";
+  if (plan->flags & MF_PLAN_REFERENCE && scheduler->has_kernels) return "no kernels are wanted";
   return scheduler->declines(segment);
 }
 
@@ -31,9 +30,9 @@ static mf_status choose_scheduler(mf_plan *plan, mf_step *step, mf_error *err) {
   mf_refusal *refusals = MF_NEW(&plan->arena, mf_refusal, MF_COUNT(schedulers));
   if (!refusals) return mf_fail_memory(err);
   segment->refusals = refusals;
-  const char *reason = NULL;
   for (int i = 0; i < MF_COUNT(schedulers); i++) {
-    if ((reason = refusal_of(plan, schedulers[i], segment))) {
+    const char *reason = refusal_of(plan, schedulers[i], segment);
+    if (reason) {
       refusals[segment->refusal_count++] = (mf_refusal){schedulers[i]->name, reason};
       continue;
     }
@@ -44,7 +43,7 @@ static mf_status choose_scheduler(mf_plan *plan, mf_step *step, mf_error *err) {
   }
   const mf_node *node = segment->nodes[0];
   return mf_fail(err, MF_EUNSUPPORTED, "cannot run %s%s%s \"%s\": %s", node->domain, *node->domain ? "." : "",
-                 node->op_type, mf_node_label(node), reason);
+                 node->op_type, mf_node_label(node), mf_reference_scheduler.declines(segment));
 }
 
 static mf_status plan_graph(mf_plan *plan, const mf_graph *graph, int depth, mf_value_marks *marks,

@@ -194,4 +194,4 @@ static mf_status run(mf_task *task) {
   return MF_OK;
 }
 
-const mf_scheduler mf_pointwise_scheduler = {"pointwise", declines, prepare, run};
+const mf_scheduler mf_pointwise_scheduler = {"pointwise", declines, prepare, run, true};

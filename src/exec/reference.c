@@ -55,7 +55,7 @@ static mf_status run_view(mf_task *task) {
   return MF_OK;
 }
 
-const mf_scheduler mf_view_scheduler = {"view", view_declines, NULL, run_view};
+const mf_scheduler mf_view_scheduler = {"view", view_declines, NULL, run_view, false};
 
 /* ---- If, Loop, Scan and calls, whose bodies have plans of their own ---- */
 
@@ -65,7 +65,7 @@ static const char *control_declines(const mf_segment *segment) {
   return node->op && node->op->eval && mf_node_subgraph(node, 0) ? NULL : "no body to run";
 }
 
-const mf_scheduler mf_control_scheduler = {"control", control_declines, NULL, evaluate};
+const mf_scheduler mf_control_scheduler = {"control", control_declines, NULL, evaluate, false};
 
 /* ---- The rest ---- */
 
@@ -80,4 +80,4 @@ static const char *reference_declines(const mf_segment *segment) {
   return !op ? "the op is unknown" : op->eval ? NULL : "the op has no evaluator";
 }
 
-const mf_scheduler mf_reference_scheduler = {"reference", reference_declines, NULL, evaluate};
+const mf_scheduler mf_reference_scheduler = {"reference", reference_declines, NULL, evaluate, false};

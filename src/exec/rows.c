@@ -160,4 +160,4 @@ static mf_status run(mf_task *task) {
   return mf_task_narrow_outputs(task);
 }
 
-const mf_scheduler mf_rows_scheduler = {"rows", declines, NULL, run};
+const mf_scheduler mf_rows_scheduler = {"rows", declines, NULL, run, true};

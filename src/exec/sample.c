@@ -1,23 +1,17 @@
 /* Fills a model's inputs with elements that fit their roles. */
 #include "exec/sample_parts.h"
 
+#include "exec/random.h"
+
 #include <inttypes.h>
-#include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
 enum { SMALL_INTEGERS = 4, LARGEST_INPUT = 1 << 30 };
 
 typedef struct {
   mf_sizing *sizing;
-  unsigned short random[3];
+  mf_random random;
   int64_t turn; /* varies the padding from one seed and setting to the next */
 } sampler;
-
-static double normal(sampler *source) {
-  double radius = sqrt(-2 * log(1 - erand48(source->random)));
-  return radius * cos(2 * M_PI * erand48(source->random));
-}
 
 typedef struct {
   int64_t least, count;
@@ -51,14 +45,15 @@ static void fill(sampler *source, const mf_role *role, const mf_tensor *tensor) 
     double value = 1;
     switch (role->kind) {
     case MF_ROLE_DATA:
-      value = is_float ? normal(source) : (double)(1 + nrand48(source->random) % SMALL_INTEGERS);
+      value = is_float ? mf_random_normal(&source->random)
+                       : (double)(1 + mf_random_below(&source->random, SMALL_INTEGERS));
       break;
-    case MF_ROLE_POSITIVE: value = 1 + fabs(normal(source)); break;
+    case MF_ROLE_POSITIVE: value = 1 + fabs(mf_random_normal(&source->random)); break;
     case MF_ROLE_POSITION: value = (double)(rows.least + (past + i % length) % rows.count); break;
     case MF_ROLE_MASK:
       value = is_switch ? source->turn % 2 == 0 : mask_element(source, length, i / length, i % length);
       break;
-    case MF_ROLE_INDEX: value = (double)(rows.least + nrand48(source->random) % rows.count); break;
+    case MF_ROLE_INDEX: value = (double)(rows.least + mf_random_below(&source->random, rows.count)); break;
     case MF_ROLE_SIZE: value = count == 1 ? (double)(1 + source->turn % 3) : 1; break;
     case MF_ROLE_LAST_KEY: value = (double)(total - 1); break;
     case MF_ROLE_KEY_COUNT: value = (double)total; break;
@@ -105,7 +100,7 @@ mf_status mf_sample_inputs(mf_arena *arena, const mf_model *model, const mf_samp
   mf_role *roles = mf_find_roles(arena, model);
   mf_named_tensor *tensors = MF_NEW(arena, mf_named_tensor, inputs->count);
   if (!roles || !tensors) return mf_fail_memory(err);
-  sampler source = {.random = {options->seed >> 16, options->seed & 0xffff, options->setting},
+  sampler source = {.random = mf_random_from(options->seed * MF_SAMPLE_SETTINGS + options->setting),
                     .turn = (int64_t)(options->seed % 6) + options->setting};
   MF_TRY(mf_choose_sizes(arena, model, roles, options, &source.sizing, err));
 

@@ -18,10 +18,11 @@ typedef struct {
   bool (*prepare)(mf_arena *arena, mf_step *step);
   /* May hand a lone node whose inputs have a rare form to the reference scheduler. */
   mf_status (*run)(mf_task *task);
+  bool has_kernels; /* so MF_PLAN_REFERENCE passes it over */
 } mf_scheduler;
 
 extern const mf_scheduler mf_expression_scheduler, mf_view_scheduler, mf_pointwise_scheduler,
-    mf_rows_scheduler, mf_control_scheduler, mf_reference_scheduler;
+    mf_rows_scheduler, mf_control_scheduler, mf_random_scheduler, mf_reference_scheduler;
 
 /* The most nodes in a segment. Only the pointwise scheduler takes more than one. */
 enum { MF_LONGEST_CHAIN = 16 };

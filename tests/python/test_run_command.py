@@ -158,3 +158,15 @@ def test_bench_folds_layers(moonfuse, model, layer):
     assert 0 < sum(row["seconds"] for row in only["segments"]) <= only["seconds"]
     assert 'Relu "x30"' in moonfuse("bench", deep, "--seconds", 0, "--segments").stdout
     assert "times as fast as" in moonfuse("bench", layer, layer, "--seconds", 0).stdout
+
+
+def test_random_ops_draw_their_distributions(model, run):
+    path = model("""g (float[n] p) => (float[n] a, float[n] b, float[n] c, float[n] d) {
+      a = RandomUniformLike<low = 2.0, high = 4.0>(p)
+      b = RandomUniformLike<low = 2.0, high = 4.0>(p)
+      c = RandomNormalLike<mean = 1.0, scale = 3.0, seed = 5.0>(p)
+      d = Bernoulli(p)
+    }""")
+    a, b, c, d = run(path, {"p": np.full(40000, 0.25, np.float32)}).values()
+    found = [a.min(), a.max(), np.corrcoef(a, b)[0, 1], c.mean(), c.std(), d.mean()]
+    np.testing.assert_allclose(found, [2, 4, 0, 1, 3, 0.25], atol=0.05)

@@ -1,0 +1,51 @@
+/* The random scheduler. Random ops have no evaluator, so that nothing folds or checks them; here each node
+ * has a generator that goes on from run to run. It starts from the node's seed, or else its output's name, so
+ * that two forms of a model draw alike and can be compared. */
+#include "exec/random.h"
+
+#include "exec/scheduler.h"
+
+#include <string.h>
+
+static bool is_normal(const mf_node *node) {
+  return mf_node_runs(node, "", "RandomNormal") || mf_node_runs(node, "", "RandomNormalLike");
+}
+
+static bool is_uniform(const mf_node *node) {
+  return mf_node_runs(node, "", "RandomUniform") || mf_node_runs(node, "", "RandomUniformLike");
+}
+
+static const char *declines(const mf_segment *segment) {
+  const mf_node *node = segment->nodes[0];
+  return is_normal(node) || is_uniform(node) || mf_node_runs(node, "", "Bernoulli") ? NULL
+                                                                                    : "draws no numbers";
+}
+
+static bool prepare(mf_arena *arena, mf_step *step) {
+  const mf_node *node = step->segment.nodes[0];
+  const mf_attr *given = mf_node_attr(node, "seed");
+  uint64_t seed = 0;
+  if (given) memcpy(&seed, &given->f, sizeof given->f);
+  for (const char *letter = node->outputs[0]->name; !given && *letter; letter++)
+    seed = 257 * seed + (unsigned char)*letter;
+  mf_random random = mf_random_from(seed);
+  return (step->state = mf_arena_copy(arena, &random, 1, sizeof random));
+}
+
+static mf_status run(mf_task *task) {
+  const mf_node *node = task->node;
+  bool normal = is_normal(node), uniform = is_uniform(node);
+  double start = mf_node_float(node, normal ? "mean" : "low");
+  double spread = normal ? mf_node_float(node, "scale") : mf_node_float(node, "high") - start;
+  mf_tensor chances = {0};
+  MF_TRY(mf_task_outputs(task));
+  if (!normal && !uniform) MF_TRY(mf_task_dense(task, task->in, MF_FLOAT64, &chances));
+  for (int64_t i = 0, count = mf_tensor_count(task->out); i < count; i++) {
+    double draw = (normal ? mf_random_normal : mf_random_uniform)(task->step->state);
+    mf_tensor_set_float(task->out, i,
+                        chances.type ? draw < mf_tensor_float(&chances, i) : start + spread * draw);
+  }
+  return MF_OK;
+}
+
+const mf_scheduler mf_random_scheduler = {"random", declines, prepare, run, false};
