@@ -16,7 +16,7 @@ lint-lua:
 	luacheck --quiet .
 
 lint-python: $(VENV)/made-from.txt
-	$(VENV)/bin/ruff check --quiet
+	$(VENV)/bin/ruff check --quiet --output-format=concise
 	$(VENV)/bin/ruff format --quiet --check
 	$(VENV)/bin/mypy
 

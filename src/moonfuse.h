@@ -139,7 +139,7 @@ typedef struct {
   double default_value;
 } mf_host_attribute;
 
-/* The tensors are row-major and fit the op's signature. The kernel only has to fill in the outputs' data. */
+/* The tensors are row-major and fit the op's signature. The kernel writes every element of the outputs. */
 typedef struct {
   const mf_tensor *inputs, *outputs;
   const double *attributes; /* in the op's order */

@@ -99,18 +99,33 @@ static mf_status host_shape(mf_shape_call *call) {
 
 /* ---- Running ---- */
 
-/* Evaluators work on wide tensors, but the kernel gets the model's own types, as it will in the host. */
+/* Row-major, aligned and of the model's own type, which in a session it nearly always is already. */
+static mf_status give_input(const mf_eval_call *call, int index, mf_tensor *out) {
+  MF_TRY(mf_tensor_as(call->arena, &call->in[index], call->shape->in[index]->type, out, call->err));
+  if ((uintptr_t)out->data * CHAR_BIT % mf_type_bits(out->type) == 0) return MF_OK;
+  out->data = mf_arena_copy(call->arena, out->data, mf_tensor_bytes(out), 1);
+  return out->data ? MF_OK : mf_fail_memory(call->err);
+}
+
+/* The kernel writes all of its outputs, those that the node does not use too. */
+static mf_status give_output(const mf_eval_call *call, int index, mf_tensor *out) {
+  const mf_shape *shape = &call->shape->out[index];
+  if (call->out[index].type) {
+    call->out[index].type = shape->type;
+    MF_TRY(mf_eval_allocate(call, index));
+    *out = call->out[index];
+    return MF_OK;
+  }
+  int64_t sizes[MF_MAX_RANK];
+  for (int axis = 0; axis < shape->rank; axis++) sizes[axis] = shape->dims[axis].constant;
+  return mf_tensor_new(call->arena, shape->type, shape->rank, sizes, out, call->err);
+}
+
 static mf_status host_eval(mf_eval_call *call) {
   const host_entry *op = entry_of(call->node);
   mf_tensor inputs[MF_MAP_PORTS], outputs[MF_MAP_PORTS];
-  for (int i = 0; i < op->signature.input_count; i++)
-    MF_TRY(mf_tensor_as(call->arena, &call->in[i], call->shape->in[i]->type, &inputs[i], call->err));
-  for (int i = 0; i < op->signature.output_count; i++) {
-    const mf_shape *wanted = &call->shape->out[i];
-    int64_t sizes[MF_MAX_RANK];
-    for (int axis = 0; axis < wanted->rank; axis++) sizes[axis] = wanted->dims[axis].constant;
-    MF_TRY(mf_tensor_new(call->arena, wanted->type, wanted->rank, sizes, &outputs[i], call->err));
-  }
+  for (int i = 0; i < op->signature.input_count; i++) MF_TRY(give_input(call, i, &inputs[i]));
+  for (int i = 0; i < op->signature.output_count; i++) MF_TRY(give_output(call, i, &outputs[i]));
   double *attributes = MF_NEW(call->arena, double, op->attribute_count);
   if (!attributes) return mf_fail_memory(call->err);
   for (int i = 0; i < op->attribute_count; i++) {
@@ -120,10 +135,7 @@ static mf_status host_eval(mf_eval_call *call) {
 
   mf_error failure = {.message = "the host's kernel failed"};
   mf_status status = op->kernel(&(mf_host_call){inputs, outputs, attributes, op->context}, &failure);
-  if (status != MF_OK) return mf_fail(call->err, status, "%s", failure.message);
-  for (int i = 0; i < call->output_count; i++)
-    if (call->out[i].type) mf_tensor_copy(&call->out[i], &outputs[i]);
-  return MF_OK;
+  return status == MF_OK ? MF_OK : mf_fail(call->err, status, "%s", failure.message);
 }
 
 /* ---- Defining ---- */
@@ -160,7 +172,7 @@ static mf_status define(mf_arena *arena, const mf_host_op *op, const mf_host_ops
   int inputs = out->signature.input_count, outputs = out->signature.output_count;
   out->entry = (mf_op){MF_DOMAIN_OP(mf_arena_string(arena, op->domain), mf_arena_string(arena, op->name), 1,
                                     inputs, inputs, 1, outputs),
-                       .shape = host_shape, .axes = host_axes, .eval = host_eval};
+                       .flags = MF_OP_OWN_TYPES, .shape = host_shape, .axes = host_axes, .eval = host_eval};
   if (!out->entry.domain || !out->entry.name) return mf_fail_memory(err);
   out->attribute_count = op->attribute_count;
   out->kernel = op->kernel;

@@ -38,7 +38,7 @@ mf_type mf_type_meant(const mf_value *value, const mf_tensor *tensor) {
 }
 
 static bool takes_storage(const mf_op *op) {
-  return op->flags & (MF_OP_MOVES | MF_OP_READS_SHAPE | MF_OP_CONTROL);
+  return op->flags & (MF_OP_MOVES | MF_OP_READS_SHAPE | MF_OP_CONTROL | MF_OP_OWN_TYPES);
 }
 
 static mf_status prepare_inputs(const mf_eval_call *call, mf_tensor *in) {

@@ -14,7 +14,8 @@ enum {
   MF_OP_HEAVY = 1 << 4,       /* a matrix product, Conv, Softmax, attention: never to be done twice */
   MF_OP_RANDOM = 1 << 5,      /* may give another result on each run */
   MF_OP_READS_SHAPE = 1 << 6, /* reads only the shape of its first input */
-  MF_OP_CONTROL = 1 << 7      /* If, Loop and Scan: runs subgraphs */
+  MF_OP_CONTROL = 1 << 7,     /* If, Loop and Scan: runs subgraphs */
+  MF_OP_OWN_TYPES = 1 << 8 /* a host's kernel: takes inputs as given, and makes outputs of any storage type */
 };
 
 typedef struct {
