@@ -67,13 +67,42 @@ static mf_status run_product(mf_task *task) {
 
 /* ---- Attention ---- */
 
+/* The kernel, for the wide tensors of an op's evaluator. */
+static mf_status attend_wide(void *context, const mf_sdpa_args *wide, mf_error *err) {
+  mf_task *task = context;
+  mf_sdpa_args args = *wide;
+  mf_tensor *inputs[] = {&args.q, &args.k, &args.v, &args.mask, &args.past_key, &args.past_value};
+  for (int i = 0; i < MF_COUNT(inputs); i++)
+    MF_TRY(
+        mf_task_dense(task, inputs[i], mf_type_is_float(inputs[i]->type) ? MF_FLOAT32 : MF_BOOL, inputs[i]));
+  const mf_tensor *wanted[] = {&wide->y, &wide->logsumexp, &wide->present_key, &wide->present_value};
+  mf_tensor *outputs[] = {&args.y, &args.logsumexp, &args.present_key, &args.present_value};
+  for (int i = 0; i < MF_COUNT(outputs); i++) {
+    if (!wanted[i]->type) continue;
+    *outputs[i] = mf_tensor_over(NULL, MF_FLOAT32, wanted[i]->rank, wanted[i]->shape);
+    MF_TRY(mf_task_allocate(task, outputs[i]));
+  }
+  MF_TRY(mf_sdpa(&args, task->parallel, err));
+  for (int i = 0; i < MF_COUNT(outputs); i++)
+    if (wanted[i]->type) mf_tensor_copy(wanted[i], outputs[i]);
+  return MF_OK;
+}
+
+static bool has_one_type(const mf_sdpa_args *args) {
+  const mf_tensor *tensors[] = {&args->q, &args->k, &args->v, &args->past_key, &args->past_value};
+  for (int i = 0; i < MF_COUNT(tensors); i++)
+    if (tensors[i]->type && tensors[i]->type != args->y.type) return false;
+  return true;
+}
+
+/* Where views of its tensors are all that a node needs, the kernel reads and writes them in place. Otherwise
+ * the op's evaluator does what comes before and after: biases, masks, rotations. */
 static mf_status run_attention(mf_task *task) {
   mf_sdpa_args args;
   MF_TRY(mf_task_outputs(task));
-  if (!mf_attention_args(task->node, task->in, task->out, &args)) return mf_reference_scheduler.run(task);
-  mf_status status = mf_sdpa(&args, task->parallel, task->err);
-  /* The reference takes any mix of types. */
-  return status == MF_EINVAL ? mf_reference_scheduler.run(task) : status;
+  if (mf_attention_args(task->node, task->in, task->out, &args) && has_one_type(&args))
+    return mf_sdpa(&args, task->parallel, task->err);
+  return mf_task_evaluate(task, attend_wide);
 }
 
 static mf_status run_multihead(mf_task *task) {
@@ -87,16 +116,19 @@ static mf_status run_multihead(mf_task *task) {
 typedef struct {
   const char *domain, *name;
   mf_status (*run)(mf_task *task);
+  int scores; /* the output that holds all scores, which the kernel never does; or 0 */
 } expression;
 
 static const expression expressions[] = {
-    {"", "MatMul", run_product},
-    {"", "Gemm", run_product},
-    {MF_DOMAIN_MS, "FusedMatMul", run_product},
-    {MF_DOMAIN_FUSED, "SDPA", run_attention},
-    {"", "Attention", run_attention},
-    {MF_DOMAIN_MS, "MultiHeadAttention", run_attention},
-    {MF_DOMAIN_FUSED, "MultiheadAttention", run_multihead},
+    {"", "MatMul", run_product, 0},
+    {"", "Gemm", run_product, 0},
+    {MF_DOMAIN_MS, "FusedMatMul", run_product, 0},
+    {MF_DOMAIN_FUSED, "SDPA", run_attention, 0},
+    {"", "Attention", run_attention, 3},
+    {MF_DOMAIN_MS, "MultiHeadAttention", run_attention, 3},
+    {MF_DOMAIN_FUSED, "MultiheadAttention", run_multihead, 0},
+    {MF_DOMAIN_MS, "GroupQueryAttention", run_attention, 3},
+    {MF_DOMAIN_MS, "Attention", run_attention, 0},
 };
 
 static const expression *expression_for(const mf_node *node) {
@@ -108,7 +140,9 @@ static const expression *expression_for(const mf_node *node) {
 static const char *declines(const mf_segment *segment) {
   const mf_node *node = segment->nodes[0];
   if (segment->node_count > 1) return "not a single node";
-  if (!expression_for(node)) return "not a matrix product or attention";
+  const expression *kind = expression_for(node);
+  if (!kind) return "not a matrix product or attention";
+  if (kind->scores && mf_node_output(node, kind->scores)) return "its scores are wanted";
   if (!node->outputs[0]) return "its result is not wanted";
   return mf_has_kernels(node->outputs[0]->facts.type) ? NULL : MF_NO_KERNEL_FOR_TYPE;
 }

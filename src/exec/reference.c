@@ -20,15 +20,18 @@ static mf_status run_graph(void *context, const mf_evaluator *evaluator, const m
   return mf_run_body(task->plan, graph, inputs, evaluator->arena, outputs, err);
 }
 
-static mf_status evaluate(mf_task *task) {
+mf_status mf_task_evaluate(mf_task *task, mf_status (*attend)(void *, const mf_sdpa_args *, mf_error *)) {
   mf_evaluator evaluator = {.arena = task->scratch,
                             .rounding = MF_ROUND_TO_TYPE,
                             .outer = find_outer,
                             .run_graph = run_graph,
                             .allocate = allocate,
+                            .attend = attend,
                             .context = task};
   return mf_eval_node(&evaluator, task->node, task->in, task->out, task->err);
 }
+
+static mf_status evaluate(mf_task *task) { return mf_task_evaluate(task, NULL); }
 
 /* ---- Views ---- */
 

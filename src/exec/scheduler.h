@@ -67,6 +67,10 @@ void mf_task_copy(const mf_task *task, const mf_tensor *to, const mf_tensor *fro
 /* As mf_tensor_as, and aligned for its type. An absent tensor stays absent. */
 mf_status mf_task_dense(mf_task *task, const mf_tensor *from, mf_type type, mf_tensor *out);
 
+/* Runs a lone node's own evaluator. `attend` is as in mf_evaluator, with the task for its context, or NULL.
+ */
+mf_status mf_task_evaluate(mf_task *task, mf_status (*attend)(void *, const mf_sdpa_args *, mf_error *));
+
 /* Whether an input is a constant of the model or a view of one, in a plan that has run before. What is
  * derived from it is then worth keeping. */
 bool mf_task_is_weight(const mf_task *task, int input);

@@ -70,7 +70,7 @@ static mf_sdpa_args sdpa_args(const mf_ports *ports) {
 static mf_status sdpa_eval(mf_eval_call *call) {
   mf_ports ports = mf_ports_of(call);
   mf_sdpa_args args = sdpa_args(&ports);
-  return mf_sdpa_reference(&args, NULL, MF_SCORES_SCALED, call->err);
+  return mf_heads_attend(call, &args, NULL, MF_SCORES_SCALED);
 }
 
 static bool runs(const mf_node *node, const char *domain, const char *name) {

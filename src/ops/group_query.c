@@ -184,7 +184,7 @@ static mf_status attend_item(const item *it, mf_sdpa_args args) {
     args.mask.shape[3] = it->keys;
   }
   args.offset = it->past;
-  MF_TRY(mf_sdpa_reference(&args, NULL, MF_SCORES_SCALED, call->err));
+  MF_TRY(mf_heads_attend(call, &args, NULL, MF_SCORES_SCALED));
   if (args.logsumexp.type) drain_sinks(call, &args);
   return MF_OK;
 }

@@ -135,3 +135,11 @@ mf_status mf_heads_expand_mask(const mf_eval_call *call, mf_sdpa_args *args, boo
   if (boolean) MF_ZIP(double, &covered, double, &covered, &covered, a != 0 && b != 0 ? 0 : -INFINITY);
   return MF_OK;
 }
+
+mf_status mf_heads_attend(const mf_eval_call *call, const mf_sdpa_args *args, const mf_tensor *scores,
+                          mf_scores_stage stage) {
+  if (scores && scores->type) return mf_sdpa_reference(args, scores, stage, call->err);
+  const mf_evaluator *evaluator = call->evaluator;
+  return evaluator->attend ? evaluator->attend(evaluator->context, args, call->err)
+                           : mf_sdpa_reference(args, NULL, stage, call->err);
+}

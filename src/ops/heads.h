@@ -58,6 +58,10 @@ mf_sdpa_args mf_heads_args(const mf_ports *ports, int64_t heads, int64_t kv_head
  * `pad`, its last axis does not broadcast, and the keys past its end are masked. */
 mf_status mf_heads_expand_mask(const mf_eval_call *call, mf_sdpa_args *args, bool boolean, bool pad);
 
+/* Runs the reference, or what the evaluator has in its place. `scores` may be NULL or absent. */
+mf_status mf_heads_attend(const mf_eval_call *call, const mf_sdpa_args *args, const mf_tensor *scores,
+                          mf_scores_stage stage);
+
 /* The parts of mf_attention_args, one for each op. They fill in `args` even where they return false. */
 bool mf_onnx_attention_args(const mf_ports *ports, mf_sdpa_args *args);
 bool mf_ort_attention_args(const mf_ports *ports, mf_sdpa_args *args);

@@ -142,8 +142,8 @@ static mf_status attention_eval(mf_eval_call *call) {
     MF_TRY(mf_heads_expand_mask(call, &args, boolean, pads_mask(call->node)));
     hide_keys(call, &args);
   }
-  return mf_sdpa_reference(&args, call->out[SCORES].type ? &call->out[SCORES] : NULL,
-                           (mf_scores_stage)mf_node_int(call->node, "qk_matmul_output_mode"), call->err);
+  return mf_heads_attend(call, &args, &call->out[SCORES],
+                         (mf_scores_stage)mf_node_int(call->node, "qk_matmul_output_mode"));
 }
 
 #define ATTENTION(since, inputs)                                                                             \

@@ -173,8 +173,7 @@ static mf_status multi_head_eval(mf_eval_call *call) {
                      "without both present outputs, onnxruntime ignores the past and misreads the rest");
   if (call->in[BIAS].type) MF_TRY(add_bias(call, &args));
   MF_TRY(add_masks(call, &args, &call->in[PADDING]));
-  return mf_sdpa_reference(&args, call->out[SCORES].type ? &call->out[SCORES] : NULL, MF_SCORES_MASKED,
-                           call->err);
+  return mf_heads_attend(call, &args, &call->out[SCORES], MF_SCORES_MASKED);
 }
 
 /* ---- Attention, which projects its input to query, key and value first ---- */
@@ -278,7 +277,7 @@ static mf_status projected_eval(mf_eval_call *call) {
   args.present_key = half_of(&call->out[PRESENT], 0);
   args.present_value = half_of(&call->out[PRESENT], 1);
   MF_TRY(add_masks(call, &args, &call->in[MASK_INDEX]));
-  return mf_sdpa_reference(&args, NULL, MF_SCORES_MASKED, call->err);
+  return mf_heads_attend(call, &args, NULL, MF_SCORES_MASKED);
 }
 
 #define COMMON_ATTRS                                                                                         \

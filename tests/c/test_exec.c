@@ -99,6 +99,12 @@ static const struct {
                    "kv_num_heads = 2>(q, k, k, m) }"},
     {"expression",
      "g ($[b,s,16] q, $[b,t,16] k) => (y) { y = com.microsoft.MultiHeadAttention<num_heads = 2>(q, k, k) }"},
+    {"expression", "g ($[b,s,16] q, int32[b,s] m, $[48] c) => (y) { y = "
+                   "com.microsoft.MultiHeadAttention<num_heads = 2, unidirectional = 1, mask_filter_value = -3.0>(q, q, q, c, m) }"},
+    {"expression", "g ($[1,s,32] q, $[1,s,16] k, $[1,2,p,8] pk, int32[1] last, int32 all, $[4] sinks) => (y, "
+                   "nk, nv) { y, nk, nv = com.microsoft.GroupQueryAttention<num_heads = 4, kv_num_heads = "
+                   "2>(q, k, k, pk, pk, last, all, , , , , sinks) }"},
+    {"reference", "g ($[b,2,s,8] q) => (y, scores) { y, , , scores = Attention(q, q, q) }"},
     {"rows rows", "g ($[a,3,7] x, $[3,7] s, $[7] r) => (y) { n = LayerNormalization<axis = 1>(x, s, s) y = "
                   "RMSNormalization(n, r) }"},
     {"rows", "g ($[a,7] x, $[a,1] s) => (y) { y = LayerNormalization(x, s) }"},
