@@ -1,0 +1,214 @@
+"""Inferred shapes against those that onnxruntime produces: on the exports, and on random graphs."""
+
+import ast
+import random
+import re
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from onnx import helper, numpy_helper
+from onnxruntime.capi import onnxruntime_pybind11_state as errors
+
+REFUSALS = (errors.Fail, errors.InvalidArgument, errors.RuntimeException, errors.NotImplemented)
+FUNCTIONS = {"min": min, "div": lambda a, b: a // b, "broadcast": lambda a, b: b if a == 1 else a}
+LAST = 2**63 - 1
+onnxruntime.set_default_logger_severity(4)
+
+
+def split_sizes(text):
+    """The sizes as Python expressions."""
+    return [ast.unparse(size) for size in ast.parse(f"[{text.replace('?', 'fresh')}]", mode="eval").body.elts]
+
+
+def inferred(moonfuse, path):
+    """For each node output that `show` lists: its type, and the text of its sizes or None."""
+    claims = {}
+    for line in moonfuse("show", path).stdout.splitlines():
+        if found := re.fullmatch(r"  (?:\[.*?\] )?([^ ].*?) = .*  # (.*)", line):
+            names = [name.strip('"') for name in found[1].split(", ")]
+            for name, (kind, sizes) in zip(names, re.findall(r"(\w+)\[(.*?)\]", found[2]), strict=True):
+                claims[name] = kind, None if sizes == "..." else split_sizes(sizes)
+    return claims
+
+
+def session_with_all_values(model):
+    model = onnx.ModelProto.FromString(model.SerializeToString())
+    del model.graph.output[:], model.graph.value_info[:]
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for node in model.graph.node for name in node.output)
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    options.enable_mem_reuse = False
+    return onnxruntime.InferenceSession(model.SerializeToString(), options)
+
+
+def run(session, feed):
+    return dict(zip([output.name for output in session.get_outputs()], session.run(None, feed), strict=True))
+
+
+def check(model, claims, feed, values):
+    """A symbol that the inputs do not give takes the value with which it is first seen."""
+    symbols = dict(FUNCTIONS)
+    for value in model.graph.input:
+        for dim, size in zip(value.type.tensor_type.shape.dim, np.shape(feed.get(value.name, 0)), strict=False):
+            symbols[dim.dim_param] = size
+    for name, value in values.items():
+        kind, sizes = claims[name]
+        assert kind in (value.dtype.name, "undefined"), name
+        if sizes is None:
+            continue
+        assert len(sizes) == value.ndim, name
+        for size, real in zip(sizes, value.shape, strict=True):
+            if re.fullmatch(r"fresh\d+", size):
+                symbols.setdefault(size, real)
+        claimed = tuple(eval(size, symbols) for size in sizes)
+        assert claimed == value.shape, (name, sizes, {key: np.shape(feed[key]) for key in feed})
+
+
+def check_case(moonfuse, folder):
+    model, claims = onnx.load(folder / "model.onnx"), inferred(moonfuse, folder / "model.onnx")
+    session = session_with_all_values(model)
+    for path in sorted(folder.glob("feeds/*.npz")):
+        feed = dict(np.load(path))
+        check(model, claims, feed, run(session, feed))
+    return claims
+
+
+def check_export(moonfuse, folder):
+    for name, (kind, sizes) in check_case(moonfuse, folder).items():
+        assert kind != "undefined" and sizes is not None and "fresh" not in "".join(sizes), (folder.name, name)
+
+
+@pytest.mark.parametrize("folder", sorted(Path(__file__).parents[1].glob("cases/exports/*")), ids=lambda f: f.name)
+def test_every_size_of_an_export_follows_from_its_inputs(moonfuse, folder):
+    check_export(moonfuse, folder)
+
+
+def test_the_larger_set_of_cases(moonfuse, cases):
+    for folder in sorted(cases.glob("exports/*")):
+        check_export(moonfuse, folder)
+    for folder in sorted(cases.glob("traps/*")):
+        check_case(moonfuse, folder)
+
+
+class RandomGraph:
+    """Grows by steps that reshape, cut and join tensors by sizes computed from other tensors' shapes."""
+
+    INPUTS = (("x", ("a", "b", 4)), ("y", ("a", "c", 4)), ("z", ("c", "b")), ("w", (6, "a")))
+
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.nodes, self.constants = [], []
+        self.ranks = {name: len(shape) for name, shape in self.INPUTS}
+        self.usual = {symbol: self.random.choice([2, 2, 3, 4]) for symbol in "abc"}
+
+    def feed(self, sizes):
+        shapes = {name: [sizes.get(size, size) for size in shape] for name, shape in self.INPUTS}
+        return {name: np.arange(np.prod(shape), dtype="f").reshape(shape) for name, shape in shapes.items()}
+
+    def model(self):
+        inputs = [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape) for name, shape in self.INPUTS]
+        outputs = [onnx.ValueInfoProto(name=name) for name in list(self.ranks)[len(inputs) :]]
+        graph = helper.make_graph(self.nodes, "random", inputs, outputs, self.constants)
+        return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 19)])
+
+    def add(self, op, *inputs, outputs=1, **attributes):
+        names = [f"v{len(self.nodes)}_{i}" for i in range(outputs)]
+        inputs = [value if isinstance(value, str) else self.constant(value) for value in inputs]
+        self.nodes.append(helper.make_node(op, inputs, names, **attributes))
+        return self.random.choice(names)
+
+    def constant(self, value):
+        self.constants.append(numpy_helper.from_array(np.array(value, np.int64), f"c{len(self.constants)}"))
+        return self.constants[-1].name
+
+    def size(self, of=None):
+        """A one-element tensor."""
+        pick = self.random.choice
+        if not of and self.random.random() < 0.3:
+            return [pick([-2, -1, 0, 1, 2, 3])]
+        name = of or pick([name for name, rank in self.ranks.items() if rank])
+        size = self.add("Gather", self.add("Shape", name), [self.random.randrange(self.ranks[name])])
+        if of or self.random.random() < 0.5:
+            return size
+        op = pick(["Add", "Sub", "Mul", "Div", "Mod", "Min", "Max", "Neg", "Where"])
+        if op == "Where":
+            return self.add(op, self.add(pick(["Equal", "Less"]), size, self.size()), self.size(), size)
+        return self.add(op, size, *([] if op == "Neg" else [[pick([2, 3])]] if op in ("Div", "Mod") else [self.size()]))
+
+    def sizes(self, sizes):
+        return self.add("Concat", *sizes, axis=0)
+
+    def step(self):
+        pick = self.random.choice
+        x, other = (pick([name for name, rank in self.ranks.items() if 0 < rank < 5]) for _ in range(2))
+        rank = self.ranks[x]
+        axis = self.random.randrange(-rank, rank)
+        target = lambda: [pick([self.size(x), self.size(x), self.size(), [-1], [2]]) for _ in range(pick([1, 2, 3, 4]))]  # noqa: E731
+        bound = lambda: pick([self.size(), self.size(), [LAST], [0]])  # noqa: E731
+        scalar = lambda: self.add("Squeeze", self.size())  # noqa: E731
+        return pick(
+            [
+                lambda: self.add("Reshape", x, self.sizes(target())),
+                lambda: self.add("Reshape", x, self.sizes(target())),
+                lambda: self.add("Reshape", x, self.sizes(target()), allowzero=1),
+                lambda: self.add("Slice", x, bound(), bound(), [axis], [pick([1, 1, 2])]),
+                lambda: self.add("Slice", x, bound(), pick([self.size(), [-LAST]]), [axis], [pick([-1, -2])]),
+                lambda: self.add("Transpose", x, perm=self.random.sample(range(rank), rank)),
+                lambda: self.add("Expand", x, self.sizes([self.size() for _ in range(pick([1, 2, 3]))])),
+                lambda: self.add("Tile", x, self.sizes([pick([[1], [1], self.size()]) for _ in range(rank)])),
+                lambda: self.add("Concat", x, other, axis=axis),
+                lambda: self.add("Split", x, axis=axis, num_outputs=2, outputs=2),
+                lambda: self.add("Add", x, other),
+                lambda: self.add("Add", x, other),
+                lambda: self.add("MatMul", x, other),
+                lambda: self.add("Unsqueeze", x, [axis]),
+                lambda: self.add("Flatten", x, axis=axis),
+                lambda: self.add("Gather", x, pick([0, [-1, 0]]), axis=axis),
+                lambda: self.add("Pad", x, self.sizes([self.size(), self.size()]), "", [axis]),
+                lambda: self.add("Cast", self.add("Range", scalar(), scalar(), pick([1, 2, -1])), to=1),
+            ]
+        )()
+
+    def grow(self, steps):
+        """Keeps the steps that onnxruntime accepts at the usual sizes."""
+        while steps:
+            kept = len(self.nodes)
+            name = self.step()
+            try:
+                value = run(session_with_all_values(self.model()), self.feed(self.usual))[name]
+            except REFUSALS:
+                value = np.zeros(0)
+            if 0 < value.size < 2000:
+                self.ranks[name] = value.ndim
+                steps -= 1
+            else:
+                del self.nodes[kept:]
+
+
+def is_exempt(model, values):
+    """The empty tensors of which docs/shapes.md says that their sizes are the ones that were meant."""
+    return any(
+        node.op_type in ("Reshape", "Concat") and any(name in values and values[name].size == 0 for name in node.input)
+        for node in model.graph.node
+    )
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_random_graph(moonfuse, tmp_path, seed):
+    graph = RandomGraph(seed)
+    graph.grow(5)
+    model, path = graph.model(), tmp_path / "model.onnx"
+    onnx.save(model, path)
+    claims, session = inferred(moonfuse, path), session_with_all_values(model)
+    for sizes in [graph.usual, *(dict(zip("abc", sizes, strict=True)) for sizes in np.ndindex(5, 5, 5))]:
+        feed = graph.feed(sizes)
+        try:
+            values = run(session, feed)
+        except REFUSALS:
+            continue
+        if not is_exempt(model, feed | values):
+            check(model, claims, feed, values)
