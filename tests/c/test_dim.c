@@ -118,7 +118,8 @@ static int64_t value_at(void *point, const mf_symbol *symbol) {
 static sample random_leaf(table *t, unsigned *seed) {
   mf_dim leaves[] = {t->a, t->b, t->c, N(rand_r(seed) % 7 - 2)};
   sample leaf = {.dim = leaves[rand_r(seed) % 4]};
-  for (int point = 0; point < POINTS; point++) mf_dim_evaluate(leaf.dim, value_at, &point, &leaf.values[point]);
+  for (int point = 0; point < POINTS; point++)
+    mf_dim_evaluate(leaf.dim, value_at, &point, &leaf.values[point]);
   return leaf;
 }
 
@@ -130,12 +131,15 @@ static sample random_sample(table *t, unsigned *seed, int depth) {
                      LEAST(x.dim, y.dim), MOST(x.dim, y.dim), DIV(x.dim, N(n))}[op];
   for (int point = 0; point < POINTS; point++) {
     int64_t p = x.values[point], q = y.values[point];
-    x.values[point] = (int64_t[]){p + q, p - q, p * q, p < q ? p : q, p > q ? p : q, (p - (p % n + n) % n) / n}[op];
+    x.values[point] =
+        (int64_t[]){p + q, p - q, p * q, p < q ? p : q, p > q ? p : q, (p - (p % n + n) % n) / n}[op];
   }
   return x;
 }
 
-static void assert_answer(mf_answer answer, bool truth) { assert_int_not_equal(answer, truth ? MF_NO : MF_YES); }
+static void assert_answer(mf_answer answer, bool truth) {
+  assert_int_not_equal(answer, truth ? MF_NO : MF_YES);
+}
 
 /* After a random lesson, and at the points where that lesson is true. */
 static void every_proof_holds(void **state) {

@@ -19,9 +19,7 @@ typedef struct {
 } trial;
 
 static const mf_tensor *value_of(void *context, const mf_value *value) {
-  trial *t = context;
-  if (value->initializer) mf_constant_read(value->initializer, &t->values[value->id], &t->err);
-  return &t->values[value->id];
+  return &((trial *)context)->values[value->id];
 }
 
 static void run(trial *t, mf_rounding rounding, const char *text) {
@@ -29,6 +27,8 @@ static void run(trial *t, mf_rounding rounding, const char *text) {
   if (mf_text_parse(text, strlen(text), "test", &t->model, &t->err) || mf_infer_model(t->model, &t->err))
     fail_msg("%s", t->err.message);
   mf_evaluator evaluator = {&t->arena, rounding, .max_elements = 1000, .outer = value_of, .context = t};
+  MF_EACH (value, &t->model->values)
+    if ((*value)->initializer) mf_constant_read((*value)->initializer, &t->values[(*value)->id], &t->err);
   const char *used = t->model->arena.next;
   MF_EACH_NODE (node, t->model->graph) {
     mf_tensor in[8] = {0}, out[8];
@@ -71,8 +71,22 @@ static void assert_gives(const char *wanted, const char *text) {
 TEST(views_and_slices_copy_nothing) {
   trial t;
   run(&t, MF_ROUND_TO_TYPE,
-      WITH("int64[1] from = {1}, int64[1] to = {3}, int64[3] s = {2, 1, 2}, int64[3] e = {1, 2, 1}")
-      "{ a = Transpose (x)  b = Slice (a, from, to)  c = Reshape (b, s)  y = Expand (c, e) }");
+      WITH(
+          "int64[1] from = {1}, int64[1] to = {3}, int64[3] s = {2, 1, 2}, int64[3] e = {1, 2, 1}") "{ a = "
+                                                                                                    "Transpos"
+                                                                                                    "e (x)  "
+                                                                                                    "b = "
+                                                                                                    "Slice "
+                                                                                                    "(a, "
+                                                                                                    "from, "
+                                                                                                    "to)  c "
+                                                                                                    "= "
+                                                                                                    "Reshape "
+                                                                                                    "(b, s)  "
+                                                                                                    "y = "
+                                                                                                    "Expand "
+                                                                                                    "(c, e) "
+                                                                                                    "}");
   assert_string_equal(text_of(&t), "[2,2,2] 1 4 1 4 2 5 2 5");
   assert_ptr_equal(t.y.data, (const float *)t.model->graph->initializers.items[0]->initializer->data + 1);
   finish(&t);
@@ -84,14 +98,17 @@ TEST(moves_read_strided_inputs) {
   assert_gives("[2,2] 2 5 0 3", OF_TRANSPOSED("int32[2] i = {-1, 0}", "Gather (t, i)"));
   assert_gives("[2] 5 1", OF_TRANSPOSED("int64[2,2] i = {2, 1, 1, 0}", "GatherND (t, i)"));
   assert_gives("[1,2] 2 4", OF_TRANSPOSED("int64[1,2] i = {2, 1}", "GatherElements (t, i)"));
-  assert_gives("[3,6] 0 3 0 3 0 3 1 4 1 4 1 4 2 5 2 5 2 5", OF_TRANSPOSED("int64[2] r = {1, 3}", "Tile (t, r)"));
-  assert_gives("[2,2] 2 5 0 3", OF_TRANSPOSED("int64[1] s = {9}, int64[1] e = {-9}, int64[1] a = {0}, int64[1] p = {-2}",
-                                              "Slice (t, s, e, a, p)"));
+  assert_gives("[3,6] 0 3 0 3 0 3 1 4 1 4 1 4 2 5 2 5 2 5",
+               OF_TRANSPOSED("int64[2] r = {1, 3}", "Tile (t, r)"));
+  assert_gives("[2,2] 2 5 0 3",
+               OF_TRANSPOSED("int64[1] s = {9}, int64[1] e = {-9}, int64[1] a = {0}, int64[1] p = {-2}",
+                             "Slice (t, s, e, a, p)"));
 }
 
 TEST(precision_is_kept_within_the_range_of_the_type) {
-  const char *text = "() => (y) { a = Constant <value_floats = [3.0, 0.00001]> ()  one = Constant <value_float = 1.0> ()"
-                     "  h = Cast <to = 10> (a)  g = Cast <to = 10> (one)  y = Div (g, h) }";
+  const char *text =
+      "() => (y) { a = Constant <value_floats = [3.0, 0.00001]> ()  one = Constant <value_float = 1.0> ()"
+      "  h = Cast <to = 10> (a)  g = Cast <to = 10> (one)  y = Div (g, h) }";
   trial t;
   run(&t, MF_KEEP_PRECISION, text);
   assert_int_equal(t.y.type, MF_FLOAT64);
@@ -105,25 +122,32 @@ TEST(precision_is_kept_within_the_range_of_the_type) {
 }
 
 TEST(refusals_name_the_node_and_the_cause) {
-  assert_gives("Gather \"y\": index 2 is out of range for size 2", WITH("int64 i = {2}") "{ y = Gather (x, i) }");
+  assert_gives("Gather \"y\": index 2 is out of range for size 2",
+               WITH("int64 i = {2}") "{ y = Gather (x, i) }");
   assert_gives("Tile \"y\": an output has 6000 elements; the limit is 1000",
                WITH("int64[2] r = {1000, 1}") "{ y = Tile (x, r) }");
   assert_gives("Op \"y\": there is no evaluator for this op", WITH("") "{ y = acme.Op (x) }");
-  assert_gives("Loop \"y\": takes more than 1000 turns",
-               WITH("") "{ y = Loop (, , x) <body = g (i, go, v) => (on, w) { on = Identity (go)  w = Neg (v) }> }");
+  assert_gives(
+      "Loop \"y\": takes more than 1000 turns",
+      WITH("") "{ y = Loop (, , x) <body = g (i, go, v) => (on, w) { on = Identity (go)  w = Neg (v) }> }");
 }
 
 TEST(subgraphs_read_outer_values) {
   assert_gives("[3] 0 1 2", WITH("int64 n = {3}") "{ y = Loop (n, \"\") <body = g (i, go) => (go, i) {}> }");
-  assert_gives("[2,3] 0 4 8 12 16 20", WITH("int64 n = {3}") "{ y = Loop (n, , x) <body = g (i, go, v) => (go, w) {"
-               "w = If (go) <then_branch = t () => (p) { p = Add (v, x) }, else_branch = e () => (o) { o = Neg (v) }> }> }");
-  assert_gives("[3,2] 2 5 3 9 3 12", WITH("float[2] s = {0, 0}") "{ z, y = Scan (s, x) <num_scan_inputs = 1,"
-               "scan_input_axes = [1], scan_input_directions = [1], body = g (u, v) => (w, w) { w = Add (u, v) }> }");
+  assert_gives("[2,3] 0 4 8 12 16 20",
+               WITH("int64 n = {3}") "{ y = Loop (n, , x) <body = g (i, go, v) => (go, w) {"
+                                     "w = If (go) <then_branch = t () => (p) { p = Add (v, x) }, else_branch "
+                                     "= e () => (o) { o = Neg (v) }> }> }");
+  assert_gives("[3,2] 2 5 3 9 3 12",
+               WITH("float[2] s = {0, 0}") "{ z, y = Scan (s, x) <num_scan_inputs = 1,"
+                                           "scan_input_axes = [1], scan_input_directions = [1], body = g (u, "
+                                           "v) => (w, w) { w = Add (u, v) }> }");
 }
 
 TEST(a_call_gives_its_function_attributes) {
-  assert_gives("[2,12] 0 1 2 0 1 2 0 1 2 0 1 2 3 4 5 3 4 5 3 4 5 3 4 5",
-               WITH("") "{ a = local.F <k = 1> (x)  y = local.F (a) }"
+  assert_gives(
+      "[2,12] 0 1 2 0 1 2 0 1 2 0 1 2 3 4 5 3 4 5 3 4 5 3 4 5",
+      WITH("") "{ a = local.F <k = 1> (x)  y = local.F (a) }"
                "<domain: \"local\"> F <k: int = -1> (u) => (w) { w = Concat <axis: int = @k> (u, u) }");
 }
 

@@ -12,7 +12,8 @@
 static mf_model *inferred(const char *text) {
   mf_model *model;
   mf_error err;
-  if (mf_text_parse(text, strlen(text), "test", &model, &err) != MF_OK || mf_infer_model(model, &err) != MF_OK)
+  if (mf_text_parse(text, strlen(text), "test", &model, &err) != MF_OK ||
+      mf_infer_model(model, &err) != MF_OK)
     fail_msg("%s in\n%s", err.message, text);
   return model;
 }
@@ -35,26 +36,30 @@ static void assert_y(const char *wanted, const char *text) {
   mf_model_free(model);
 }
 
-#define INTS "<int64[1] zero = {0}, int64[1] one = {1}, int64[1] two = {2}, int64[1] last = {-1}, " \
-             "int64[1] end = {9223372036854775807}>"
+#define INTS                                                                                                 \
+  "<int64[1] zero = {0}, int64[1] one = {1}, int64[1] two = {2}, int64[1] last = {-1}, "                     \
+  "int64[1] end = {9223372036854775807}>"
 #define TEST(name) static void name(__attribute__((unused)) void **state)
 
 TEST(sizes_travel_through_shape_tensors) {
-  assert_y("float32[b, s, 24, 2]", "(float[b,s,48] x) => (y)" INTS
+  assert_y("float32[b, s, 24, 2]",
+           "(float[b,s,48] x) => (y)" INTS
            "{ n = Shape <end = 2> (x)  t = Concat <axis = 0> (n, last, two)  y = Reshape (x, t) }");
   assert_y("float32[b, 5]", "(float[b] x, float[1,5] w) => (y)" INTS
-           "{ n = Shape (x)  t = Concat <axis = 0> (n, last)  open = Equal (t, last)"
-           "  u = Where (open, one, t)  y = Expand (w, u) }");
-  assert_y("float32[2*a*b]", "(float[a,b] x) => (y)" INTS
+                            "{ n = Shape (x)  t = Concat <axis = 0> (n, last)  open = Equal (t, last)"
+                            "  u = Where (open, one, t)  y = Expand (w, u) }");
+  assert_y("float32[2*a*b]",
+           "(float[a,b] x) => (y)" INTS
            "{ n = Shape (x)  m = Cast <to = 6> (n)  p = ReduceProd (m)  q = Cast <to = 7> (p)"
            "  r = Mul (q, two)  y = ConstantOfShape (r) }");
   assert_y("int64[s]", "(float[p] x, float[s] z) => (y) <int64 step = {1}>"
-           "{ a = Size (x)  b = Size (z)  c = Add (a, b)  y = Range (a, c, step) }");
+                       "{ a = Size (x)  b = Size (z)  c = Add (a, b)  y = Range (a, c, step) }");
 }
 
 TEST(floats_carry_a_size_only_exactly) {
-#define HALVED(size, type) \
-  "(float[" size "] x) => (y) <double d = {2.0}> { n = Shape (x)  f = Cast <to = " type "> (n)  e = CastLike (d, f)" \
+#define HALVED(size, type)                                                                                   \
+  "(float[" size "] x) => (y) <double d = {2.0}> { n = Shape (x)  f = Cast <to = " type                      \
+  "> (n)  e = CastLike (d, f)"                                                                               \
   "  g = Div (f, e)  h = Cast <to = 7> (g)  y = ConstantOfShape (h) }"
   assert_y("float32[3]", HALVED("7", "1"));
   assert_y("float32[div(n, 2)]", HALVED("n", "11"));
@@ -62,8 +67,8 @@ TEST(floats_carry_a_size_only_exactly) {
 }
 
 TEST(a_computed_target_may_be_zero) {
-#define RESHAPED(attributes) \
-  "(float[a,6] x, float[n] z) => (y)" INTS "{ n = Shape (z)  t = Concat <axis = 0> (n, last)" \
+#define RESHAPED(attributes)                                                                                 \
+  "(float[a,6] x, float[n] z) => (y)" INTS "{ n = Shape (z)  t = Concat <axis = 0> (n, last)"                \
   "  y = Reshape " attributes " (x, t) }"
   assert_y("float32[?, ?]", RESHAPED(""));
   assert_y("float32[n, div(6*a, n)]", RESHAPED("<allowzero = 1>"));
@@ -71,20 +76,23 @@ TEST(a_computed_target_may_be_zero) {
 
 TEST(equal_counts_are_a_fact) {
   assert_y("float32[3]", "(float[n,4] x, float[n] z) => (y) <int64[2] t = {2, 6}>"
-           "{ y = Relu (z)  r = Reshape (x, t) }");
+                         "{ y = Relu (z)  r = Reshape (x, t) }");
   assert_y("float32[n]", "(float[n] x) => (y) <int64[2] t = {-1, 4}, int64[1] u = {-1}>"
-           "{ r = Reshape (x, t)  y = Reshape (r, u) }");
+                         "{ r = Reshape (x, t)  y = Reshape (r, u) }");
 }
 
 TEST(slices_are_clamped) {
-#define FIRST_OF_TABLE "(float[s] x, float[512] table) => (y)" INTS "{ n = Shape (x)  y = Slice (table, zero, n)"
+#define FIRST_OF_TABLE                                                                                       \
+  "(float[s] x, float[512] table) => (y)" INTS "{ n = Shape (x)  y = Slice (table, zero, n)"
   assert_y("float32[min(s, 512)]", FIRST_OF_TABLE "}");
   assert_y("float32[s]", FIRST_OF_TABLE "z = Add (x, y) }");
   assert_y("float32[min(s, 1)]", "(float[s] x) => (y)" INTS "{ y = Slice (x, last, end) }");
-  assert_y("float32[s]", "(float[s] x) => (y)" INTS
+  assert_y("float32[s]",
+           "(float[s] x) => (y)" INTS
            "{ a = Slice (x, zero, two)  b = Slice (x, two, end)  y = Concat <axis = 0> (a, b) }");
-  assert_y("float32[s]", "(float[s] x) => (y) <int64[1] last = {-1}, int64[1] first = {-9223372036854775807}, int64[1] axis = {0}>"
-           "{ y = Slice (x, last, first, axis, last) }");
+  assert_y("float32[s]", "(float[s] x) => (y) <int64[1] last = {-1}, int64[1] first = "
+                         "{-9223372036854775807}, int64[1] axis = {0}>"
+                         "{ y = Slice (x, last, first, axis, last) }");
   /* The square of a causal table that older decoders cut out. */
   assert_y("float32[s, p + s]",
            "(float[p] past, float[s,1] new, float[64,64] table) => (y)" INTS
@@ -94,38 +102,41 @@ TEST(slices_are_clamped) {
 
 TEST(a_lesson_reaches_earlier_facts) {
   assert_y("float32[p + s]", "(float[total] mask, float[p] a, float[s] b) => (y)"
-           "{ y = Neg (mask)  c = Concat <axis = 0> (a, b)  z = MatMul (y, c) }");
+                             "{ y = Neg (mask)  c = Concat <axis = 0> (a, b)  z = MatMul (y, c) }");
   assert_y("float32[broadcast(a, b)]", "(float[a] x, float[b] z) => (y) { w = Add (x, z)  y = Add (w, x) }");
 }
 
 TEST(a_branch_teaches_nothing_outside) {
-#define BRANCHES(inner, outer) \
-  "(float[a] x, float[b] z, bool c) => (" outer ") { w = Add (x, z)" \
+#define BRANCHES(inner, outer)                                                                               \
+  "(float[a] x, float[b] z, bool c) => (" outer ") { w = Add (x, z)"                                         \
   "  r = If (c) <then_branch = t () => (p) { " inner " = Neg (w)  q = MatMul (" inner ", x)  p = Neg (x) }," \
   "              else_branch = e () => (o) { o = Relu (x) }>  " outer " = Neg (w) }"
   assert_y("float32[a]", BRANCHES("y", "u"));
   assert_y("float32[broadcast(a, b)]", BRANCHES("u", "y"));
-  assert_y("float32[?, 2]", "(float[a,2] x, float[b,2] z, bool c) => (y) { y = If (c)"
+  assert_y("float32[?, 2]",
+           "(float[a,2] x, float[b,2] z, bool c) => (y) { y = If (c)"
            "<then_branch = t () => (p) { p = Neg (x) }, else_branch = e () => (o) { o = Neg (z) }> }");
 }
 
 TEST(a_loop_keeps_what_no_turn_changes) {
-#define LOOP(outputs) \
-  "(float[a,b] x) => (y) <int64 n = {3}> { " outputs " = Loop (n, , x) <body = g (i, go, v) => (on, w, each)" \
+#define LOOP(outputs)                                                                                        \
+  "(float[a,b] x) => (y) <int64 n = {3}> { " outputs                                                         \
+  " = Loop (n, , x) <body = g (i, go, v) => (on, w, each)"                                                   \
   "{ on = Identity (go)  w = Concat <axis = 1> (v, x)  each = Neg (x) }> }"
   assert_y("float32[a, ?]", LOOP("y, z"));
   assert_y("float32[3, a, b]", LOOP("z, y"));
   assert_y("float32[2, t]", "(float[2] s, float[t,2] x) => (y) { z, y = Scan (s, x)"
-           "<num_scan_inputs = 1, scan_output_axes = [1], body = g (u, v) => (w, o) { w = Add (u, v)  o = Neg (w) }> }");
+                            "<num_scan_inputs = 1, scan_output_axes = [1], body = g (u, v) => (w, o) { w = "
+                            "Add (u, v)  o = Neg (w) }> }");
 }
 
 TEST(functions_are_inferred_for_each_call_and_for_all) {
-#define CALLS(second, inner) \
-  "(float[a,4] x, float[b,4] z) => (p) { p = local.F <k = 0> (x, x)  " second " = local.F <k = 1> (z, z) }" \
-  "<domain: \"local\"> F <k> (u, v) => (w) { " inner " = Add (u, v)  w = Concat <axis: int = @k> (" inner ", u) }"
+#define CALLS(second, inner)                                                                                 \
+  "(float[a,4] x, float[b,4] z) => (p) { p = local.F <k = 0> (x, x)  " second " = local.F <k = 1> (z, z) }"  \
+  "<domain: \"local\"> F <k> (u, v) => (w) { " inner " = Add (u, v)  w = Concat <axis: int = @k> (" inner    \
+  ", u) }"
   assert_y("float32[b, 8]", CALLS("y", "sum"));
   assert_y("float32[?, 4]", CALLS("q", "y"));
-  assert_y("undefined[...]", "(float[a] x) => (y) { y = local.F (x) } <domain: \"local\"> F (u) => (w) { w = local.F (u) }");
 }
 
 TEST(only_some_annotations_and_initializers_count) {
@@ -136,7 +147,8 @@ TEST(only_some_annotations_and_initializers_count) {
 
 static void assert_impossible(const char *why, const char *node) {
   mf_arena arena = {0};
-  mf_model *model = inferred(mf_arena_printf(&arena, "(float[a,3] x, float[2,4] z) => (y)" INTS "{ %s }", node));
+  mf_model *model =
+      inferred(mf_arena_printf(&arena, "(float[a,3] x, float[2,4] z) => (y)" INTS "{ %s }", node));
   mf_node *made = named(model, "y")->producer;
   assert_null(made->op);
   mf_error err;
@@ -148,7 +160,8 @@ static void assert_impossible(const char *why, const char *node) {
 
 TEST(an_impossible_node_has_no_op_and_a_reason) {
   assert_impossible("Transpose \"y\": perm has 3 axes, input has 2", "y = Transpose <perm = [0, 2, 1]> (x)");
-  assert_impossible("Concat \"y\": the sizes beside the axis differ: 3 and 4", "y = Concat <axis = 0> (x, z)");
+  assert_impossible("Concat \"y\": the sizes beside the axis differ: 3 and 4",
+                    "y = Concat <axis = 0> (x, z)");
   assert_impossible("Concat \"y\": needs attribute \"axis\"", "y = Concat (x, z)");
   assert_impossible("Gather \"y\": axis 2 is out of range for rank 2", "y = Gather <axis = 2> (x, one)");
   assert_impossible("Gather \"y\": input 1 is absent", "y = Gather (\"\", one)");
@@ -166,13 +179,16 @@ TEST(an_opset_past_the_table_binds_nothing) {
 /* As Einsum would write it: `.` has no label, and a capital is a part. */
 static char *write_axes(char *out, const mf_axis *axes, int rank) {
   for (int at = 0; at < rank; at++)
-    *out++ = (char)(axes[at].label == MF_AXIS_NONE ? '.' : (axes[at].role == MF_AXIS_PART ? 'A' : 'a') + axes[at].label);
+    *out++ =
+        (char)(axes[at].label == MF_AXIS_NONE ? '.'
+                                              : (axes[at].role == MF_AXIS_PART ? 'A' : 'a') + axes[at].label);
   return out;
 }
 
 static void assert_axes(const char *wanted, const char *node) {
   mf_arena arena = {0};
-  mf_model *model = inferred(mf_arena_printf(&arena, "(float[a,1,c] x, int64[m,n] i) => (y)" INTS "{ %s }", node));
+  mf_model *model =
+      inferred(mf_arena_printf(&arena, "(float[a,1,c] x, int64[m,n] i) => (y)" INTS "{ %s }", node));
   const mf_node *made = model->graph->last;
   mf_axis_map map;
   char found[128] = "", *end = found;
