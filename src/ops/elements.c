@@ -200,7 +200,7 @@ static void move_elements(mf_shape_call *call) {
 void mf_infer_elements(mf_shape_call *call) {
   const mf_op *op = call->node->op;
   const mf_shape *out = call->out;
-  if (!call->output_count || out->elements || *op->domain) return;
+  if (!call->input_count || !call->output_count || out->elements || *op->domain) return;
   if (mf_type_wide(out->type) != MF_INT64 || out->type == MF_UINT64) return;
   int64_t count = mf_shape_count(out);
   if (count < 1 || count > MF_MAX_ELEMENTS || !mf_ranks_known(call)) return;

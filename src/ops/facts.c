@@ -143,6 +143,7 @@ const mf_facts *mf_current_facts(mf_inference *run, const mf_facts *facts) {
 }
 
 void mf_recall_facts(mf_inference *run, mf_shape *shape, const mf_facts *earlier, mf_sizes_mark visit) {
+  if (!shape->type) shape->type = earlier->type;
   if (shape->rank < 0) mf_shape_set(shape, earlier->rank, earlier->dims);
   if (shape->rank != earlier->rank) return;
   for (int axis = 0; axis < shape->rank; axis++) {

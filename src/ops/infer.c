@@ -128,7 +128,7 @@ static mf_status infer_node(mf_inference *run, mf_node *node, bool again) {
   run->budget--;
   bool refers = mf_node_has_references(node);
   if (!refers && !run->trial) {
-    if (!again) bind(run, node);
+    bind(run, node);
     return infer_bound(run, node, again);
   }
   mf_node copy = *node;
