@@ -227,6 +227,10 @@ static int64_t row_start(const mf_tensor *t, int64_t row) {
          row % t->shape[2] * t->strides[2];
 }
 
+static bool is_plain(const mf_tensor *t) {
+  return t->type == MF_FLOAT32 && t->strides[3] == 1 && (uintptr_t)t->data % sizeof(float) == 0;
+}
+
 /* *x = *x + addend, in new memory of `type`. Both broadcast, and the sum has rank 4. */
 static mf_status add(mf_arena *arena, mf_type type, mf_tensor *x, const mf_tensor *addend, mf_error *err) {
   int64_t shape[] = {1, 1, 1, 1};
@@ -238,12 +242,17 @@ static mf_status add(mf_arena *arena, mf_type type, mf_tensor *x, const mf_tenso
   mf_tensor_broadcast(x, 4, shape, &a);
   mf_tensor_broadcast(addend, 4, shape, &b);
   MF_TRY(mf_tensor_new(arena, type, 4, shape, x, err));
-  for (int64_t row = 0, at = 0, count = mf_tensor_count(x); at < count; row++) {
+  bool plain = type == MF_FLOAT32 && is_plain(&a) && is_plain(&b);
+  for (int64_t row = 0, at = 0, count = mf_tensor_count(x); at < count; row++, at += shape[3]) {
     int64_t a_start = row_start(&a, row), b_start = row_start(&b, row);
-    for (int64_t j = 0; j < shape[3]; j++)
-      mf_tensor_set_float(x, at++,
-                          mf_tensor_float(&a, a_start + j * a.strides[3]) +
-                              mf_tensor_float(&b, b_start + j * b.strides[3]));
+    if (plain)
+      for (int64_t j = 0; j < shape[3]; j++)
+        ((float *)x->data)[at + j] = ((float *)a.data)[a_start + j] + ((float *)b.data)[b_start + j];
+    else
+      for (int64_t j = 0; j < shape[3]; j++)
+        mf_tensor_set_float(x, at + j,
+                            mf_tensor_float(&a, a_start + j * a.strides[3]) +
+                                mf_tensor_float(&b, b_start + j * b.strides[3]));
   }
   return MF_OK;
 }

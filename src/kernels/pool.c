@@ -28,6 +28,7 @@ struct mf_pool {
 
   atomic_int sleepers; /* workers that wait, or are about to, and that nobody has posted `wake` for */
   sem_t wake;
+  atomic_int caller_processor;
   int started;
   pthread_t workers[];
 };
@@ -54,13 +55,27 @@ static int64_t nanoseconds(void) {
 
 static bool has_news(mf_pool *pool) { return pool->unclaimed > 0 || pool->stopping; }
 
+/* Linux likes to wake a thread on its waker's processor, above all in a virtual machine, and there it would
+ * wait out the whole job. So a worker sleeps with that processor barred. */
+static void sleep_away_from_caller(mf_pool *pool) {
+  cpu_set_t allowed, others;
+  bool barred = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
+  if (barred) {
+    others = allowed;
+    CPU_CLR(pool->caller_processor, &others);
+    barred = sched_setaffinity(0, sizeof others, &others) == 0;
+  }
+  while (sem_wait(&pool->wake) != 0) {
+  }
+  if (barred) sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
 static void await_news(mf_pool *pool) {
   for (int64_t end = nanoseconds() + SPIN_NANOSECONDS; nanoseconds() < end; sched_yield())
     if (has_news(pool)) return;
   pool->sleepers++;
   if (has_news(pool)) wake_sleepers(pool); /* it came before this worker was counted */
-  while (sem_wait(&pool->wake) != 0) {
-  }
+  sleep_away_from_caller(pool);
 }
 
 static void *work(void *context) {
@@ -78,6 +93,7 @@ static void run(void *context, size_t count, void (*task)(void *data, size_t ind
     mf_parallel_for(NULL, count, task, data);
     return;
   }
+  pool->caller_processor = sched_getcpu();
   pool->task = task;
   pool->data = data;
   pool->count = count;
@@ -85,7 +101,9 @@ static void run(void *context, size_t count, void (*task)(void *data, size_t ind
   pool->unclaimed = count;
   wake_sleepers(pool);
   run_tasks(pool);
-  while (pool->unfinished > 0) sched_yield();
+  /* Yielding at once could give a whole time slice away for a wait of microseconds. */
+  for (int64_t patience = nanoseconds() + SPIN_NANOSECONDS; pool->unfinished > 0;)
+    if (nanoseconds() > patience) sched_yield();
   pool->busy = false;
 }
 
@@ -117,6 +135,7 @@ mf_status mf_pool_new(int threads, mf_pool **out, mf_error *err) {
   if (!pool) return mf_fail_memory(err);
   pool->parallel = (mf_parallel){.run = run, .context = pool, .threads = threads};
   pool->process = getpid();
+  pool->caller_processor = sched_getcpu();
   sem_init(&pool->wake, 0, 0);
   int failure = start_workers(pool);
   if (failure) {

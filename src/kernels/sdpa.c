@@ -66,8 +66,9 @@ static bool has_zero_weights(const mf_sdpa_call *call, const mf_sdpa_row *row) {
   const mf_sdpa_args *args = call->args;
   if (args->dead_row != MF_DEAD_ROW_RUNTIME) return args->dead_row == MF_DEAD_ROW_ZERO;
   mf_range visible = mf_sdpa_visible(args, call->n.keys, row->query);
-  return call->mask.type ? mf_mask_kills(&call->mask, args->mask_fill, row->at[MF_SDPA_IN_MASK], visible)
-                         : visible.begin == visible.end;
+  return call->mask.type
+             ? call->mask_reader->kills(&call->mask, args->mask_fill, row->at[MF_SDPA_IN_MASK], visible)
+             : visible.begin == visible.end;
 }
 
 static void fill_row(const mf_tensor *y, int64_t at, double value) {
@@ -159,6 +160,8 @@ static void run_task(const job *j, mf_sdpa_block *block, int64_t index) {
   int64_t part = index / j->blocks % j->parts, batches = j->call.n.batch;
   mf_tensor out = j->parts > 1 ? mf_tensor_slice(&j->partial, 0, part * batches, batches) : j->call.args->y;
   mf_sdpa_block_load(block, &task, &out);
+  mf_sdpa_task next = index + 1 < j->tasks ? task_at(j, index + 1) : (mf_sdpa_task){0};
+  mf_sdpa_block_foresee(block, &next);
   mf_sdpa_block_attend(block, &task);
   for (int r = 0; r < task.row_count; r++)
     if (j->parts > 1)
@@ -232,7 +235,7 @@ static void summarize(void *data, size_t index) {
           queries = mask_extent(j, 2);
   for (int64_t i = first; i < mf_min(first + j->summaries_per_task, j->summary_count); i++) {
     int64_t row = mf_row_offset(j->call.mask.strides, i / queries / heads, i / queries % heads, i % queries);
-    j->summaries[i] = mf_mask_summarize(&j->call.mask, j->call.args->mask_fill, row);
+    j->summaries[i] = j->call.mask_reader->summarize(&j->call.mask, j->call.args->mask_fill, row);
   }
 }
 
@@ -309,7 +312,9 @@ static void *allocate(job *j) {
 }
 
 mf_status mf_sdpa_on(mf_isa isa, const mf_sdpa_args *args, const mf_parallel *parallel, mf_error *err) {
-  job j = {.call = {.args = args, .kernel = MF_SIMD_PICK(mf_sdpa_kernel, isa)}};
+  job j = {.call = {.args = args,
+                    .kernel = MF_SIMD_PICK(mf_sdpa_kernel, isa),
+                    .mask_reader = MF_SIMD_PICK(mf_mask_reader, isa)}};
   const mf_sdpa_sizes *n = &j.call.n;
   MF_TRY(mf_sdpa_check(args, &j.call.n, err));
   MF_TRY(check_types(args, err));

@@ -14,7 +14,7 @@ mf_status mf_sdpa_on(mf_isa isa, const mf_sdpa_args *args, const mf_parallel *pa
 
 enum { MF_SDPA_MAX_STRIPS = 4, MF_SDPA_MAX_LANES = 64, MF_SDPA_STEP_KEYS = 96 };
 
-/* ---- Masks (sdpa_mask.c) ---- */
+/* ---- Masks (sdpa_mask.simd.c) ---- */
 
 /* What one row of a mask does, found once for all the heads that share it. */
 typedef struct {
@@ -23,10 +23,13 @@ typedef struct {
   mf_range clear; /* inside this, the scores are left as they are */
 } mf_mask_summary;
 
-/* `row` is the offset of a row in a mask that is [B,H,S,T]. */
-mf_mask_summary mf_mask_summarize(const mf_tensor *mask, double fill, int64_t row);
-/* Whether the penalty of each of those keys is -inf. */
-bool mf_mask_kills(const mf_tensor *mask, double fill, int64_t row, mf_range keys);
+typedef struct {
+  /* `row` is the offset of a row in a mask that is [B,H,S,T]. */
+  mf_mask_summary (*summarize)(const mf_tensor *mask, double fill, int64_t row);
+  /* Whether the penalty of each of those keys is -inf. */
+  bool (*kills)(const mf_tensor *mask, double fill, int64_t row, mf_range keys);
+} mf_mask_reader;
+MF_SIMD_DECLARE(const mf_mask_reader, mf_mask_reader);
 
 /* ---- Blocks (sdpa_block.c) ---- */
 
@@ -36,6 +39,7 @@ typedef struct mf_sdpa_kernel mf_sdpa_kernel;
 typedef struct {
   const mf_sdpa_args *args;
   const mf_sdpa_kernel *kernel;
+  const mf_mask_reader *mask_reader;
   mf_sdpa_sizes n;
   int64_t group;                    /* query heads for each key head */
   mf_tensor mask;                   /* broadcast to [B,H,S,T] */
@@ -66,6 +70,13 @@ typedef struct {
   float key_square, value_square;
 } mf_sdpa_scan;
 
+/* Rows of q and y that will soon be needed, to be prefetched a few at a time while the block computes. */
+typedef struct {
+  uintptr_t rows[2 * MF_SDPA_MAX_LANES];
+  int count;
+  int64_t row_bytes;
+} mf_sdpa_upcoming;
+
 /* A row takes `spread` neighbouring lanes, which hold as many neighbouring elements of it. That is 1 in a
  * full block, and more where there are too few rows to fill the vectors, as in decoding. */
 typedef struct {
@@ -79,9 +90,11 @@ typedef struct {
   const mf_tensor *out;
   int64_t batch, kv_head;
   int row_count, strip_count, spread;
+  int64_t step_keys;
   mf_sdpa_row rows[MF_SDPA_MAX_LANES]; /* the last is repeated to fill its strip */
   mf_sdpa_strip strips[MF_SDPA_MAX_STRIPS];
 
+  mf_sdpa_upcoming upcoming;
   mf_sdpa_scan scanned; /* kept for the next block of the same head */
 } mf_sdpa_block;
 
@@ -95,6 +108,8 @@ typedef struct {
 
 /* Sets the block up for a task. Its rows are then to be written to their places in `out`, [B,H,S,Dv]. */
 void mf_sdpa_block_load(mf_sdpa_block *block, const mf_sdpa_task *task, const mf_tensor *out);
+/* Has a loaded block prefetch its own results' places, and the queries of the task that comes next. */
+void mf_sdpa_block_foresee(mf_sdpa_block *block, const mf_sdpa_task *next);
 /* Writes each row's result, and leaves its top, sum and poison in the block. */
 void mf_sdpa_block_attend(mf_sdpa_block *block, const mf_sdpa_task *task);
 
@@ -103,6 +118,11 @@ typedef struct {
   const mf_tensor *tensor;
   int64_t at, count;
 } mf_sdpa_span;
+
+/* For prefetching; a number, since it may lie past the tensor's end. */
+static inline uintptr_t mf_sdpa_address(const mf_tensor *tensor, int64_t at) {
+  return (uintptr_t)tensor->data + (uintptr_t)at * (tensor->type == MF_FLOAT32 ? 4 : 2);
+}
 
 static inline mf_tensor mf_sdpa_span_matrix(mf_sdpa_span span) {
   const mf_tensor *t = span.tensor;

@@ -8,6 +8,16 @@
 
 #include <float.h>
 
+#define NOT_INLINE static __attribute__((noinline))
+
+/* Calls function(arguments..., spread) with the spread as a constant, so that each gets code of its own. */
+#define WITH_SPREAD(spread, function, ...)                                                                   \
+  ((spread) == 1                    ? function(__VA_ARGS__, 1)                                               \
+   : (spread) == 2                  ? function(__VA_ARGS__, 2)                                               \
+   : (spread) == 4 && VEC_LANES > 4 ? function(__VA_ARGS__, 4)                                               \
+   : (spread) == 8 && VEC_LANES > 8 ? function(__VA_ARGS__, VEC_LANES / 2)                                   \
+                                    : function(__VA_ARGS__, VEC_LANES))
+
 /* Each of the first three is one array of vectors for each strip, that many vectors apart. */
 typedef struct {
   vec *queries, *results, *scores;
@@ -46,13 +56,25 @@ static vec load_any(const mf_tensor *t, int64_t at, int count) {
     if (t->type == MF_BFLOAT16) return vec_load_bfloat16((const char *)t->data + 2 * at);
     if (t->type == MF_BOOL) return vec_load_bytes((const char *)t->data + at);
   }
+  if (t->type == MF_FLOAT32 && count == VEC_LANES) {
+    vec x = {0};
+    VEC_UNROLL for (int i = 0; i < VEC_LANES; i++) x[i] =
+        ((const loose_float *)t->data)[at + i * t->strides[3]];
+    return x;
+  }
   float values[VEC_LANES] = {0};
   for (int i = 0; i < count; i++) values[i] = (float)mf_tensor_float(t, at + i * t->strides[3]);
   return vec_load(values);
 }
 
 static void store_any(const mf_tensor *t, int64_t at, vec x, int count) {
-  for (int i = 0; i < count; i++) mf_tensor_set_float(t, at + i * t->strides[3], x[i]);
+  bool whole = t->strides[3] == 1 && count == VEC_LANES;
+  if (whole && t->type == MF_FLOAT16)
+    vec_store_float16((char *)t->data + 2 * at, x);
+  else if (whole && t->type == MF_BFLOAT16)
+    vec_store_bfloat16((char *)t->data + 2 * at, x);
+  else
+    for (int i = 0; i < count; i++) mf_tensor_set_float(t, at + i * t->strides[3], x[i]);
 }
 
 static bool has_float_rows(const mf_tensor *t) { return t->type == MF_FLOAT32 && t->strides[3] == 1; }
@@ -104,9 +126,18 @@ static const char *float_rows(mf_sdpa_span span, float *staged, int64_t *pitch) 
     *pitch = 4 * t->strides[2];
     return (const char *)t->data + 4 * span.at;
   }
-  for (int64_t j = 0; j < span.count; j++)
-    for (int64_t d = 0; d < size; d += VEC_LANES)
-      vec_store(staged + j * padded + d, load_piece(t, span.at + j * t->strides[2], d, size));
+  int64_t whole = t->strides[3] == 1 ? size / VEC_LANES * VEC_LANES : 0;
+  bool bfloat = t->type == MF_BFLOAT16;
+  for (int64_t j = 0; j < span.count; j++) {
+    int64_t row = span.at + j * t->strides[2];
+    vec *to = (vec *)(staged + j * padded);
+    if (whole) { /* of a 16-bit type, then */
+      const char *from = (const char *)t->data + 2 * row;
+      for (int64_t d = 0; d < whole; d += VEC_LANES)
+        *to++ = bfloat ? vec_load_bfloat16(from + 2 * d) : vec_load_float16(from + 2 * d);
+    }
+    for (int64_t d = whole; d < size; d += VEC_LANES) *to++ = load_piece(t, row, d, size);
+  }
   *pitch = 4 * padded;
   return (const char *)staged;
 }
@@ -256,8 +287,34 @@ VEC_INLINE vec highest(const vec *scores, int vectors, vec top) {
   return top;
 }
 
+/* Returns the sum of the weights. */
+VEC_INLINE vec weigh_batch(vec *scores, int first, int count, vec top, int spread) {
+  vec x[VEC_BATCH];
+  VEC_UNROLL for (int i = 0; i < count; i++) x[i] = scores[first + i] - top;
+  vec_exp_batch(x, count);
+  VEC_UNROLL for (int i = 0; i < count; i++) scatter_weights(x[i], scores + (first + i) * spread, spread);
+  VEC_UNROLL for (int i = 1; i < count; i++) x[0] += x[i];
+  return x[0];
+}
+
 /* Turns scores into weights, and returns the factor that brings earlier results to the new top. A NaN among
  * the scores may be missed by the top, but reaches the sum. */
+VEC_INLINE vec weigh_scores(vec *scores, int vectors, vec *top, vec *sum, int spread) {
+  vec before = *top, now = vec_group_max(highest(scores, vectors, before), spread), added = {0};
+  int g = vectors; /* backwards, since scattering overwrites later vectors */
+  for (; g >= VEC_BATCH; g -= VEC_BATCH) added += weigh_batch(scores, g - VEC_BATCH, VEC_BATCH, now, spread);
+  for (; g >= 1; g--) added += weigh_batch(scores, g - 1, 1, now, spread);
+  vec keep = vec_exp_bounded(before - now);
+  *top = now;
+  *sum = *sum * keep + added;
+  return keep;
+}
+
+/* Out of line, where no call nearby drives the constants of exp out of their registers. */
+NOT_INLINE vec weigh(vec *scores, int vectors, vec *top, vec *sum, int spread) {
+  return WITH_SPREAD(spread, weigh_scores, scores, vectors, top, sum);
+}
+
 VEC_INLINE vec weigh_strip(mf_sdpa_block *block, int strip, mf_range keys, vec *scores, int spread) {
   const mf_sdpa_call *call = block->call;
   const int count = (int)(keys.end - keys.begin), vectors = (count + spread - 1) / spread;
@@ -268,68 +325,82 @@ VEC_INLINE vec weigh_strip(mf_sdpa_block *block, int strip, mf_range keys, vec *
   if (count % spread || !covers(block->strips[strip].open, keys.begin, keys.end))
     hide_scores(block, strip, keys, scores, vectors, spread);
 
-  vec before = ((vec *)block->top)[strip], top = vec_group_max(highest(scores, vectors, before), spread),
-      sum = {0};
-  for (int g = vectors - 1; g >= 0; g--) { /* backwards, since scattering overwrites later vectors */
-    vec weights = vec_exp_bounded(scores[g] - top);
-    sum += weights;
-    scatter_weights(weights, scores + (int64_t)g * spread, spread);
-  }
-  vec keep = vec_exp_bounded(before - top);
-  ((vec *)block->top)[strip] = top;
-  ((vec *)block->sum)[strip] = ((vec *)block->sum)[strip] * keep + sum;
-  return keep;
+  return weigh(scores, vectors, (vec *)block->top + strip, (vec *)block->sum + strip, spread);
 }
 
-/* Where a span's row would be, as a number, since it may lie past the tensor's end. */
+/* ---- A step ---- */
+
 static uintptr_t row_address(mf_sdpa_span span, int64_t row) {
-  int64_t bytes = span.tensor->type == MF_FLOAT32 ? 4 : 2;
-  return (uintptr_t)span.tensor->data + (uintptr_t)((span.at + row * span.tensor->strides[2]) * bytes);
+  return mf_sdpa_address(span.tensor, span.at + row * span.tensor->strides[2]);
 }
 
-VEC_INLINE void run_step(mf_sdpa_block *block, const mf_sdpa_step *step, int spread) {
+VEC_INLINE void score_keys(mf_sdpa_block *block, const mf_sdpa_step *step, int spread) {
   const buffers b = buffers_of(block, spread);
-  const int64_t count = step->keys.count, first = step->first_strip, cell = spread * (int64_t)sizeof(float);
-  vec *scores = b.scores + first * SCORE_PITCH, keep[MAX_STRIPS];
-
-  product scoring = {.a_step = cell,
-                     .b = b.queries + first * b.query_pitch,
+  int64_t pitch;
+  const char *keys = float_rows(step->keys, b.staged, &pitch);
+  const product p = {.a = keys,
+                     .a_pitch = pitch,
+                     .a_step = spread * (int64_t)sizeof(float),
+                     .b = b.queries + step->first_strip * b.query_pitch,
                      .b_pitch = b.query_pitch,
-                     .c = scores,
+                     .c = b.scores,
                      .c_pitch = SCORE_PITCH,
-                     .count = count,
+                     .count = step->keys.count,
                      .depth = block->call->n.head_size / spread,
-                     .ahead = row_address(step->values, 0)};
-  scoring.a = float_rows(step->keys, b.staged, &scoring.a_pitch);
-  multiply(&scoring, step->strip_count, spread);
+                     .overwrites = true,
+                     .ahead = row_address(step->values, 0),
+                     .upcoming = &block->upcoming};
+  multiply(&p, step->strip_count, spread);
+}
 
-  mf_range keys = {step->first_key, step->first_key + count};
-  for (int s = 0; s < step->strip_count; s++)
-    keep[s] = weigh_strip(block, step->first_strip + s, keys, scores + (int64_t)s * SCORE_PITCH, spread);
+VEC_INLINE void weigh_keys(mf_sdpa_block *block, const mf_sdpa_step *step, vec *keep, int spread) {
+  vec *scores = buffers_of(block, spread).scores;
+  mf_range keys = {step->first_key, step->first_key + step->keys.count};
+  for (int s = 0; s < step->strip_count; s++, scores += SCORE_PITCH)
+    keep[s] = weigh_strip(block, step->first_strip + s, keys, scores, spread);
+}
 
-  product summing = {.a_pitch = cell,
-                     .b = scores,
+VEC_INLINE void sum_values(mf_sdpa_block *block, const mf_sdpa_step *step, const vec *keep, int spread) {
+  const buffers b = buffers_of(block, spread);
+  int64_t pitch;
+  const char *values = float_rows(step->values, b.staged, &pitch);
+  const product p = {.a = values,
+                     .a_pitch = spread * (int64_t)sizeof(float),
+                     .a_step = pitch,
+                     .b = b.scores,
                      .b_pitch = SCORE_PITCH,
-                     .c = b.results + first * b.result_pitch,
+                     .c = b.results + step->first_strip * b.result_pitch,
                      .c_pitch = b.result_pitch,
                      .count = block->call->n.value_size / spread,
-                     .depth = count,
+                     .depth = step->keys.count,
                      .keep = keep,
-                     .ahead = row_address(step->keys, count)};
-  summing.a = float_rows(step->values, b.staged, &summing.a_step);
-  multiply(&summing, step->strip_count, spread);
+                     .ahead = row_address(step->keys, step->keys.count),
+                     .upcoming = &block->upcoming};
+  multiply(&p, step->strip_count, spread);
+}
+
+/* The products are functions of their own, to have all the registers. */
+NOT_INLINE void score(mf_sdpa_block *block, const mf_sdpa_step *step) {
+  WITH_SPREAD(block->spread, score_keys, block, step);
+}
+NOT_INLINE void accumulate(mf_sdpa_block *block, const mf_sdpa_step *step, const vec *keep) {
+  WITH_SPREAD(block->spread, sum_values, block, step, keep);
+}
+
+static void run_step(mf_sdpa_block *block, const mf_sdpa_step *step) {
+  vec keep[MAX_STRIPS];
+  score(block, step);
+  WITH_SPREAD(block->spread, weigh_keys, block, step, keep);
+  accumulate(block, step, keep);
 }
 
 static void begin(mf_sdpa_block *block) { WITH_SPREAD(block->spread, pack_queries, block); }
-static void step(mf_sdpa_block *block, const mf_sdpa_step *keys) {
-  WITH_SPREAD(block->spread, run_step, block, keys);
-}
 static void end(mf_sdpa_block *block) { WITH_SPREAD(block->spread, write_results, block); }
 
 const mf_sdpa_kernel MF_SIMD_NAME(mf_sdpa_kernel) = {.lanes = VEC_LANES,
                                                      .max_strips = MAX_STRIPS,
                                                      .scratch_bytes = scratch_bytes,
                                                      .begin = begin,
-                                                     .step = step,
+                                                     .step = run_step,
                                                      .end = end,
                                                      .sum_squares = sum_squares};

@@ -9,7 +9,7 @@
 /* e^x is 0 in float32 below this. */
 #define UNDERFLOW (-104.0F)
 
-enum { LEAST_STEP_KEYS = 16 };
+enum { LEAST_STEP_KEYS = 16, STREAMING_ROWS = 8, STREAMED_FLOATS = 8500 };
 
 static const mf_range no_keys = {INT64_MAX, 0}; /* the neutral element of hull() */
 
@@ -32,14 +32,21 @@ static void choose_layout(mf_sdpa_block *block) {
        spread *= 2) {
     int strips = (block->row_count * spread + lanes - 1) / lanes;
     if (strips > call->kernel->max_strips) break;
-    float passes = strips == 1 ? 1.3F : (float)strips; /* a lone strip waits for its loads */
+    float passes = strips == 1 ? 1.15F : (float)strips; /* a lone strip waits for its loads */
     float cycles =
         (products * passes + 4 * (float)strips) / (float)spread + (spread > 1 ? 2 * (float)strips : 0);
+
     if (cycles >= least) continue;
     least = cycles;
     block->spread = spread;
     block->strip_count = strips;
   }
+  /* Few rows wait for memory. Their steps are short, so that the keys being read and the values being
+   * prefetched fit in the first cache together. */
+  int64_t fitting = STREAMED_FLOATS / (call->n.head_size + call->n.value_size + 1) / LEAST_STEP_KEYS;
+  block->step_keys = block->row_count > STREAMING_ROWS
+                         ? MF_SDPA_STEP_KEYS
+                         : mf_min(mf_max(fitting, 1) * LEAST_STEP_KEYS, MF_SDPA_STEP_KEYS);
 }
 
 static int rows_per_strip(const mf_sdpa_block *block) { return block->call->kernel->lanes / block->spread; }
@@ -63,6 +70,22 @@ void mf_sdpa_block_load(mf_sdpa_block *block, const mf_sdpa_task *task, const mf
                       .visible = overlap(mf_sdpa_visible(call->args, call->n.keys, query), task->keys)};
     if (r + 1 < task->row_count && ++member == call->group) member = 0, query++;
   }
+}
+
+void mf_sdpa_block_foresee(mf_sdpa_block *block, const mf_sdpa_task *next) {
+  const mf_sdpa_call *call = block->call;
+  const mf_tensor *q = &call->args->q;
+  uintptr_t *to = block->upcoming.rows;
+  int64_t query = next->first_row / call->group, member = next->first_row % call->group;
+  for (int r = 0; r < next->row_count; r++) {
+    *to++ = mf_sdpa_address(
+        q, mf_row_offset(q->strides, next->batch, next->kv_head * call->group + member, query));
+    if (++member == call->group) member = 0, query++;
+  }
+  for (int r = 0; r < block->row_count; r++)
+    *to++ = mf_sdpa_address(block->out, block->rows[r].at[MF_SDPA_IN_OUT]);
+  block->upcoming.count = next->row_count + block->row_count;
+  block->upcoming.row_bytes = mf_max(call->n.head_size, call->n.value_size) * mf_type_bits(q->type) / 8;
 }
 
 /* Finds the keys that each strip must read. Returns those of the others that a row could see. */
@@ -111,9 +134,9 @@ mf_sdpa_span mf_sdpa_span_of(const mf_sdpa_block *block, bool values, mf_range k
  * diagonal is not computed. */
 static mf_sdpa_step first_step(const mf_sdpa_block *block, mf_range keys) {
   int64_t left = keys.end - keys.begin;
-  int64_t length = left >= MF_SDPA_STEP_KEYS + LEAST_STEP_KEYS ? MF_SDPA_STEP_KEYS
-                   : left > MF_SDPA_STEP_KEYS                  ? MF_SDPA_STEP_KEYS / 2
-                                                               : left;
+  int64_t length = mf_min(left, block->step_keys);
+  if (length < left && left < length + LEAST_STEP_KEYS && length > LEAST_STEP_KEYS)
+    length /= 2; /* no crumb at the end */
   for (int s = 0; s < block->strip_count; s++) {
     const int64_t edges[] = {block->strips[s].live.begin - keys.begin,
                              block->strips[s].live.end - keys.begin};

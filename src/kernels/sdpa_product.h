@@ -4,9 +4,15 @@
  * keeps them, so they are never packed and need no alignment. */
 #pragma once
 
+#include "kernels/sdpa.h"
 #include "kernels/simd.h"
 
-enum { MAX_STRIPS = VEC_REGISTERS == 32 ? 4 : 3, MAX_TILE = 8, LINE_BYTES = 64 };
+enum {
+  MAX_STRIPS = VEC_REGISTERS == 32 ? 4 : 3,
+  MAX_TILE = 8,
+  LINE_BYTES = 64,
+  UPCOMING_ROWS = 3 /* prefetched with each tile */
+};
 
 /* For each strip s and each i: c[s][i] = keep[s] * c[s][i] + the sum over k of a(i, k) * b[s][k], where a(i,
  * k) is `spread` floats, repeated across the vector. */
@@ -18,9 +24,18 @@ typedef struct {
   vec *c;
   int64_t c_pitch;
   int64_t count, depth; /* of i and of k */
-  const vec *keep;      /* NULL: c is overwritten */
-  uintptr_t ahead;      /* memory that is needed next: as much of it is prefetched as is read of a */
+  const vec *keep;
+  bool overwrites; /* c, in place of `keep` */
+  uintptr_t ahead; /* memory that is needed next: as much of it is prefetched as is read of a */
+  mf_sdpa_upcoming *upcoming;
 } product;
+
+VEC_INLINE void prefetch_upcoming(mf_sdpa_upcoming *upcoming) {
+  for (int i = 0; i < UPCOMING_ROWS && upcoming->count > 0; i++) {
+    const char *row = (const char *)upcoming->rows[--upcoming->count];
+    for (int64_t at = 0; at < upcoming->row_bytes; at += LINE_BYTES) __builtin_prefetch(row + at);
+  }
+}
 
 /* Computes `height` values of i from `first` on, and returns how far the prefetching has come. */
 VEC_INLINE uintptr_t multiply_tile(const product *p, int64_t first, uintptr_t ahead, int spread, int strips,
@@ -28,27 +43,27 @@ VEC_INLINE uintptr_t multiply_tile(const product *p, int64_t first, uintptr_t ah
   vec sums[MAX_TILE][MAX_STRIPS];
   VEC_UNROLL for (int i = 0; i < height; i++) VEC_UNROLL for (int s = 0; s < strips; s++) sums[i][s] =
       (vec){0};
-  const int64_t a_pitch = p->a_pitch, a_step = p->a_step, b_pitch = p->b_pitch, c_pitch = p->c_pitch;
+
   const int bytes_read = height * spread * (int)sizeof(float);
-  const char *a = p->a + first * a_pitch;
-  for (const vec *b = p->b, *end = b + p->depth; b < end; b++, a += a_step, ahead += bytes_read) {
+  const char *a = p->a + first * p->a_pitch;
+  for (const vec *b = p->b, *end = b + p->depth; b < end; b++, a += p->a_step, ahead += bytes_read) {
     VEC_UNROLL for (int line = 0; line < bytes_read; line += LINE_BYTES)
-        __builtin_prefetch((const char *)ahead + line, 0, 2);
+        __builtin_prefetch((const char *)ahead + line);
     VEC_UNROLL for (int i = 0; i < height; i++) {
-      vec factor = vec_load_repeated(a + i * a_pitch, spread);
-      VEC_UNROLL for (int s = 0; s < strips; s++) sums[i][s] += factor * b[s * b_pitch];
+      vec factor = vec_load_repeated(a + i * p->a_pitch, spread);
+      VEC_UNROLL for (int s = 0; s < strips; s++) sums[i][s] += factor * b[s * p->b_pitch];
     }
   }
   vec *c = p->c + first;
-  const vec *keep = p->keep;
-  if (keep) {
+  if (!p->overwrites) {
     VEC_UNROLL for (int s = 0; s < strips; s++) {
-      vec kept = keep[s];
-      VEC_UNROLL for (int i = 0; i < height; i++) c[s * c_pitch + i] = kept * c[s * c_pitch + i] + sums[i][s];
+      vec kept = p->keep[s];
+      VEC_UNROLL for (int i = 0; i < height; i++) c[s * p->c_pitch + i] =
+          kept * c[s * p->c_pitch + i] + sums[i][s];
     }
   } else {
     VEC_UNROLL for (int s = 0; s < strips; s++) VEC_UNROLL for (int i = 0; i < height; i++)
-        c[s * c_pitch + i] = sums[i][s];
+        c[s * p->c_pitch + i] = sums[i][s];
   }
   return ahead;
 }
@@ -57,13 +72,17 @@ VEC_INLINE void multiply_strips(const product *p, int spread, int strips) {
   const int fitting = VEC_REGISTERS * 3 / 4 / strips, height = fitting < MAX_TILE ? fitting : MAX_TILE;
   uintptr_t ahead = p->ahead;
   int64_t i = 0;
-  for (; p->count - i >= height; i += height) ahead = multiply_tile(p, i, ahead, spread, strips, height);
+  for (; p->count - i >= height; i += height) {
+    if (spread == 1) prefetch_upcoming(p->upcoming);
+    ahead = multiply_tile(p, i, ahead, spread, strips, height);
+  }
   if (height > 4 && p->count - i >= 4) ahead = multiply_tile(p, i, ahead, spread, strips, 4), i += 4;
   if (p->count - i >= 2) ahead = multiply_tile(p, i, ahead, spread, strips, 2), i += 2;
   if (p->count - i >= 1) multiply_tile(p, i, ahead, spread, strips, 1);
 }
 
-VEC_INLINE void multiply_spread(const product *p, int strips, int spread) {
+/* Inlined, so that the fields which the caller sets to constants fold into the addresses. */
+VEC_INLINE void multiply(const product *p, int strips, int spread) {
   if (strips == 1)
     multiply_strips(p, spread, 1);
   else if (strips == 2)
@@ -72,23 +91,4 @@ VEC_INLINE void multiply_spread(const product *p, int strips, int spread) {
     multiply_strips(p, spread, 3);
   else
     multiply_strips(p, spread, MAX_STRIPS);
-}
-
-/* Calls function(arguments..., spread) with the spread as a constant, so that each gets code of its own. */
-#define WITH_SPREAD(spread, function, ...)                                                                   \
-  do {                                                                                                       \
-    if ((spread) == 1)                                                                                       \
-      function(__VA_ARGS__, 1);                                                                              \
-    else if ((spread) == 2)                                                                                  \
-      function(__VA_ARGS__, 2);                                                                              \
-    else if ((spread) == 4 && VEC_LANES > 4)                                                                 \
-      function(__VA_ARGS__, 4);                                                                              \
-    else if ((spread) == 8 && VEC_LANES > 8)                                                                 \
-      function(__VA_ARGS__, VEC_LANES / 2);                                                                  \
-    else                                                                                                     \
-      function(__VA_ARGS__, VEC_LANES);                                                                      \
-  } while (0)
-
-__attribute__((noinline)) static void multiply(const product *p, int strips, int spread) {
-  WITH_SPREAD(spread, multiply_spread, p, strips);
 }

@@ -7,6 +7,7 @@
 #include "kernels/isa.h"
 
 #include <math.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -34,6 +35,9 @@ typedef float vec __attribute__((vector_size(4 * VEC_LANES), may_alias));
 typedef int32_t ivec __attribute__((vector_size(4 * VEC_LANES)));
 typedef uint32_t uvec __attribute__((vector_size(4 * VEC_LANES)));
 
+typedef float loose_float __attribute__((aligned(1), may_alias));
+typedef double loose_double __attribute__((aligned(1), may_alias));
+
 VEC_INLINE vec vec_splat(float value) { return value - (vec){0}; }
 VEC_INLINE void vec_store(void *to, vec x) { memcpy(to, &x, sizeof x); }
 VEC_INLINE vec vec_load(const void *from) {
@@ -53,6 +57,7 @@ VEC_INLINE ivec vec_lane_numbers(void) {
  *
  * vec_select(where, a, b)       a in the lanes of a true comparison, b elsewhere
  * vec_max(a, b), vec_min(a, b)  b where either is NaN
+ * vec_same_bits(a, b)           whether all their bits are equal
  * vec_load_first(from, count)   the first lanes, and zeros; touches nothing past them, nor does
  * vec_store_first(to, x, count)
  * vec_load_repeated(from, n)    n floats, a power of two, repeated to fill the vector
@@ -62,6 +67,7 @@ VEC_INLINE ivec vec_lane_numbers(void) {
 #if defined(MF_SIMD_AVX512)
 
 VEC_INLINE vec vec_select(ivec where, vec a, vec b) { return (vec)((where & (ivec)a) | (~where & (ivec)b)); }
+VEC_INLINE bool vec_same_bits(vec a, vec b) { return !_mm512_cmpneq_epi32_mask((__m512i)a, (__m512i)b); }
 VEC_INLINE vec vec_max(vec a, vec b) { return _mm512_max_ps(a, b); }
 VEC_INLINE vec vec_min(vec a, vec b) { return _mm512_min_ps(a, b); }
 VEC_INLINE vec vec_load_first(const void *from, int count) {
@@ -73,8 +79,8 @@ VEC_INLINE void vec_store_first(void *to, vec x, int count) {
 
 VEC_INLINE vec vec_load_repeated(const void *from, int n) {
   switch (n) {
-  case 1: return _mm512_broadcastss_ps((__m128)_mm_loadu_si32(from));
-  case 2: return (vec)_mm512_broadcastsd_pd((__m128d)_mm_loadu_si64(from));
+  case 1: return _mm512_set1_ps(*(const loose_float *)from);
+  case 2: return (vec)_mm512_set1_pd(*(const loose_double *)from);
   case 4: return _mm512_broadcast_f32x4(_mm_loadu_ps(from));
   case 8: return _mm512_broadcast_f32x8(_mm256_loadu_ps(from));
   default: return vec_load(from);
@@ -82,10 +88,20 @@ VEC_INLINE vec vec_load_repeated(const void *from, int n) {
 }
 
 VEC_INLINE void vec_exchange(vec *a, vec *b, int n) {
-  ivec lane = vec_lane_numbers(), lower = lane + (((lane & n) != 0) & (VEC_LANES - n));
-  vec first = _mm512_permutex2var_ps(*a, (__m512i)lower, *b);
-  *b = _mm512_permutex2var_ps(*a, (__m512i)(lower + n), *b);
-  *a = first;
+  vec x = *a, y = *b;
+  if (n == 1) {
+    *a = _mm512_mask_moveldup_ps(x, 0xaaaa, y);
+    *b = _mm512_mask_movehdup_ps(y, 0x5555, x);
+  } else if (n == 2) {
+    *a = _mm512_shuffle_ps(x, y, 0x44);
+    *b = _mm512_shuffle_ps(x, y, 0xee);
+  } else if (n == 4) {
+    *a = _mm512_mask_shuffle_f32x4(x, 0xf0f0, y, y, 0xa0);
+    *b = _mm512_mask_shuffle_f32x4(y, 0x0f0f, x, x, 0xf5);
+  } else {
+    *a = _mm512_shuffle_f32x4(x, y, 0x44);
+    *b = _mm512_shuffle_f32x4(x, y, 0xee);
+  }
 }
 
 VEC_INLINE vec vec_load_bytes(const void *from) {
@@ -99,6 +115,7 @@ VEC_INLINE vec vec_load_float16(const void *from) { return _mm512_cvtph_ps(_mm25
 #elif defined(MF_SIMD_AVX2)
 
 VEC_INLINE vec vec_select(ivec where, vec a, vec b) { return _mm256_blendv_ps(b, a, (__m256)where); }
+VEC_INLINE bool vec_same_bits(vec a, vec b) { return _mm256_movemask_ps((__m256)((ivec)a != (ivec)b)) == 0; }
 VEC_INLINE vec vec_max(vec a, vec b) { return _mm256_max_ps(a, b); }
 VEC_INLINE vec vec_min(vec a, vec b) { return _mm256_min_ps(a, b); }
 VEC_INLINE vec vec_load_first(const void *from, int count) {
@@ -110,9 +127,9 @@ VEC_INLINE void vec_store_first(void *to, vec x, int count) {
 
 VEC_INLINE vec vec_load_repeated(const void *from, int n) {
   switch (n) {
-  case 1: return _mm256_broadcastss_ps((__m128)_mm_loadu_si32(from));
-  case 2: return (vec)_mm256_broadcastsd_pd((__m128d)_mm_loadu_si64(from));
-  case 4: return _mm256_set_m128(_mm_loadu_ps(from), _mm_loadu_ps(from));
+  case 1: return _mm256_set1_ps(*(const loose_float *)from);
+  case 2: return (vec)_mm256_set1_pd(*(const loose_double *)from);
+  case 4: return _mm256_broadcast_ps(from);
   default: return vec_load(from);
   }
 }
@@ -142,6 +159,10 @@ VEC_INLINE vec vec_load_float16(const void *from) { return _mm256_cvtph_ps(_mm_l
 #else
 
 VEC_INLINE vec vec_select(ivec where, vec a, vec b) { return (vec)((where & (ivec)a) | (~where & (ivec)b)); }
+VEC_INLINE bool vec_same_bits(vec a, vec b) {
+  ivec different = (ivec)a ^ (ivec)b;
+  return !(different[0] | different[1] | different[2] | different[3]);
+}
 VEC_INLINE vec vec_max(vec a, vec b) { return vec_select(a > b, a, b); }
 VEC_INLINE vec vec_min(vec a, vec b) { return vec_select(a < b, a, b); }
 VEC_INLINE void vec_store_first(void *to, vec x, int count) { memcpy(to, &x, (size_t)count * sizeof(float)); }
@@ -186,6 +207,27 @@ VEC_INLINE vec vec_load_float16(const void *from) {
 
 VEC_INLINE vec vec_abs(vec x) { return (vec)((ivec)x & INT32_MAX); }
 
+VEC_INLINE void vec_store_halves(void *to, uvec x) {
+  typedef uint16_t halves __attribute__((vector_size(2 * VEC_LANES)));
+  halves narrow = __builtin_convertvector(x, halves);
+  memcpy(to, &narrow, sizeof narrow);
+}
+
+/* Both round to nearest, ties to even. */
+VEC_INLINE void vec_store_bfloat16(void *to, vec x) {
+  uvec bits = (uvec)x, rounded = bits + 0x7fff + (bits >> 16 & 1);
+  vec_store_halves(to, (uvec)vec_select(vec_abs(x) <= INFINITY, (vec)rounded, vec_splat(NAN)) >> 16);
+}
+
+VEC_INLINE void vec_store_float16(void *to, vec x) {
+  /* Adding a number 2^13 times as large drops the bits that float16 lacks. 65536 becomes infinity's code. */
+  vec size = vec_min(vec_splat(65536), vec_abs(x));
+  vec rounder = vec_max((vec)((uvec)size & 0x7f800000U), vec_splat(0x1p-14F)) * 0x1p13F;
+  vec rebiased =
+      vec_select(size <= 65536, (size + rounder - rounder) * 0x1p-112F, (vec)((uvec){0} + (0x7e00U << 13)));
+  vec_store_halves(to, (uvec)rebiased >> 13 | ((uvec)x >> 16 & 0x8000));
+}
+
 /* Each lane gets the sum, or the largest, of its group of n lanes; n is a power of two. */
 VEC_INLINE vec vec_group_sum(vec x, int n) {
   VEC_UNROLL for (int half = 1; half < VEC_LANES; half *= 2) {
@@ -210,18 +252,28 @@ VEC_INLINE vec vec_group_max(vec x, int n) {
 VEC_INLINE float vec_sum(vec x) { return vec_group_sum(x, VEC_LANES)[0]; }
 VEC_INLINE float vec_largest(vec x) { return vec_group_max(x, VEC_LANES)[0]; }
 
-/* e^x for x up to 88, as softmax needs it: within 4e-7, 0 below -87.7, and NaN for NaN. */
-VEC_INLINE vec vec_exp_bounded(vec x) {
+enum { VEC_BATCH = 4 };
+
+/* Replaces each of up to VEC_BATCH vectors by e^x, for x up to 88 as in softmax: 0 below -87.7, NaN for NaN,
+ * and within 4e-7 (without FMA, plus what rounding x itself does). One exp is a long chain, so a batch, taken
+ * stage by stage, keeps more units busy. */
+VEC_INLINE void vec_exp_batch(vec *x, int count) {
   /* Adding this rounds to an integer n, and leaves the exponent field of 2^n in the low bits. */
   const float rounder = 0x1.8p23F + 127;
-  x = vec_max(vec_splat(-88), x);
-  vec shifted = x * (float)M_LOG2E + rounder;
-  vec r = x - (shifted - rounder) * (float)M_LN2;
-  vec series =
-      ((((0.00829031784F * r + 0.0418979861F) * r + 0.166676372F) * r + 0.499991477F) * r + 0.999999702F) *
-          r +
-      1;
-  return series * (vec)((uvec)shifted << 23);
+  const float terms[] = {0.0418979861F, 0.166676372F, 0.499991477F, 0.999999702F, 1};
+  vec shifted[VEC_BATCH], series[VEC_BATCH];
+  VEC_UNROLL for (int i = 0; i < count; i++) x[i] = vec_max(vec_splat(-88), x[i]);
+  VEC_UNROLL for (int i = 0; i < count; i++) shifted[i] = x[i] * (float)M_LOG2E + rounder;
+  VEC_UNROLL for (int i = 0; i < count; i++) x[i] -= (shifted[i] - rounder) * (float)M_LN2;
+  VEC_UNROLL for (int i = 0; i < count; i++) series[i] = vec_splat(0.00829031784F);
+  VEC_UNROLL for (int t = 0; t < 5; t++) VEC_UNROLL for (int i = 0; i < count; i++) series[i] =
+      series[i] * x[i] + terms[t];
+  VEC_UNROLL for (int i = 0; i < count; i++) x[i] = series[i] * (vec)((uvec)shifted[i] << 23);
+}
+
+VEC_INLINE vec vec_exp_bounded(vec x) {
+  vec_exp_batch(&x, 1);
+  return x;
 }
 
 /* e^x for any x. */

@@ -3,6 +3,10 @@
 
 #include "tensor/tensor.h"
 
+/* A row-major tensor over `data`, with the sizes that follow. */
+#define TENSOR(data, type, ...)                                                                              \
+  mf_tensor_over(data, type, MF_COUNT(((int64_t[]){__VA_ARGS__})), (int64_t[]){__VA_ARGS__})
+
 /* Owns the tensors that it makes. Each is an allocation of its exact size, so a sanitizer sees any overrun.
  */
 typedef struct {

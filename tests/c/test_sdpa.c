@@ -13,9 +13,6 @@
 
 #include <cmocka.h>
 
-#define TENSOR(data, type, ...)                                                                              \
-  mf_tensor_over(data, type, MF_COUNT(((int64_t[]){__VA_ARGS__})), (int64_t[]){__VA_ARGS__})
-
 /* ---- Worked examples, which hold the reference too ---- */
 
 /* Two queries of 1 against three keys, whose scores are then 0, ln 3 and ln 4. */
