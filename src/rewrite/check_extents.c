@@ -3,7 +3,6 @@
 
 #include "ops/axes.h"
 
-#include <math.h>
 #include <string.h>
 
 enum { NONE = -1, MOST_FACTORS = 48 };
@@ -39,14 +38,6 @@ static int add_extent(mf_extents *x, mf_dim dim) {
 static mf_extent_list list_of(mf_extents *x, const int *items, int count) {
   int *copy = mf_arena_copy(x->arena, items, (size_t)count, sizeof *items);
   return copy ? (mf_extent_list){copy, count, count} : (mf_extent_list){0};
-}
-
-static void hold(mf_extents *x, int index, mf_hold reason) {
-  if (extent(x, index)->hold < reason) extent(x, index)->hold = reason;
-}
-
-static void hold_slot(mf_extents *x, int slot, mf_hold reason) {
-  for (int axis = 0; axis < rank_of(x, slot); axis++) hold(x, mf_extent_at(x, slot, axis), reason);
 }
 
 static void merge(mf_extents *x, int a, int b) {
@@ -147,7 +138,7 @@ static bool refine(mf_extents *x, const factors *left, const factors *right) {
 static int held_product(mf_extents *x, const factors *list) {
   mf_dim dim = mf_dim_of(1);
   for (int i = 0; i < list->count; i++) {
-    hold(x, list->items[i], MF_HOLD_RIGID);
+    mf_extent_hold(x, list->items[i], MF_HOLD_RIGID);
     dim = mf_dim_mul(x->region->sizes, dim, dim_of(x, list->items[i]));
   }
   int product = add_extent(x, dim);
@@ -267,7 +258,7 @@ static int add_head_size(mf_extents *x, const mf_step *step) {
 
 static bool add_heads(finder *f, int hidden, int head_size) {
   if (head_size == NONE || !add_multiple(f, hidden, head_size, false)) return false;
-  hold(f->x, f->x->all.count - 1, MF_HOLD_RIGID);
+  mf_extent_hold(f->x, f->x->all.count - 1, MF_HOLD_RIGID);
   return true;
 }
 
@@ -278,7 +269,7 @@ static void list_axes(finder *f, int slot, const mf_axis *map, unmapped_axes unm
     if (map && map[axis].label != MF_AXIS_NONE)
       (void)MF_PUSH(x->arena, out, (mapped_axis){index, map[axis]});
     else if (axis < rank - 1 || !add_heads(f, index, unmapped.head_size))
-      hold(x, index, unmapped.hold);
+      mf_extent_hold(x, index, unmapped.hold);
   }
 }
 
@@ -327,12 +318,26 @@ static void merge_groups(mf_extents *x, const mapped_axes *axes) {
         merge_if_equal(x, a->extent, b->extent);
 }
 
+/* Where an input lists the sizes of a Split's parts, they can be rewritten, so the axis is a sum. */
+static void label_split(const mf_extents *x, const mf_step *step, mf_axis_map *map) {
+  const mf_node *node = step->node;
+  if (mf_sizing_input(node) < 0 || !mf_slot_facts(x->region, step->reads[1])->elements) return;
+  for (int i = 0; i < node->output_count; i++)
+    if (step->writes[i] == MF_NO_SLOT) return;
+  int64_t axis = mf_node_int(node, "axis");
+  if (axis < 0) axis += rank_of(x, step->reads[0]);
+  int label = map->label_count++;
+  map->inputs[0][axis] = (mf_axis){label, MF_AXIS_SAME};
+  for (int i = 0; i < node->output_count; i++) map->outputs[i][axis] = (mf_axis){label, MF_AXIS_PART};
+}
+
 static void relate_step(finder *f, const mf_step *step) {
   mf_extents *x = f->x;
   const mf_node *node = step->node;
   if (relate_view(f, step)) return;
   mf_axis_map map;
   bool mapped = node->op && mf_node_axes(node, &map);
+  if (mapped && mf_node_is(node, "Split")) label_split(x, step, &map);
   unmapped_axes unmapped = {hold_of_step(x->region, step), add_head_size(x, step)};
   mapped_axes axes = {0};
   for (int i = 0; i < node->output_count; i++) {
@@ -343,60 +348,6 @@ static void relate_step(finder *f, const mf_step *step) {
     list_axes(f, step->reads[i], mapped && i < node->input_count ? map.inputs[i] : NULL, unmapped, &axes);
   merge_groups(x, &axes);
   for (int label = 0; mapped && label < map.label_count; label++) relate_label(f, node, &axes, label);
-  /* Without its sizes as an input, nothing can tell a Split of others. */
-  if (mf_node_is(node, "Split") && mf_sizing_input(node) < 0)
-    MF_EACH (a, &axes)
-      if (a->axis.role == MF_AXIS_PART) hold(x, a->extent, MF_HOLD_RIGID);
-}
-
-/* ---- Sizes that constants mention ---- */
-
-static void hold_equal(mf_extents *x, mf_dim dim, mf_hold reason) {
-  for (int i = 0; i < x->all.count; i++)
-    if (mf_dim_equal(x->all.items[i].dim, dim)) hold(x, i, reason);
-}
-
-static void hold_near(mf_extents *x, double number, mf_hold reason) {
-  double sizes[] = {fabs(number), fabs(1 / number)};
-  for (int i = 0; i < MF_COUNT(sizes); i++)
-    if (sizes[i] < INT32_MAX && fabs(sizes[i] - rint(sizes[i])) < 2e-3 * sizes[i])
-      hold_equal(x, mf_dim_of((int64_t)rint(sizes[i])), reason);
-}
-
-static void hold_mentioned_by(mf_extents *x, int index) {
-  const mf_slot *slot = &x->region->slots.items[index];
-  const mf_facts *facts = &slot->value->facts;
-  double number;
-  if (mf_slot_number(slot, &number)) {
-    hold_near(x, number, MF_HOLD_MENTIONED);
-    hold_near(x, number * number, MF_HOLD_HINTED);
-  } else if (facts->elements && slot->source != MF_SLOT_COMPUTED) {
-    for (int64_t i = mf_facts_count(facts) - 1; i >= 0; i--)
-      hold_equal(x, facts->elements[i], MF_HOLD_MENTIONED);
-  }
-}
-
-static void hold_mentioned(mf_extents *x) {
-  const mf_region *region = x->region;
-  MF_EACH (step, &region->steps) {
-    int sizing = mf_sizing_input(step->node);
-    for (int i = 0; i < step->read_count; i++)
-      if (step->reads[i] != MF_NO_SLOT && i != sizing) hold_mentioned_by(x, step->reads[i]);
-    MF_EACH (attr, &step->node->attrs) {
-      if (attr->kind == MF_ATTR_FLOAT) hold_near(x, (double)attr->f * attr->f, MF_HOLD_HINTED);
-      if (attr->kind == MF_ATTR_INT) hold_equal(x, mf_dim_of(attr->i), MF_HOLD_HINTED);
-    }
-  }
-  for (int i = 0; i < region->slots.count; i++) {
-    const mf_slot *slot = &region->slots.items[i];
-    if (slot->source == MF_SLOT_LITERAL || slot->source == MF_SLOT_SIZES) hold_slot(x, i, MF_HOLD_RIGID);
-    if (mf_slot_needs_contents(slot)) hold_slot(x, i, MF_HOLD_MENTIONED);
-  }
-}
-
-void mf_extents_hold_weights(mf_extents *extents) {
-  for (int i = 0; i < extents->region->slots.count; i++)
-    if (extents->region->slots.items[i].source == MF_SLOT_WEIGHTS) hold_slot(extents, i, MF_HOLD_MENTIONED);
 }
 
 bool mf_extents_build(mf_arena *arena, const mf_region *region, mf_extents *out) {
@@ -420,6 +371,6 @@ bool mf_extents_build(mf_arena *arena, const mf_region *region, mf_extents *out)
       merge_if_equal(out, mf_extent_at(out, pair->old, axis), mf_extent_at(out, pair->with, axis));
   for (int i = 0; i < f.products.count && !arena->failed; i++) solve_product(out, &f.products.items[i]);
   for (int i = 0; i < f.sums.count && !arena->failed; i++) solve_sum(out, &f.sums.items[i]);
-  hold_mentioned(out);
+  mf_extents_hold_mentioned(out);
   return !arena->failed;
 }

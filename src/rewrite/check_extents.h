@@ -45,6 +45,7 @@ typedef struct {
 /* False without memory. */
 bool mf_extents_build(mf_arena *arena, const mf_region *region, mf_extents *out);
 
+void mf_extents_hold_mentioned(mf_extents *extents);
 /* Holds the axes of all weights, of which shrunk axes would show only a corner. */
 void mf_extents_hold_weights(mf_extents *extents);
 
@@ -55,4 +56,8 @@ static inline int mf_extent_root(const mf_extents *extents, int extent) {
 }
 static inline int mf_extent_at(const mf_extents *extents, int slot, int axis) {
   return mf_extent_root(extents, extents->first_axis[slot] + axis);
+}
+static inline void mf_extent_hold(mf_extents *extents, int extent, mf_hold reason) {
+  mf_extent *root = &extents->all.items[mf_extent_root(extents, extent)];
+  if (root->hold < reason) root->hold = reason;
 }
