@@ -7,8 +7,8 @@
 /* The settings of the sizes, each of which shows faults that the others hide. */
 typedef enum {
   MF_SAMPLE_DISTINCT, /* every named size is different, and above 1 */
-  MF_SAMPLE_EMPTY,    /* the same, but caches are empty, as for a prompt */
-  MF_SAMPLE_STEP,     /* what is appended to a cache is 1 long, as in decoding */
+  MF_SAMPLE_EMPTY,    /* caches are empty, as for a prompt; or without any, sequences are longer */
+  MF_SAMPLE_STEP,     /* what is appended to a cache is 1 long, as in decoding; or else the batch is 1 */
   MF_SAMPLE_ONES,     /* every size that can be is 1 */
   MF_SAMPLE_SETTINGS
 } mf_sample_setting;
@@ -31,6 +31,6 @@ typedef struct {
   const char *sizes;       /* "batch=2 seq=5", for messages */
 } mf_sample;
 
-/* For a model that has been inferred. All of *out is in the arena. */
+/* For a model that has been inferred, and that no other thread is reading. All of *out is in the arena. */
 mf_status mf_sample_inputs(mf_arena *arena, const mf_model *model, const mf_sample_options *options,
                            mf_sample *out, mf_error *err);

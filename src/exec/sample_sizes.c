@@ -3,12 +3,13 @@
 #include "exec/sample_parts.h"
 
 #include "base/suggest.h"
+#include "exec/scheduler.h"
 
 #include <string.h>
 
 /* The first is usually the batch, and three rows hold each kind of padding. */
 static const int64_t distinct_sizes[] = {3, 5, 7, 4, 6, 2, 8, 9};
-enum { LARGEST_MULTIPLE = 64 };
+enum { LARGEST_MULTIPLE = 64, LONGER = 3 };
 
 typedef struct {
   const mf_symbol *symbol; /* NULL: no value mentions it */
@@ -45,6 +46,13 @@ static const mf_symbol *symbol_at(mf_dim dim, int position) {
   for (int i = 0; dim.poly && i < dim.poly->count; position -= dim.poly->terms[i++].degree)
     if (position < dim.poly->terms[i].degree) return dim.poly->terms[i].symbols[position];
   return NULL;
+}
+
+static bool mentions(mf_dim dim, const symbol_info *info) {
+  const mf_symbol *symbol;
+  for (int i = 0; (symbol = symbol_at(dim, i)); i++)
+    if (symbol == info->symbol) return true;
+  return false;
 }
 
 /* ---- Learning from the graph ---- */
@@ -86,27 +94,14 @@ static void note_input(mf_sizing *sizing, const mf_facts *facts, bool is_mask) {
     }
 }
 
-/* A cache is what a node's output extends along an axis: Concat's first input, or attention's last. */
-static void note_cache(mf_sizing *sizing, const mf_node *node, const mf_facts *output, int axis) {
-  mf_dim total = output->dims[axis];
-  if (!total.poly || lone_symbol(sizing, total) || node->input_count < 2) return;
-  bool concat = mf_node_is(node, "Concat");
-  if (!concat && node->output_count < 2) return;
-  symbol_info *cache = NULL;
-  mf_dim past = {0};
-  for (int i = 0; i < (concat ? 1 : node->input_count); i++) {
-    const mf_value *input = node->inputs[i].value;
-    symbol_info *info =
-        input && input->facts.rank == output->rank ? lone_symbol(sizing, input->facts.dims[axis]) : NULL;
-    if (!info || !info->on_input) continue;
-    cache = info;
-    past = input->facts.dims[axis];
-  }
-  bool extends = false;
-  const mf_symbol *symbol;
-  for (int i = 0; cache && (symbol = symbol_at(total, i)); i++) extends |= symbol == cache->symbol;
-  if (!extends || cache->is_appended) return;
+/* A cache is an input's size that a node extends to `total`. */
+static void note_cache(mf_sizing *sizing, mf_dim past, mf_dim total) {
+  symbol_info *cache = lone_symbol(sizing, past);
+  if (!cache || !cache->on_input || cache->is_appended || lone_symbol(sizing, total) ||
+      !mentions(total, cache))
+    return;
   cache->is_cache = true;
+  const mf_symbol *symbol;
   for (int i = 0; (symbol = symbol_at(total, i)); i++)
     info_of(sizing, symbol)->is_appended = !info_of(sizing, symbol)->is_cache;
   if (sizing->total.poly) return;
@@ -114,11 +109,28 @@ static void note_cache(mf_sizing *sizing, const mf_node *node, const mf_facts *o
   sizing->total = total;
 }
 
+/* The past is Concat's first input. Attention ops take it after the new keys, and have it again as an output.
+ */
+static void find_caches(mf_sizing *sizing, const mf_node *node) {
+  bool concat = mf_node_is(node, "Concat");
+  const mf_value *present = node->output_count ? node->outputs[node->output_count - 1] : NULL;
+  if (!present || (!concat && node->output_count < 2)) return;
+  for (int i = concat ? 0 : node->input_count - 1; i >= 0; i--) {
+    const mf_value *past = node->inputs[i].value;
+    for (int axis = 0; past && past->facts.rank == present->facts.rank && axis < past->facts.rank; axis++)
+      note_cache(sizing, past->facts.dims[axis], present->facts.dims[axis]);
+  }
+  /* This op's present may be as long as its past, so its shape does not tell. */
+  const mf_value *query = mf_node_input(node, 0), *past = mf_node_input(node, 3);
+  if (mf_node_runs(node, MF_DOMAIN_MS, "GroupQueryAttention") && past && past->facts.rank == 4 &&
+      query->facts.rank == 3)
+    note_cache(sizing, past->facts.dims[2],
+               mf_dim_add(node->graph->model->sizes, past->facts.dims[2], query->facts.dims[1]));
+}
+
 static bool tie(symbol_info *info, mf_dim to) {
-  if (!info || !info->on_input || info->tied || info->is_cache || mf_dim_is(to, 1)) return false;
-  const mf_symbol *symbol;
-  for (int i = 0; (symbol = symbol_at(to, i)); i++)
-    if (symbol == info->symbol) return false;
+  if (!info || !info->on_input || info->tied || info->is_cache || mf_dim_is(to, 1) || mentions(to, info))
+    return false;
   info->tie = to;
   return info->tied = true;
 }
@@ -157,12 +169,8 @@ static bool study_graph(mf_sizing *sizing, const mf_model *model, const mf_role 
 
   for (int i = 0; i < inputs->count; i++)
     note_input(sizing, &inputs->items[i]->facts, roles[i].kind == MF_ROLE_MASK);
-  MF_EACH (item, &model->values) {
-    const mf_value *value = *item;
-    if (value->removed || !value->producer || !value->producer->linked) continue;
-    for (int axis = 0; axis < value->facts.rank; axis++)
-      note_cache(sizing, value->producer, &value->facts, axis);
-  }
+  MF_EACH (node, &model->nodes)
+    if ((*node)->linked) find_caches(sizing, *node);
   tie_broadcasts(sizing);
   tie_masks(sizing, inputs, roles);
   return true;
@@ -192,13 +200,14 @@ static mf_status give_size(mf_sizing *sizing, const mf_graph *graph, mf_named_si
                  mf_suggestion_text(&nearest).text);
 }
 
-static int64_t choose_value(const symbol_info *info, const mf_sample_options *options, int *chosen) {
+static int64_t choose_value(const symbol_info *info, const mf_sample_options *options, bool has_cache,
+                            int *chosen) {
   if (options->usual_size)
     return info->leads ? 1 : (options->usual_size + info->multiple - 1) / info->multiple;
   int64_t distinct = distinct_sizes[(info->tied ? *chosen : (*chosen)++) % MF_COUNT(distinct_sizes)];
   switch (options->setting) {
-  case MF_SAMPLE_EMPTY: return info->is_cache ? 0 : distinct;
-  case MF_SAMPLE_STEP: return info->is_appended ? 1 : distinct;
+  case MF_SAMPLE_EMPTY: return info->is_cache ? 0 : has_cache || info->leads ? distinct : LONGER * distinct;
+  case MF_SAMPLE_STEP: return (has_cache ? info->is_appended : info->leads) ? 1 : distinct;
   case MF_SAMPLE_ONES: return 1;
   default: return distinct;
   }
@@ -211,7 +220,8 @@ mf_status mf_choose_sizes(mf_arena *arena, const mf_model *model, const mf_role 
   if (!sizing || !study_graph(sizing, model, roles)) return mf_fail_memory(err);
   int chosen = 0;
   MF_EACH (info, &sizing->symbols)
-    if (info->on_input) info->value = choose_value(info, options, &chosen) * info->multiple;
+    if (info->on_input)
+      info->value = choose_value(info, options, sizing->total.poly, &chosen) * info->multiple;
   for (int i = 0; i < options->size_count; i++)
     MF_TRY(give_size(sizing, model->graph, options->sizes[i], err));
   return MF_OK;

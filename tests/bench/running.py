@@ -59,7 +59,9 @@ def measure(args, model, fused, feed, scratch):
         return subprocess.run(words, check=True, capture_output=True).stdout
 
     def session_once():
-        np.savez(scratch / "y.npz", *open_session(model, args.threads).run(None, dict(np.load(scratch / "x.npz"))))
+        np.savez(
+            scratch / "y.npz", *open_session(model, args.threads).run(None, dict(np.load(scratch / "x.npz")))
+        )
 
     np.savez(scratch / "x.npz", **feed)
     session = open_session(model, args.threads)
@@ -95,7 +97,10 @@ def main():
                 feed = make_feed(session, *sizes)
                 try:
                     session.run(None, feed)
-                except (ort.capi.onnxruntime_pybind11_state.Fail, ort.capi.onnxruntime_pybind11_state.InvalidArgument):
+                except (
+                    ort.capi.onnxruntime_pybind11_state.Fail,
+                    ort.capi.onnxruntime_pybind11_state.InvalidArgument,
+                ):
                     print(f"{model.parent.name} {work}: too long for this model")
                     continue
                 ours, theirs, ours_once, theirs_once = 1e3 * measure(args, model, fused, feed, scratch)

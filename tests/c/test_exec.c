@@ -118,7 +118,7 @@ static const struct {
                   "RotaryEmbedding<rotary_embedding_dim = 6>(t, c, n) }"},
     {"rows", "g ($[b,s,24] x, int64[b,s] p, $[9,4] c, $[9,4] n) => (y) { y = "
              "com.microsoft.RotaryEmbedding<interleaved = 1>(x, p, c, n) }"},
-    {"rows", "g ($[b,2,s,8] x, int64[1] p, $[20,4] c, $[20,4] n) => (y) { y = "
+    {"rows", "g ($[b,2,s,8] x, int64[1] p, $[40,4] c, $[40,4] n) => (y) { y = "
              "com.microsoft.RotaryEmbedding(x, p, c, n) }"},
     {"pointwise control >pointwise*2 >view",
      "g (bool c, $[a] x) => (y) { n = Neg(x) y = If(c) <then_branch = t () => (r) { e = Exp(n) r = Add(e, x) "

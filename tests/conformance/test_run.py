@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime as ort
 import pytest
 import score
 
@@ -14,6 +15,15 @@ MORE = Path(os.environ.get("MOONFUSE_CASES", ROOT.parent / "shared" / "cases"))
 SETS = MORE if MORE.is_dir() else ROOT / "tests" / "cases"
 CASES = sorted(path.parent for kind in ("exports", "traps") for path in SETS.glob(f"{kind}/*/case.json"))
 
+# Feeds on which this release's Attention departs from the specification, which moonfuse and later ones follow.
+DEPARTURES = {
+    "1.26.0": {
+        ("gemma3-dynamo23", "padded"),  # a query whose keys are all masked gets the values' mean, not zeros
+        ("llama-dynamo23", "padded"),
+        ("causal_cache_concat", "1"),  # is_causal is dropped for a single query
+    }
+}.get(ort.__version__, set())
+
 each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 
 
@@ -21,7 +31,7 @@ each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_agrees_with_onnxruntime(moonfuse, case, tmp_path):
     source, bounds = case / "model.onnx", json.loads((case / "case.json").read_text())
     names = [port.name for port in onnx.load(source, load_external_data=False).graph.output]
-    feeds = sorted(case.glob("feeds/*.npz"))
+    feeds = sorted(feed for feed in case.glob("feeds/*.npz") if (case.name, feed.stem) not in DEPARTURES)
     wanted = score.outputs(source, feeds)
     ways = {"exported": [source], "reference": [source, "--reference"]}
     for target in ("moonfuse", "ort"):

@@ -123,14 +123,16 @@ def test_verify_names_where_models_part(moonfuse, model, layer):
     assert moonfuse("verify", layer, layer).stdout.count("agree") == 4
     other = model(LAYER.replace("0.125", "0.126"), "other")
     said = moonfuse("verify", layer, other, status=1).stdout
-    assert re.search(r'output "y": .*\n  they part at "scaled": \d+ of 9 elements differ, first at \[0,0\]', said)
+    assert re.search(
+        r'output "y": .*\n  they part at "scaled": \d+ of 9 elements differ, first at \[0,0\]', said
+    )
     moonfuse("verify", layer, other, "--rtol", 0.1)
 
 
 def test_verify_holds_models_to_one_interface(moonfuse, model, layer):
     renamed = model(LAYER.replace(" y", " z"), "renamed")
     assert "only the first model has it" in moonfuse("verify", layer, renamed, status=1).stdout
-    fixed = model(LAYER.replace("batch", "3"), "fixed")
+    fixed = model(LAYER.replace("batch", "2"), "fixed")
     assert "the second model does not run" in moonfuse("verify", layer, fixed, status=1).stdout
 
 
