@@ -35,10 +35,10 @@ void mf_walk_next(mf_walk *walk);
   do {                                                                                                       \
     mf_walk zip;                                                                                             \
     MF_EACH_RUN (zip, to, first, second) {                                                                   \
-      for (int64_t i = 0; i < zip.length; i++) {                                                             \
-        from_type a = MF_RUN_ITEM(from_type, first, zip, 1, i);                                              \
-        from_type b = MF_RUN_ITEM(from_type, second, zip, 2, i);                                             \
-        MF_RUN_ITEM(to_type, to, zip, 0, i) = (to_type)(expression);                                         \
+      for (int64_t in_run = 0; in_run < zip.length; in_run++) {                                              \
+        from_type a = MF_RUN_ITEM(from_type, first, zip, 1, in_run);                                         \
+        from_type b = MF_RUN_ITEM(from_type, second, zip, 2, in_run);                                        \
+        MF_RUN_ITEM(to_type, to, zip, 0, in_run) = (to_type)(expression);                                    \
       }                                                                                                      \
     }                                                                                                        \
   } while (0)
@@ -49,9 +49,9 @@ void mf_walk_next(mf_walk *walk);
   do {                                                                                                       \
     mf_walk fold;                                                                                            \
     MF_EACH_RUN (fold, from, to) {                                                                           \
-      for (int64_t i = 0; i < fold.length; i++) {                                                            \
-        type x = MF_RUN_ITEM(type, from, fold, 0, i), total = MF_RUN_ITEM(type, to, fold, 1, i);             \
-        MF_RUN_ITEM(type, to, fold, 1, i) = (type)(expression);                                              \
+      for (int64_t in_run = 0; in_run < fold.length; in_run++) {                                             \
+        type x = MF_RUN_ITEM(type, from, fold, 0, in_run), total = MF_RUN_ITEM(type, to, fold, 1, in_run);   \
+        MF_RUN_ITEM(type, to, fold, 1, in_run) = (type)(expression);                                         \
       }                                                                                                      \
     }                                                                                                        \
   } while (0)

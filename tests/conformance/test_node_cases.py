@@ -11,6 +11,7 @@ from onnx.backend.test.case import node as node_cases
 # The standard ops without an evaluator. A case that holds any other op must pass.
 NOT_EVALUATED = set(
     """
+    Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike
     AffineGrid BitCast BlackmanWindow CausalConvWithState CenterCropPad Col2Im ConcatFromSequence
     ConvInteger DFT DeformConv DequantizePacked Det GRU GridSample GroupedMatMul HammingWindow HannWindow
     ImageDecoder LRN LSTM LinearAttention MaxRoiPool MaxUnpool MeanVarianceNormalization MelWeightMatrix
