@@ -38,20 +38,13 @@ def is_evaluated(case):
     return (
         not {TensorProto.UNDEFINED, TensorProto.STRING} & set(types)
         and all(node.domain == "" and node.op_type not in NOT_EVALUATED for node in nodes_of(graph))
-        and all(opset.version >= 11 or is_still_in_force(graph, opset) for opset in case.model.opset_import)
     )
-
-
-def is_still_in_force(graph, opset):
-    """A case has the opset at which its op last changed, which may be before 11, moonfuse's oldest."""
-    versions = (onnx.defs.get_schema(node.op_type, 11).since_version for node in nodes_of(graph))
-    return max(versions) <= opset.version
 
 
 def collect():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return [case for case in node_cases.collect_testcases() if is_evaluated(case)]
+        return [case for case in node_cases.collect_testcases(None) if is_evaluated(case)]
 
 
 def as_array(value):
