@@ -77,10 +77,12 @@ static void softmax(double *y, const double *x, int64_t length, int64_t stride) 
   for (int64_t at = 0; at < length * stride; at += stride) y[at] /= sum;
 }
 
+/* The maximum's own term of 1 stays out of the sum, where it would swamp small ones. */
 static void log_softmax(double *y, const double *x, int64_t length, int64_t stride) {
-  double top = x[find_top(x, length, stride)], sum = 0;
-  for (int64_t at = 0; at < length * stride; at += stride) sum += exp(x[at] - top);
-  double shift = log(sum);
+  int64_t peak = find_top(x, length, stride);
+  double top = x[peak], others = 0;
+  for (int64_t at = 0; at < length * stride; at += stride) others += at == peak ? 0 : exp(x[at] - top);
+  double shift = isfinite(top) ? log1p(others) : NAN;
   for (int64_t at = 0; at < length * stride; at += stride) y[at] = x[at] - top - shift;
 }
 

@@ -147,7 +147,6 @@ COMPUTED = {
     "mha_past": mha(past=4, scores=floats(2, 1, 3, 7)),
     "mha_past_split_heads": mha(past=4, split=True),
     "mha_past_empty": mha(past=0),
-    "mha_past_without_present_is_ignored": mha(past=4, outputs="x"),
     "mha_qk": mha(past=4, scores=floats(2, 1, 3, 7), outputs="xxxx"),
     "attention": projected(),
     "attention_float16": projected().cast(np.float16),
@@ -166,7 +165,6 @@ COMPUTED = {
     "gqa_decode_in_buffer": gqa(s=1, past=8, total=4),
     "gqa_chunk": gqa(past=4),
     "gqa_softcap_and_scores": gqa(b=2, softcap=1.5, scores=floats(1, 4, 3, 3)),
-    "gqa_dead_row_lowest": gqa(scores=with_dead_row(floats(1, 1, 3, 3), LOWEST)),
     "gqa_window": gqa(s=5, past=2, local_window_size=3),
     "gqa_smooth": gqa(smooth_softmax=1),
     "gqa_sinks": gqa(b=2, sinks=floats(4)),
@@ -207,6 +205,13 @@ COMPUTED = {
     "n_bits_8": n_bits(octets(5, 2), k=64, width=8, block=32),
     "n_bits_2": n_bits(width=2),
 }
+
+# Newer releases give garbage for the first, and zeros for the dead row of the second. moonfuse follows 1.26.
+if onnxruntime.__version__.startswith("1.26."):
+    COMPUTED |= {
+        "mha_past_without_present_is_ignored": mha(past=4, outputs="x"),
+        "gqa_dead_row_lowest": gqa(scores=with_dead_row(floats(1, 1, 3, 3), LOWEST)),
+    }
 
 REFUSED = {
     "mha_float64": mha().cast(np.float64),

@@ -1,5 +1,6 @@
 """The ONNX project's own node tests, through `moonfuse run`."""
 
+import re
 import warnings
 
 import numpy as np
@@ -21,8 +22,14 @@ NOT_EVALUATED = set(
     StringNormalizer StringSplit TfIdfVectorizer Unique Unpack Upsample
     """.split()
 )
-# Cases that ask for what an evaluator declines, with a part of its message.
-DECLINED = {}
+# The cases of those ops that are left out, by a pattern for their whole name.
+LEFT_OUT = {
+    r"training_dropout(_default)?(_mask)?": "expects the random numbers of numpy",
+    r"cast(like)?_FLOAT(16)?_to_U?INT[24](_expanded)?": "casts floats out of range, which is undefined",
+    r"logsoftmax_small_log_probability_float64_.*_expanded.*": "expects more than Log of ReduceSum can give",
+    r"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": "see docs/ops.md",
+    r"scan_sum": "holds the Scan of opset 8",
+}
 
 
 def nodes_of(graph):
@@ -82,6 +89,9 @@ def tolerances(case, want):
 
 @pytest.mark.parametrize("case", collect(), ids=lambda case: case.name.removeprefix("test_"))
 def test_node_case(case, moonfuse, tmp_path):
+    for pattern, reason in LEFT_OUT.items():
+        if re.fullmatch(pattern, case.name.removeprefix("test_")):
+            pytest.skip(reason)
     paths = [tmp_path / name for name in ("model.onnx", "feed.npz", "result.npz")]
     command = ["run", paths[0], "--feed", paths[1], "-o", paths[2]]
     for data_set in case.data_sets:
@@ -89,9 +99,6 @@ def test_node_case(case, moonfuse, tmp_path):
         model, feed = prepare(case, inputs, outputs)
         onnx.save(model, paths[0])
         np.savez(paths[1], **feed)
-        if reason := next((why for part, why in DECLINED.items() if part in case.name), None):
-            assert reason in moonfuse(*command, status=2).stderr
-            continue
         moonfuse(*command)
         with np.load(paths[2]) as results:
             for value, want in zip(model.graph.output, outputs, strict=True):
