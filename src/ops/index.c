@@ -167,20 +167,27 @@ static mf_status compress_eval(mf_eval_call *call) {
 
 /* ---- Writing with a reduction ---- */
 
-typedef enum { REDUCE_NONE, REDUCE_ADD, REDUCE_MUL, REDUCE_MAX, REDUCE_MIN } reduction;
+typedef enum { REDUCE_NONE, REDUCE_ADD, REDUCE_MUL, REDUCE_MAX, REDUCE_MIN, REDUCE_MEAN } reduction;
+
+typedef struct {
+  reduction how;
+  int64_t *counts; /* for a mean: how many updates each element has had */
+} reducer;
 
 static mf_status find_reduction(const mf_shape_call *call, reduction *out) {
-  static const char *const names[] = {"none", "add", "mul", "max", "min"};
+  static const char *const names[] = {"none", "add", "mul", "max", "min", "mean"};
   const mf_attr *attr = mf_node_find_attr(call->node, "reduction");
   for (*out = REDUCE_NONE; attr && strcmp(names[*out], attr->s) != 0;)
-    if (++*out > REDUCE_MIN) return mf_refuse(call, "there is no reduction \"%s\"", attr->s);
+    if (++*out > REDUCE_MEAN) return mf_refuse(call, "there is no reduction \"%s\"", attr->s);
   return MF_OK;
 }
 
 #define REDUCED(how, old, update)                                                                            \
   ((how) == REDUCE_ADD ? (old) + (update) : (how) == REDUCE_MUL ? (old) * (update) : (update))
 
-static void scatter_one(const mf_eval_call *call, reduction how, int64_t at, int64_t from) {
+static void scatter_one(const mf_eval_call *call, const reducer *with, int64_t at, int64_t from) {
+  reduction how = with->counts ? REDUCE_ADD : with->how;
+  if (with->counts) with->counts[at]++;
   bool chooses = how == REDUCE_MAX || how == REDUCE_MIN;
   if (call->out->type == MF_FLOAT64) {
     double *old = (double *)call->out->data + at, update = ((const double *)call->in[2].data)[from];
@@ -191,6 +198,19 @@ static void scatter_one(const mf_eval_call *call, reduction how, int64_t at, int
   uint64_t *old = (uint64_t *)call->out->data + at, update = ((const uint64_t *)call->in[2].data)[from];
   bool above = call->shape->out->type == MF_UINT64 ? update > *old : (int64_t)update > (int64_t)*old;
   if (!chooses || above == (how == REDUCE_MAX)) *old = REDUCED(how, *old, update);
+}
+
+/* Turns sums into means, of the updates and the old value. Integers round down. */
+static void finish_means(const mf_eval_call *call, const reducer *with) {
+  for (int64_t at = 0, size = with->counts ? mf_tensor_count(call->out) : 0; at < size; at++) {
+    int64_t count = with->counts[at] + 1, *sum = (int64_t *)call->out->data + at;
+    if (call->out->type == MF_FLOAT64)
+      ((double *)call->out->data)[at] /= (double)count;
+    else if (call->shape->out->type == MF_UINT64)
+      *sum = (int64_t)((uint64_t)*sum / (uint64_t)count);
+    else
+      *sum = *sum / count - (*sum % count < 0);
+  }
 }
 
 /* ---- GatherElements and ScatterElements ---- */
@@ -239,13 +259,17 @@ static mf_status scatter_elements_shape(mf_shape_call *call) {
 /* Gives a gather its output and a copier of the blocks from `first_axis` on; gives a scatter its input's
  * values. */
 static mf_status start_indexing(const mf_eval_call *call, int first_axis, block_copier *copier,
-                                reduction *how) {
+                                reducer *with) {
   if (call->input_count == 2)
     MF_TRY(mf_eval_allocate(call, 0));
   else
     mf_tensor_copy(call->out, call->in);
   *copier = copier_for(call->out, call->in, first_axis);
-  return find_reduction(call->shape, how);
+  *with = (reducer){0};
+  MF_TRY(find_reduction(call->shape, &with->how));
+  if (with->how != REDUCE_MEAN) return MF_OK;
+  with->counts = MF_NEW(call->arena, int64_t, mf_tensor_count(call->out));
+  return with->counts ? MF_OK : mf_fail_memory(call->err);
 }
 
 static mf_status elements_eval(mf_eval_call *call) {
@@ -253,10 +277,10 @@ static mf_status elements_eval(mf_eval_call *call) {
   int axis;
   const int64_t *indices;
   block_copier copier;
-  reduction how;
+  reducer with;
   MF_TRY(find_axis(call->shape, &axis));
   MF_TRY(read_indices(call, 1, &indices));
-  MF_TRY(start_indexing(call, x->rank, &copier, &how));
+  MF_TRY(start_indexing(call, x->rank, &copier, &with));
   int64_t place[MF_MAX_RANK] = {0}, count = mf_tensor_count(&call->in[1]), index;
   for (int64_t i = 0; i < count; i++, advance(place, call->in[1].shape, x->rank)) {
     MF_TRY(find_index(call, indices[i], x->shape[axis], &index));
@@ -264,8 +288,9 @@ static mf_status elements_eval(mf_eval_call *call) {
     if (call->input_count == 2)
       copy_block(&copier, at);
     else
-      scatter_one(call, how, at, i);
+      scatter_one(call, &with, at, i);
   }
+  finish_means(call, &with);
   return MF_OK;
 }
 
@@ -302,9 +327,9 @@ static mf_status nd_eval(mf_eval_call *call) {
   int batch = (int)mf_node_int(call->node, "batch_dims"), depth = (int)tuples->shape[tuples->rank - 1];
   const int64_t *indices;
   block_copier copier;
-  reduction how;
+  reducer with;
   MF_TRY(read_indices(call, 1, &indices));
-  MF_TRY(start_indexing(call, batch + depth, &copier, &how));
+  MF_TRY(start_indexing(call, batch + depth, &copier, &with));
   int64_t place[MF_MAX_RANK] = {0}, block = mf_tensor_count(&copier.to), index;
   int64_t count = leading_count(tuples, tuples->rank - 1);
   for (int64_t i = 0; i < count; i++, advance(place, tuples->shape, tuples->rank - 1)) {
@@ -316,8 +341,9 @@ static mf_status nd_eval(mf_eval_call *call) {
     if (call->input_count == 2)
       copy_block(&copier, at);
     else
-      for (int64_t j = 0; j < block; j++) scatter_one(call, how, at + j, i * block + j);
+      for (int64_t j = 0; j < block; j++) scatter_one(call, &with, at + j, i * block + j);
   }
+  finish_means(call, &with);
   return MF_OK;
 }
 

@@ -44,7 +44,9 @@ class Node:
         kind = type_of(self.inputs[1 if self.op in IN_STANDARD_DOMAIN else 0])
         outputs = [helper.make_tensor_value_info(name, kind, None) for name in self.output_names() if name]
         opsets = [helper.make_opsetid("", 14), helper.make_opsetid("com.microsoft", 1)]
-        return helper.make_model(helper.make_graph([node], "one", inputs, outputs), opset_imports=opsets, ir_version=8)
+        return helper.make_model(
+            helper.make_graph([node], "one", inputs, outputs), opset_imports=opsets, ir_version=8
+        )
 
     def cast(self, dtype):
         inputs = [a.astype(dtype) if a is not None and a.dtype == np.float32 else a for a in self.inputs]
@@ -83,8 +85,20 @@ def mha(s=3, keys=3, dv=4, split=False, past=None, bias=None, padding=None, scor
     """Two batches of two heads of size 4."""
     key, value = (floats(2, 2, keys, d) if split else floats(2, keys, 2 * d) for d in (4, dv))
     pasts = [None if past is None else floats(2, 2, past, d) for d in (4, dv)]
-    inputs = [floats(2, s, 8), options.pop("key", key), options.pop("value", value), bias, padding, scores, *pasts]
-    return node("MultiHeadAttention", *inputs, **{"num_heads": 2, "outputs": "x" if past is None else "xxx", **options})
+    inputs = [
+        floats(2, s, 8),
+        options.pop("key", key),
+        options.pop("value", value),
+        bias,
+        padding,
+        scores,
+        *pasts,
+    ]
+    return node(
+        "MultiHeadAttention",
+        *inputs,
+        **{"num_heads": 2, "outputs": "x" if past is None else "xxx", **options},
+    )
 
 
 def projected(mask=None, past=None, scores=None, width=24, **options):
@@ -101,11 +115,15 @@ def gqa(b=1, s=3, past=0, d=16, packed=False, last=None, total=None, table=None,
     tables = [None if table is None else floats(*table) for _ in "cs"]
     rest = [options.pop(name, None) for name in ("positions", "scores", "sinks")]
     inputs = [*heads, *pasts, ints(last or [total - 1] * b), ints(total), *tables, *rest]
-    return node("GroupQueryAttention", *inputs, **{"outputs": "xxx", "num_heads": 4, "kv_num_heads": 2, **options})
+    return node(
+        "GroupQueryAttention", *inputs, **{"outputs": "xxx", "num_heads": 4, "kv_num_heads": 2, **options}
+    )
 
 
 def rotary(x, positions, width=4, **options):
-    return node("RotaryEmbedding", x, np.array(positions, np.int64), floats(9, width), floats(9, width), **options)
+    return node(
+        "RotaryEmbedding", x, np.array(positions, np.int64), floats(9, width), floats(9, width), **options
+    )
 
 
 def skip(x, other, op="SkipLayerNormalization", vectors=1, **options):
@@ -114,7 +132,14 @@ def skip(x, other, op="SkipLayerNormalization", vectors=1, **options):
 
 def n_bits(zeros=None, bias=None, k=40, width=4, block=16):
     blocks = -(-k // block)
-    inputs = [floats(2, 3, k), octets(5, blocks, block * width // 8), floats(5, blocks) / 2**width, zeros, None, bias]
+    inputs = [
+        floats(2, 3, k),
+        octets(5, blocks, block * width // 8),
+        floats(5, blocks) / 2**width,
+        zeros,
+        None,
+        bias,
+    ]
     return node("MatMulNBits", *inputs, K=k, N=5, bits=width, block_size=block)
 
 
@@ -169,7 +194,9 @@ COMPUTED = {
     "gqa_smooth": gqa(smooth_softmax=1),
     "gqa_sinks": gqa(b=2, sinks=floats(4)),
     "gqa_rotary": gqa(b=2, table=(9, 8), do_rotary=1),
-    "gqa_rotary_part": gqa(b=2, s=1, past=5, d=32, last=[2, 5], table=(9, 8), do_rotary=1, rotary_interleaved=1),
+    "gqa_rotary_part": gqa(
+        b=2, s=1, past=5, d=32, last=[2, 5], table=(9, 8), do_rotary=1, rotary_interleaved=1
+    ),
     "gqa_rotary_positions": gqa(past=2, table=(9, 8), do_rotary=1, positions=np.array(POSITIONS[:1])),
     "gqa_rotary_prompt_positions": gqa(b=2, table=(9, 8), do_rotary=1, positions=np.array(POSITIONS)),
     "rotary": rotary(floats(2, 2, 3, 8), POSITIONS),
@@ -185,7 +212,9 @@ COMPUTED = {
     "skip_larger_is_cut": skip((1, 3, 8), (2, 3, 8)),
     "skip_rms": skip((2, 3, 8), (2, 3, 8), RMS_SKIP, vectors=2, outputs="x--x"),
     "rms": node("SimplifiedLayerNormalization", floats(2, 3, 8), floats(8), epsilon=0.1),
-    "rms_float64": node("SimplifiedLayerNormalization", floats(2, 3, 8), floats(3, 8), axis=1).cast(np.float64),
+    "rms_float64": node("SimplifiedLayerNormalization", floats(2, 3, 8), floats(3, 8), axis=1).cast(
+        np.float64
+    ),
     "rms_mixed_types": node("SimplifiedLayerNormalization", floats(2, 8).astype(np.float16), floats(8)),
     "fast_gelu_float64": node("FastGelu", floats(2, 8)).cast(np.float64),
     "layer_norm_before_17": node("LayerNormalization", floats(2, 3, 8), floats(8), floats(8), outputs="xxx"),
@@ -198,7 +227,9 @@ COMPUTED = {
     "quick_gelu_alpha": node("QuickGelu", floats(2, 8), alpha=1.0),
     "fused_matmul": node("FusedMatMul", floats(2, 4, 3), floats(5, 4), alpha=0.5, transA=1, transB=1),
     "fused_matmul_float64": node("FusedMatMul", floats(3, 4), floats(4)).cast(np.float64),
-    "fused_matmul_batch": node("FusedMatMul", floats(3, 2, 6, 4), floats(5, 2, 6, 4), transBatchA=1, transBatchB=1, transB=1),
+    "fused_matmul_batch": node(
+        "FusedMatMul", floats(3, 2, 6, 4), floats(5, 2, 6, 4), transBatchA=1, transBatchB=1, transB=1
+    ),
     "n_bits": n_bits(),
     "n_bits_zeros_and_bias": n_bits(octets(5, 2), floats(5)),
     "n_bits_float_zeros": n_bits(floats(5, 3)),
@@ -232,7 +263,9 @@ REFUSED = {
     "attention_float64": projected().cast(np.float64),
     "attention_mask_rank": projected(bits(2, 1, 3, 3)),
     "attention_rotary": projected(do_rotary=1),
-    "attention_past_and_scores": projected(past=floats(2, 2, 2, 5, 4), scores=floats(2, 2, 3, 8), outputs="xx"),
+    "attention_past_and_scores": projected(
+        past=floats(2, 2, 2, 5, 4), scores=floats(2, 2, 3, 8), outputs="xx"
+    ),
     "attention_past_without_present": projected(past=floats(2, 2, 2, 5, 4)),
     "gqa_float64": gqa().cast(np.float64),
     "gqa_head_size": gqa(d=4),
@@ -275,7 +308,9 @@ def run(request, moonfuse, tmp_path):
     def run_moonfuse(case, status=0):
         onnx.save(case.model(fixed=request.param == "fixed"), tmp_path / "model.onnx")
         np.savez(tmp_path / "feed.npz", **case.feed())
-        return moonfuse("run", "model.onnx", "--feed", "feed.npz", "-o", "result.npz", status=status, cwd=tmp_path)
+        return moonfuse(
+            "run", "model.onnx", "--feed", "feed.npz", "-o", "result.npz", status=status, cwd=tmp_path
+        )
 
     return run_moonfuse
 

@@ -42,9 +42,8 @@ def nodes_of(graph):
 def is_evaluated(case):
     graph = case.model.graph
     types = [value.type.tensor_type.elem_type for value in [*graph.input, *graph.output]]
-    return (
-        not {TensorProto.UNDEFINED, TensorProto.STRING} & set(types)
-        and all(node.domain == "" and node.op_type not in NOT_EVALUATED for node in nodes_of(graph))
+    return not {TensorProto.UNDEFINED, TensorProto.STRING} & set(types) and all(
+        node.domain == "" and node.op_type not in NOT_EVALUATED for node in nodes_of(graph)
     )
 
 
@@ -75,7 +74,9 @@ def prepare(case, inputs, outputs):
             graph.initializer.append(numpy_helper.from_array(array, value.name))
     for value, array in zip(graph.output, outputs, strict=True):
         if not fits_npz(array):
-            graph.node.append(helper.make_node("Cast", [value.name], [value.name + "_wide"], to=TensorProto.FLOAT))
+            graph.node.append(
+                helper.make_node("Cast", [value.name], [value.name + "_wide"], to=TensorProto.FLOAT)
+            )
             value.name += "_wide"
             value.type.tensor_type.elem_type = TensorProto.FLOAT
     return model, feed
