@@ -231,7 +231,7 @@ static bool reconcile(mf_sizing *s, const mf_agreement *agreement) {
   if (turn(s, !a || (b && b > a) ? b : a, agreement)) return true;
   for (int i = s->free_knobs - 1; i >= 0; i--)
     if (turn(s, &s->knobs.items[i], agreement)) return true;
-  return keep(s, agreement->a) | keep(s, agreement->b);
+  return keep(s, agreement->a) + keep(s, agreement->b) > 0;
 }
 
 static void set_knobs(mf_sizing *s, mf_size_pattern pattern) {
@@ -258,7 +258,7 @@ bool mf_sizing_choose(mf_sizing *s, mf_size_pattern pattern) {
     if (round > x->agreements.count + x->identities.count) return false;
     settled = true;
     MF_EACH (identity, &x->identities)
-      if (gap(s, identity) && (keep(s, identity->a) | keep(s, identity->b))) settled = false;
+      if (gap(s, identity) && keep(s, identity->a) + keep(s, identity->b) > 0) settled = false;
     MF_EACH (agreement, &x->agreements) {
       if (!gap(s, agreement)) continue;
       if (!reconcile(s, agreement)) return false;
