@@ -8,6 +8,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <cmocka.h>
@@ -163,9 +164,10 @@ static void defined_functions_are_merged_named_and_ordered(void **state) {
                          "<domain: \"moonfuse\"> F_2 (a_3) => (b_3) { b_3 = Abs (a_3) }");
 }
 
+/* Notes the size of the data file. */
 static bool cancel(void *context, uint64_t done, uint64_t total) {
-  (void)context;
-  assert_true(done == 2 && total == 2);
+  assert_true(done > 0 && done <= total);
+  *(uint64_t *)context = total;
   return false;
 }
 
@@ -181,13 +183,33 @@ static void external_weights_outlive_their_file_and_a_save_can_be_cancelled(void
   mf_constant *weights = model->graph->initializers.items[0]->initializer;
   assert_null(weights->data);
 
-  assert_int_equal(mf_onnx_save_file(model, "out.onnx", &(mf_progress){cancel, NULL}, &err), MF_ECANCELLED);
+  uint64_t total;
+  assert_int_equal(mf_onnx_save_file(model, "out.onnx", &(mf_progress){cancel, &total}, &err), MF_ECANCELLED);
+  assert_int_equal(total, 2);
   assert_true(unlink("w") == 0 && unlink("in.onnxtxt") == 0 && chdir("/") == 0 && rmdir(folder) == 0);
 
   mf_tensor values;
   MUST(mf_constant_read(weights, &values, &err));
   assert_memory_equal(values.data, "\2\3", 2);
   assert_saved_as(model, "g () => (uint8[2] w) <uint8[2] w = {2, 3}> {}");
+}
+
+/* Cancelled at the first report, to spare the disk. */
+static void weights_past_2_gib_move_to_a_data_file(void **state) {
+  (void)state;
+  const int64_t size = (int64_t)1 << 31;
+  void *zeros = mmap(NULL, (size_t)size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  assert_true(zeros != MAP_FAILED);
+  mf_model *model = parse("g () => (small) <float small = {1}> {}");
+  mf_constant large = {.type = MF_UINT8, .rank = 1, .shape = &size, .data = zeros};
+  assert_true(mf_graph_add_initializer(model->graph, mf_value_new(model->graph, "large"), &large));
+  assert_int_equal(mf_onnx_save_bytes(model, &(void *){0}, &(size_t){0}, &err), MF_ELIMIT);
+  uint64_t total;
+  assert_int_equal(mf_onnx_save_file(model, "/tmp/never-written.onnx", &(mf_progress){cancel, &total}, &err),
+                   MF_ECANCELLED);
+  assert_int_equal(total, size);
+  mf_model_free(model);
+  munmap(zeros, (size_t)size);
 }
 
 int main(void) {
@@ -198,6 +220,7 @@ int main(void) {
       cmocka_unit_test(a_shadowing_name_changes_only_after_an_edit),
       cmocka_unit_test(defined_functions_are_merged_named_and_ordered),
       cmocka_unit_test(external_weights_outlive_their_file_and_a_save_can_be_cancelled),
+      cmocka_unit_test(weights_past_2_gib_move_to_a_data_file),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
