@@ -231,5 +231,7 @@ int mf_model_node_count(const mf_model *model);
 bool mf_attr_equal(const mf_attr *a, const mf_attr *b);
 /* The number of elements, where the shape is fixed; otherwise -1. */
 int64_t mf_facts_count(const mf_facts *facts);
+/* Whether they are proved to differ in type or shape. */
+bool mf_facts_conflict(const mf_facts *a, const mf_facts *b);
 /* "float32[batch, 6, past + seq]", in the arena. */
 const char *mf_facts_text(mf_arena *arena, const mf_facts *facts);

@@ -114,6 +114,15 @@ int64_t mf_facts_count(const mf_facts *facts) {
   return count;
 }
 
+bool mf_facts_conflict(const mf_facts *a, const mf_facts *b) {
+  if (a->type && b->type && a->type != b->type) return true;
+  if (a->rank < 0 || b->rank < 0) return false;
+  bool conflict = a->rank != b->rank;
+  for (int axis = 0; !conflict && axis < a->rank; axis++)
+    conflict = a->dims[axis].poly == b->dims[axis].poly && a->dims[axis].constant != b->dims[axis].constant;
+  return conflict;
+}
+
 const char *mf_facts_text(mf_arena *arena, const mf_facts *facts) {
   const char *text = mf_arena_printf(arena, "%s[", mf_type_name(facts->type));
   for (int axis = 0; text && axis < facts->rank; axis++)

@@ -30,3 +30,7 @@ typedef struct mf_rewrite_report {
   MF_VEC(mf_rule_outcome) rules; /* each rule that the target runs, in order */
   mf_findings notes;             /* what stayed as it was, and why: an unfused Softmax, an old opset */
 } mf_rewrite_report;
+
+/* Adds a node to the finding that reads the same, or to a new one. `node` may be NULL. It copies the strings;
+ * a shortage of memory shows in the report's arena. */
+void mf_report_add(mf_rewrite_report *report, mf_findings *findings, mf_finding finding, const char *node);

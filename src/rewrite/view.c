@@ -136,6 +136,12 @@ bool mf_view_extend(mf_view *view, mf_sizes *sizes, const mf_node *node) {
   return set_shape(view, out);
 }
 
+bool mf_view_between(mf_view *view, mf_sizes *sizes, const mf_value *source, const mf_value *value) {
+  if (value == source) return mf_view_start(view, sizes, &source->facts);
+  return mf_view_between(view, sizes, source, value->producer->inputs[0].value) &&
+         mf_view_extend(view, sizes, value->producer);
+}
+
 bool mf_view_of_fit(mf_view *view, const mf_fit *fit) {
   const mf_notation *notation = fit->notation;
   mf_dim strides[MF_COUNT(fit->size)] = {0}, stride = mf_dim_of(1);

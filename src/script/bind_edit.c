@@ -181,7 +181,7 @@ static int value_replace_with(lua_State *L) {
   mf_lua_change c;
   mf_lua_begin(L, graph, &c);
   /* The rules that run next trust the facts of all that reads it. */
-  if (!c.owner->is_owned && facts_conflict(&old->facts, &with->facts))
+  if (!c.owner->is_owned && mf_facts_conflict(&old->facts, &with->facts))
     return luaL_error(L, "cannot replace %s by %s", luaL_tolstring(L, 1, NULL), luaL_tolstring(L, 2, NULL));
   mf_lua_check_memory(L, mf_edit_replace(&c.edit, old, with));
   bool changes = !mf_edit_is_empty(&c.edit);

@@ -1,0 +1,108 @@
+#include "rewrite/describe.h"
+
+#include "rewrite/literal.h"
+
+#include <string.h>
+
+enum { LONGEST_LIST = 8 };
+
+static const char *or_unknown(const char *text) { return text ? text : "?"; }
+#define TEXT(...) or_unknown(mf_arena_printf(arena, __VA_ARGS__))
+
+static const char *tensor_text(mf_arena *arena, const mf_tensor *tensor) {
+  const char *text = "";
+  for (int64_t i = 0; i < mf_tensor_count(tensor) && i < LONGEST_LIST; i++)
+    text = mf_type_is_float(tensor->type)
+               ? TEXT("%s%s%.*g", text, i ? ", " : "", tensor->type == MF_FLOAT64 ? 17 : 7,
+                      mf_tensor_float(tensor, i))
+               : TEXT("%s%s%lld", text, i ? ", " : "", (long long)mf_tensor_int(tensor, i));
+  return tensor->rank ? TEXT("{%s%s}", text, mf_tensor_count(tensor) > LONGEST_LIST ? ", ..." : "") : text;
+}
+
+static const char *constant_text(mf_arena *arena, mf_constant *constant) {
+  mf_tensor tensor;
+  mf_error ignored;
+  bool is_small =
+      mf_constant_count(constant) <= LONGEST_LIST && mf_constant_read(constant, &tensor, &ignored) == MF_OK;
+  return is_small ? tensor_text(arena, &tensor) : NULL;
+}
+
+const char *mf_describe_attr(mf_arena *arena, const mf_attr *attr) {
+  if (!attr) return "none";
+  int64_t count = attr->count;
+  mf_tensor numbers;
+  switch (attr->kind) {
+  case MF_ATTR_STRING: return TEXT("\"%s\"", attr->s);
+  case MF_ATTR_TENSOR: return or_unknown(constant_text(arena, attr->tensor));
+  case MF_ATTR_INT: numbers = mf_tensor_over((void *)&attr->i, MF_INT64, 0, &count); break;
+  case MF_ATTR_FLOAT: numbers = mf_tensor_over((void *)&attr->f, MF_FLOAT32, 0, &count); break;
+  case MF_ATTR_INTS: numbers = mf_tensor_over((void *)attr->ints, MF_INT64, 1, &count); break;
+  case MF_ATTR_FLOATS: numbers = mf_tensor_over((void *)attr->floats, MF_FLOAT32, 1, &count); break;
+  default: return "another value";
+  }
+  return tensor_text(arena, &numbers);
+}
+
+const char *mf_describe_term(mf_arena *arena, const mf_term *term) {
+  const char *text = "";
+  switch (term->kind) {
+  case MF_TERM_ABSENT: return "no input";
+  case MF_TERM_NUMBER: return TEXT("%.9g", term->number);
+  case MF_TERM_STRING: return TEXT("\"%s\"", term->name);
+  case MF_TERM_SCALAR: return TEXT("a one-element constant for %s", term->args[0]->name);
+  case MF_TERM_GUARD: return term->guard->expects;
+  case MF_TERM_VARIABLE: return TEXT("a value for %s", term->name);
+  case MF_TERM_OP: return term->name;
+  case MF_TERM_VIEW: return term->notation ? TEXT("the view \"%s\"", term->name) : "a view";
+  case MF_TERM_EITHER:
+    return TEXT("%s or %s", mf_describe_term(arena, term->args[0]), mf_describe_term(arena, term->args[1]));
+  case MF_TERM_LIST:
+    for (int i = 0; i < term->count; i++)
+      text = TEXT("%s%s%s", text, i ? ", " : "", mf_describe_term(arena, term->args[i]));
+    return TEXT("{%s}", text);
+  default: return term->count ? mf_describe_term(arena, term->args[0]) : "a value";
+  }
+}
+
+const char *mf_describe_value(mf_arena *arena, const mf_value *value) {
+  if (!value) return "no input";
+  const char *facts = mf_facts_text(arena, &value->facts);
+  const char *numbers = value->facts.constant ? constant_text(arena, value->facts.constant) : NULL;
+  const mf_node *node = value->producer;
+  if (value->facts.constant)
+    return numbers ? TEXT("the constant %s", numbers) : TEXT("a constant, %s", facts);
+  if (!node)
+    return TEXT("%s, %s", value->initializer ? "an initializer that a caller may override" : "an input",
+                facts);
+  const char *remark = node->made_by ? TEXT(" (made by rule %s)", node->made_by) : "";
+  if (!node->op && !node->function) remark = " (a node that is unknown or not valid)";
+  return TEXT("%s%s, %s", node->op_type, remark, facts);
+}
+
+static const char *add_pair(mf_arena *arena, const char *text, const char *name, const char *value) {
+  return TEXT("%s%s%s = %s", text, *text ? ", " : " with ", name, value);
+}
+
+const char *mf_describe_sizes(mf_arena *arena, const mf_named_sizes *sizes, const mf_notation *only) {
+  const char *text = "";
+  MF_EACH (named, sizes) {
+    bool is_wanted = !only;
+    for (int i = 0; only && i < only->name_count; i++) is_wanted |= strcmp(only->names[i], named->name) == 0;
+    if (is_wanted) text = add_pair(arena, text, named->name, mf_dim_text(arena, named->size));
+  }
+  return text;
+}
+
+const char *mf_describe_match(mf_arena *arena, const mf_match *match) {
+  const char *text = mf_describe_sizes(arena, &match->sizes, NULL);
+  for (int i = 0; i < match->rule->variable_count; i++) {
+    const mf_binding *bound = &match->bound[i];
+    const char *value = NULL;
+    if (bound->kind == MF_BOUND_ATTR && bound->attrs) value = mf_describe_attr(arena, bound->attrs);
+    if (bound->value && bound->value->facts.constant)
+      value = constant_text(arena, bound->value->facts.constant);
+    if (bound->value && !value) value = mf_facts_text(arena, &bound->value->facts);
+    if (value) text = add_pair(arena, text, match->rule->variables[i]->name, value);
+  }
+  return text;
+}

@@ -1,0 +1,338 @@
+/* The search. What is left to match is a list of goals on the C stack, so undoing a choice is a return, and
+ * the depth follows the pattern's size, never the graph's. Each step returns true to end the search. */
+#include "rewrite/match.h"
+
+#include "rewrite/describe.h"
+#include "rewrite/literal.h"
+#include "rewrite/twin.h"
+
+#include <stdarg.h>
+#include <string.h>
+
+enum { MOST_EFFORT = 2000000, MOST_PERMUTED = 4, LONGEST_CHAIN = 32, MOST_STEPS = 2000 };
+
+typedef struct goal goal;
+struct goal {
+  const mf_term *term;
+  mf_value *value;
+  const goal *next;
+};
+
+typedef struct {
+  int trail, sizes, nodes, results, open, steps;
+} checkpoint;
+
+static checkpoint save(const mf_match *m) {
+  return (checkpoint){m->trail.count,   m->sizes.count, m->nodes.count,
+                      m->results.count, m->open.count,  m->steps};
+}
+
+static void restore(mf_match *m, checkpoint to) {
+  while (m->trail.count > to.trail) m->bound[m->trail.items[--m->trail.count]] = (mf_binding){0};
+  m->sizes.count = to.sizes;
+  m->nodes.count = to.nodes;
+  m->results.count = to.results;
+  m->open.count = to.open;
+  m->steps = to.steps;
+}
+
+void mf_match_bind(mf_match *m, const mf_term *term, mf_binding binding) {
+  if (MF_PUSH(m->arena, &m->trail, term->id)) m->bound[term->id] = binding;
+}
+
+bool mf_match_miss(mf_match *m, const char *file, int line, const mf_node *node, int nearness,
+                   const char *format, ...) {
+  int progress = 1 + m->steps * MF_NEARNESS_LEVELS + nearness;
+  if (progress <= m->nearest) return false;
+  char text[sizeof m->err->message];
+  va_list args;
+  va_start(args, format);
+  vsnprintf(text, sizeof text, format, args);
+  va_end(args);
+  m->missed(m, &(mf_miss){progress, file, line, node ? node : m->root, text}, m->context);
+  return false;
+}
+
+static bool solve(mf_match *m, const goal *g);
+
+static bool then(mf_match *m, const mf_term *term, mf_value *value, const goal *next) {
+  return solve(m, &(goal){term, value, next});
+}
+
+static bool advance(mf_match *m, const goal *next) {
+  m->steps++;
+  return solve(m, next);
+}
+
+static bool mismatch(mf_match *m, const goal *g, int nearness) {
+  const mf_node *reader = m->nodes.count ? m->nodes.items[m->nodes.count - 1] : NULL;
+  return MF_MISS(m, g->term, g->value && g->value->producer ? g->value->producer : reader, nearness,
+                 "expected %s, found %s", mf_describe_term(m->scratch, g->term),
+                 mf_describe_value(m->scratch, g->value));
+}
+
+static bool match_variable(mf_match *m, const goal *g, bool is_scalar) {
+  const mf_binding *bound = mf_match_binding(m, g->term);
+  if (!bound) {
+    mf_match_bind(m, g->term, (mf_binding){MF_BOUND_VALUE, .is_scalar = is_scalar, .value = g->value});
+  } else if (bound->kind != MF_BOUND_VALUE || !mf_values_agree(bound->value, g->value)) {
+    return MF_MISS(m, g->term, NULL, MF_NEAR, "expected %s again, which is %s, found %s", g->term->name,
+                   mf_describe_value(m->scratch, bound->value), mf_describe_value(m->scratch, g->value));
+  } else {
+    m->bound[g->term->id].is_scalar |= is_scalar;
+  }
+  return advance(m, g->next);
+}
+
+/* ---- Ops ---- */
+
+static bool is_op(const mf_term *term, const mf_node *node) {
+  if (strcmp(node->op_type, term->name) != 0 || strcmp(node->domain, term->domain) != 0) return false;
+  if (term->definition)
+    return node->function && (!node->function->definition || node->function->definition == term->definition);
+  return !term->op || node->op;
+}
+
+static bool is_literal_term(const mf_term *term) {
+  return term->kind == MF_TERM_NUMBER || term->kind == MF_TERM_SCALAR;
+}
+
+/* A one-element constant of more axes than its neighbours changes the result's shape, so it is no number. */
+static bool raises_rank(const mf_node *node, const mf_value *constant) {
+  if (!constant || constant->facts.rank <= 0 || !node->op || !(node->op->flags & MF_OP_POINTWISE))
+    return false;
+  for (int i = 0; i < node->input_count; i++) {
+    const mf_value *other = node->inputs[i].value;
+    if (other && other != constant && other->facts.rank >= constant->facts.rank) return false;
+  }
+  return node->input_count > 1;
+}
+
+/* The place of a term's `many`, or its count if it has none. */
+static int many_at(const mf_term *term) {
+  int at = 0;
+  while (at < term->count && term->args[at]->kind != MF_TERM_MANY) at++;
+  return at;
+}
+
+static bool bind_many(mf_match *m, const mf_term *variable, mf_node *node, int first, int count) {
+  const mf_binding *bound = mf_match_binding(m, variable);
+  if (!bound)
+    mf_match_bind(m, variable, (mf_binding){MF_BOUND_INPUTS, .node = node, .first = first, .count = count});
+  bool same = !bound || (bound->kind == MF_BOUND_INPUTS && bound->count == count);
+  for (int i = 0; same && bound && i < count; i++)
+    same = mf_values_agree(mf_node_input(bound->node, bound->first + i), mf_node_input(node, first + i));
+  return same || MF_MISS(m, variable, node, MF_NEAR, "expected the inputs %s again", variable->name);
+}
+
+/* `order`, if given, says which of the node's inputs each argument meets. */
+static bool match_inputs(mf_match *m, const mf_term *term, mf_node *node, unsigned settled, const int *order,
+                         const goal *next) {
+  int many = many_at(term), spare = many < term->count ? node->input_count - term->count : 0;
+  if (spare < -1)
+    return MF_MISS(m, term, node, MF_NEAR, "%s has only %d inputs", term->name, node->input_count);
+  for (int i = term->count + spare; i < node->input_count; i++)
+    if (node->inputs[i].value && !(i < 32 && settled >> i & 1))
+      return MF_MISS(m, term, node, MF_NEAR, "expected %s with no input %d, found %s there", term->name,
+                     i + 1, mf_describe_value(m->scratch, node->inputs[i].value));
+  if (many < term->count && !bind_many(m, term->args[many]->args[0], node, many, spare + 1)) return false;
+
+  goal goals[term->count + 1];
+  for (int i = term->count; i--;) {
+    if (i == many || (i < 32 && settled >> i & 1)) continue;
+    mf_value *input = mf_node_input(node, order ? order[i] : i > many ? i + spare : i);
+    if (is_literal_term(term->args[i]) && input && mf_facts_count(&input->facts) == 1 &&
+        raises_rank(node, input))
+      return MF_MISS(m, term, node, MF_NEAR, "the constant of %s adds axes to the result", term->name);
+    goals[i] = (goal){term->args[i], input, next};
+    next = &goals[i];
+  }
+  return advance(m, next);
+}
+
+static bool match_permuted(mf_match *m, const mf_term *term, mf_node *node, int *order, int from,
+                           const goal *next) {
+  if (from >= term->count - 1) return match_inputs(m, term, node, 0, order, next);
+  for (int i = from; i < term->count; i++) {
+    if (i > from && mf_node_input(node, order[i]) == mf_node_input(node, order[from])) continue;
+    checkpoint before = save(m);
+    int first = order[from];
+    order[from] = order[i], order[i] = first;
+    if (match_permuted(m, term, node, order, from + 1, next)) return true;
+    order[i] = order[from], order[from] = first;
+    restore(m, before);
+  }
+  return false;
+}
+
+static bool match_op(mf_match *m, const goal *g, const mf_term *term, int output) {
+  mf_node *node = g->value->producer;
+  if (!node || !is_op(term, node)) return mismatch(m, g, MF_FAR);
+  if (g->value->index != output)
+    return MF_MISS(m, term, node, MF_NEAR, "expected output %d of %s, found output %d", output + 1,
+                   term->name, g->value->index + 1);
+  const mf_binding *bound = mf_match_binding(m, term);
+  if (bound)
+    return bound->node == node
+               ? solve(m, g->next)
+               : MF_MISS(m, term, node, MF_NEAR, "expected the same %s again, found another", term->name);
+  if (node->graph != m->root->graph)
+    return MF_MISS(m, term, node, MF_NEAR, "%s is outside this subgraph", term->name);
+
+  mf_match_bind(m, term, (mf_binding){MF_BOUND_VALUE, .value = mf_node_output(node, 0), .node = node});
+  (void)MF_PUSH(m->arena, &m->nodes, node);
+  if (node->op && node->op->means_newest && !node->op->means_newest(node))
+    return MF_MISS(m, term, node, MF_NEAR, "at opset %d this %s means something other than it does today",
+                   mf_graph_opset(node->graph, node->domain), term->name);
+  unsigned settled = 0;
+  if (!mf_match_attrs(m, term, node, &settled)) return false;
+  bool commutes = node->op && node->op->flags & MF_OP_COMMUTATIVE && term->count == node->input_count &&
+                  term->count <= MOST_PERMUTED && many_at(term) == term->count;
+  int order[MOST_PERMUTED] = {0, 1, 2, 3};
+  return commutes ? match_permuted(m, term, node, order, 0, g->next)
+                  : match_inputs(m, term, node, settled, NULL, g->next);
+}
+
+/* ---- Views ---- */
+
+mf_node *mf_view_producer(const mf_value *value) {
+  mf_node *node = value->producer;
+  return node && node->op && node->op->flags & MF_OP_VIEW ? node : NULL;
+}
+
+static bool match_view(mf_match *m, const goal *g) {
+  mf_value *chain[LONGEST_CHAIN + 1] = {g->value};
+  int length = 0;
+  for (const mf_node *node; length < LONGEST_CHAIN && (node = mf_view_producer(chain[length]));)
+    chain[++length] = node->inputs[0].value;
+  for (; length >= 0; length--) {
+    checkpoint before = save(m);
+    mf_match_bind(m, g->term, (mf_binding){MF_BOUND_VALUE, .value = g->value, .count = length});
+    for (int i = 0; i < length; i++) (void)MF_PUSH(m->arena, &m->nodes, chain[i]->producer);
+    if (mf_match_fit(m, g->term, chain[length], g->value) &&
+        advance(m, &(goal){g->term->args[0], chain[length], g->next}))
+      return true;
+    restore(m, before);
+  }
+  return false;
+}
+
+/* ---- The rest ---- */
+
+static bool match_guard(mf_match *m, const goal *g) {
+  const mf_term *term = g->term;
+  mf_value *finding = term->guard->ask(g->value);
+  if (!finding) return mismatch(m, g, MF_FAR);
+  if (term->guard->takes_producer) (void)MF_PUSH(m->arena, &m->nodes, g->value->producer);
+  if (term->count == 1) return then(m, term->args[0], g->value, g->next);
+  return then(m, term->args[0], g->value, &(goal){term->args[1], finding, g->next});
+}
+
+static bool match_absent(mf_match *m, const goal *g) {
+  if (g->term->kind == MF_TERM_ABSENT) return solve(m, g->next);
+  if (g->term->kind != MF_TERM_OPTIONAL) return mismatch(m, g, MF_FAR);
+  const mf_term *inner = g->term->args[0];
+  return inner->kind == MF_TERM_VARIABLE ? match_variable(m, &(goal){inner, NULL, g->next}, false)
+                                         : solve(m, g->next);
+}
+
+/* A term that wraps others and is met twice has to be one value both times. */
+static bool match_wrapper(mf_match *m, const goal *g) {
+  const mf_term *term = g->term;
+  const mf_binding *bound = mf_match_binding(m, term);
+  if (bound) return mf_values_agree(bound->value, g->value) ? solve(m, g->next) : mismatch(m, g, MF_NEAR);
+  if (term->kind == MF_TERM_VIEW) return match_view(m, g);
+  mf_match_bind(m, term, (mf_binding){MF_BOUND_VALUE, .value = g->value});
+  if (term->kind == MF_TERM_GUARD) return match_guard(m, g);
+  if (term->kind == MF_TERM_SHAPED)
+    return mf_match_fit(m, term, g->value, g->value) && advance(m, &(goal){term->args[0], g->value, g->next});
+  return then(m, term->args[0], g->value, g->next) || then(m, term->args[1], g->value, g->next);
+}
+
+static bool step(mf_match *m, const goal *g) {
+  const mf_term *term = g->term;
+  if (!g->value && term->kind != MF_TERM_EITHER) return match_absent(m, g);
+  switch (term->kind) {
+  case MF_TERM_VARIABLE: return match_variable(m, g, false);
+  case MF_TERM_OP: return match_op(m, g, term, 0);
+  case MF_TERM_OUTPUT: return match_op(m, g, term->args[0], term->index);
+  case MF_TERM_OPTIONAL: return then(m, term->args[0], g->value, g->next);
+  case MF_TERM_NUMBER:
+  case MF_TERM_LIST:
+    if (mf_value_is_literal(g->value, term)) return advance(m, g->next);
+    return mismatch(m, g, g->value->facts.constant ? MF_NEAR : MF_FAR);
+  case MF_TERM_SCALAR:
+    if (!mf_value_number(g->value, &(mf_quantity){0})) return mismatch(m, g, MF_FAR);
+    return match_variable(m, &(goal){term->args[0], g->value, g->next}, true);
+  case MF_TERM_EITHER:
+  case MF_TERM_GUARD:
+  case MF_TERM_SHAPED:
+  case MF_TERM_VIEW: return match_wrapper(m, g);
+  default: return mismatch(m, g, MF_FAR);
+  }
+}
+
+static bool try_result(mf_match *m, mf_value *value, const mf_term *term) {
+  checkpoint before = save(m);
+  (void)MF_PUSH(m->arena, &m->results, value);
+  if (solve(m, term ? &(goal){term, value, NULL} : NULL)) return true;
+  restore(m, before);
+  return false;
+}
+
+/* A result after the first is a piece that has matched already, or is found among the readers of such pieces.
+ */
+static bool next_result(mf_match *m) {
+  const mf_term *term = m->rule->pattern.items[m->results.count];
+  const mf_binding *bound = mf_match_binding(m, term->kind == MF_TERM_OUTPUT ? term->args[0] : term);
+  if (bound)
+    return try_result(
+        m, term->kind == MF_TERM_OUTPUT ? mf_node_output(bound->node, term->index) : bound->value, NULL);
+  mf_values candidates = {0};
+  mf_match_candidates(m, term, &candidates);
+  MF_EACH (candidate, &candidates) {
+    bool is_new = (*candidate)->graph == m->root->graph;
+    MF_EACH (result, &m->results) is_new &= *result != *candidate;
+    if (is_new && try_result(m, *candidate, term)) return true;
+  }
+  return MF_MISS(m, term, NULL, MF_FAR, "found no %s for result %d", mf_describe_term(m->scratch, term),
+                 m->results.count + 1);
+}
+
+static bool must_stop(mf_match *m) {
+  if (m->arena->failed || m->scratch->failed) m->status = mf_fail_memory(m->err);
+  if (++m->effort > MOST_EFFORT || m->steps > MOST_STEPS)
+    m->status = mf_fail(m->err, MF_ELIMIT, "%s:%d: rule %s has too many ways to match at node \"%s\"",
+                        m->rule->file, m->rule->line, m->rule->name, mf_node_label(m->root));
+  return m->status != MF_OK;
+}
+
+static bool solve(mf_match *m, const goal *g) {
+  if (must_stop(m)) return true;
+  checkpoint before = save(m);
+  bool is_over;
+  if (g)
+    is_over = step(m, g);
+  else if (m->results.count < m->rule->pattern.count)
+    is_over = next_result(m);
+  else
+    is_over = m->nodes.count && mf_match_settle_fits(m) && (must_stop(m) || m->found(m, m->context));
+  if (!is_over) restore(m, before);
+  return is_over || m->status != MF_OK;
+}
+
+mf_status mf_match_search(mf_match *m, const mf_rule *rule, mf_node *root) {
+  if (rule->pattern.id_limit > m->bound_capacity) {
+    m->bound = MF_NEW(m->arena, mf_binding, 2 * rule->pattern.id_limit);
+    m->bound_capacity = m->bound ? 2 * rule->pattern.id_limit : 0;
+    if (!m->bound) return mf_fail_memory(m->err);
+  }
+  m->rule = rule;
+  m->root = root;
+  m->status = MF_OK;
+  m->effort = m->nearest = 0;
+  for (int i = 0; i < root->output_count; i++)
+    if (root->outputs[i] && try_result(m, root->outputs[i], rule->pattern.items[0])) break;
+  restore(m, (checkpoint){0});
+  return m->status;
+}

@@ -1,0 +1,95 @@
+/* Matching a rule's pattern at a node, with backtracking. */
+#pragma once
+
+#include "rewrite/rule.h"
+
+typedef enum {
+  MF_UNBOUND,
+  MF_BOUND_VALUE,  /* `value`, or NULL for an absent input; `node` too for an op */
+  MF_BOUND_INPUTS, /* `count` inputs of `node`, from `first` */
+  MF_BOUND_ATTR,   /* attrs[0], or none if that is NULL */
+  MF_BOUND_ATTRS   /* `count` attrs of `node` */
+} mf_binding_kind;
+
+typedef struct {
+  mf_binding_kind kind;
+  bool is_scalar;
+  mf_value *value;
+  mf_node *node;
+  int first, count; /* for a view, `count` is the length of its chain */
+  const mf_attr *attrs;
+} mf_binding;
+
+/* Where a match failed. */
+typedef struct {
+  int progress; /* 0: nothing is recorded */
+  const char *file;
+  int line;
+  const mf_node *node;
+  const char *text;
+} mf_miss;
+
+/* A shape or view whose names were still open when it was met. */
+typedef struct {
+  const mf_term *term;
+  mf_value *source, *value;
+} mf_open_fit;
+
+/* Start from a zeroed one with the first group of fields set. It can be used again and again. */
+struct mf_match {
+  mf_arena *arena;   /* for the lists below */
+  mf_arena *scratch; /* the caller resets it between searches */
+  mf_error *err;
+  /* Called for each full match, until it returns true. */
+  bool (*found)(mf_match *match, void *context);
+  /* If set, misses are described. Called with each that is nearer than `nearest`, which it may keep. */
+  void (*missed)(mf_match *match, const mf_miss *miss, void *context);
+  void *context;
+
+  const mf_rule *rule;
+  mf_node *root;
+  mf_status status; /* a failure ends the search */
+  int nearest;
+  mf_binding *bound; /* by term id */
+  mf_named_sizes sizes;
+  mf_nodes nodes;      /* the matched ones, some more than once */
+  mf_values results;   /* NULL for an output that the matched node does not have */
+  mf_values relied_on; /* values whose contents a condition has used */
+
+  int bound_capacity, steps;
+  long effort;
+  MF_VEC(int) trail;
+  MF_VEC(mf_open_fit) open;
+};
+
+/* Looks for the rule's pattern with its first result at an output of `root`. */
+mf_status mf_match_search(mf_match *match, const mf_rule *rule, mf_node *root);
+
+/* Records why the match as it stands went no further, and returns false. `nearness` ranks misses that got
+ * equally far. Its arguments are evaluated only if someone is listening. */
+#define MF_MISS(match, term, node, nearness, ...)                                                            \
+  ((match)->missed && mf_match_miss(match, (term)->file, (term)->line, node, nearness, __VA_ARGS__))
+bool mf_match_miss(mf_match *match, const char *file, int line, const mf_node *node, int nearness,
+                   const char *format, ...) MF_PRINTF(6, 7);
+enum { MF_FAR, MF_NEAR, MF_NEARNESS_LEVELS };
+
+/* ---- For the parts of the matcher ---- */
+
+static inline mf_sizes *mf_match_sizes(const mf_match *match) { return match->root->graph->model->sizes; }
+void mf_match_bind(mf_match *match, const mf_term *term, mf_binding binding);
+/* The pattern's binding of a term, or NULL. */
+static inline const mf_binding *mf_match_binding(const mf_match *match, const mf_term *term) {
+  bool is_bound =
+      match && term->id < match->rule->pattern.id_limit && match->bound[term->id].kind != MF_UNBOUND;
+  return is_bound ? &match->bound[term->id] : NULL;
+}
+
+/* Holds a node's attributes against an op term's. Sets a bit for each input that this has dealt with. */
+bool mf_match_attrs(mf_match *match, const mf_term *term, mf_node *node, unsigned *settled_inputs);
+/* Holds a shape or view term against the way from `source` to `value`, now or, if names are open, later. */
+bool mf_match_fit(mf_match *match, const mf_term *term, mf_value *source, mf_value *value);
+bool mf_match_settle_fits(mf_match *match);
+/* The node before this value in a chain of views, or NULL. */
+mf_node *mf_view_producer(const mf_value *value);
+/* The values that a term could match, given what is bound. False if nothing in it is bound. */
+bool mf_match_candidates(mf_match *match, const mf_term *term, mf_values *out);

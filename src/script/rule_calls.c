@@ -1,0 +1,160 @@
+/* The calls from the driver into Lua: conditions and replacements, passes, and the bodies of `op.`
+ * definitions. */
+#include "rewrite/literal.h"
+#include "script/rule_bridge.h"
+
+const char mf_copied_terms_key = 0;
+
+void mf_push_language_function(lua_State *L, const char *name) {
+  mf_lua_require(L, "moonfuse.language");
+  lua_getfield(L, -1, name);
+  lua_remove(L, -2);
+}
+
+static void push_attrs(lua_State *L, mf_model *model, const mf_attr *attrs, int count) {
+  lua_createtable(L, 0, count);
+  for (int i = 0; i < count; i++) {
+    mf_lua_push_attr(L, model, &attrs[i]);
+    lua_setfield(L, -2, attrs[i].name);
+  }
+}
+
+static void push_binding(lua_State *L, mf_model *model, const mf_binding *bound) {
+  mf_quantity number;
+  if (bound->is_scalar && mf_value_number(bound->value, &number)) {
+    if (number.is_real)
+      lua_pushnumber(L, number.real);
+    else
+      lua_pushinteger(L, number.size.constant);
+  } else if (bound->kind == MF_BOUND_INPUTS) {
+    lua_createtable(L, bound->count, 0);
+    for (int i = 0; i < bound->count; i++) {
+      mf_lua_push_value(L, mf_node_input(bound->node, bound->first + i));
+      lua_rawseti(L, -2, i + 1);
+    }
+  } else if (bound->kind == MF_BOUND_ATTRS) {
+    push_attrs(L, model, bound->attrs, bound->count);
+  } else if (bound->attrs) {
+    mf_lua_push_attr(L, model, bound->attrs);
+  } else {
+    mf_lua_push_value(L, bound->value);
+  }
+}
+
+/* The `m` that conditions see. A variable hides a size of its name. */
+static void push_match(lua_State *L, const mf_match *match) {
+  mf_model *model = match->root->graph->model;
+  lua_createtable(L, 0, match->sizes.count + match->rule->variable_count);
+  MF_EACH (named, &match->sizes) {
+    mf_lua_push_dim(L, model, named->size);
+    lua_setfield(L, -2, named->name);
+  }
+  for (int i = 0; i < match->rule->variable_count; i++) {
+    const mf_term *variable = match->rule->variables[i];
+    if (variable->is_size) continue;
+    push_binding(L, model, &match->bound[variable->id]);
+    lua_setfield(L, -2, variable->name);
+  }
+}
+
+typedef struct {
+  mf_match *match;
+  mf_advice *advice;
+} consultation;
+
+static int consult(lua_State *L) {
+  enum { ANSWER = 2, FILE_NAME, LINE };
+  const consultation *c = lua_touserdata(L, 1);
+  const mf_rule *rule = c->match->rule;
+  mf_arena *scratch = c->match->scratch;
+  mf_push_language_function(L, "consult");
+  lua_pushinteger(L, rule->index);
+  push_match(L, c->match);
+  lua_call(L, 2, 3);
+  if (lua_type(L, ANSWER) == LUA_TSTRING) {
+    c->advice->objection = mf_lua_check_text(L, ANSWER, scratch);
+    c->advice->file = mf_lua_check_text(L, FILE_NAME, scratch);
+    c->advice->line = (int)lua_tointeger(L, LINE);
+  } else if (lua_istable(L, ANSWER)) {
+    lua_rawgetp(L, LUA_REGISTRYINDEX, &mf_copied_terms_key);
+    lua_rawgeti(L, -1, rule->index);
+    lua_newtable(L);
+    mf_term_reader reader = {rule->context,
+                             scratch,
+                             .known = lua_gettop(L),
+                             .inherited = lua_gettop(L) - 1,
+                             .next_id = rule->pattern.id_limit,
+                             .graph = c->match->root->graph,
+                             .place = rule->pattern.items[0]};
+    c->advice->replacement = mf_read_terms(L, ANSWER, &reader);
+    if (c->advice->replacement.count != rule->pattern.count)
+      luaL_error(L, "%s:%d: rule %s matches %d results, but its replacement has %d", rule->file, rule->line,
+                 rule->name, rule->pattern.count, c->advice->replacement.count);
+  }
+  return 0;
+}
+
+mf_status mf_lua_consult(const mf_rule *rule, mf_match *match, mf_advice *advice, mf_error *err) {
+  mf_ruleset *set = rule->context;
+  set->match = match;
+  mf_status status = mf_vm_call(set->L, consult, &(consultation){match, advice}, err);
+  set->match = NULL;
+  return status;
+}
+
+typedef struct {
+  const mf_rule *rule;
+  mf_model *model;
+} pass_call;
+
+static int run_pass(lua_State *L) {
+  const pass_call *call = lua_touserdata(L, 1);
+  mf_push_language_function(L, "run_pass");
+  lua_pushinteger(L, call->rule->index);
+  mf_lua_push_model(L, call->model);
+  lua_call(L, 2, 0);
+  return 0;
+}
+
+mf_status mf_lua_run_pass(const mf_rule *rule, mf_model *model, mf_rewrite_report *report, int *edits,
+                          mf_error *err) {
+  mf_ruleset *set = rule->context;
+  int64_t before = mf_lua_commit_count(set->L, model);
+  set->report = report;
+  mf_lua_set_author(set->L, model, rule->name);
+  mf_status status = mf_vm_call(set->L, run_pass, &(pass_call){rule, model}, err);
+  mf_lua_set_author(set->L, model, NULL);
+  set->report = NULL;
+  *edits = (int)(mf_lua_commit_count(set->L, model) - before);
+  return status;
+}
+
+typedef struct {
+  const mf_definition *definition;
+  const mf_graph *body;
+  const mf_values *inputs;
+  const mf_node *call;
+  mf_arena *scratch;
+  mf_terms *out;
+} expansion;
+
+static int expand(lua_State *L) {
+  const expansion *e = lua_touserdata(L, 1);
+  luaL_checkstack(L, e->inputs->count + 8, NULL);
+  mf_push_language_function(L, "expand");
+  lua_pushinteger(L, e->definition->index);
+  push_attrs(L, e->body->model, e->call->attrs.items, e->call->attrs.count);
+  MF_EACH (input, e->inputs) mf_lua_push_value(L, *input);
+  lua_call(L, 2 + e->inputs->count, 1);
+  lua_newtable(L);
+  mf_term_reader reader = {e->definition->context, e->scratch, .known = lua_gettop(L), .graph = e->body,
+                           .place = &(mf_term){.file = "?"}};
+  *e->out = mf_read_terms(L, -2, &reader);
+  return 0;
+}
+
+mf_status mf_lua_expand(const mf_definition *definition, const mf_graph *body, const mf_values *inputs,
+                        const mf_node *call, mf_arena *scratch, mf_terms *out, mf_error *err) {
+  const mf_ruleset *set = definition->context;
+  return mf_vm_call(set->L, expand, &(expansion){definition, body, inputs, call, scratch, out}, err);
+}

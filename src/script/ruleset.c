@@ -1,0 +1,85 @@
+/* Choosing a set's rules for a target, and running them. */
+#include "base/suggest.h"
+#include "script/rule_bridge.h"
+
+#include <string.h>
+
+/* Known even with no rules for them. Any other is known once a rule names it. */
+static const char *const STANDARD_TARGETS[] = {"ort", "onnx", "moonfuse"};
+
+static bool names_target(const mf_loaded_rule *rule, const char *target) {
+  MF_EACH (name, &rule->targets)
+    if (strcmp(*name, target) == 0) return true;
+  return false;
+}
+
+static mf_status check_target(const mf_ruleset *set, const char *target, mf_error *err) {
+  mf_suggestion suggestion = {.typed = target};
+  for (int i = 0; i < MF_COUNT(STANDARD_TARGETS); i++) {
+    if (strcmp(STANDARD_TARGETS[i], target) == 0) return MF_OK;
+    mf_suggestion_offer(&suggestion, STANDARD_TARGETS[i]);
+  }
+  MF_EACH (rule, &set->rules) {
+    if (names_target(rule, target)) return MF_OK;
+    MF_EACH (name, &rule->targets) mf_suggestion_offer(&suggestion, *name);
+  }
+  return mf_fail(err, MF_EINVAL,
+                 "there is no target \"%s\" (ort, onnx, moonfuse, or one that a rule names)%s", target,
+                 mf_suggestion_text(&suggestion).text);
+}
+
+static bool runs_for(const mf_loaded_rule *rule, const char *target) {
+  return (!rule->targets.count || names_target(rule, target)) &&
+         !(rule->except && strcmp(rule->except, target) == 0);
+}
+
+static mf_status check_explained(const mf_ruleset *set, const mf_driver_options *options, mf_error *err) {
+  mf_suggestion suggestion = {.typed = options->explain};
+  MF_EACH (rule, &set->rules) {
+    mf_suggestion_offer(&suggestion, rule->rule.name);
+    if (strcmp(rule->rule.name, options->explain) != 0) continue;
+    if (runs_for(rule, options->target)) return MF_OK;
+    return mf_fail(err, MF_EINVAL, "rule %s does not run for target %s; try --target %s", options->explain,
+                   options->target, rule->targets.count ? rule->targets.items[0] : "ort");
+  }
+  return mf_fail(err, MF_EINVAL, "there is no rule \"%s\"%s", options->explain,
+                 mf_suggestion_text(&suggestion).text);
+}
+
+static int lend(lua_State *L) {
+  mf_lua_lend(L, lua_touserdata(L, 1));
+  return 0;
+}
+
+/* `only`, if given, names the one rule to run. */
+static mf_status drive(mf_ruleset *set, const char *only, mf_model *model, const mf_driver_options *options,
+                       mf_rewrite_report *report, mf_error *err) {
+  mf_arena arena = {0};
+  mf_rules chosen = {0};
+  MF_EACH (rule, &set->rules)
+    if (only ? strcmp(rule->rule.name, only) == 0 : runs_for(rule, options->target))
+      (void)MF_PUSH(&arena, &chosen, &rule->rule);
+  mf_status status = arena.failed ? mf_fail_memory(err) : mf_vm_call(set->L, lend, model, err);
+  if (status == MF_OK) status = mf_drive(model, &chosen, options, report, err);
+  mf_lua_withdraw(set->L, model);
+  mf_arena_free(&arena);
+  return status;
+}
+
+mf_status mf_ruleset_apply(mf_ruleset *set, mf_model *model, const mf_driver_options *options,
+                           mf_rewrite_report *report, mf_error *err) {
+  MF_TRY(check_target(set, options->target, err));
+  if (options->explain) MF_TRY(check_explained(set, options, err));
+  return drive(set, NULL, model, options, report, err);
+}
+
+const mf_example *mf_ruleset_examples(const mf_ruleset *set, int *count) {
+  *count = set->examples.count;
+  return set->examples.items;
+}
+
+mf_status mf_ruleset_apply_example(mf_ruleset *set, const mf_example *example, mf_model *model,
+                                   mf_checker *checker, mf_rewrite_report *report, mf_error *err) {
+  mf_driver_options options = {example->target, checker, .explain = example->rule};
+  return drive(set, example->rule, model, &options, report, err);
+}
