@@ -9,13 +9,16 @@ stds.rules = {
   read_globals = {
     rule = definers, op = definers, pass = definers, example = definers,
     fused = namespace, ms = namespace,
-    "stage", "target", "need", "view", "scalar", "optional", "shape", "domain",
+    "stage", "target", "need", "view", "scalar", "optional", "shape", "domain", "many", "constant", "named", "chain",
+    "shortest", "foldable", "sizes", "duplicate", "unread", "tolerance", "trust", "expect", "rely_on", "note",
+    "is_internal", "reshape",
   },
 }
 
 -- Each capitalised global is an ONNX op, and moonfuse itself refuses a misspelt one at load.
 local rule_file = { std = "lua54+rules", ignore = { "113/[A-Z].*" } }
 files["rules"] = rule_file
+files["lua/moonfuse/library"] = rule_file
 files["examples"] = rule_file
 files["tests/**/rules"] = rule_file
 files["tests/**/rule.lua"] = rule_file

@@ -1,6 +1,6 @@
 # Lua: compiling lua/ and rules/ into the library, the module for other Lua programs, and its tests.
 LUA ?= lua5.4
-EMBEDDED := $(sort $(shell find lua/moonfuse rules -name '*.lua' -not -name '.*' 2>/dev/null))
+EMBEDDED := $(sort $(shell find lua/moonfuse rules -name '*.lua' -not -name '.*' -not -name '*_test.lua' 2>/dev/null))
 LIB_OBJECTS += $(BUILD)/gen/embedded.o
 
 # Rewritten only when the list changes, so that a deleted file causes a rebuild too.

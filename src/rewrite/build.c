@@ -94,6 +94,7 @@ static mf_status build_kind(mf_builder *b, const mf_term *term, mf_literal_form 
   case MF_TERM_OUTPUT: return build_output(b, term->args[0], term->index, out);
   case MF_TERM_VIEW: return mf_build_view(b, term, out);
   case MF_TERM_SHORTEST: return mf_build_shortest(b, term, out);
+  case MF_TERM_RESHAPE: return mf_build_reshape(b, term, out);
   case MF_TERM_SHAPE: return build_numbers(b, term, (mf_literal_form){MF_INT64, true}, out);
   case MF_TERM_TYPED: return build_numbers(b, term->args[0], (mf_literal_form){term->type, false}, out);
   case MF_TERM_TENSOR: return mf_build_constant(b, term->tensor, out);

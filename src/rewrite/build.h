@@ -51,6 +51,7 @@ typedef struct {
 mf_status mf_build_term(mf_builder *b, const mf_term *term, mf_literal_form form, mf_value **out);
 mf_status mf_build_op(mf_builder *b, const mf_term *term, mf_node **out);
 mf_status mf_build_view(mf_builder *b, const mf_term *term, mf_value **out);
+mf_status mf_build_reshape(mf_builder *b, const mf_term *term, mf_value **out);
 mf_status mf_build_shortest(mf_builder *b, const mf_term *term, mf_value **out);
 /* Gives a node of an `op.`-defined op the function that computes it. */
 mf_status mf_build_function(mf_builder *b, const mf_definition *definition, mf_node *call);

@@ -93,6 +93,29 @@ mf_status mf_build_view(mf_builder *b, const mf_term *term, mf_value **out) {
   return follow_plan(b, &plan, &view, out);
 }
 
+mf_status mf_build_reshape(mf_builder *b, const mf_term *term, mf_value **out) {
+  mf_quantity *sizes;
+  int rank;
+  MF_TRY(mf_build_term(b, term->args[0], (mf_literal_form){b->result_type, false}, out));
+  MF_TRY(mf_term_to_quantities(b->match, term->args[1], b->edit.scratch, &sizes, &rank, b->err));
+  if (!*out || (*out)->facts.rank < 0 || rank > MF_MAX_RANK)
+    return mf_fail(b->err, MF_EUNSUPPORTED, "reshape needs a known rank");
+  mf_sizes *table = b->edit.graph->model->sizes;
+  const mf_facts *from = &(*out)->facts;
+  mf_dim dims[MF_MAX_RANK], before = mf_dim_of(1), after = mf_dim_of(1);
+  for (int axis = 0; axis < from->rank; axis++) before = mf_dim_mul(table, before, from->dims[axis]);
+  for (int axis = 0; axis < rank; axis++) {
+    dims[axis] = sizes[axis].is_real || mf_dim_at_most(table, mf_dim_of(0), sizes[axis].size) == MF_NO
+                     ? mf_dim_unknown()
+                     : sizes[axis].size;
+    after = mf_dim_mul(table, after, dims[axis]);
+  }
+  if (!mf_dim_equal(before, after) || mf_dim_is(after, 0))
+    return mf_fail(b->err, MF_EUNSUPPORTED, "%s is not proved to have %s elements",
+                   mf_facts_text(b->edit.scratch, from), mf_dim_text(b->edit.scratch, after));
+  return rank == from->rank && mf_dims_equal(rank, dims, from->dims) ? MF_OK : reshape(b, rank, dims, out);
+}
+
 mf_status mf_build_shortest(mf_builder *b, const mf_term *term, mf_value **out) {
   const mf_binding *chain = mf_match_binding(b->match, term->args[0]);
   if (!chain || !chain->count) return mf_fail(b->err, MF_EUNSUPPORTED, "no chain of views was matched");

@@ -50,7 +50,8 @@ const char *mf_describe_term(mf_arena *arena, const mf_term *term) {
   case MF_TERM_NUMBER: return TEXT("%.9g", term->number);
   case MF_TERM_STRING: return TEXT("\"%s\"", term->name);
   case MF_TERM_SCALAR: return TEXT("a one-element constant for %s", term->args[0]->name);
-  case MF_TERM_GUARD: return term->guard->expects;
+  case MF_TERM_GUARD:
+    return term->guard->expects ? term->guard->expects : mf_describe_term(arena, term->args[0]);
   case MF_TERM_VARIABLE: return TEXT("a value for %s", term->name);
   case MF_TERM_OP: return term->name;
   case MF_TERM_VIEW: return term->notation ? TEXT("the view \"%s\"", term->name) : "a view";

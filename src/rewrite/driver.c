@@ -138,7 +138,7 @@ static mf_status run_stage(mf_run *run, mf_stage stage) {
 }
 
 static mf_status run_stages(mf_run *run) {
-  int cleaned = -1, unstaged = 0;
+  int unstaged = 0;
   for (mf_stage stage = MF_STAGE_NONE; stage < MF_STAGE_COUNT; stage++) {
     set_limits(run);
     if (run->explained && run->explained->rule->stage >= stage) MF_TRY(mf_run_probe(run));
@@ -146,8 +146,7 @@ static mf_status run_stages(mf_run *run) {
     MF_TRY(run_stage(run, stage));
     /* Folded constants and inlined bodies tell inference more than it knew. */
     if (stage == MF_STAGE_CLEANUP && run->rewrites != before) MF_TRY(mf_infer_model(run->model, run->err));
-    if (stage > MF_STAGE_CLEANUP && run->rewrites != cleaned) MF_TRY(run_stage(run, MF_STAGE_CLEANUP));
-    cleaned = run->rewrites;
+    if (stage >= MF_STAGE_CLEANUP && run->rewrites != before) MF_TRY(run_stage(run, MF_STAGE_CLEANUP));
     MF_TRY(mf_run_survey(run, stage));
     if (stage > MF_STAGE_NONE && stage < MF_STAGE_LOWER && run->rewrites != unstaged)
       MF_TRY(run_stage(run, MF_STAGE_NONE));
@@ -185,7 +184,7 @@ static void finish_report(mf_run *run) {
 
 mf_status mf_drive(mf_model *model, const mf_rules *rules, const mf_driver_options *options,
                    mf_rewrite_report *report, mf_error *err) {
-  mf_run run = {model, options, report, err};
+  mf_run run = {.model = model, .options = options, .report = report, .err = err};
   run.worklist.arena = run.cache.arena = &run.arena;
   run.application = (mf_application){.cache = &run.cache, .checker = options->checker};
   run.match = (mf_match){&run.arena, &run.scratch, err, .found = on_match, .context = &run};

@@ -88,7 +88,7 @@ static bool expects(const mf_active_rule *active, mf_stage stage, const mf_node 
 static void note_leftover(mf_run *run, const mf_rule *rule, const mf_node *node) {
   const near_miss *record = mf_map_get(&run->by_expected.by_id, &node->id, sizeof node->id);
   const mf_miss *miss = record && record->miss.progress ? &record->miss : NULL;
-  const char *text = mf_arena_printf(&run->arena, "%s is not fused: %s", node->op_type,
+  const char *text = mf_arena_printf(&run->arena, "%s: %s", rule->expects_heading,
                                      miss ? miss->text : rule->expects_otherwise);
   mf_finding finding = {miss ? miss->file : rule->file, miss ? miss->line : rule->line, .text = text};
   if (text) mf_report_add(run->report, &run->report->notes, finding, mf_node_label(node));

@@ -6,6 +6,8 @@
 
 #include <string.h>
 
+static mf_value *is_any(mf_value *value) { return value; }
+
 static mf_value *is_constant(mf_value *value) { return value->facts.constant ? value : NULL; }
 
 static bool is_computed(const mf_value *value) {
@@ -41,6 +43,7 @@ static mf_value *is_unread(mf_value *value) {
 }
 
 static const mf_guard guards[] = {
+    {"any", NULL, false, is_any},
     {"constant", "a constant", false, is_constant},
     {"foldable", "an op on constants alone", true, is_foldable},
     {"sizes", "a value whose elements are known sizes", true, has_known_sizes},

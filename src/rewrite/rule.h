@@ -25,6 +25,7 @@ typedef enum {
   MF_TERM_VIEW,     /* of args[0], by `notation` or, without one, any; `attrs` give sizes to names */
   /* Only in replacements: */
   MF_TERM_SHORTEST, /* the view that args[0] matched, in fewer nodes */
+  MF_TERM_RESHAPE,  /* args[0] with the sizes args[1] */
   MF_TERM_SHAPE,    /* args, as an int64 vector */
   MF_TERM_TYPED,    /* the literal args[0], as a constant of `type` */
   MF_TERM_VALUE,
@@ -38,7 +39,8 @@ typedef struct mf_definition mf_definition;
 
 /* A question about a value that no op pattern can ask. NULL says no; any other answer is the finding. */
 typedef struct {
-  const char *name, *expects;
+  const char *name;
+  const char *expects; /* NULL if it takes any value */
   bool takes_producer; /* the value's producer is part of the match */
   mf_value *(*ask)(mf_value *value);
 } mf_guard;
@@ -123,7 +125,7 @@ struct mf_rule {
   double tolerance;
   bool is_trusted; /* applied without a check */
   /* An op of which each node that outlasts the rule's stage gets a note, and the reason if none came near. */
-  const char *expects, *expects_otherwise;
+  const char *expects, *expects_heading, *expects_otherwise;
 
   /* Runs the conditions, and may build the replacement in the match's scratch arena. Or NULL. */
   mf_status (*consult)(const mf_rule *rule, mf_match *match, mf_advice *advice, mf_error *err);

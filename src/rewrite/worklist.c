@@ -77,12 +77,12 @@ static void follow_roots(subscriber *s, const mf_term *term, bool is_behind_view
                                       "Flatten", "Expand",    "Tile",    "Identity"};
   if (term->kind == MF_TERM_OP) {
     follow_op(s, term->name);
-  } else if (term->kind == MF_TERM_GUARD || !term->count) {
+  } else if (!term->count) {
     if (!is_behind_view) follow(s, &s->list->all);
   } else if (!s->seen[term->id]) {
     s->seen[term->id] = true;
     for (int i = 0; term->kind == MF_TERM_VIEW && i < MF_COUNT(views); i++) follow_op(s, views[i]);
-    for (int i = 0; i < term->count; i++)
+    for (int i = 0; i < (term->kind == MF_TERM_EITHER ? 2 : 1); i++)
       follow_roots(s, term->args[i], is_behind_view || term->kind == MF_TERM_VIEW);
   }
 }

@@ -62,6 +62,7 @@ static void read_rule(lua_State *L, mf_ruleset *set) {
                     .tolerance = mf_field_number(L, -1, "tolerance"),
                     .is_trusted = mf_field_flag(L, -1, "is_trusted"),
                     .expects = mf_field_text(L, -1, "expects", arena),
+                    .expects_heading = mf_field_text(L, -1, "expects_heading", arena),
                     .expects_otherwise = mf_field_text(L, -1, "expects_otherwise", arena),
                     .consult = mf_field_flag(L, -1, "consults") ? mf_lua_consult : NULL,
                     .pass = mf_field_flag(L, -1, "is_pass") ? mf_lua_run_pass : NULL,

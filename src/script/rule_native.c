@@ -125,6 +125,17 @@ static int native_note(lua_State *L) {
   return 0;
 }
 
+/* definition(function): the number of the `op.` definition that it was made from, or nil. */
+static int native_definition(lua_State *L) {
+  const mf_function *function = mf_lua_check_function(L, 1);
+  MF_EACH (definition, &mf_ruleset_of(L)->definitions) {
+    if (*definition != function->definition) continue;
+    lua_pushinteger(L, (*definition)->index);
+    return 1;
+  }
+  return 0;
+}
+
 static int open_native(lua_State *L) {
   static const luaL_Reg functions[] = {{"op", native_op},
                                        {"op_names", native_op_names},
@@ -134,6 +145,7 @@ static int open_native(lua_State *L) {
                                        {"type_number", native_type_number},
                                        {"rely_on", native_rely_on},
                                        {"note", native_note},
+                                       {"definition", native_definition},
                                        {NULL, NULL}};
   luaL_newlib(L, functions);
   luaL_setfuncs(L, mf_rule_file_functions, 0);

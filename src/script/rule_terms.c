@@ -136,19 +136,20 @@ static void read_kind(lua_State *L, int index, mf_term_reader *reader, mf_term *
   case MF_TERM_MANY: require(L, has_arg(term, MF_TERM_VARIABLE)); break;
   case MF_TERM_SHORTEST: require(L, has_arg(term, MF_TERM_VIEW)); break;
   case MF_TERM_OPTIONAL: require(L, term->count == 1); break;
+  case MF_TERM_RESHAPE:
   case MF_TERM_EITHER: require(L, term->count == 2); break;
   default: break;
   }
 }
 
 static void read_table(lua_State *L, int index, mf_term_reader *reader, mf_term *term) {
-  static const char *const names[] = {"variable", "list",     "op",    "output", "either",
-                                      "optional", "scalar",   "many",  "guard",  "shaped",
-                                      "view",     "shortest", "shape", "typed"};
+  static const char *const names[] = {"variable", "list",     "op",      "output", "either",
+                                      "optional", "scalar",   "many",    "guard",  "shaped",
+                                      "view",     "shortest", "reshape", "shape",  "typed"};
   static const mf_term_kind kinds[] = {MF_TERM_VARIABLE, MF_TERM_LIST,     MF_TERM_OP,     MF_TERM_OUTPUT,
                                        MF_TERM_EITHER,   MF_TERM_OPTIONAL, MF_TERM_SCALAR, MF_TERM_MANY,
                                        MF_TERM_GUARD,    MF_TERM_SHAPED,   MF_TERM_VIEW,   MF_TERM_SHORTEST,
-                                       MF_TERM_SHAPE,    MF_TERM_TYPED};
+                                       MF_TERM_RESHAPE,  MF_TERM_SHAPE,    MF_TERM_TYPED};
   int found = mf_field_push(L, index, "kind") == LUA_TSTRING ? 0 : MF_COUNT(names);
   while (found < MF_COUNT(names) && strcmp(names[found], lua_tostring(L, -1)) != 0) found++;
   require(L, found < MF_COUNT(names));

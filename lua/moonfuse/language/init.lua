@@ -1,0 +1,74 @@
+-- The rule language, as C calls it: to load a set of rules, and to ask a rule about a match.
+local definitions = require "moonfuse.language.definitions"
+local loader = require "moonfuse.language.loader"
+local terms = require "moonfuse.language.terms"
+local trace = require "moonfuse.language.trace"
+
+local language = {expand = definitions.expand}
+local rules = {}
+
+-- Reading a name that the pattern cannot bind is a slip, where nil would pass for a branch not taken.
+local function match_metatable(rule)
+  return {__metatable = "match", __index = function(_, name)
+    if not rule.names[name] then
+      terms.fail(("the pattern of rule %s binds no %s%s"):format(rule.name, name, terms.suggest(name, rule.names)))
+    end
+  end}
+end
+
+-- Returns the definitions, the rules in the order in which they run within a stage, and the examples.
+function language.load(sources, with_builtin)
+  local users, builtin, library = loader.load(sources, with_builtin)
+  definitions.learn_all()
+  local by_name = {}
+  for _, layer in ipairs{users, builtin, library} do
+    for _, rule in ipairs(layer.rules) do
+      if not by_name[rule.name] then
+        by_name[rule.name], rules[#rules + 1] = rule, rule
+        rule.is_quiet = layer == library
+        if not rule.is_pass then trace.run(rule) end
+      end
+    end
+  end
+  for _, example in ipairs(users.examples) do
+    local rule = by_name[example.rule]
+        or terms.fail(("there is no rule %s%s"):format(example.rule, terms.suggest(example.rule, by_name)), example)
+    example.target = rule.targets[1] or rule.except == "ort" and "onnx" or "ort"
+    example.name = example.name or "line " .. example.line
+  end
+  return definitions.all, rules, users.examples
+end
+
+local function gather_steps(m, chain)
+  local steps = {}
+  for _, keys in ipairs(chain) do
+    if m[keys.value] then
+      local step = {}
+      for parameter, key in pairs(keys) do step[parameter] = m[key] end
+      steps[#steps + 1] = step
+    end
+  end
+  m[chain.name] = steps
+end
+
+-- Returns an objection with its file and line; or the replacement's terms; or nothing, for the traced ones.
+function language.consult(index, m)
+  local rule = rules[index]
+  for _, chain in ipairs(rule.chains) do gather_steps(m, chain) end
+  rule.match_metatable = rule.match_metatable or match_metatable(rule)
+  setmetatable(m, rule.match_metatable)
+  for _, need in ipairs(rule.needs) do
+    local holds, why = need.condition(m)
+    if not holds then return type(why) == "string" and why or need.why, need.file, need.line end
+  end
+  if not rule.build then return end
+  local replacement, why = rule.build(m)
+  if replacement then return trace.results(rule, replacement) end
+  return type(why) == "string" and why or "the replacement function returned nothing", rule.file, rule.line
+end
+
+function language.run_pass(index, model)
+  rules[index].body(model)
+end
+
+return language

@@ -1,0 +1,148 @@
+-- Terms: the symbolic values on which a rule runs. Operators and op calls on them build more terms.
+local core = require "moonfuse.core"
+local native = require "moonfuse.language.native"
+
+local terms = {}
+local Term = {__metatable = "expression"}
+local metatable_of, place = debug.getmetatable, native.place
+
+-- Raises an error about a rule file, at a term or a rule, or else at the line that is running.
+function terms.fail(message, at)
+  local file, line
+  if at then file, line = at.file, at.line else file, line = place() end
+  terms.last_failure = ("%s:%d: %s"):format(file, line, message)
+  error(terms.last_failure, 0)
+end
+
+function terms.sorted_keys(set)
+  local keys = {}
+  for key in pairs(set) do keys[#keys + 1] = key end
+  table.sort(keys)
+  return keys
+end
+
+-- The end of a message about a name that is not among the keys of `known`.
+function terms.suggest(name, known)
+  return native.suggest(tostring(name), terms.sorted_keys(known))
+end
+
+local function is_term(x)
+  return metatable_of(x) == Term
+end
+terms.is_term = is_term
+
+function terms.new(kind, args, name)
+  local file, line = place()
+  return setmetatable({kind = kind, args = args, name = name or false, attrs = false, other_attrs = false,
+                       file = file, line = line}, Term)
+end
+local new = terms.new
+
+-- What may stand in a term: another term, a number, a string, a handle, or false for nothing.
+local function operand(x)
+  local kind = type(x)
+  if kind == "table" and not is_term(x) then
+    local items = {}
+    for i = 1, #x do items[i] = operand(x[i]) end
+    if #items == 0 and next(x) then terms.fail("attributes come last, after all inputs") end
+    return new("list", items)
+  elseif kind == "function" or kind == "thread" then
+    terms.fail("a " .. kind .. " cannot stand for a tensor; did you forget to call it?")
+  end
+  return x == true and 1 or x or false
+end
+terms.operand = operand
+
+function terms.variable(name)
+  return new("variable", {}, name)
+end
+
+function terms.is_attrs_variable(x)
+  return is_term(x) and x.kind == "variable" and x.name:sub(-5) == "attrs"
+end
+
+-- Names and values in turn, sorted by name.
+function terms.pairs_of(map)
+  local list = {}
+  for name in pairs(map) do
+    if type(name) ~= "string" then terms.fail("a table holds attributes or a list, not both") end
+  end
+  for _, name in ipairs(terms.sorted_keys(map)) do
+    list[#list + 1] = name
+    list[#list + 1] = operand(map[name])
+  end
+  return list
+end
+
+-- The names in a notation, each true if it is on the left.
+function terms.parse_notation(text, as_view)
+  if type(text) ~= "string" then terms.fail("expected a notation such as \"b h s d\", got a " .. type(text)) end
+  local ok, names, is_view = pcall(native.notation, text)
+  if not ok then terms.fail(names) end
+  if as_view ~= nil and is_view ~= as_view then
+    terms.fail(is_view and "only view(x, \"...\") takes a notation with \"->\"" or "a view needs \"->\"")
+  end
+  return names
+end
+
+-- Operators, for terms and for the graph's values alike.
+
+local function operator(name)
+  return function(a, b)
+    if not a or not b then terms.fail("an operand of " .. name .. " is nil") end
+    local term = new("op", name == "Neg" and {a} or {operand(a), operand(b)}, name)
+    term.domain = ""
+    return term
+  end
+end
+
+local operators = {
+  __add = operator "Add", __sub = operator "Sub", __mul = operator "Mul", __div = operator "Div",
+  __pow = operator "Pow", __unm = operator "Neg",
+}
+
+function operators.__bor(a, b)
+  return new("either", {operand(a), operand(b)})
+end
+
+function operators.__call(x, argument)
+  if terms.is_attrs_variable(x) and type(argument) == "table" then
+    local overridden = new("attrs", {})
+    overridden.other_attrs, overridden.given = x, argument
+    return overridden
+  end
+  terms.parse_notation(argument, false)
+  return new("shaped", {x}, argument)
+end
+
+for event, method in pairs(operators) do
+  Term[event], core.value_metatable[event] = method, method
+end
+
+local LATER = "a rule runs once, before any match, so %s; use need(function(m) ... end, \"why\")"
+
+function Term.__lt()
+  terms.fail(LATER:format("its values cannot be compared"))
+end
+Term.__le = Term.__lt
+
+local FACTS = {type = true, rank = true, shape = true, elements = true, producer = true, number = true,
+               tensor = true, is_constant = true}
+
+function Term.__index(term, key)
+  if FACTS[key] then error(LATER:format("the " .. key .. " of a value is not known yet"), 2) end
+  if math.type(key) ~= "integer" then return nil end
+  if term.kind ~= "op" then terms.fail("only an op has outputs to choose from") end
+  if key < 1 or key > math.min(term.max_outputs or 1, 64) then
+    terms.fail(("%s has no output %d; they count from 1"):format(term.name, key))
+  end
+  local output = new("output", {term})
+  output.index = key
+  return output
+end
+
+function Term.__tostring(term)
+  return term.name or term.kind
+end
+
+return terms

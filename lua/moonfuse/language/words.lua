@@ -1,0 +1,132 @@
+-- The words of the rule language that build patterns and replacements. docs/rules.md is their reference.
+local definitions = require "moonfuse.language.definitions"
+local native = require "moonfuse.language.native"
+local ops = require "moonfuse.language.ops"
+local terms = require "moonfuse.language.terms"
+local trace = require "moonfuse.language.trace"
+
+local words = {ms = ops.ms, domain = ops.domain, rely_on = native.rely_on, is_internal = definitions.is_internal}
+local fail, is_term, new, operand = terms.fail, terms.is_term, terms.new, terms.operand
+
+local function check_variable(word, x)
+  if not is_term(x) or x.kind ~= "variable" then fail(word .. " takes one of the rule's parameters") end
+  return x
+end
+
+local function check_given(word, x)
+  return operand(x) or fail(word .. " was given nil")
+end
+
+function words.optional(x)
+  return x and new("optional", {operand(x)})
+end
+
+function words.scalar(c)
+  return new("scalar", {check_variable("scalar", c)})
+end
+
+function words.many(xs)
+  return new("many", {check_variable("many", xs)})
+end
+
+function words.view(x, notation, sizes)
+  local names = notation ~= nil and terms.parse_notation(notation, true)
+  local term = new("view", {check_given("view", x)}, notation)
+  for name in pairs(sizes or {}) do
+    if not names or names[name] == nil then fail("the view has no size named " .. tostring(name)) end
+  end
+  term.attrs = sizes and terms.pairs_of(sizes) or false
+  return term
+end
+
+function words.shortest(chain)
+  if not is_term(chain) or chain.kind ~= "view" then fail("shortest takes a view(x) of the pattern") end
+  return new("shortest", {chain})
+end
+
+function words.shape(sizes)
+  if type(sizes) ~= "table" or is_term(sizes) then fail("shape takes a list of sizes, as in shape{1, m.s}") end
+  local args = {}
+  for i = 1, #sizes do args[i] = check_given("shape", sizes[i]) end
+  return new("shape", args)
+end
+
+function words.reshape(x, sizes)
+  return new("reshape", {check_given("reshape", x), words.shape(sizes)})
+end
+
+function words.constant(x, element_type)
+  if element_type then return new("typed", {check_given("constant", x == false and 0 or x)}, element_type) end
+  if not is_term(x) then fail("constant takes a parameter, or a number or list and its type") end
+  return new("guard", {x}, "constant")
+end
+
+for _, guard in ipairs{"foldable", "sizes", "unread"} do
+  words[guard] = function(y) return new("guard", {check_given(guard, y)}, guard) end
+end
+
+function words.duplicate(y, first)
+  return new("guard", {check_given("duplicate", y), check_variable("duplicate", first)}, "duplicate")
+end
+
+function words.named(y, pattern)
+  return new("guard", {check_given("named", pattern), check_variable("named", y)}, "any")
+end
+
+local MOST_STEPS = 16
+
+-- Step i's variables are called "NAME.i.PARAMETER" until a match gathers them into a list.
+function words.chain(steps, start, most, step)
+  local rule, name = trace.current("chain"), check_variable("chain", steps).name
+  if math.type(most) ~= "integer" or most < 1 or most > MOST_STEPS or type(step) ~= "function" then
+    fail(("chain takes a parameter, a pattern, at most how many steps (up to %d) and a function"):format(MOST_STEPS))
+  end
+  local parameters = trace.parameters{name = "a step", body = step, file = rule.file, line = rule.line}
+  parameters[1] = "value"
+  local chain, x = {name = name}, start
+  steps.is_of_step = true
+  for i = 1, most do
+    local variables, keys = {}, {}
+    for k, parameter in ipairs(parameters) do
+      variables[k] = trace.add_variable(rule, ("%s.%d.%s"):format(name, i, parameter))
+      keys[parameter] = variables[k].name
+    end
+    x = words.named(variables[1], step(x, table.unpack(variables, 2))) | start
+    chain[i] = keys
+  end
+  table.insert(rule.chains, chain)
+  return x
+end
+
+function words.need(condition, why)
+  local rule = trace.current("need")
+  if type(condition) ~= "function" then fail("need takes a function of the match: need(function(m) ... end, \"why\")") end
+  local file, line = native.place()
+  table.insert(rule.needs, {condition = condition, why = tostring(why or "a condition fails"), file = file, line = line})
+end
+
+function words.tolerance(error_allowed)
+  if type(error_allowed) ~= "number" or error_allowed < 0 or error_allowed ~= error_allowed then
+    fail("tolerance takes a number from 0 up")
+  end
+  trace.current("tolerance").tolerance = error_allowed
+end
+
+function words.trust(why)
+  if type(why) ~= "string" then fail("trust takes the reason why the rule needs no check") end
+  trace.current("trust").is_trusted = true
+end
+
+function words.expect(op_name, heading, otherwise)
+  if type(op_name) ~= "string" or type(heading) ~= "string" then fail("expect takes an op's name and a heading") end
+  local rule = trace.current("expect")
+  rule.expects, rule.expects_heading = op_name, heading
+  rule.expects_otherwise = tostring(otherwise or "no part of the pattern reaches it")
+end
+
+function words.note(text, node)
+  local file, line = native.place()
+  native.note(file, line, tostring(text), node)
+end
+
+return words

@@ -1,0 +1,38 @@
+-- An internal op that no rule has lowered goes back to plain ops, so that a saved model always runs.
+local masks = require "moonfuse.masks"
+
+stage "finish"
+
+-- Users' own ops stay calls of model-local functions, which a runtime may have kernels for.
+function pass.inline_internal_ops(model)
+  local internal = {}
+  for _, callee in ipairs(model.functions) do internal[callee] = is_internal(callee) or nil end
+  local function inline(node)
+    if not internal[node.callee] then return end
+    for _, copy in ipairs(node:inline()) do inline(copy) end
+  end
+  if not next(internal) then return end
+  for node in model:nodes() do inline(node) end
+end
+
+target{except = "moonfuse"}
+
+function rule.expand_sdpa(q, k, v, mask, past_k, past_v, attrs)
+  local y = fused.SDPA(q "b (hkv g) s d", k "b hkv l d", v "b hkv l dv", optional(mask),
+                       optional(past_k "b hkv p d"), optional(past_v), attrs)
+  return {y, y[2], y[3], y[4]}, function(m)
+    local a, sharing = m.attrs, m.hkv == 1 and "b hkv t e -> b hkv t e" or "b hkv t e -> b (hkv g) t e"
+    local keys = m.past_k and Concat(m.past_k, m.k, {axis = 2}) or m.k
+    local values = m.past_v and Concat(m.past_v, m.v, {axis = 2}) or m.v
+    local root = math.sqrt(math.abs(a.scale)) -- half on each side keeps float16 products in range
+    local x = MatMul(m.q * (a.scale < 0 and -root or root), Transpose(view(keys * root, sharing), {perm = {0, 1, 3, 2}}))
+    if a.softcap ~= 0 then x = Tanh(x / a.softcap) * a.softcap end
+    if m.mask then x = m.mask.type == "bool" and Where(m.mask, x, a.mask_fill) or x + m.mask end
+    local visible = masks.visible(a, m.s, m.l + (m.p or 0))
+    if visible then x = Where(visible, x, -math.huge) end
+    local p = Softmax(x, {axis = -1})
+    if a.dead_row == "zero" then p = Where(IsNaN(p), 0, p) end
+    if a.dead_row == "runtime" then p = Where(Equal(ReduceMax(x, {-1}), -math.huge), 0, p) end
+    return {MatMul(p, view(values, sharing)), ReduceLogSumExp(x, {-1}, {keepdims = 0}), keys, values}
+  end
+end

@@ -1,0 +1,2 @@
+-- The internal ops that rules raise to and lower from, each defined by what it computes.
+-- fused.SDPA has a kernel, and is defined in C.

@@ -1,0 +1,34 @@
+stage "cleanup"
+
+-- Any chain of views that ends where it began.
+function rule.no_op_view(x)
+  trust "the view prover has shown it"
+  return Identity(x) | view(x, "... -> ..."), x
+end
+
+function rule.no_op_cast(x, y, attrs)
+  trust "the types are the same"
+  need(function(m) return m.x.type and m.x.type == m.y.type end, "the type changes")
+  return named(y, Cast(x, attrs)), x
+end
+
+-- CastLike keeps a value alive only for its type.
+function rule.cast_like(x, like, attrs)
+  need(function(m) return m.like.type end, "the type is not known")
+  return CastLike(x, like, attrs), function(m) return Cast(m.x, attrs{to = m.like.type}) end
+end
+
+-- Only 1 and 0 themselves: 1.00001 and 1e-9 change the result, and so does adding 0 to -0.
+function rule.no_op_arithmetic(x)
+  return x * 1 | x / 1 | x - 0 | x ^ 1, x
+end
+
+function rule.no_op_dropout(x, ratio, attrs)
+  trust "outside training, Dropout copies its input"
+  return Dropout(x, optional(ratio), optional(0), attrs), x
+end
+
+function rule.no_op_concat(x, axis)
+  trust "there is one part"
+  return Concat(x, {axis = axis}), x
+end
