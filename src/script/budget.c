@@ -52,7 +52,7 @@ static bool out_of_time(mf_budget *budget) {
 
 static size_t memory_left(const mf_budget *budget) {
   size_t used = budget->memory_used;
-  if (budget->model && budget->model->arena.size > budget->call.model_size)
+  if (budget->depth && budget->model && budget->model->arena.size > budget->call.model_size)
     used += budget->model->arena.size - budget->call.model_size;
   return used < budget->memory_limit ? budget->memory_limit - used : 0;
 }
