@@ -83,7 +83,7 @@ static void read_attrs(lua_State *L, int index, mf_term_reader *reader, mf_term 
     }
     term->attrs = attrs;
   }
-  if (mf_field_push(L, index, "other_attrs") != LUA_TNIL) term->other_attrs = mf_read_term(L, -1, reader);
+  if (mf_field_push(L, index, "other_attrs") == LUA_TTABLE) term->other_attrs = mf_read_term(L, -1, reader);
   require(L, !term->other_attrs || term->other_attrs->kind == MF_TERM_VARIABLE);
   lua_pop(L, 2);
 }
