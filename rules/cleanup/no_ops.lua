@@ -23,6 +23,15 @@ function rule.no_op_arithmetic(x)
   return x * 1 | x / 1 | x - 0 | x ^ 1, x
 end
 
+function rule.no_op_integer_sum(x)
+  need(function(m) return m.x.type and m.x.type:find "int" end, "only for integers")
+  return x + 0, x
+end
+
+function rule.no_op_logic(x)
+  return And(x, true) | Or(x, 0) | Not(Not(x)), x
+end
+
 function rule.no_op_dropout(x, ratio, attrs)
   trust "outside training, Dropout copies its input"
   return Dropout(x, optional(ratio), optional(0), attrs), x
@@ -31,4 +40,19 @@ end
 function rule.no_op_concat(x, axis)
   trust "there is one part"
   return Concat(x, {axis = axis}), x
+end
+
+-- A forward Slice that keeps every size keeps every element. A backward one reverses them.
+function rule.no_op_slice(x, y, from, to, axes, steps)
+  trust "inference has proved the sizes equal"
+  need(function(m)
+    for axis, size in ipairs(m.x.shape or {}) do
+      if not m.y.rank or m.y.shape[axis] ~= size then return false end
+    end
+    for _, step in ipairs(m.steps and (m.steps.elements or {0}) or {}) do
+      if step ~= 1 then return false, "a step is not 1" end
+    end
+    return m.x.rank
+  end, "a size changes")
+  return named(y, Slice(x, from, to, optional(axes), optional(steps))), x
 end

@@ -1,7 +1,6 @@
 #include "rewrite/apply.h"
 
 #include "ops/infer.h"
-#include "rewrite/describe.h"
 #include "rewrite/twin.h"
 
 #include <stdlib.h>
@@ -232,8 +231,7 @@ static mf_status run_steps(attempt *a) {
   mf_advice advice = {.replacement = rule->replacement};
   m->relied_on.count = 0;
   if (rule->consult) MF_TRY(rule->consult(rule, m, &advice, m->err));
-  if (advice.objection)
-    return DECLINE(m, &advice, AT_CONDITION, "%s;%s", advice.objection, mf_describe_match(m->scratch, m));
+  if (advice.objection) return DECLINE(m, &advice, AT_CONDITION, "%s", advice.objection);
   if (advice.replacement.count && !a->application->is_dry) return replace(a, &advice.replacement);
   if (!a->application->is_dry) MF_TRY(mf_edit_remove(&a->builder.edit, m->root, m->err));
   a->fate = MF_APPLIED;

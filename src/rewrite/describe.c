@@ -43,16 +43,22 @@ const char *mf_describe_attr(mf_arena *arena, const mf_attr *attr) {
   return tensor_text(arena, &numbers);
 }
 
+/* A variable of a chain's step, "steps.2.bias", as its author wrote it. */
+static const char *plain_name(const mf_term *variable) {
+  const char *dot = strrchr(variable->name, '.');
+  return dot ? dot + 1 : variable->name;
+}
+
 const char *mf_describe_term(mf_arena *arena, const mf_term *term) {
   const char *text = "";
   switch (term->kind) {
   case MF_TERM_ABSENT: return "no input";
   case MF_TERM_NUMBER: return TEXT("%.9g", term->number);
   case MF_TERM_STRING: return TEXT("\"%s\"", term->name);
-  case MF_TERM_SCALAR: return TEXT("a one-element constant for %s", term->args[0]->name);
+  case MF_TERM_SCALAR: return TEXT("a one-element constant for %s", plain_name(term->args[0]));
   case MF_TERM_GUARD:
     return term->guard->expects ? term->guard->expects : mf_describe_term(arena, term->args[0]);
-  case MF_TERM_VARIABLE: return TEXT("a value for %s", term->name);
+  case MF_TERM_VARIABLE: return TEXT("a value for %s", plain_name(term));
   case MF_TERM_OP: return term->name;
   case MF_TERM_VIEW: return term->notation ? TEXT("the view \"%s\"", term->name) : "a view";
   case MF_TERM_EITHER:
@@ -80,30 +86,13 @@ const char *mf_describe_value(mf_arena *arena, const mf_value *value) {
   return TEXT("%s%s, %s", node->op_type, remark, facts);
 }
 
-static const char *add_pair(mf_arena *arena, const char *text, const char *name, const char *value) {
-  return TEXT("%s%s%s = %s", text, *text ? ", " : " with ", name, value);
-}
-
 const char *mf_describe_sizes(mf_arena *arena, const mf_named_sizes *sizes, const mf_notation *only) {
   const char *text = "";
   MF_EACH (named, sizes) {
     bool is_wanted = !only;
     for (int i = 0; only && i < only->name_count; i++) is_wanted |= strcmp(only->names[i], named->name) == 0;
-    if (is_wanted) text = add_pair(arena, text, named->name, mf_dim_text(arena, named->size));
-  }
-  return text;
-}
-
-const char *mf_describe_match(mf_arena *arena, const mf_match *match) {
-  const char *text = mf_describe_sizes(arena, &match->sizes, NULL);
-  for (int i = 0; i < match->rule->variable_count; i++) {
-    const mf_binding *bound = &match->bound[i];
-    const char *value = NULL;
-    if (bound->kind == MF_BOUND_ATTR && bound->attrs) value = mf_describe_attr(arena, bound->attrs);
-    if (bound->value && bound->value->facts.constant)
-      value = constant_text(arena, bound->value->facts.constant);
-    if (bound->value && !value) value = mf_facts_text(arena, &bound->value->facts);
-    if (value) text = add_pair(arena, text, match->rule->variables[i]->name, value);
+    if (is_wanted)
+      text = TEXT("%s%s%s = %s", text, *text ? ", " : " with ", named->name, mf_dim_text(arena, named->size));
   }
   return text;
 }

@@ -30,6 +30,7 @@ static mf_value *has_known_sizes(mf_value *value) {
 }
 
 static mf_value *earlier_twin(mf_value *value) {
+  if (mf_node_is(value->producer, "Identity")) return NULL; /* each output needs its own copy */
   const mf_node *twin =
       is_computed(value) ? mf_node_twin(value->producer, NULL, value->producer->order) : NULL;
   return twin ? twin->outputs[value->index] : NULL;

@@ -70,7 +70,8 @@ static int consult(lua_State *L) {
   mf_push_language_function(L, "consult");
   lua_pushinteger(L, rule->index);
   push_match(L, c->match);
-  lua_call(L, 2, 3);
+  lua_pushboolean(L, c->match->missed != NULL);
+  lua_call(L, 3, 3);
   if (lua_type(L, ANSWER) == LUA_TSTRING) {
     c->advice->objection = mf_lua_check_text(L, ANSWER, scratch);
     c->advice->file = mf_lua_check_text(L, FILE_NAME, scratch);

@@ -1,4 +1,5 @@
 -- The rule language, as C calls it: to load a set of rules, and to ask a rule about a match.
+local describe_reads = require "moonfuse.language.reads"
 local definitions = require "moonfuse.language.definitions"
 local loader = require "moonfuse.language.loader"
 local terms = require "moonfuse.language.terms"
@@ -52,14 +53,17 @@ local function gather_steps(m, chain)
 end
 
 -- Returns an objection with its file and line; or the replacement's terms; or nothing, for the traced ones.
-function language.consult(index, m)
+function language.consult(index, m, is_explaining)
   local rule = rules[index]
   for _, chain in ipairs(rule.chains) do gather_steps(m, chain) end
   rule.match_metatable = rule.match_metatable or match_metatable(rule)
   setmetatable(m, rule.match_metatable)
   for _, need in ipairs(rule.needs) do
     local holds, why = need.condition(m)
-    if not holds then return type(why) == "string" and why or need.why, need.file, need.line end
+    if not holds then
+      why = type(why) == "string" and why or need.why
+      return is_explaining and why .. describe_reads(need.condition, m) or why, need.file, need.line
+    end
   end
   if not rule.build then return end
   local replacement, why = rule.build(m)
