@@ -4,7 +4,8 @@
 
 #include <string.h>
 
-enum { MAX_DEGREE = 6, MAX_TERMS = 24, MAX_WEIGHT = 256 };
+/* Sizes of real models stay far below these, which keep each operation on a size quick. */
+enum { MAX_DEGREE = 6, MAX_TERMS = 24, MAX_WEIGHT = 48 };
 
 /* Without padding, and with unused symbols NULL, so that its bytes are a key. */
 typedef struct {

@@ -56,7 +56,8 @@ mf_bounds mf_dim_bounds(mf_dim d) {
 
 /* ---- Order ---- */
 
-enum { PROOF_STEPS = 32 };
+/* A proof's budget, in the weight of the polynomials that it opens. */
+enum { PROOF_EFFORT = 96 };
 
 /* A term of that sign which is one minimum, or one quotient by a number. */
 static const mf_monomial *derived_term(mf_dim d, bool positive) {
@@ -70,10 +71,10 @@ static const mf_monomial *derived_term(mf_dim d, bool positive) {
 }
 
 /* Where bounds do not show it, opens the derived symbols one by one. */
-static bool never_negative(mf_sizes *sizes, mf_dim d, int *steps) {
+static bool never_negative(mf_sizes *sizes, mf_dim d, int *effort) {
   mf_bounds bounds = mf_dim_bounds(d);
   if (bounds.low >= 0) return true;
-  if (bounds.high < 0 || mf_dim_is_unknown(d) || --*steps < 0) return false;
+  if (bounds.high < 0 || mf_dim_is_unknown(d) || (*effort -= mf_poly_record_of(d)->weight) < 0) return false;
   const mf_monomial *term = derived_term(d, true);
   if (!term) term = derived_term(d, false);
   if (!term) return false;
@@ -84,13 +85,13 @@ static bool never_negative(mf_sizes *sizes, mf_dim d, int *steps) {
     mf_dim slack = mf_dim_of(symbol->right.constant - 1);
     mf_dim multiple = term->coefficient > 0 ? mf_dim_sub(sizes, symbol->left, slack) : symbol->left;
     mf_dim scaled = mf_dim_add(sizes, mf_dim_expand(sizes, rest, symbol->right), slack);
-    return never_negative(sizes, mf_dim_add(sizes, scaled, mf_dim_expand(sizes, times, multiple)), steps);
+    return never_negative(sizes, mf_dim_add(sizes, scaled, mf_dim_expand(sizes, times, multiple)), effort);
   }
   /* An added minimum may be either operand; a subtracted one is at most each. */
   bool with_left =
-      never_negative(sizes, mf_dim_add(sizes, rest, mf_dim_expand(sizes, times, symbol->left)), steps);
+      never_negative(sizes, mf_dim_add(sizes, rest, mf_dim_expand(sizes, times, symbol->left)), effort);
   if (with_left != (term->coefficient > 0)) return with_left;
-  return never_negative(sizes, mf_dim_add(sizes, rest, mf_dim_expand(sizes, times, symbol->right)), steps);
+  return never_negative(sizes, mf_dim_add(sizes, rest, mf_dim_expand(sizes, times, symbol->right)), effort);
 }
 
 mf_answer mf_dim_at_most(mf_sizes *sizes, mf_dim a, mf_dim b) {
@@ -99,9 +100,9 @@ mf_answer mf_dim_at_most(mf_sizes *sizes, mf_dim a, mf_dim b) {
   mf_bounds left = mf_dim_bounds(a), right = mf_dim_bounds(b);
   if (left.high != MF_UNBOUNDED && right.low != -MF_UNBOUNDED && left.high <= right.low) return MF_YES;
   if (right.high < left.low && left.low != -MF_UNBOUNDED) return MF_NO;
-  if (never_negative(sizes, mf_dim_sub(sizes, b, a), &(int){PROOF_STEPS})) return MF_YES;
+  if (never_negative(sizes, mf_dim_sub(sizes, b, a), &(int){PROOF_EFFORT})) return MF_YES;
   mf_dim excess = mf_dim_sub(sizes, mf_dim_sub(sizes, a, b), mf_dim_of(1));
-  return never_negative(sizes, excess, &(int){PROOF_STEPS}) ? MF_NO : MF_UNKNOWN;
+  return never_negative(sizes, excess, &(int){PROOF_EFFORT}) ? MF_NO : MF_UNKNOWN;
 }
 
 mf_answer mf_dim_same(mf_sizes *sizes, mf_dim a, mf_dim b) {

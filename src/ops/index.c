@@ -222,8 +222,8 @@ static mf_status check_elements(const mf_shape_call *call) {
   int axis;
   MF_TRY(find_axis(call, &axis));
   MF_TRY(mf_require_rank(call, 1, x->rank, x->rank));
-  /* An evaluation needs this; runtimes let it pass where the indices are empty, so nothing is learnt. */
-  for (int at = 0; call->tensors && mf_facts_count(call->in[1]) && at < x->rank; at++)
+  /* Runtimes let this pass where the indices are empty. */
+  for (int at = 0; mf_facts_count(call->in[1]) > 0 && at < x->rank; at++)
     if (at != axis)
       MF_TRY(mf_require_at_most(call, call->in[1]->dims[at], x->dims[at], "a size of the indices"));
   return MF_OK;
@@ -305,7 +305,9 @@ static mf_status gathered_nd(const mf_shape_call *call, mf_shape *out) {
   int64_t batch = mf_node_int(call->node, "batch_dims"), depth = indices->dims[indices->rank - 1].constant;
   if (batch < 0 || batch >= indices->rank || depth > x->rank - batch)
     return mf_refuse(call, "its indices name more axes than its input has");
-  for (int axis = 0; call->tensors && axis < batch; axis++)
+  /* onnxruntime lets batches of other sizes pass, so nothing is learnt from symbolic ones. */
+  bool fixed = mf_facts_count(x) >= 0 && mf_facts_count(indices) >= 0;
+  for (int axis = 0; fixed && axis < batch; axis++)
     MF_TRY(mf_require_equal(call, x->dims[axis], indices->dims[axis], "the batch sizes"));
   mf_shape_set(out, indices->rank - 1, indices->dims);
   append_dims(out, x->dims + batch + depth, x->rank - (int)(batch + depth));

@@ -24,7 +24,7 @@ def split_sizes(text):
 
 
 def inferred(moonfuse, path):
-    """For each node output that `show` lists: its type, and the text of its sizes or None."""
+    """For each output of the one-line nodes that `show` lists: its type, and the text of its sizes or None."""
     claims = {}
     for line in moonfuse("show", path).stdout.splitlines():
         if found := re.fullmatch(r"  (?:\[.*?\] )?([^ ].*?) = .*  # (.*)", line):
@@ -55,8 +55,8 @@ def check(model, claims, feed, values):
     for value in model.graph.input:
         for dim, size in zip(value.type.tensor_type.shape.dim, np.shape(feed.get(value.name, 0)), strict=False):
             symbols[dim.dim_param] = size
-    for name, value in values.items():
-        kind, sizes = claims[name]
+    for name in filter(claims.__contains__, values):
+        (kind, sizes), value = claims[name], values[name]
         assert kind in (value.dtype.name, "undefined"), name
         if sizes is None:
             continue
@@ -70,6 +70,7 @@ def check(model, claims, feed, values):
 
 def check_case(moonfuse, folder):
     model, claims = onnx.load(folder / "model.onnx"), inferred(moonfuse, folder / "model.onnx")
+    assert claims or any(node.op_type == "If" for node in model.graph.node)
     session = session_with_all_values(model)
     for path in sorted(folder.glob("feeds/*.npz")):
         feed = dict(np.load(path))
@@ -142,21 +143,30 @@ class RandomGraph:
     def sizes(self, sizes):
         return self.add("Concat", *sizes, axis=0)
 
-    def step(self):
+    def target(self, x):
+        sizes = [self.size(self.random.choice([x, x, None])) for _ in range(self.random.randint(1, 3))]
+        if self.random.random() < 0.6:
+            sizes.insert(self.random.randint(0, len(sizes)), [-1])
+        return self.sizes(sizes)
+
+    def bound(self):
+        return self.size() if self.random.random() < 0.6 else [self.random.choice([0, LAST])]
+
+    def scalar(self):
+        return self.add("Squeeze", self.size())
+
+    def step(self, kind):
         pick = self.random.choice
         x, other = (pick([name for name, rank in self.ranks.items() if 0 < rank < 5]) for _ in range(2))
         rank = self.ranks[x]
         axis = self.random.randrange(-rank, rank)
-        target = lambda: [pick([self.size(x), self.size(x), self.size(), [-1], [2]]) for _ in range(pick([1, 2, 3, 4]))]  # noqa: E731
-        bound = lambda: pick([self.size(), self.size(), [LAST], [0]])  # noqa: E731
-        scalar = lambda: self.add("Squeeze", self.size())  # noqa: E731
-        return pick(
+        return random.Random(kind).choice(
             [
-                lambda: self.add("Reshape", x, self.sizes(target())),
-                lambda: self.add("Reshape", x, self.sizes(target())),
-                lambda: self.add("Reshape", x, self.sizes(target()), allowzero=1),
-                lambda: self.add("Slice", x, bound(), bound(), [axis], [pick([1, 1, 2])]),
-                lambda: self.add("Slice", x, bound(), pick([self.size(), [-LAST]]), [axis], [pick([-1, -2])]),
+                lambda: self.add("Reshape", x, self.target(x)),
+                lambda: self.add("Reshape", x, self.target(x)),
+                lambda: self.add("Reshape", x, self.target(x), allowzero=1),
+                lambda: self.add("Slice", x, self.bound(), self.bound(), [axis], [pick([1, 1, 2])]),
+                lambda: self.add("Slice", x, self.bound(), pick([self.size(), [-LAST]]), [axis], [pick([-1, -2])]),
                 lambda: self.add("Transpose", x, perm=self.random.sample(range(rank), rank)),
                 lambda: self.add("Expand", x, self.sizes([self.size() for _ in range(pick([1, 2, 3]))])),
                 lambda: self.add("Tile", x, self.sizes([pick([[1], [1], self.size()]) for _ in range(rank)])),
@@ -169,30 +179,32 @@ class RandomGraph:
                 lambda: self.add("Flatten", x, axis=axis),
                 lambda: self.add("Gather", x, pick([0, [-1, 0]]), axis=axis),
                 lambda: self.add("Pad", x, self.sizes([self.size(), self.size()]), "", [axis]),
-                lambda: self.add("Cast", self.add("Range", scalar(), scalar(), pick([1, 2, -1])), to=1),
+                lambda: self.add("Cast", self.add("Range", self.scalar(), self.scalar(), pick([1, 2, -1])), to=1),
             ]
         )()
 
     def grow(self, steps):
-        """Keeps the steps that onnxruntime accepts at the usual sizes."""
-        while steps:
-            kept = len(self.nodes)
-            name = self.step()
-            try:
-                value = run(session_with_all_values(self.model()), self.feed(self.usual))[name]
-            except REFUSALS:
-                value = np.zeros(0)
-            if 0 < value.size < 2000:
-                self.ranks[name] = value.ndim
-                steps -= 1
-            else:
-                del self.nodes[kept:]
+        """Tries each kind of step until onnxruntime accepts one at the usual sizes."""
+        for _ in range(steps):
+            kind = self.random.random()
+            for _ in range(12):
+                kept = len(self.nodes), len(self.constants)
+                name = self.step(kind)
+                try:
+                    value = run(session_with_all_values(self.model()), self.feed(self.usual))[name]
+                except REFUSALS:
+                    value = np.zeros(0)
+                if 0 < value.size < 2000:
+                    self.ranks[name] = value.ndim
+                    break
+                del self.nodes[kept[0] :], self.constants[kept[1] :]
 
 
 def is_exempt(model, values):
     """The empty tensors of which docs/shapes.md says that their sizes are the ones that were meant."""
     return any(
-        node.op_type in ("Reshape", "Concat") and any(name in values and values[name].size == 0 for name in node.input)
+        (node.op_type == "Reshape" and 0 in values.get(node.input[1], ()) and values[node.input[0]].size == 0)
+        or (node.op_type == "Concat" and any(name in values and values[name].size == 0 for name in node.input))
         for node in model.graph.node
     )
 
@@ -200,7 +212,7 @@ def is_exempt(model, values):
 @pytest.mark.parametrize("seed", range(40))
 def test_a_random_graph(moonfuse, tmp_path, seed):
     graph = RandomGraph(seed)
-    graph.grow(5)
+    graph.grow(6)
     model, path = graph.model(), tmp_path / "model.onnx"
     onnx.save(model, path)
     claims, session = inferred(moonfuse, path), session_with_all_values(model)
@@ -212,3 +224,16 @@ def test_a_random_graph(moonfuse, tmp_path, seed):
             continue
         if not is_exempt(model, feed | values):
             check(model, claims, feed, values)
+
+
+@pytest.mark.parametrize("seed", range(40, 60))
+def test_a_random_graph_runs_as_in_onnxruntime(moonfuse, tmp_path, seed):
+    graph = RandomGraph(seed)
+    graph.grow(8)
+    model, feed = graph.model(), graph.feed(graph.usual)
+    onnx.save(model, tmp_path / "model.onnx")
+    np.savez(tmp_path / "feed.npz", **feed)
+    moonfuse("run", tmp_path / "model.onnx", "--feed", tmp_path / "feed.npz", "-o", tmp_path / "out.npz")
+    wanted, found = run(session_with_all_values(model), feed), np.load(tmp_path / "out.npz")
+    for output in model.graph.output:
+        np.testing.assert_allclose(found[output.name], wanted[output.name], rtol=1e-5, strict=True)
