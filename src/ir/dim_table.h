@@ -67,7 +67,7 @@ mf_dim mf_dim_derive(mf_sizes *sizes, mf_symbol_kind kind, mf_dim left, mf_dim r
 /* The symbol, if d is `symbol + constant`; otherwise NULL. */
 const mf_symbol *mf_dim_lone_symbol(mf_dim d);
 /* A term's symbols, with another coefficient. */
-mf_dim mf_dim_of_term(mf_sizes *sizes, const mf_monomial *term, int64_t coefficient);
+mf_dim mf_dim_of_term(mf_sizes *sizes, const mf_monomial *monomial, int64_t coefficient);
 /* As mf_dim_mul, but blind to what has been learnt. */
 mf_dim mf_dim_expand(mf_sizes *sizes, mf_dim a, mf_dim b);
 /* The greatest common divisor of `with` and the coefficients of d's symbols. */

@@ -1,7 +1,6 @@
 /* Binding nodes to ops. */
 #include "ops/bind.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 const mf_op *mf_node_find_op(const mf_node *node) {
@@ -113,8 +112,7 @@ mf_status mf_run_shape_rule(mf_shape_call *call) {
                                        : mf_shape_from_axes(call));
   for (const mf_shape *out = call->out; out < call->out + call->output_count; out++)
     for (const mf_dim *size = out->dims; size < out->dims + (out->rank > 0 ? out->rank : 0); size++)
-      if (mf_dim_is_fixed(*size) && size->constant < 0)
-        return mf_refuse(call, "an output would have size %" PRId64, size->constant);
+      if (size->constant < 0) MF_TRY(mf_require_size(call, *size));
   return MF_OK;
 }
 

@@ -37,7 +37,9 @@ def inferred(moonfuse, path):
 def session_with_all_values(model):
     model = onnx.ModelProto.FromString(model.SerializeToString())
     del model.graph.output[:], model.graph.value_info[:]
-    model.graph.output.extend(onnx.ValueInfoProto(name=name) for node in model.graph.node for name in node.output)
+    model.graph.output.extend(
+        onnx.ValueInfoProto(name=name) for node in model.graph.node for name in node.output
+    )
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
@@ -53,7 +55,9 @@ def check(model, claims, feed, values):
     """A symbol that the inputs do not give takes the value with which it is first seen."""
     symbols = dict(FUNCTIONS)
     for value in model.graph.input:
-        for dim, size in zip(value.type.tensor_type.shape.dim, np.shape(feed.get(value.name, 0)), strict=False):
+        for dim, size in zip(
+            value.type.tensor_type.shape.dim, np.shape(feed.get(value.name, 0)), strict=False
+        ):
             symbols[dim.dim_param] = size
     for name in filter(claims.__contains__, values):
         (kind, sizes), value = claims[name], values[name]
@@ -80,10 +84,13 @@ def check_case(moonfuse, folder):
 
 def check_export(moonfuse, folder):
     for name, (kind, sizes) in check_case(moonfuse, folder).items():
-        assert kind != "undefined" and sizes is not None and "fresh" not in "".join(sizes), (folder.name, name)
+        closed = kind != "undefined" and sizes is not None and "fresh" not in "".join(sizes)
+        assert closed, (folder.name, name)
 
 
-@pytest.mark.parametrize("folder", sorted(Path(__file__).parents[1].glob("cases/exports/*")), ids=lambda f: f.name)
+@pytest.mark.parametrize(
+    "folder", sorted(Path(__file__).parents[1].glob("cases/exports/*")), ids=lambda f: f.name
+)
 def test_every_size_of_an_export_follows_from_its_inputs(moonfuse, folder):
     check_export(moonfuse, folder)
 
@@ -111,7 +118,9 @@ class RandomGraph:
         return {name: np.arange(np.prod(shape), dtype="f").reshape(shape) for name, shape in shapes.items()}
 
     def model(self):
-        inputs = [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape) for name, shape in self.INPUTS]
+        inputs = [
+            helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape) for name, shape in self.INPUTS
+        ]
         outputs = [onnx.ValueInfoProto(name=name) for name in list(self.ranks)[len(inputs) :]]
         graph = helper.make_graph(self.nodes, "random", inputs, outputs, self.constants)
         return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 19)])
@@ -138,7 +147,9 @@ class RandomGraph:
         op = pick(["Add", "Sub", "Mul", "Div", "Mod", "Min", "Max", "Neg", "Where"])
         if op == "Where":
             return self.add(op, self.add(pick(["Equal", "Less"]), size, self.size()), self.size(), size)
-        return self.add(op, size, *([] if op == "Neg" else [[pick([2, 3])]] if op in ("Div", "Mod") else [self.size()]))
+        return self.add(
+            op, size, *([] if op == "Neg" else [[pick([2, 3])]] if op in ("Div", "Mod") else [self.size()])
+        )
 
     def sizes(self, sizes):
         return self.add("Concat", *sizes, axis=0)
@@ -166,7 +177,9 @@ class RandomGraph:
                 lambda: self.add("Reshape", x, self.target(x)),
                 lambda: self.add("Reshape", x, self.target(x), allowzero=1),
                 lambda: self.add("Slice", x, self.bound(), self.bound(), [axis], [pick([1, 1, 2])]),
-                lambda: self.add("Slice", x, self.bound(), pick([self.size(), [-LAST]]), [axis], [pick([-1, -2])]),
+                lambda: self.add(
+                    "Slice", x, self.bound(), pick([self.size(), [-LAST]]), [axis], [pick([-1, -2])]
+                ),
                 lambda: self.add("Transpose", x, perm=self.random.sample(range(rank), rank)),
                 lambda: self.add("Expand", x, self.sizes([self.size() for _ in range(pick([1, 2, 3]))])),
                 lambda: self.add("Tile", x, self.sizes([pick([[1], [1], self.size()]) for _ in range(rank)])),
@@ -179,7 +192,9 @@ class RandomGraph:
                 lambda: self.add("Flatten", x, axis=axis),
                 lambda: self.add("Gather", x, pick([0, [-1, 0]]), axis=axis),
                 lambda: self.add("Pad", x, self.sizes([self.size(), self.size()]), "", [axis]),
-                lambda: self.add("Cast", self.add("Range", self.scalar(), self.scalar(), pick([1, 2, -1])), to=1),
+                lambda: self.add(
+                    "Cast", self.add("Range", self.scalar(), self.scalar(), pick([1, 2, -1])), to=1
+                ),
             ]
         )()
 
@@ -204,7 +219,9 @@ def is_exempt(model, values):
     """The empty tensors of which docs/shapes.md says that their sizes are the ones that were meant."""
     return any(
         (node.op_type == "Reshape" and 0 in values.get(node.input[1], ()) and values[node.input[0]].size == 0)
-        or (node.op_type == "Concat" and any(name in values and values[name].size == 0 for name in node.input))
+        or (
+            node.op_type == "Concat" and any(name in values and values[name].size == 0 for name in node.input)
+        )
         for node in model.graph.node
     )
 
