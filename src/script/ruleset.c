@@ -1,5 +1,6 @@
 /* Choosing a set's rules for a target, and running them. */
 #include "base/suggest.h"
+#include "script/budget.h"
 #include "script/rule_bridge.h"
 
 #include <string.h>
@@ -59,8 +60,12 @@ static mf_status drive(mf_ruleset *set, const char *only, mf_model *model, const
   MF_EACH (rule, &set->rules)
     if (only ? strcmp(rule->rule.name, only) == 0 : runs_for(rule, options->target))
       (void)MF_PUSH(&arena, &chosen, &rule->rule);
+  /* A rule's own Lua heeds this call's flag too. */
+  const atomic_bool **cancel = &mf_budget_of(set->L)->options.cancel, *usual_cancel = *cancel;
+  if (options->cancel) *cancel = options->cancel;
   mf_status status = arena.failed ? mf_fail_memory(err) : mf_vm_call(set->L, lend, model, err);
   if (status == MF_OK) status = mf_drive(model, &chosen, options, report, err);
+  *cancel = usual_cancel;
   mf_lua_withdraw(set->L, model);
   mf_arena_free(&arena);
   return status;
