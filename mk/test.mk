@@ -14,6 +14,9 @@ test:
 $(C_TESTS): %: %.o $(TEST_SUPPORT) $(BUILD)/libmoonfuse.a
 	$(LINK) $^ $(LIBS) -lcmocka -o $@
 
+ALLOCATORS := malloc calloc realloc aligned_alloc strdup asprintf open_memstream fdopen
+$(BUILD)/tests/c/test_api_allocation: private ALL_LDFLAGS += $(ALLOCATORS:%=-Wl,--wrap=%)
+
 test-c: $(C_TESTS:%=%.run)
 $(C_TESTS:%=%.run): %.run: %
 	if said=$$($< 2>&1); then echo "$$said" | sed -n 's|^\[  PASSED  \].*|& $(<F)|p'; \
@@ -30,3 +33,8 @@ conformance-newest: all python $(VENV)/made-from.txt
 	$(PYTEST) tests/conformance
 conformance-oldest: all python $(VENV)/made-from.txt
 	PYTHONPATH=$(abspath $(VENV))/oldest $(PYTEST) tests/conformance
+
+# Installs in each way, and uses each copy from outside the checkout.
+.PHONY: test-install
+test-install: all $(VENV)/made-from.txt
+	$(PYTEST) --numprocesses=0 tests/install

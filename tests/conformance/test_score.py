@@ -1,0 +1,48 @@
+"""Rewrites whole cases for each target, with onnxruntime as the judge: see score.py."""
+
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).parent
+
+
+@pytest.fixture(params=["own", "shared"])
+def folder(request):
+    return HERE.parent / "cases" if request.param == "own" else request.getfixturevalue("cases")
+
+
+@pytest.fixture
+def score(build):
+    def run(cases, flags, *options):
+        command = f"{shlex.quote(str(build / 'moonfuse'))} rewrite {{in}} -o {{out}} {flags}"
+        arguments = [sys.executable, HERE / "score.py", cases, "--command", command, *options]
+        done = subprocess.run(arguments, capture_output=True, text=True, check=False)
+        assert done.returncode == 0, done.stdout + done.stderr
+
+    return run
+
+
+@pytest.mark.parametrize("kind", ["exports", "traps"])
+def test_target_ort_is_correct_and_fused(score, folder, kind):
+    score(folder / kind, "--strict", "--require", "1")
+
+
+def test_target_onnx_is_correct_and_fused_in_standard_ops(score, folder):
+    score(folder / "exports", "--strict --target onnx", "--standard-only", "--require", "1")
+
+
+def test_target_onnx_is_correct_on_traps(score, folder):
+    score(folder / "traps", "--strict --target onnx", "--standard-only")
+
+
+@pytest.mark.parametrize(("kind", "share_fused"), [("exports", "1"), ("traps", "0")])
+def test_target_moonfuse_is_correct_on_the_plugin(score, folder, plugin, kind, share_fused):
+    score(folder / kind, "--strict --target moonfuse", "--plugin", plugin, "--require", share_fused)
+
+
+def test_users_rules_give_the_stated_reports(score, folder):
+    score(folder / "rules", "--no-builtin --rules {case}/rule.lua --json")
