@@ -24,9 +24,9 @@ def split_sizes(text):
 
 
 def inferred(moonfuse, path):
-    """For each output of the one-line nodes that `show` lists: its type, and the text of its sizes or None."""
+    """For each output of a node that prints as one line: its type, and the text of its sizes or None."""
     claims = {}
-    for line in moonfuse("show", path).stdout.splitlines():
+    for line in moonfuse("lua", Path(__file__).with_name("shapes.lua"), path).stdout.splitlines():
         if found := re.fullmatch(r"  (?:\[.*?\] )?([^ ].*?) = .*  # (.*)", line):
             names = [name.strip('"') for name in found[1].split(", ")]
             for name, (kind, sizes) in zip(names, re.findall(r"(\w+)\[(.*?)\]", found[2]), strict=True):
