@@ -14,9 +14,12 @@
 
 enum { LARGEST_CACHE = 16 << 20 };
 
-/* The work of one trial that is not worth shrinking, that is worth a safer start, and that is too much; and
- * the work of the first trials of all second attempts together. */
-static const double TRIVIAL_WORK = 1500, FAIR_WORK = 4e4, MOST_WORK = 1e7, RETRY_BUDGET = 1.5e7;
+/* In the units of mf_sizing_work, for one trial. */
+static const double TRIVIAL_WORK = 1500; /* not worth shrinking */
+static const double FAIR_WORK = 4e4;     /* worth it for a safer start */
+static const double RETRY_WORK = 4e5;    /* worth it to confirm a failure */
+static const double LEAD_WORK = 3e6;     /* the same, where something points to the size that is restored */
+static const double MOST_WORK = 1e7;     /* worth it to reach a verdict at all */
 
 typedef struct {
   mf_verdict verdict;
@@ -24,6 +27,7 @@ typedef struct {
   bool by_weights; /* it holds only for the weights that it was reached with */
   bool real_weights;
   mf_shrinking shrinking;
+  const char *about; /* the name of the first value that was to be replaced */
 } judgement;
 
 struct mf_checker {
@@ -58,7 +62,7 @@ static const char *changed_facts(mf_arena *arena, const mf_region *region) {
   MF_EACH (pair, &region->pairs) {
     const mf_facts *old = mf_slot_facts(region, pair->old), *with = mf_slot_facts(region, pair->with);
     if (proved_to_differ(old, with))
-      return mf_arena_printf(arena, "%s changes from %s to %s", mf_pair_label(arena, region, pair),
+      return mf_arena_printf(arena, "\"%s\" changes from %s to %s", mf_slot_name(region, pair->old),
                              mf_facts_text(arena, old), mf_facts_text(arena, with));
   }
   return NULL;
@@ -90,7 +94,7 @@ typedef struct {
   mf_series series;
   judgement *best;
   MF_VEC(const int64_t *) tried; /* the sizes of each attempt */
-  double spent;
+
 } search;
 
 static const mf_shrinking WHOLE = {.held = MF_HOLD_NONE};
@@ -116,17 +120,17 @@ static mf_shrinking first_shrinking(mf_sizing *sizing) {
 static bool is_settled(const search *s) { return s->best->verdict == MF_PASSED || s->series.final; }
 
 /* Runs a series, unless it is too much work or has been run. A later verdict overrules an earlier one. */
-static mf_status attempt(search *s, mf_shrinking shrinking, mf_error *err) {
+static mf_status attempt(search *s, mf_shrinking shrinking, double most_work, mf_error *err) {
   mf_series *series = &s->series;
   if (is_settled(s)) return MF_OK;
-  double work = work_at(series->sizing, shrinking);
-  if (work > MOST_WORK || s->spent + work > RETRY_BUDGET) return MF_OK;
+  if (work_at(series->sizing, shrinking) > (s->best->verdict == MF_REJECTED ? most_work : MOST_WORK))
+    return MF_OK;
   size_t bytes = (size_t)series->sizing->extents.all.count * sizeof(int64_t);
   MF_EACH (sizes, &s->tried)
     if (memcmp(*sizes, series->sizing->sizes, bytes) == 0) return MF_OK;
   const int64_t *sizes = mf_arena_copy(series->arena, series->sizing->sizes, bytes, 1);
   if (!sizes || !MF_PUSH(series->arena, &s->tried, sizes)) return mf_fail_memory(err);
-  s->spent += work;
+  series->most_work = most_work;
   MF_TRY(mf_series_run(series, err));
   if (series->verdict != MF_UNCHECKED || s->best->verdict != MF_REJECTED)
     *s->best = (judgement){series->verdict, series->why, .real_weights = series->real_weights,
@@ -134,19 +138,22 @@ static mf_status attempt(search *s, mf_shrinking shrinking, mf_error *err) {
   return MF_OK;
 }
 
-/* Gives the fixed sizes back one at a time: all axes of a size, or where that is too much, each alone. */
-static mf_status restore_each(search *s, mf_shrinking base, mf_error *err) {
+/* Gives the fixed sizes back one at a time, either those that a constant points to or the others: all axes
+ * of a size together, or where that is too much, each alone. */
+static mf_status restore_each(search *s, mf_shrinking base, bool pointed_to, mf_error *err) {
   mf_sizing *sizing = s->series.sizing;
+  double most_work = pointed_to ? LEAD_WORK : RETRY_WORK;
   for (int i = 1; i < sizing->extents.all.count && !is_settled(s); i++) {
     const mf_extent *extent = &sizing->extents.all.items[i];
     if (extent->same_as != i || !mf_dim_is_fixed(extent->dim)) continue;
+    if (pointed_to != (extent->hold == MF_HOLD_HINTED || extent->hold == MF_HOLD_MENTIONED)) continue;
     mf_shrinking shrinking = base;
     shrinking.size = extent->dim.constant;
-    if (work_at(sizing, shrinking) > MOST_WORK / 10) {
+    if (work_at(sizing, shrinking) > RETRY_WORK) {
       shrinking.size = 0;
       shrinking.extent = i;
     }
-    if (work_at(sizing, shrinking) <= MOST_WORK / 10) MF_TRY(attempt(s, shrinking, err));
+    if (work_at(sizing, shrinking) <= most_work) MF_TRY(attempt(s, shrinking, most_work, err));
   }
   return MF_OK;
 }
@@ -154,25 +161,20 @@ static mf_status restore_each(search *s, mf_shrinking base, mf_error *err) {
 static mf_status search_sizes(search *s, mf_error *err) {
   mf_sizing *sizing = s->series.sizing;
   mf_shrinking base = first_shrinking(sizing);
-  s->tried.count = 0;
-  s->spent = 0;
-  MF_TRY(attempt(s, base, err));
+  MF_TRY(attempt(s, base, MOST_WORK, err));
   if (is_settled(s)) return MF_OK;
-  if (work_at(sizing, WHOLE) > FAIR_WORK) {
-    base.scaled = false;
-    mf_shrinking aligned = base, small = base;
-    aligned.aligned = true;
-    small.all_upto = 256;
-    MF_TRY(attempt(s, base, err));
-    if (work_at(sizing, (mf_shrinking){.held = MF_HOLD_HINTED}) <= MOST_WORK / 10)
-      MF_TRY(attempt(s, (mf_shrinking){.held = MF_HOLD_HINTED}, err));
-    MF_TRY(attempt(s, aligned, err));
-    MF_TRY(restore_each(s, base, err));
-    MF_TRY(attempt(s, small, err));
-    MF_TRY(attempt(s, (mf_shrinking){.held = MF_HOLD_MENTIONED}, err));
-    if (s->best->verdict == MF_REJECTED && work_at(sizing, WHOLE) > MOST_WORK / 10) return MF_OK;
-  }
-  return attempt(s, WHOLE, err);
+  if (work_at(sizing, WHOLE) <= FAIR_WORK) return attempt(s, WHOLE, MOST_WORK, err);
+  base.scaled = false;
+  mf_shrinking aligned = base, small = base;
+  aligned.aligned = true;
+  small.all_upto = 256;
+  MF_TRY(attempt(s, base, LEAD_WORK, err));
+  MF_TRY(restore_each(s, base, true, err));
+  MF_TRY(attempt(s, aligned, RETRY_WORK, err));
+  MF_TRY(attempt(s, (mf_shrinking){.held = MF_HOLD_HINTED}, RETRY_WORK, err));
+  MF_TRY(restore_each(s, base, false, err));
+  MF_TRY(attempt(s, small, RETRY_WORK, err));
+  return attempt(s, WHOLE, RETRY_WORK, err);
 }
 
 /* ---- Verdicts ---- */
@@ -213,15 +215,17 @@ static mf_status judge(mf_checker *checker, mf_region *region, const judgement *
   if (earlier && earlier->verdict == MF_PASSED) {
     s.series.brief = !earlier->real_weights;
     s.series.real_weights = earlier->real_weights;
-    MF_TRY(attempt(&s, earlier->shrinking, err));
+    MF_TRY(attempt(&s, earlier->shrinking, MOST_WORK, err));
     s.series.brief = s.series.real_weights = false;
   }
+  s.tried.count = 0;
   if (!is_settled(&s)) MF_TRY(search_sizes(&s, err));
   s.series.real_weights = !is_settled(&s) && has_weights_to_try(region);
   if (s.series.real_weights) {
     s.tried.count = 0;
     mf_extents_hold_weights(&sizing.extents);
-    MF_TRY(attempt(&s, work_at(&sizing, WHOLE) <= FAIR_WORK ? WHOLE : first_shrinking(&sizing), err));
+    MF_TRY(
+        attempt(&s, work_at(&sizing, WHOLE) <= FAIR_WORK ? WHOLE : first_shrinking(&sizing), LEAD_WORK, err));
   }
   out->by_weights = s.series.real_weights || out->real_weights || needs_contents(region);
   return MF_OK;
@@ -234,6 +238,7 @@ static mf_status remember(mf_checker *checker, const mf_region_key *key, judgeme
   }
   if (verdict.why && !(verdict.why = mf_arena_string(&checker->cache, verdict.why)))
     return mf_fail_memory(err);
+  if (!(verdict.about = mf_arena_string(&checker->cache, verdict.about))) return mf_fail_memory(err);
   judgement *copy = mf_arena_copy(&checker->cache, &verdict, 1, sizeof verdict);
   void **place =
       copy ? mf_map_slot(&checker->verdicts, &checker->cache, key->items, (size_t)key->count) : NULL;
@@ -251,9 +256,14 @@ mf_status mf_check(mf_checker *checker, const mf_proposal *proposal, mf_verdict 
       !mf_region_write_key(&checker->call, &region, &key))
     return mf_fail_memory(err);
   const judgement *known = mf_map_get(&checker->verdicts, key.items, (size_t)key.count);
+  /* A counterexample names values, which another model may not have. */
+  if (known && known->verdict == MF_REJECTED &&
+      !mf_map_get(&proposal->edit->graph->model->names, known->about, strlen(known->about)))
+    known = NULL;
   judgement result = known ? *known : (judgement){0};
   if (!known || known->by_weights) {
     MF_TRY(judge(checker, &region, known, &result, err));
+    result.about = region.pairs.count ? mf_slot_name(&region, region.pairs.items->old) : "";
     if (checker->call.failed) return mf_fail_memory(err);
     if (!known || (known->verdict != MF_PASSED && result.verdict == MF_PASSED))
       MF_TRY(remember(checker, &key, result, err));

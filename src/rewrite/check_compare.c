@@ -10,7 +10,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { MENDED_RUNS = 8, LEAST_JITTERED_RUNS = 2, MOST_JITTERED_RUNS = 12 };
+enum { LEAST_RUNS = 2, MOST_MENDED_RUNS = 24, MOST_JITTERED_RUNS = 12, FEW = 8 };
 
 static const double SLACK = 4;           /* how many times the effect of rounding is allowed */
 static const double HOPELESS = 300;      /* an error of so many bounds is not waiting for a luckier run */
@@ -33,14 +33,9 @@ typedef struct {
   mf_arena *scratch;
   result *results;
   int count;
-  double finest; /* no relative rounding error counts as less */
+  bool only_copies; /* so the two sides differ by one rounding at most */
+  double finest;    /* no relative rounding error counts as less */
 } comparison;
-
-const char *mf_pair_label(mf_arena *arena, const mf_region *region, const mf_slot_pair *pair) {
-  if (region->pairs.count == 1) return "the result";
-  const char *label = mf_arena_printf(arena, "result %d", (int)(pair - region->pairs.items) + 1);
-  return label ? label : "a result";
-}
 
 static double rounding_of(const comparison *c, mf_type type) {
   return fmax(mf_type_epsilon(type) / 2, c->finest);
@@ -88,7 +83,8 @@ static void judge_floats(const comparison *c, result *r) {
     double size = fabs(expected[i]);
     if (size > magnitude && size < huge && !(r->free && r->free[i])) magnitude = size;
   }
-  r->bound = SLACK * (rounding * magnitude + smallest_step(r->type) + r->noise[0] + r->noise[1]);
+  double slack = c->only_copies ? 2 : SLACK;
+  r->bound = slack * (rounding * magnitude + smallest_step(r->type) + r->noise[0] + r->noise[1]);
   /* Ties are drawn to find jumps, which moving the inputs would excuse. */
   if (recipe->draw == MF_DRAW_TIES) r->bound += 4 * sqrt(rounding) * (1 + magnitude);
   bool meaningful = r->noise[0] + r->noise[1] <= MEANINGLESS * magnitude / SLACK;
@@ -96,7 +92,7 @@ static void judge_floats(const comparison *c, result *r) {
   for (int64_t i = 0; i < r->count; i++) {
     if (r->free && r->free[i]) continue;
     double error = fabs(expected[i] - found[i]);
-    if (error <= r->bound || (isfinite(error) && error <= SLACK * rounding * fabs(expected[i])))
+    if (error <= r->bound || (isfinite(error) && error <= slack * rounding * fabs(expected[i])))
       r->compared += meaningful;
     else if (!same_number(expected[i], found[i]))
       note_difference(r, i, error);
@@ -180,25 +176,40 @@ static mf_status run_jittered(comparison *c, bool replacement, bool alike, mf_er
   return run_again(c, &run, replacement, err);
 }
 
-static mf_status find_excuses(comparison *c, const result **differing, mf_error *err) {
-  for (int i = 0; i < c->count; i++)
-    if (!(c->results[i].free = MF_NEW(c->trial->arena, bool, c->results[i].count)))
-      return mf_fail_memory(err);
+/* Whether an element depends on a mended one may show only for some stand-ins, as behind a comparison. So
+ * the runs go on while they free elements, or few are left. */
+static mf_status free_strays(comparison *c, const result **differing, mf_error *err) {
+  static const double extremes[LEAST_RUNS] = {1e30, -1e30};
   mf_side_run run = {.mended = true};
-  for (int round = 0; round < MENDED_RUNS && run.mended && *differing; round++) {
+  for (int round = 0, idle = 0; round < MOST_MENDED_RUNS && run.mended && *differing; round++) {
+    int64_t before = (*differing)->differing;
+    if (idle > LEAST_RUNS + 1 && before > FEW) break;
     MF_TRY(start_again(c, MF_RUN_MEND, &run, err));
+    run.stand_in = round < LEAST_RUNS ? extremes[round] : 0;
     MF_TRY(run_again(c, &run, false, err));
     *differing = judge(c);
+    idle = *differing && (*differing)->differing == before ? idle + 1 : 0;
   }
+  return MF_OK;
+}
+
+static mf_status measure_noise(comparison *c, const result **differing, mf_error *err) {
   for (int round = 0; round < MOST_JITTERED_RUNS && *differing; round++) {
-    if (round >= LEAST_JITTERED_RUNS && (*differing)->worst > HOPELESS * (*differing)->bound &&
-        (*differing)->differing > 2)
-      break;
+    const result *r = *differing;
+    if (round >= LEAST_RUNS && r->differing > FEW && r->worst > HOPELESS * r->bound) break;
     MF_TRY(run_jittered(c, false, round == 0, err));
     if ((*differing = judge(c))) MF_TRY(run_jittered(c, true, false, err));
     *differing = judge(c);
   }
   return MF_OK;
+}
+
+static mf_status find_excuses(comparison *c, const result **differing, mf_error *err) {
+  for (int i = 0; i < c->count; i++)
+    if (!(c->results[i].free = MF_NEW(c->trial->arena, bool, c->results[i].count)))
+      return mf_fail_memory(err);
+  MF_TRY(free_strays(c, differing, err));
+  return measure_noise(c, differing, err);
 }
 
 /* ---- The verdict ---- */
@@ -215,8 +226,8 @@ static const char *describe(const comparison *c, const result *r) {
                             r->bound)
           : mf_arena_printf(arena, "%lld became %lld", (long long)mf_tensor_int(&r->expected, r->first),
                             (long long)mf_tensor_int(&r->found, r->first));
-  return mf_arena_printf(arena, "%s differs in %lld of %lld elements, first at %s: %s",
-                         mf_pair_label(arena, c->trial->region, r->pair), (long long)r->differing,
+  return mf_arena_printf(arena, "\"%s\" differs in %lld of %lld elements, first at %s: %s",
+                         mf_slot_name(c->trial->region, r->pair->old), (long long)r->differing,
                          (long long)r->count, mf_shape_text(r->expected.rank, index).text,
                          values ? values : "");
 }
@@ -224,16 +235,21 @@ static const char *describe(const comparison *c, const result *r) {
 mf_status mf_trial_compare(mf_trial *trial, mf_arena *scratch, mf_trial_outcome *out, mf_error *err) {
   const mf_region *region = trial->region;
   mf_arena *arena = trial->arena;
-  comparison c = {trial, scratch, MF_NEW(arena, result, region->pairs.count), 0, finest_rounding(region)};
+  comparison c = {trial,
+                  scratch,
+                  MF_NEW(arena, result, region->pairs.count),
+                  0,
+                  mf_region_only_copies(region),
+                  finest_rounding(region)};
   if (!c.results) return mf_fail_memory(err);
   out->result = MF_TRIAL_DIFFERED;
   MF_EACH (pair, &region->pairs) {
     const mf_tensor *old = &trial->tensors[pair->old], *with = &trial->tensors[pair->with];
     if (old->rank != with->rank ||
         memcmp(old->shape, with->shape, (size_t)old->rank * sizeof *old->shape) != 0) {
-      out->why = mf_arena_printf(
-          arena, "%s changes its shape from %s to %s", mf_pair_label(arena, region, pair),
-          mf_shape_text(old->rank, old->shape).text, mf_shape_text(with->rank, with->shape).text);
+      out->why = mf_arena_printf(arena, "\"%s\" changes its shape from %s to %s",
+                                 mf_slot_name(region, pair->old), mf_shape_text(old->rank, old->shape).text,
+                                 mf_shape_text(with->rank, with->shape).text);
       return MF_OK;
     }
     result *r = &c.results[c.count++];
@@ -243,7 +259,7 @@ mf_status mf_trial_compare(mf_trial *trial, mf_arena *scratch, mf_trial_outcome 
     MF_TRY(mf_tensor_as(arena, with, old->type, &r->found, err));
   }
   const result *differing = judge(&c);
-  if (differing) MF_TRY(find_excuses(&c, &differing, err));
+  if (differing && !c.only_copies) MF_TRY(find_excuses(&c, &differing, err));
   if (differing) {
     out->why = describe(&c, differing);
     return MF_OK;

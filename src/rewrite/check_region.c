@@ -50,6 +50,13 @@ bool mf_slot_needs_contents(const mf_slot *slot) {
                                              (slot->feeds & MF_FEEDS_BOTH) != MF_FEEDS_BOTH);
 }
 
+bool mf_region_only_copies(const mf_region *region) {
+  MF_EACH (step, &region->steps)
+    if (!mf_node_has_flag(step->node, MF_OP_MOVES) && !MF_NODE_IS_ANY(step->node, "Cast", "CastLike"))
+      return false;
+  return true;
+}
+
 /* ---- Building ---- */
 
 static member *member_of(const builder *b, const mf_node *node) {

@@ -66,12 +66,18 @@ bool mf_region_build(mf_arena *arena, mf_region_index *index, const mf_proposal 
 /* Fills in each slot's `feeds`. Every step must have an op or a function. */
 void mf_region_trace(mf_region *region);
 
+/* Whether every step only moves or casts elements. */
+bool mf_region_only_copies(const mf_region *region);
+
 /* Bytes that are equal only for regions that get one verdict, as long as their weights are sampled. */
 typedef MF_VEC(char) mf_region_key;
 bool mf_region_write_key(mf_arena *arena, const mf_region *region, mf_region_key *key);
 
 static inline const mf_facts *mf_slot_facts(const mf_region *region, int slot) {
   return &region->slots.items[slot].value->facts;
+}
+static inline const char *mf_slot_name(const mf_region *region, int slot) {
+  return region->slots.items[slot].value->name;
 }
 static inline bool mf_node_has_flag(const mf_node *node, unsigned flag) {
   return node->op && (node->op->flags & flag);

@@ -89,7 +89,7 @@ static mf_status mend(mf_trial *trial, mf_side_run *run, const mf_step *step, mf
   double *items = result->data;
   for (int64_t i = mf_tensor_count(result) - 1; i >= 0; i--) {
     if (is_sound(items[i]) || has_dead_rows || (inherited[i] && !isfinite(items[i]))) continue;
-    items[i] = mf_trial_uniform(trial) * pow(1e3, mf_trial_uniform(trial));
+    items[i] = run->stand_in ? run->stand_in : mf_trial_uniform(trial) * pow(1e3, mf_trial_uniform(trial));
     run->mended = true;
   }
   return MF_OK;

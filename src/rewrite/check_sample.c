@@ -20,11 +20,11 @@ bool mf_trial_draws(const mf_trial *trial, const mf_slot *slot) {
  * meets dead rows. */
 static void draw_flags(mf_trial *trial, const mf_tensor *tensor) {
   int64_t count = mf_tensor_count(tensor), row = tensor->rank ? tensor->shape[tensor->rank - 1] : 1;
-  int64_t dead = count > row ? below(trial, count / row) * row : -1;
+  int64_t dead = count > row ? below(trial, count / row) * row : 0;
   for (int64_t start = 0; start < count; start += row) {
-    int64_t kind = start == dead ? 0 : below(trial, 6);
+    int64_t kind = count == row ? trial->recipe.lone_row : start == dead ? MF_ROW_HIDDEN : below(trial, 6);
     for (int64_t i = start; i < start + row; i++)
-      mf_tensor_set_int(tensor, i, kind < 2 ? kind : below(trial, 2));
+      mf_tensor_set_int(tensor, i, kind == MF_ROW_KEPT || (kind != MF_ROW_HIDDEN && below(trial, 2)));
   }
 }
 

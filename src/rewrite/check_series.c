@@ -5,7 +5,8 @@
 
 enum {
   BRIEF_TRIALS = 2,
-  ESSENTIAL_TRIALS = 7,
+  ESSENTIAL_TRIALS = 8,
+  SUSPECT_TRIALS = 2,
   ENOUGH_ELEMENTS = 200, /* with fewer compared, as for scalars, the trials are repeated */
   MOST_ROUNDS = 6,
   LONGEST_STRETCH = 1 << 16
@@ -24,11 +25,12 @@ static const struct {
 } trials[] = {
     {USUAL, {.magnitude = 1}},
     {REVERSED, {.magnitude = 1, .draw = MF_DRAW_POSITIVE, .mask = MF_MASK_INFINITY}},
-    {USUAL, {.magnitude = 1e-6, .mask = MF_MASK_INFINITY}},
-    {USUAL, {.magnitude = 1e4}},
+    {USUAL, {.magnitude = 1e-6}},
+    {USUAL, {.magnitude = 3, .mask = MF_MASK_INFINITY, .lone_row = MF_ROW_HIDDEN}},
+    {USUAL, {.magnitude = 1e4, .lone_row = MF_ROW_KEPT}},
     {ONES, {.magnitude = 1}},
-    {USUAL, {.magnitude = 0.5, .mask = MF_MASK_LOWEST}},
-    {USUAL, {.magnitude = 10}},
+    {USUAL, {.magnitude = 0.5, .mask = MF_MASK_LOWEST, .lone_row = MF_ROW_HIDDEN}},
+    {USUAL, {.magnitude = 15}},
     {USUAL, {.magnitude = 1, .draw = MF_DRAW_TIES}},
     {USUAL, {.magnitude = 2e-3}},
     {USUAL, {.magnitude = 100, .mask = MF_MASK_LOWEST}},
@@ -101,16 +103,18 @@ static mf_status try_trial(runner *r, mf_size_pattern sizes, mf_recipe recipe, d
   if (empty && outcome.refusing && !(outcome.refusing->op && outcome.refusing->op->mask_inputs)) return MF_OK;
   if (recipe.draw != MF_DRAW_ZEROS && !sizes.has_knob && sizes.first == r->usual.first)
     r->compared += outcome.compared;
+  if (outcome.result == MF_TRIAL_DIFFERED) {
+    series->has_suspect = true;
+    series->suspect_sizes = sizes;
+    series->suspect = recipe;
+  }
   return record(r, &outcome, err);
 }
 
 static mf_status try_listed(runner *r, int index, mf_error *err) {
   mf_size_pattern sizes = trials[index].sizes == ONES ? (mf_size_pattern){.first = 1} : r->usual;
-  sizes.descending = trials[index].sizes == REVERSED;
-  bool was_decided = is_decided(r);
-  MF_TRY(try_trial(r, sizes, trials[index].recipe, LARGEST_TRIAL, err));
-  if (!was_decided && is_decided(r)) r->series->suspect = index + 1;
-  return MF_OK;
+  sizes.other = trials[index].sizes == REVERSED;
+  return try_trial(r, sizes, trials[index].recipe, LARGEST_TRIAL, err);
 }
 
 static mf_status try_knob(runner *r, int knob, int64_t size, double most_work, mf_error *err) {
@@ -173,12 +177,18 @@ static mf_status try_stretched(runner *r, mf_error *err) {
   return MF_OK;
 }
 
-/* Values past the bounds that the region compares with, where those are past the usual magnitudes. */
+/* Values past the bounds that the region compares with or casts within, where those are past the usual
+ * magnitudes. */
 static mf_status try_past_thresholds(runner *r, mf_error *err) {
-  double largest = 0, number;
-  MF_EACH (slot, &r->region->slots)
-    if ((slot->feeds & MF_FEEDS_THRESHOLD) && mf_slot_number(slot, &number) && fabs(number) < 1e30)
-      largest = fmax(largest, fabs(number));
+  bool only_copies = mf_region_only_copies(r->region);
+  double largest = 0;
+  MF_EACH (slot, &r->region->slots) {
+    mf_type type = slot->value->facts.type;
+    double bound =
+        only_copies && slot->source == MF_SLOT_COMPUTED && mf_type_is_float(type) ? mf_type_max(type) : 0;
+    if (slot->feeds & MF_FEEDS_THRESHOLD) mf_slot_number(slot, &bound);
+    if (fabs(bound) < 1e30) largest = fmax(largest, fabs(bound));
+  }
   return largest > 1e4 ? try_trial(r, r->usual, (mf_recipe){.magnitude = 2 * largest}, LARGEST_TRIAL, err)
                        : MF_OK;
 }
@@ -202,10 +212,10 @@ static bool only_casts_integers(const mf_region *region) {
 /* ---- The series ---- */
 
 static mf_status find_usual_sizes(runner *r, mf_error *err) {
-  int first = r->series->suspect ? r->series->suspect - 1 : 0;
+
   for (int i = 0; i < MF_COUNT(starts) && !r->ran && (!i || r->series->sizing->free_knobs); i++) {
     r->usual = starts[i];
-    if (first) MF_TRY(try_listed(r, first, err));
+
     MF_TRY(try_listed(r, 0, err));
   }
   return MF_OK;
@@ -213,6 +223,13 @@ static mf_status find_usual_sizes(runner *r, mf_error *err) {
 
 static mf_status run_trials(runner *r, mf_error *err) {
   mf_series *series = r->series;
+  for (int i = 0; i < SUSPECT_TRIALS && series->has_suspect; i++) {
+    if (mf_sizing_choose(series->sizing, series->suspect_sizes) &&
+        mf_sizing_work(series->sizing) > 2 * series->most_work)
+      return MF_OK;
+    MF_TRY(try_trial(r, series->suspect_sizes, series->suspect, LARGEST_TRIAL, err));
+  }
+  r->ran = false;
   MF_TRY(find_usual_sizes(r, err));
   if (!r->ran) return MF_OK;
   series->why = is_decided(r) ? series->why : NULL;

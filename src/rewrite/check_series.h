@@ -9,7 +9,12 @@ typedef struct {
   bool brief;              /* this structure has passed before, with other weights */
   mf_arena *arena;         /* for the verdict's text */
   mf_arena *trial, *rerun; /* scratch */
-  int suspect;             /* the trial that failed last, counted from 1, which runs first next time; or 0 */
+  /* The trial that failed last. The next series starts with it, and passes nothing if that is too much work.
+   */
+  double most_work;
+  bool has_suspect;
+  mf_size_pattern suspect_sizes;
+  mf_recipe suspect;
   mf_verdict verdict;
   bool final; /* other sizes or weights would not change the verdict */
   const char *why;

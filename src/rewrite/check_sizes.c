@@ -7,7 +7,8 @@ enum {
   SMALLEST_SHRUNK = 3, /* at 2, too much is symmetric: a normalized pair is always 1 and -1 */
   DISTINCT_SIZES = 4,
   ALIGNMENT = 8,
-  LOOSE_SIZE = 16, /* what an opaque axis shrinks to: room for a window to slide */
+  LOOSE_SIZE = 16,                 /* what an opaque axis shrinks to: room for a window to slide */
+  MULTIPLICATIONS_PER_ELEMENT = 8, /* in cost */
   INVALID = -1
 };
 
@@ -173,7 +174,8 @@ void mf_sizing_shrink(mf_sizing *s, mf_shrinking shrinking) {
 static int64_t shrunk(const mf_sizing *s, const mf_extent *e, int64_t n) {
   if (e->hold == MF_HOLD_RIGID || (s->shrinking.scaled && e->hold >= MF_HOLD_MENTIONED)) return scaled(s, n);
   int64_t size = knob_of(s, (mf_knob){.fixed = n})->size;
-  if (e->hold == MF_HOLD_OPAQUE && size < LOOSE_SIZE) size = LOOSE_SIZE + n % ALIGNMENT;
+  if (e->hold == MF_HOLD_OPAQUE && size < LOOSE_SIZE)
+    size = LOOSE_SIZE + size % 2 * ALIGNMENT + n % ALIGNMENT;
   return size < n ? size : n;
 }
 
@@ -240,10 +242,10 @@ static void set_knobs(mf_sizing *s, mf_size_pattern pattern) {
     mf_knob *knob = &s->knobs.items[i];
     if (i < s->free_knobs) {
       int last = s->free_knobs > 2 ? s->free_knobs - 1 : 2;
-      knob->size =
-          pattern.first + pattern.step * ((pattern.descending ? last - i : i) % (DISTINCT_SIZES + 1));
+      knob->size = pattern.first + pattern.step * ((pattern.other ? last - i : i) % (DISTINCT_SIZES + 1));
     } else {
-      knob->size = s->shrinking.aligned && knob->fixed % ALIGNMENT == 0 ? ALIGNMENT : next;
+      bool keeps_alignment = s->shrinking.aligned && knob->fixed % ALIGNMENT == 0;
+      knob->size = keeps_alignment ? ALIGNMENT << pattern.other : next + pattern.other;
       next += next + 1 < SMALLEST_SHRUNK + DISTINCT_SIZES;
     }
   }
@@ -309,16 +311,22 @@ static double count_of(const mf_sizing *s, int slot) {
   return count;
 }
 
+/* Exact for a matrix product, and near enough for its kin. */
+static double multiplications(const mf_sizing *s, const mf_step *step) {
+  const mf_op *op = step->node->op;
+  if (step->read_count < 2 || step->reads[1] == MF_NO_SLOT || (op && !(op->flags & MF_OP_HEAVY))) return 0;
+  double results = count_of(s, step->writes[0]);
+  int rank = mf_slot_facts(s->extents.region, step->reads[1])->rank;
+  if (op && op->mask_inputs && rank > 1)
+    return 2 * results * (double)mf_sizing_axis(s, step->reads[1], rank - 2);
+  return sqrt(count_of(s, step->reads[0]) * count_of(s, step->reads[1]) * results);
+}
+
 double mf_sizing_work(const mf_sizing *s) {
   const mf_region *region = s->extents.region;
   double work = 0;
   for (int slot = 0; slot < region->slots.count; slot++) work += count_of(s, slot);
-  /* For a matrix product the root is the number of multiplications, and for its kin it is near that. Each is
-   * several times cheaper than an element. */
-  MF_EACH (step, &region->steps)
-    if (step->read_count > 1 && (!step->node->op || mf_node_has_flag(step->node, MF_OP_HEAVY)))
-      work +=
-          sqrt(count_of(s, step->reads[0]) * count_of(s, step->reads[1]) * count_of(s, step->writes[0])) / 8;
+  MF_EACH (step, &region->steps) work += multiplications(s, step) / MULTIPLICATIONS_PER_ELEMENT;
   return work;
 }
 

@@ -27,7 +27,8 @@ typedef struct {
 /* The free knobs get the sizes first, first + step and so on. Then knob number `knob` gets `size`, if set. */
 typedef struct {
   int64_t first, step;
-  bool descending, has_knob;
+  bool other; /* in falling order, and fixed sizes shrink to other sizes, lest the first be a lucky one */
+  bool has_knob;
   int knob;
   int64_t size;
 } mf_size_pattern;

@@ -14,10 +14,14 @@ typedef enum {
 /* What a floating-point mask holds where it hides a key. */
 typedef enum { MF_MASK_BIAS, MF_MASK_INFINITY, MF_MASK_LOWEST } mf_mask_fill;
 
+/* What a mask of a single row is to do with it. One of several rows always hides some row whole. */
+typedef enum { MF_ROW_MIXED, MF_ROW_HIDDEN, MF_ROW_KEPT } mf_lone_row;
+
 typedef struct {
   double magnitude;
   mf_draw draw;
   mf_mask_fill mask;
+  mf_lone_row lone_row;
   bool any_integer;      /* integers cover their types' whole range */
   int64_t integer_limit; /* integers are below this in size, as indices must be; 0 for no limit */
   bool real_weights;     /* no weights are sampled */
@@ -54,13 +58,14 @@ bool mf_trial_draws(const mf_trial *trial, const mf_slot *slot);
 typedef enum {
   MF_RUN_PLAIN,
   MF_RUN_JITTER, /* moves results by the rounding errors that a plain run itself makes */
-  MF_RUN_MEND    /* puts random numbers where a step overflows or leaves its domain */
+  MF_RUN_MEND    /* puts other numbers where a step overflows or leaves its domain */
 } mf_run_mode;
 
 typedef struct {
   mf_run_mode mode;
   mf_arena *arena;
   mf_tensor *tensors; /* by slot */
+  double stand_in;    /* what a mended element becomes; 0 for a random number */
   bool mended;
   const mf_node *failed;
 } mf_side_run;
@@ -90,5 +95,3 @@ typedef struct {
 mf_status mf_trial_run(mf_trial *trial, mf_arena *scratch, mf_trial_outcome *out, mf_error *err);
 /* Compares the two sides, which have run. */
 mf_status mf_trial_compare(mf_trial *trial, mf_arena *scratch, mf_trial_outcome *out, mf_error *err);
-/* What a message calls the result in a pair. */
-const char *mf_pair_label(mf_arena *arena, const mf_region *region, const mf_slot_pair *pair);
