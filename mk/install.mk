@@ -23,7 +23,7 @@ Libs.private: $(LIBS)
 endef
 
 # The system's own folders are searched through a cache.
-REFRESH_LOADER = $(if $(DESTDIR),,case "$(PREFIX)" in /usr | /usr/local) ldconfig || true ;; esac)
+REFRESH_LOADER = $(if $(filter /usr /usr/local,$(ROOT)),ldconfig || true)
 
 $(BUILD)/moonfuse.1: mk/manual.lua $(BUILD)/moonfuse docs/moonfuse.1.in
 	$(LUA) $^ >$@
@@ -47,11 +47,11 @@ uninstall:
 	rm -f $(INSTALLED:%="$(ROOT)/%")
 	$(REFRESH_LOADER)
 
-# The wheel is built from the source archive, which shows that to be whole.
+# The wheel is built from the source archive, which shows that to be whole. That build is a make of its own.
 # auditwheel copies the shared libraries that the package needs into the wheel.
 DIST ?= dist
 dist: $(VENV)/made-from.txt
 	rm -rf $(BUILD)/dist
-	+$(VENV)/bin/python -m build --quiet --no-isolation --outdir $(BUILD)/dist
+	env -u MAKELEVEL -u MAKEFLAGS $(VENV)/bin/python -m build --quiet --no-isolation --outdir $(BUILD)/dist
 	PATH="$(abspath $(VENV))/bin:$$PATH" auditwheel repair --strip --wheel-dir "$(DIST)" $(BUILD)/dist/*.whl
 	cp $(BUILD)/dist/*.tar.gz "$(DIST)"

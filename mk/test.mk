@@ -14,7 +14,8 @@ test:
 $(C_TESTS): %: %.o $(TEST_SUPPORT) $(BUILD)/libmoonfuse.a
 	$(LINK) $^ $(LIBS) -lcmocka -o $@
 
-ALLOCATORS := malloc calloc realloc aligned_alloc strdup asprintf open_memstream fdopen
+ALLOCATORS := malloc calloc realloc posix_memalign strdup asprintf open_memstream fopen fdopen \
+  mf_arena_alloc mf_arena_take mf_arena_copy mf_arena_string mf_arena_printf mf_vec_grow
 $(BUILD)/tests/c/test_api_allocation: private ALL_LDFLAGS += $(ALLOCATORS:%=-Wl,--wrap=%)
 
 test-c: $(C_TESTS:%=%.run)

@@ -1,6 +1,6 @@
 """Rewrites a language model and generates text in onnxruntime, with attention on moonfuse's plugin.
 
-pip install onnxruntime tokenizers
+pip install onnxruntime "tokenizers<1"
 python generate.py smollm "The Moon is" --compare
 """
 

@@ -11,6 +11,11 @@ mf_rule_counts counts_of(const mf_result *result, const char *rule) {
   return (mf_rule_counts){0};
 }
 
+long setting(const char *name, long otherwise) {
+  const char *text = getenv(name);
+  return text ? strtol(text, NULL, 10) : otherwise;
+}
+
 int make_scratch_path(void **state) {
   char folder[] = P_tmpdir "/moonfuse test XXXXXX";
   return mkdtemp(folder) && asprintf((char **)state, "%s/file.lua", folder) > 0 ? 0 : -1;

@@ -33,6 +33,9 @@
 /* Zeros for a rule that did not run. */
 mf_rule_counts counts_of(const mf_result *result, const char *rule);
 
+/* A number from the environment. */
+long setting(const char *name, long otherwise);
+
 /* A fixture whose state is the path of a file that does not exist yet, alone in a folder of its own. The
  * folder must hold nothing else at the end. */
 int make_scratch_path(void **state);

@@ -33,10 +33,15 @@ static bool fails(void) {
 WRAP(void *, malloc, (size_t size), (size))
 WRAP(void *, calloc, (size_t count, size_t size), (count, size))
 WRAP(void *, realloc, (void *old, size_t size), (old, size))
-WRAP(void *, aligned_alloc, (size_t alignment, size_t size), (alignment, size))
 WRAP(char *, strdup, (const char *text), (text))
 WRAP(FILE *, open_memstream, (char **text, size_t *size), (text, size))
+WRAP(FILE *, fopen, (const char *name, const char *mode), (name, mode))
 WRAP(FILE *, fdopen, (int descriptor, const char *mode), (descriptor, mode))
+
+int __real_posix_memalign(void **out, size_t alignment, size_t size);
+int __wrap_posix_memalign(void **out, size_t alignment, size_t size) {
+  return fails() ? ENOMEM : __real_posix_memalign(out, alignment, size);
+}
 
 int __wrap_asprintf(char **out, const char *format, ...) {
   va_list arguments;
@@ -44,6 +49,33 @@ int __wrap_asprintf(char **out, const char *format, ...) {
   int length = fails() ? -1 : vasprintf(out, format, arguments);
   va_end(arguments);
   return length;
+}
+
+/* Few requests to an arena reach malloc, but any of them can be the one that does. */
+static bool arena_fails(mf_arena *arena) { return fails() && (arena->failed = true); }
+
+#define WRAP_ARENA(type, name, parameters, arguments)                                                        \
+  type __real_##name parameters;                                                                             \
+  type __wrap_##name parameters { return arena_fails(arena) ? (type)0 : __real_##name arguments; }
+/* clang-format off */
+WRAP_ARENA(void *, mf_arena_alloc, (mf_arena *arena, size_t count, size_t size), (arena, count, size))
+WRAP_ARENA(void *, mf_arena_take, (mf_arena *arena, size_t count, size_t size), (arena, count, size))
+WRAP_ARENA(void *, mf_arena_copy, (mf_arena *arena, const void *items, size_t count, size_t size),
+           (arena, items, count, size))
+WRAP_ARENA(char *, mf_arena_string, (mf_arena *arena, const char *text), (arena, text))
+WRAP_ARENA(bool, mf_vec_grow, (mf_arena *arena, void *items, int *capacity, size_t size),
+           (arena, items, capacity, size))
+/* clang-format on */
+
+char *__wrap_mf_arena_printf(mf_arena *arena, const char *format, ...) {
+  char *text = NULL;
+  va_list arguments;
+  va_start(arguments, format);
+  assert_true(vasprintf(&text, format, arguments) >= 0);
+  va_end(arguments);
+  char *copy = __wrap_mf_arena_string(arena, text);
+  free(text);
+  return copy;
 }
 
 /* What a scenario gave, as a checksum, so that recording it allocates nothing. */
@@ -55,8 +87,8 @@ static void record(const void *bytes, size_t size) {
 
 typedef mf_status scenario(mf_error *err);
 
-/* By default it tries `most` places, evenly spread; MOONFUSE_EVERY_ALLOCATION=1 tries them all. */
-static void fail_each_allocation(scenario *run, long most) {
+/* Tries that many places, evenly spread; MOONFUSE_FAILURES asks for more, up to all of them. */
+static void fail_each_allocation(scenario *run, long places) {
   mf_error err;
   uint64_t expected = 0;
   for (int warm_up = 0; warm_up < 2; warm_up++) {
@@ -65,8 +97,8 @@ static void fail_each_allocation(scenario *run, long most) {
     SUCCEEDS(run(&err));
     expected = digest;
   }
-  long total = allocator.count, step = getenv("MOONFUSE_EVERY_ALLOCATION") ? 1 : total / most + 1,
-       refused = 0;
+  long total = allocator.count, step = total / setting("MOONFUSE_FAILURES", places) + 1;
+  long refused = 0, faults = 0;
   for (shortage kind = FAIL_ONCE; kind <= FAIL_FROM_THEN_ON; kind++)
     for (long at = 0; at < total; at += step) {
       digest = 0;
@@ -74,11 +106,14 @@ static void fail_each_allocation(scenario *run, long most) {
       mf_status status = run(&err);
       allocator.armed = false;
       refused += status != MF_OK;
-      if (status == MF_OK && digest != expected) fail_msg("failing allocation %ld changed the result", at);
-      if (status != MF_OK && (status != MF_ENOMEM || err.status != MF_ENOMEM))
-        fail_msg("failing allocation %ld gave status %d: %s", at, status, err.message);
+      if (status == MF_OK ? digest == expected : status == MF_ENOMEM && err.status == MF_ENOMEM) continue;
+      faults++;
+      print_message("allocation %ld, failing %s: status %d, %s\n", at,
+                    kind == FAIL_ONCE ? "once" : "from then on", status,
+                    status == MF_OK ? "but another result" : err.message);
     }
   print_message("%ld allocations, failed in steps of %ld; %ld calls were refused\n", total, step, refused);
+  assert_int_equal(faults, 0);
   assert_true(refused > total / step / 2);
 }
 

@@ -7,11 +7,6 @@
 
 enum { THREADS = 8 };
 
-static long setting(const char *name, long otherwise) {
-  const char *text = getenv(name);
-  return text ? strtol(text, NULL, 10) : otherwise;
-}
-
 static const mf_rule_source versions[] = {{"host.lua", POW_RULE WRONG_RULE}, {"host.lua", RECIPROCAL_RULE}};
 
 typedef struct {

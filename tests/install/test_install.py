@@ -133,7 +133,7 @@ def test_a_host_with_its_own_op(prefix, work, compile_c):
 
 
 def test_the_static_library(prefix, work, compile_c):
-    needed = run("pkg-config", "--static", "--libs-only-l", prefix / "lib/pkgconfig/moonfuse.pc", cwd=work)
+    needed = run("pkg-config", "--static", "--libs-only-l", "moonfuse.pc", cwd=prefix / "lib/pkgconfig")
     libraries = needed.replace("-lmoonfuse", "").split()
     program = compile_c("embed/own_op.c", prefix / "lib/libmoonfuse.a", *libraries, asking=["--cflags"])
     assert run(program, "embed/own_op.onnxtxt", cwd=work) == OWN_OP_OUTPUT
@@ -218,7 +218,7 @@ def check_package(work, requirement):
         "--no-compile",
         requirement,
         "onnxruntime",
-        "tokenizers",
+        "tokenizers<1",
         cwd=work,
         **QUICKLY,
     )
