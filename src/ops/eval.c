@@ -101,9 +101,11 @@ static void confine(mf_type type, const mf_tensor *wide) {
     for (int64_t i = 0; i < count; i++) values[i] = mf_wrap_to(type, values[i]);
     return;
   }
-  double *values = wide->data, largest = mf_type_max(type);
+  /* What would round back to the largest number is in range: float16's lowest plus a score keeps the score. */
+  double *values = wide->data, epsilon = mf_type_epsilon(type);
+  double limit = mf_type_max(type) * ((2 - epsilon / 2) / (2 - epsilon));
   for (int64_t i = 0; i < count; i++)
-    if (fabs(values[i]) > largest) values[i] = mf_round_to(type, values[i]);
+    if (fabs(values[i]) >= limit) values[i] = mf_round_to(type, values[i]);
 }
 
 static mf_status finish_output(const mf_eval_call *call, int index, mf_tensor *result) {

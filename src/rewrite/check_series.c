@@ -212,12 +212,14 @@ static bool only_casts_integers(const mf_region *region) {
 /* ---- The series ---- */
 
 static mf_status find_usual_sizes(runner *r, mf_error *err) {
-
-  for (int i = 0; i < MF_COUNT(starts) && !r->ran && (!i || r->series->sizing->free_knobs); i++) {
-    r->usual = starts[i];
-
-    MF_TRY(try_listed(r, 0, err));
-  }
+  mf_sizing *sizing = r->series->sizing;
+  r->ran = false;
+  for (int may_be_empty = 0; may_be_empty < 2; may_be_empty++)
+    for (int i = 0; i < (sizing->free_knobs ? MF_COUNT(starts) : 1) && !r->ran; i++) {
+      r->usual = starts[i];
+      if (mf_sizing_choose(sizing, r->usual) && mf_sizing_has_empty(sizing) == may_be_empty)
+        MF_TRY(try_listed(r, 0, err));
+    }
   return MF_OK;
 }
 
@@ -229,7 +231,6 @@ static mf_status run_trials(runner *r, mf_error *err) {
       return MF_OK;
     MF_TRY(try_trial(r, series->suspect_sizes, series->suspect, LARGEST_TRIAL, err));
   }
-  r->ran = false;
   MF_TRY(find_usual_sizes(r, err));
   if (!r->ran) return MF_OK;
   series->why = is_decided(r) ? series->why : NULL;

@@ -330,6 +330,12 @@ double mf_sizing_work(const mf_sizing *s) {
   return work;
 }
 
+bool mf_sizing_has_empty(const mf_sizing *s) {
+  for (int i = 0; i < s->extents.all.count; i++)
+    if (is_leaf(&s->extents, i) && !s->sizes[i] && !mf_dim_is_fixed(s->extents.all.items[i].dim)) return true;
+  return false;
+}
+
 bool mf_sizing_is_shrunk(const mf_sizing *s) {
   for (int i = 0; i < s->extents.all.count; i++) {
     const mf_extent *e = &s->extents.all.items[i];

@@ -62,5 +62,7 @@ bool mf_sizing_element(const mf_sizing *sizing, mf_dim element, int64_t *out);
 int64_t mf_sizing_origin(const mf_sizing *sizing, int extent, int64_t position);
 /* Roughly how many elements one run of the region touches. */
 double mf_sizing_work(const mf_sizing *sizing);
+/* Whether an axis is empty that need not be. */
+bool mf_sizing_has_empty(const mf_sizing *sizing);
 /* Whether any fixed size is less than the model's. */
 bool mf_sizing_is_shrunk(const mf_sizing *sizing);
