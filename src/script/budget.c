@@ -3,8 +3,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-/* A walk over all nodes that edits each takes a few microseconds and a few hundred bytes a node, so the
- * allowance per node leaves room for passes ten times as heavy. */
+/* A pass that replaces every node takes a few microseconds and about a kilobyte for each. */
 static const double BASE_SECONDS = 3, SECONDS_PER_NODE = 50e-6;
 static const size_t BASE_MEMORY = (size_t)256 << 20, MEMORY_PER_NODE = 4096;
 

@@ -23,11 +23,19 @@ static const char *after_cut_name(const char *message, const char *file) {
   return is_cut && starts_with_file(message + 3, file + length - kept) ? message + 3 + kept : NULL;
 }
 
+/* Each coroutine that an error leaves puts its position in front, which recursion repeats 200 times. */
+static const char *skip_repeated_position(const char *message) {
+  const char *end = strstr(message, ": ");
+  size_t length = end ? (size_t)(end - message) + 2 : 0;
+  while (length && strncmp(message, message + length, length) == 0) message += length;
+  return message;
+}
+
 /* The message handler: it runs while the stack still shows where the error was raised. */
 static int describe_error(lua_State *L) {
   mf_budget *budget = mf_budget_of(L);
   if (budget->stop.status) return 1;
-  const char *message = luaL_tolstring(L, 1, NULL);
+  const char *message = skip_repeated_position(luaL_tolstring(L, 1, NULL));
   bool was_raised = budget->raised.status && ends_with(message, budget->raised.message);
   mf_status status = was_raised ? budget->raised.status : MF_ERULE;
   mf_place place = {0};

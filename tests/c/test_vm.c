@@ -164,8 +164,7 @@ static void stops_endless_memory_and_recursion(void **state) {
   L = new_vm((mf_vm_options){0});
   fails(L, CODE("local function f() return 1 + f() end f()"), MF_ERULE, "stack overflow");
   fails(L, CODE("local function f(s) return (s:gsub('.', f)) end f('x')"), MF_ERULE, "stack overflow");
-  fails(L, CODE("local function f() coroutine.wrap(f)() end local _, why = pcall(f) error(why:sub(-16))"),
-        MF_ERULE, "stack overflow");
+  fails(L, CODE("local function f() coroutine.wrap(f)() end f()"), MF_ERULE, "stack overflow");
   mf_vm_free(L);
 }
 

@@ -1,14 +1,9 @@
 -- `moonfuse lua`, the module as a file, and the documentation of both.
 local mf = require "moonfuse"
 local support = require "support"
-local quote, shell = support.quote, support.shell
+local quote, read, shell = support.quote, support.read, support.shell
 
-local command = quote(shell("realpath " .. quote(support.build .. "/moonfuse")):gsub("\n", "") .. "") .. " lua"
-
-local function read(path)
-  local file <close> = assert(io.open(path))
-  return file:read "a"
-end
+local command = quote(shell("realpath " .. quote(support.build .. "/moonfuse")):match "[^\n]*") .. " lua"
 
 describe("moonfuse lua", function()
   it("runs a script as it is saved, with its arguments and all of Lua", function()

@@ -1,5 +1,6 @@
--- Calls the API at random, rightly and wrongly. Each call must work or raise, and the model must stay sound.
+-- Whatever Lua does with the API, each call must work or raise, and the model must stay sound.
 local mf = require "moonfuse"
+local misuse = require "misuse"
 local support = require "support"
 
 local MODEL = [[
@@ -17,76 +18,40 @@ main (bool c, float[n, 4] x, float[4, 4] w) => (float[n, 4] y, float[?, ?] z)
 <domain: "local", opset_import: ["" : 18]>
 Twice (p) => (q) { r = Relu(p)  q = Add(r, r) }]]
 
-local OPS = { "Add", "Relu", "MatMul", "Transpose", "Reshape", "Concat", "Split", "Shape", "If", "Twice", "Gather" }
-local NAMES = { "axis", "perm", "value", "then_branch", "x", "", "local", "float32", "int64", "int4" }
-local NUMBERS = { -1, 0, 1, 2, 3, 11, 13, 23, 0.5, 1 << 40, math.mininteger }
+local SEEDS = tonumber(os.getenv "MOONFUSE_SEEDS" or 200)
 
-local function pick(list) return list[math.random(math.max(#list, 1))] end
-
--- The handles seen so far, by kind, stale ones included.
-local function new_pool(model)
-  local pool, seen = { model = {}, graph = {}, node = {}, value = {}, tensor = {}, dim = {}, ["function"] = {} }, {}
-  local function keep(...)
-    for _, item in pairs { ... } do
-      if type(item) == "table" then
-        keep(table.unpack(item, 1, math.min(#item, 8)))
-      elseif mf.type(item) and not seen[item] then
-        seen[item] = true
-        table.insert(pool[mf.type(item)], item)
-      end
-    end
-  end
-  keep(model, model:graphs(), mf.tensor { { 1, 2 }, { 3, 4 } })
-  for node in model:nodes() do keep(node, node.inputs, node.outputs) end
-  return pool, keep
-end
-
-local function new_calls(pool)
-  local function value() return pick(pool.value) end
-  local function number() return pick(NUMBERS) end
-  local function anything()
-    return pick { number(), number(), pick(NAMES), { number(), number() }, value(), pick(pool.tensor), false, {} }
-  end
-  return {
-    function(graph) return graph:add(pick(OPS), { value() }, nil, { domain = pick { "", "", "local" } }) end,
-    function(graph) return graph:add(pick(OPS), { value(), value() }) end,
-    function(graph) return graph:add(pick(OPS), { value(), anything() }, { [pick(NAMES)] = anything() }) end,
-    function(graph) return graph:constant(anything(), pick { pick(NAMES), "float32", "int64" }) end,
-    function(graph) return graph:set_output(number(), value()) end,
-    function(graph) return graph:add_output(value()) end,
-    function(graph) return graph:add_input(pick(NAMES), "float32", { anything(), pick(pool.dim) }) end,
-    function(graph) return graph.model:set_opset("", number()) end,
-    function(graph) return graph.model:infer(), graph.initializers, tostring(graph) end,
-    function(_, node) return node:set_input(number(), value()) end,
-    function(_, node) return node:set_input(number(), nil) end,
-    function(_, node) return node:set_attr(pick(NAMES), anything()) end,
-    function(_, node) return node:remove() end,
-    function(_, node) return node:inline() end,
-    function(_, node) return node:evaluate(), node:axes(), node.attrs, tostring(node) end,
-    function() return value():replace_with(value()) end,
-    function() return value().shape, value().tensor, value().elements, value().readers, value().producer end,
-    function() return pick(pool.dim) * (pick(pool.dim) + number()) // number() end,
-    function() return pick(pool.tensor):slice(number(), number()), tostring(pick(pool.tensor):reshape(anything())) end,
-    function() return mf.concat({ pick(pool.tensor), pick(pool.tensor):transpose() }, number())[number()] end,
-  }
+local function assert_sound(model, seed)
+  local loaded, why = pcall(mf.decode, model:bytes())
+  if not loaded then error(("seed %d: %s\n%s"):format(seed, why, model:text())) end
 end
 
 describe("the API, called at random", function()
   it("leaves a model that saves and loads", function()
     local succeeded = 0
-    for seed = 1, tonumber(os.getenv "MOONFUSE_SEEDS" or 300) do
-      math.randomseed(seed)
+    for seed = 1, SEEDS do
       local model <close> = support.model(MODEL)
-      local pool, keep = new_pool(model)
-      local calls = new_calls(pool)
-      for _ = 1, 150 do
-        local results = { pcall(pick(calls), pick(pool.graph), pick(pool.node)) }
-        if results[1] then succeeded = succeeded + 1 end
-        keep(results)
-      end
-      local loaded, why = pcall(mf.decode, model:bytes())
-      if not loaded then error(("seed %d: %s\n%s"):format(seed, why, model:text())) end
+      succeeded = succeeded + misuse(model, seed)
+      assert_sound(model, seed)
     end
-    assert.is_true(succeeded > 2000)
+    assert.is_true(succeeded > 20 * SEEDS)
+  end)
+
+  it("leaves a model that the rules after a pass can work on", function()
+    local engine <close> = mf.engine { rules = { text = ([[
+      local misuse, seed = (function() %s end)(), 0
+      local done = {}
+      stage "cleanup"
+      function pass.misuse(model)
+        if done[model] then return end
+        done[model], seed = true, seed + 1
+        misuse(model, seed)
+      end]]):format(support.read "tests/lua/misuse.lua") } }
+    local edits = 0
+    for seed = 1, SEEDS do
+      local model <close> = support.model(MODEL)
+      edits = edits + engine:rewrite(model).rules.misuse.applied
+      assert_sound(model, seed)
+    end
+    assert.is_true(edits > 5 * SEEDS)
   end)
 end)

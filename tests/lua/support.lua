@@ -36,6 +36,11 @@ function support.shell(command)
   return output, select(3, process:close())
 end
 
+function support.read(path)
+  local file <close> = assert(io.open(path, "rb"))
+  return file:read "a"
+end
+
 function support.write(path, text)
   local file <close> = assert(io.open(path, "wb"))
   file:write(text)
