@@ -163,6 +163,7 @@ struct mf_model {
   mf_values values; /* by id */
   mf_map names;     /* of values and nodes, in every scope */
   int64_t last_mark;
+  bool may_outdate_annotations; /* a script has edited it, and may have changed types and shapes */
   const struct mf_host_ops *host_ops;
   void *origin;
   void (*release)(mf_model *model); /* frees what the loader holds outside the arena */

@@ -17,14 +17,16 @@ static Mf__Type *type_of(mf_arena *arena, const mf_facts *facts) {
   return type;
 }
 
-/* `was`, under the value's present name. With `needs_type`, a missing type comes from the facts. */
+/* `was`, under the value's present name. With `needs_type`, a missing type comes from the facts, as an
+ * outdated one always does. */
 static Mf__ValueInfo *describe(mf_exporter *ex, const mf_value *value, const Mf__ValueInfo *was,
                                bool needs_type) {
   Mf__ValueInfo *info = MF_PB_COPY(ex->arena, value_info, was);
   if (!info) return NULL;
   info->name = mf_export_name(ex, value);
   const mf_facts *facts = value->facts.type || !value->declared ? &value->facts : value->declared;
-  if (!info->type && needs_type && facts->type) info->type = type_of(ex->arena, facts);
+  bool is_outdated = ex->model->may_outdate_annotations && value->declared && mf_facts_conflict(value->declared, facts);
+  if ((is_outdated || (!info->type && needs_type)) && facts->type) info->type = type_of(ex->arena, facts);
   if (info->type && !ex->anonymous) ex->annotated[value->id] = true;
   return info;
 }

@@ -12,15 +12,6 @@ static mf_node *check_linked(lua_State *L, int index) {
 
 /* ---- Keeping the facts true ---- */
 
-static bool facts_conflict(const mf_facts *a, const mf_facts *b) {
-  if (a->type && b->type && a->type != b->type) return true;
-  if (a->rank < 0 || b->rank < 0) return false;
-  bool conflict = a->rank != b->rank;
-  for (int axis = 0; !conflict && axis < a->rank; axis++)
-    conflict = a->dims[axis].poly == b->dims[axis].poly && a->dims[axis].constant != b->dims[axis].constant;
-  return conflict;
-}
-
 /* A copy of the facts of each output, in the scratch arena. */
 static mf_facts *keep_facts(lua_State *L, mf_lua_change *c, const mf_node *node) {
   mf_facts *facts = MF_NEW(c->edit.scratch, mf_facts, node->output_count);
@@ -38,7 +29,7 @@ static void restore_facts(mf_node *node, const mf_facts *facts) {
 /* Whether what was concluded from the old facts is now wrong. Sizes that are merely no longer proved equal do
  * not count: inferring a node alone proves less than the whole model did, and that loss must not spread. */
 static bool is_outdated(const mf_facts *old, const mf_facts *now) {
-  if (facts_conflict(old, now) || (old->constant && old->constant != now->constant)) return true;
+  if (mf_facts_conflict(old, now) || (old->constant && old->constant != now->constant)) return true;
   for (int64_t i = 0; old->elements && i < mf_facts_count(old); i++)
     if (!now->elements || !mf_dim_equal(old->elements[i], now->elements[i])) return true;
   return false;

@@ -1,6 +1,7 @@
 #include "script/change.h"
 
 #include "base/suggest.h"
+#include "ops/infer.h"
 #include "script/budget.h"
 
 #include <string.h>
@@ -21,6 +22,11 @@ void mf_lua_begin(lua_State *L, mf_graph *graph, mf_lua_change *c) {
 void mf_lua_finish(lua_State *L, mf_lua_change *c, mf_status status) {
   mf_lua_check_status(L, status, &c->err);
   c->owner->commits++;
+  c->owner->model->may_outdate_annotations = true;
+  /* The commit itself adds a copy where an output must keep its name. */
+  MF_EACH (node, &c->edit.nodes)
+    if ((*node)->linked && !(*node)->op && mf_node_is(*node, "Identity"))
+      mf_lua_check_memory(L, mf_infer_node(*node, &c->err) != MF_ENOMEM);
 }
 
 mf_value *mf_lua_check_readable(lua_State *L, int index, const mf_graph *graph) {

@@ -246,6 +246,16 @@ describe("editing a model", function()
     assert.same({ { 0, 2, 3, 4 } }, outputs.a:totable())
   end)
 
+  it("saves an output's new type", function()
+    graph:set_output(1, graph:add("Shape", { x }))
+    assert.matches("=> (int64[2] y)", mf.decode(model:bytes()):text(), 1, true)
+  end)
+
+  it("copies a value that cannot take an output's name", function()
+    graph:value("y"):replace_with(x)
+    assert.same({ "Identity", true }, { ops(graph), graph.outputs[1].producer.is_known })
+  end)
+
   it("inlines a call, and drops the function with its last one", function()
     local nested = support.model(NESTED)
     local body = nested.functions[1].body
