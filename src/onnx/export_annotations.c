@@ -25,7 +25,8 @@ static Mf__ValueInfo *describe(mf_exporter *ex, const mf_value *value, const Mf_
   if (!info) return NULL;
   info->name = mf_export_name(ex, value);
   const mf_facts *facts = value->facts.type || !value->declared ? &value->facts : value->declared;
-  bool is_outdated = ex->model->may_outdate_annotations && value->declared && mf_facts_conflict(value->declared, facts);
+  bool is_outdated =
+      ex->model->may_outdate_annotations && value->declared && mf_facts_conflict(value->declared, facts);
   if ((is_outdated || (!info->type && needs_type)) && facts->type) info->type = type_of(ex->arena, facts);
   if (info->type && !ex->anonymous) ex->annotated[value->id] = true;
   return info;

@@ -98,8 +98,14 @@ mf_node **mf_edit_find_twins(const mf_edit *edit) {
 
 mf_edit mf_edit_with_twins(const mf_edit *edit, mf_node *const *twins, bool only_asking) {
   mf_edit shared = {.graph = edit->graph, .scratch = edit->scratch, .author = edit->author};
-  MF_EACH (replacement, &edit->replacements)
-    mf_edit_replace(&shared, replacement->old, given_way(edit, twins, edit->nodes.count, replacement->with));
+  MF_EACH (replacement, &edit->replacements) {
+    mf_value *with = given_way(edit, twins, edit->nodes.count, replacement->with);
+    /* An output that is constant stays a copy of one, so an equal constant would change nothing. */
+    const mf_node *producer = replacement->old->producer;
+    if (only_asking && mf_node_is(producer, "Identity") && mf_values_agree(mf_node_input(producer, 0), with))
+      with = mf_node_input(producer, 0);
+    mf_edit_replace(&shared, replacement->old, with);
+  }
   if (only_asking || !shared.replacements.count) return shared;
   shared.constants = edit->constants;
   for (int at = 0; at < edit->nodes.count; at++) {

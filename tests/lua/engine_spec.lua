@@ -53,6 +53,13 @@ describe("an engine", function()
     assert.same({ 0, { "y" } }, { once.applied, once.rejections[1].nodes })
   end)
 
+  it("comes to an end where an output is constant", function()
+    local m = support.model("g (float[2, 3] x) => (int64[1, 2] y) { s = Shape(x)  y = Unsqueeze <axes = [0]> (s) }", 11)
+    mf.rewrite(m)
+    assert.equal("Identity", ops(m))
+    assert.same({ { 2, 3 } }, m:run(m:sample()).y:totable())
+  end)
+
   it("applies a wrong rule only without the check", function()
     local m = model()
     mf.rewrite(m, { builtin = false, rules = { text = WRONG }, check = false, target = "onnx" })
