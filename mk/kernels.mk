@@ -2,6 +2,8 @@
 ISA_FLAGS_avx2 := -DMF_SIMD_AVX2 -mavx2 -mfma -mf16c
 ISA_FLAGS_avx512 := -DMF_SIMD_AVX512 -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma
 
+ALL_CPPFLAGS += $(if $(findstring -fsanitize,$(CFLAGS)),-DMF_SIMD_COMPACT)
+
 define isa_rule
 $$(BUILD)/%.$(1).o: %.c | $$(GENERATED_HEADERS)
 	@mkdir -p $$(@D)

@@ -27,9 +27,15 @@
 #define VEC_REGISTERS 16
 #endif
 
-/* Inlined always, so that constant arguments fold and arrays of vectors stay in registers. */
+/* Inlined and unrolled, so that constant arguments fold and arrays of vectors stay in registers. A build with
+ * sanitizers or without optimization would take minutes over all the copies. */
+#if defined(__OPTIMIZE__) && !defined(MF_SIMD_COMPACT)
 #define VEC_INLINE static inline __attribute__((always_inline))
 #define VEC_UNROLL _Pragma("GCC unroll 16")
+#else
+#define VEC_INLINE static inline
+#define VEC_UNROLL
+#endif
 
 typedef float vec __attribute__((vector_size(4 * VEC_LANES), may_alias));
 typedef int32_t ivec __attribute__((vector_size(4 * VEC_LANES)));
