@@ -58,8 +58,9 @@ static mf_status run_product(mf_task *task) {
   if (beta != 0 && mf_tensor_broadcast(&task->in[2], task->out->rank, task->out->shape, &addend))
     mf_task_copy(task, task->out, &addend);
 
-  bool by_weights = b.rank == 2 && mf_tensor_count(&b) > 0 && mf_has_kernels(b.type) && alpha == 1 &&
-                    (beta == 0 || beta == 1);
+  bool few_rows = mf_span(&a, 0, a.rank - 1) <= MF_LINEAR_FEW_ROWS;
+  bool by_weights = few_rows && b.rank == 2 && mf_tensor_count(&b) > 0 && mf_has_kernels(b.type) &&
+                    alpha == 1 && (beta == 0 || beta == 1);
   MF_TRY(by_weights ? multiply_by_weights(task, &a, &b, beta == 1)
                     : multiply_matrices(task, a, b, alpha, beta));
   return mf_task_narrow_outputs(task);

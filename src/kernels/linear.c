@@ -1,12 +1,9 @@
-/* Cuts a product into tasks: one panel of the weights, for one band of rows. */
+/* Shares the panels of the weights among threads. */
 #include "kernels/linear.h"
 
 #include "tensor/tensor.h"
 
-enum {
-  BAND_ROWS = 264,            /* whole tiles, and enough of them to pay for fetching the panel */
-  LEAST_SHARED_WORK = 1 << 16 /* multiply-adds that pay for waking other threads */
-};
+enum { LEAST_SHARED_WORK = 1 << 16 }; /* multiply-adds that pay for waking other threads */
 
 typedef struct {
   const mf_linear_kernel *kernel;
@@ -40,15 +37,12 @@ void mf_linear_pack(float *packed, const mf_tensor *weights, mf_isa isa, const m
 
 static void multiply_panel(void *data, size_t index) {
   const job *work = data;
-  int64_t begin = (int64_t)index / work->panels * BAND_ROWS, panel = (int64_t)index % work->panels;
-  work->kernel->multiply(work->args, panel * work->kernel->width, begin,
-                         mf_min(begin + BAND_ROWS, work->args->rows));
+  work->kernel->multiply(work->args, (int64_t)index * work->kernel->width);
 }
 
 void mf_linear(const mf_linear_args *args, mf_isa isa, const mf_parallel *parallel) {
   job work = job_for(&args->weights, isa);
   work.args = args;
   bool shared = (double)args->rows * (double)mf_tensor_count(&args->weights) >= LEAST_SHARED_WORK;
-  mf_parallel_for(shared ? parallel : NULL, (size_t)(mf_ceil_div(args->rows, BAND_ROWS) * work.panels),
-                  multiply_panel, &work);
+  mf_parallel_for(shared ? parallel : NULL, (size_t)work.panels, multiply_panel, &work);
 }

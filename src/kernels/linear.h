@@ -1,9 +1,12 @@
-/* The product of rows with a matrix of weights. Unlike sgemm it can keep the weights in the order in which it
- * reads them, so that a product of few rows is one sequential pass over memory. */
+/* The product of a few rows with a matrix of weights, as in decoding. Unlike sgemm it can keep the weights in
+ * the order in which it reads them, so that the product is one sequential pass over memory. */
 #pragma once
 
 #include "kernels/isa.h"
 #include "kernels/pool.h"
+
+/* With more rows than this, arithmetic takes longer than reading the weights, and sgemm is as fast. */
+enum { MF_LINEAR_FEW_ROWS = 12 };
 
 /* y = x weights, or y += that. The result does not depend on the threads, nor on whether `packed` is given.
  */
@@ -25,7 +28,7 @@ typedef struct {
   int64_t width;
   /* Packs `depth` rows of the panel that starts at `column`, from row `first` on. */
   void (*pack)(float *to, const mf_tensor *weights, int64_t column, int64_t first, int64_t depth);
-  /* Computes the panel's columns of the rows from `begin` up to `end`. */
-  void (*multiply)(const mf_linear_args *args, int64_t column, int64_t begin, int64_t end);
+  /* Computes that panel's columns of y. */
+  void (*multiply)(const mf_linear_args *args, int64_t column);
 } mf_linear_kernel;
 MF_SIMD_DECLARE(const mf_linear_kernel, mf_linear_panels);

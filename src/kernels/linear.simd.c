@@ -51,7 +51,8 @@ VEC_INLINE void multiply_tile(const block *b, int64_t row, int height) {
   }
 }
 
-static void multiply_block(const block *b, int64_t row, int64_t end) {
+static void multiply_block(const block *b, int64_t end) {
+  int64_t row = 0;
   for (; end - row >= HEIGHT; row += HEIGHT) multiply_tile(b, row, HEIGHT);
   switch (end - row) {
   case 5: multiply_tile(b, row, 5); break;
@@ -64,7 +65,7 @@ static void multiply_block(const block *b, int64_t row, int64_t end) {
 }
 
 /* Sums go on from where the last block left them, so the blocks' depth does not change the result. */
-static void multiply(const mf_linear_args *args, int64_t column, int64_t begin, int64_t end) {
+static void multiply(const mf_linear_args *args, int64_t column) {
   _Alignas(vec) float loose[LOOSE_DEPTH * WIDTH];
   int64_t depth = args->weights.shape[0], width = args->weights.shape[1];
   int64_t step = mf_ceil_div(depth, mf_ceil_div(depth, args->packed ? PACKED_DEPTH : LOOSE_DEPTH));
@@ -78,7 +79,7 @@ static void multiply(const mf_linear_args *args, int64_t column, int64_t begin, 
                .columns = width - column,
                .accumulate = args->accumulate || first > 0};
     if (!args->packed) pack(loose, &args->weights, column, first, b.depth);
-    multiply_block(&b, begin, end);
+    multiply_block(&b, args->rows);
   }
 }
 

@@ -90,6 +90,8 @@ static const struct {
      "num_outputs = 2>(t) f = Reshape(r, s) y = Abs(f) }"},
     {"expression", "g ($[k,a] x, $[n,k] w, $[n] c) => (y) { y = Gemm<transA = 1, transB = 1>(x, w, c) }"},
     {"expression", "g ($[a,k] x, $[k,n] w, $[a,1] c) => (y) { y = Gemm<alpha = 0.5, beta = 2.0>(x, w, c) }"},
+    {"expression", "g ($[a,20,k] x, $[k,n] w) => (y) { y = MatMul(x, w) }"},
+    {"expression", "g ($[20,k] x, $[k,n] w, $[n] c) => (y) { y = Gemm(x, w, c) }"},
     {"expression expression", "g ($[k] v, $[b,k,n] w, $[n] u) => (y) { h = MatMul(v, w) y = MatMul(h, u) }"},
     {"expression",
      "g ($[b,1,s,k] x, $[h,n,k] w) => (y) { y = com.microsoft.FusedMatMul<transB = 1, alpha = 0.25>(x, w) }"},
@@ -100,7 +102,8 @@ static const struct {
     {"expression",
      "g ($[b,s,16] q, $[b,t,16] k) => (y) { y = com.microsoft.MultiHeadAttention<num_heads = 2>(q, k, k) }"},
     {"expression", "g ($[b,s,16] q, int32[b,s] m, $[48] c) => (y) { y = "
-                   "com.microsoft.MultiHeadAttention<num_heads = 2, unidirectional = 1, mask_filter_value = -3.0>(q, q, q, c, m) }"},
+                   "com.microsoft.MultiHeadAttention<num_heads = 2, unidirectional = 1, mask_filter_value = "
+                   "-3.0>(q, q, q, c, m) }"},
     {"expression", "g ($[1,s,32] q, $[1,s,16] k, $[1,2,p,8] pk, int32[1] last, int32 all, $[4] sinks) => (y, "
                    "nk, nv) { y, nk, nv = com.microsoft.GroupQueryAttention<num_heads = 4, kv_num_heads = "
                    "2>(q, k, k, pk, pk, last, all, , , , , sinks) }"},

@@ -275,8 +275,7 @@ static void test_linear(void **state) {
   (void)state;
   for (int trial = 0; trial < 60; trial++) {
     dice d = {.state = (uint64_t)trial};
-    int64_t rows = trial == 0 ? 270 : trial % 14,
-            depth = trial ? DICE_PICK(&d, int64_t, 1, 5, 64, 300, 1100) : 9;
+    int64_t rows = trial % 14, depth = DICE_PICK(&d, int64_t, 1, 5, 64, 300, 1100);
     int64_t width = DICE_PICK(&d, int64_t, 1, 7, 16, 64, 83), count = rows * width;
     mf_type type = DICE_PICK(&d, mf_type, MF_FLOAT32, MF_FLOAT32, MF_FLOAT16, MF_BFLOAT16);
     mf_linear_args args = {.x = random_floats(&d, rows * depth, 0),
