@@ -38,7 +38,8 @@ mf_status mf_comparison_new(const mf_model *expected, const mf_model *found, con
   *comparison = (mf_comparison){.models = {expected, found},
                                 .tolerance = tolerance ? *tolerance : mf_model_tolerance(expected)};
   for (int side = 0; side < SIDES; side++) {
-    if (mf_plan_new(comparison->models[side], 0, &comparison->plans[side], err) == MF_OK) continue;
+    if (mf_plan_new(comparison->models[side], MF_PLAN_FEW_RUNS, &comparison->plans[side], err) == MF_OK)
+      continue;
     mf_comparison_free(comparison);
     return mf_error_prefix(err, "the %s model", side == EXPECTED ? "first" : "second");
   }

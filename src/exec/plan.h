@@ -33,7 +33,7 @@ struct mf_plan {
   MF_VEC(mf_buffer *) taken; /* by the tasks under way, innermost last */
   mf_named_tensor *outputs;
   mf_buffer **output_buffers;
-  bool has_run;
+  bool keeps_weights;     /* it has run before, and will many times more */
   mf_run_options options; /* of the run under way */
   double seconds;         /* that its finished steps took */
 };

@@ -132,7 +132,7 @@ mf_status mf_plan_run(mf_plan *plan, mf_named_tensors inputs, const mf_run_optio
   if (status == MF_OK) status = publish_outputs(plan, err);
   clear_graph(plan, schedule, status);
   mf_buffers_trim(&plan->buffers);
-  plan->has_run |= status == MF_OK;
+  plan->keeps_weights |= status == MF_OK && !(plan->flags & MF_PLAN_FEW_RUNS);
   *outputs = status == MF_OK ? (mf_named_tensors){plan->outputs, schedule->graph->outputs.count}
                              : (mf_named_tensors){0};
   return status;

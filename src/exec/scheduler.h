@@ -71,7 +71,7 @@ mf_status mf_task_dense(mf_task *task, const mf_tensor *from, mf_type type, mf_t
  */
 mf_status mf_task_evaluate(mf_task *task, mf_status (*attend)(void *, const mf_sdpa_args *, mf_error *));
 
-/* Whether an input is a constant of the model or a view of one, in a plan that has run before. What is
+/* Whether an input is a constant of the model or a view of one, in a plan that runs repeatedly. What is
  * derived from it is then worth keeping. */
 bool mf_task_is_weight(const mf_task *task, int input);
 /* Memory that lasts as long as the plan; NULL if there is none. */

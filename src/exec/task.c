@@ -81,7 +81,7 @@ mf_status mf_task_narrow_outputs(mf_task *task) {
 }
 
 bool mf_task_is_weight(const mf_task *task, int input) {
-  return task->plan->has_run && task->plan->slots[task->step->inputs.items[input]->id].constant;
+  return task->plan->keeps_weights && task->plan->slots[task->step->inputs.items[input]->id].constant;
 }
 
 void *mf_task_keep(mf_task *task, size_t size) {
