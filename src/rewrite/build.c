@@ -104,10 +104,12 @@ static mf_status build_kind(mf_builder *b, const mf_term *term, mf_literal_form 
   case MF_TERM_EITHER:
     MF_TRY(mf_build_term(b, term->args[0], form, out));
     return *out ? MF_OK : mf_build_term(b, term->args[1], form, out);
-  case MF_TERM_OPTIONAL:
-  case MF_TERM_SCALAR:
   case MF_TERM_GUARD:
-  case MF_TERM_SHAPED: return mf_build_term(b, term->args[0], form, out);
+  case MF_TERM_SHAPED:
+    if (b->match && term->id < b->match->rule->pattern.id_limit) return MF_OK; /* likewise */
+    return mf_build_term(b, term->args[0], form, out);
+  case MF_TERM_OPTIONAL:
+  case MF_TERM_SCALAR: return mf_build_term(b, term->args[0], form, out);
   default: return mf_fail(b->err, MF_EINVAL, "a string or a list of inputs cannot stand for one tensor");
   }
 }

@@ -1,0 +1,34 @@
+-- A module: the pieces that the norms have in common.
+local parts = {}
+
+local KERNEL_TYPES = {float32 = true, float16 = true, bfloat16 = true}
+
+-- The mean of x over the last axis. `count` is the divisor of a sum.
+function parts.mean(x, count)
+  return ReduceMean(x, {-1}) | ReduceSum(x, {-1}) / scalar(count)
+end
+
+-- x / sqrt(mean(x^2) + epsilon).
+function parts.normalized(x, epsilon, count)
+  local variance = parts.mean(x ^ 2 | x * x, count) + scalar(epsilon)
+  local root = Sqrt(variance) | variance ^ 0.5
+  need(function(m) return (m.count or m.d) == m.d end, "the sum is not divided by the number of its terms")
+  need(function(m) return KERNEL_TYPES[m.x.type] end, "a norm's epsilon is a float32")
+  return x * (Reciprocal(root) | 1 / root | variance ^ -0.5) | x / root
+end
+
+-- Whether a gain or a bias runs along the last axis alone, and so can be a vector.
+function parts.is_per_channel(value, m)
+  if not value.rank or value.rank > m.x.rank or value.shape[value.rank] ~= m.d then return false end
+  for axis = 1, value.rank - 1 do
+    if value.shape[axis] ~= 1 then return false end
+  end
+  return true
+end
+
+-- The match's gain as a vector, of ones if it has none.
+function parts.gain(m)
+  return m.gain and reshape(m.gain, {m.d}) or Expand(constant(1, m.x.type), shape{m.d})
+end
+
+return parts
