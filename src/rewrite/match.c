@@ -108,8 +108,7 @@ static bool raises_rank(const mf_node *node, const mf_value *constant) {
   return node->input_count > 1;
 }
 
-/* The place of a term's `many`, or its count if it has none. */
-static int many_at(const mf_term *term) {
+int mf_term_many_at(const mf_term *term) {
   int at = 0;
   while (at < term->count && term->args[at]->kind != MF_TERM_MANY) at++;
   return at;
@@ -128,7 +127,7 @@ static bool bind_many(mf_match *m, const mf_term *variable, mf_node *node, int f
 /* `order`, if given, says which of the node's inputs each argument meets. */
 static bool match_inputs(mf_match *m, const mf_term *term, mf_node *node, unsigned settled, const int *order,
                          const goal *next) {
-  int many = many_at(term), spare = many < term->count ? node->input_count - term->count : 0;
+  int many = mf_term_many_at(term), spare = many < term->count ? node->input_count - term->count : 0;
   if (spare < -1)
     return MF_MISS(m, term, node, MF_NEAR, "%s has only %d inputs", term->name, node->input_count);
   for (int i = term->count + spare; i < node->input_count; i++)
@@ -187,7 +186,7 @@ static bool match_op(mf_match *m, const goal *g, const mf_term *term, int output
   unsigned settled = 0;
   if (!mf_match_attrs(m, term, node, &settled)) return false;
   bool commutes = node->op && node->op->flags & MF_OP_COMMUTATIVE && term->count == node->input_count &&
-                  term->count <= MOST_PERMUTED && many_at(term) == term->count;
+                  term->count <= MOST_PERMUTED && mf_term_many_at(term) == term->count;
   int order[MOST_PERMUTED] = {0, 1, 2, 3};
   return commutes ? match_permuted(m, term, node, order, 0, g->next)
                   : match_inputs(m, term, node, settled, NULL, g->next);

@@ -84,6 +84,8 @@ static inline const mf_binding *mf_match_binding(const mf_match *match, const mf
   return is_bound ? &match->bound[term->id] : NULL;
 }
 
+/* The place of an op term's `many`, or its count if it has none. */
+int mf_term_many_at(const mf_term *term);
 /* Holds a node's attributes against an op term's. Sets a bit for each input that this has dealt with. */
 bool mf_match_attrs(mf_match *match, const mf_term *term, mf_node *node, unsigned *settled_inputs);
 /* Holds a shape or view term against the way from `source` to `value`, now or, if names are open, later. */

@@ -81,7 +81,9 @@ static bool match_attr(attr_matcher *a, const char *name, const mf_attr_spec *sp
   const mf_attr *found = mf_node_find_attr(node, name);
   bool is_input = own && mf_attr_is_input(node->op, own);
 
-  if (spec && spec->input_since && !given && spec->input < a->term->count) {
+  bool is_in_many = spec && mf_term_many_at(a->term) < a->term->count && spec->input >= mf_term_many_at(a->term);
+  if (is_input && is_in_many && !given) return true;
+  if (spec && spec->input_since && !given && !is_in_many && spec->input < a->term->count) {
     given = a->term->args[spec->input];
     bool is_axes = spec->axis_of && (given->kind == MF_TERM_LIST || given->kind == MF_TERM_NUMBER);
     if (is_input && !is_axes) return true; /* an input like any other */

@@ -51,7 +51,8 @@ local function call(domain, name, signature, ...)
   term.domain, term.signature, term.max_outputs = domain, signature, signature.max_outputs
   term.definition, term.version = signature.definition, signature.version
   term.attrs, term.other_attrs = given and check_attrs(name, signature, given) or false, others or false
-  if not has_many(args) then
+  term.has_many = has_many(args)
+  if not term.has_many then
     -- An input may also be given as the attribute that it was in older opsets.
     for attr, spec in pairs(signature.attrs) do
       if spec.input and spec.input > count and (others or given and given[attr]) then count = spec.input end

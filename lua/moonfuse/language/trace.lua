@@ -44,7 +44,7 @@ end
 
 local function check_op(term)
   for attr, spec in pairs(term.signature and term.signature.attrs or {}) do
-    if spec.required and not has_attr(term, attr) and not (spec.input and term.args[spec.input]) then
+    if spec.required and not has_attr(term, attr) and not (spec.input and (term.has_many or term.args[spec.input])) then
       fail(("%s needs its attribute \"%s\", as in {%s = ...}"):format(term.name, attr, attr), term)
     end
   end
