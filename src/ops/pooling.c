@@ -34,7 +34,10 @@ static bool pool_axes(const mf_shape_call *call, mf_axis_map *map) {
 
 static mf_status read_window(const mf_eval_call *call, mf_window *window) {
   mf_dim sizes[MF_MAX_RANK];
-  return mf_window_read(call->shape, NULL, false, window, sizes);
+  MF_TRY(mf_window_read(call->shape, NULL, false, window, sizes));
+  int64_t limit = call->evaluator->max_elements;
+  if (!limit || window->taps <= limit) return MF_OK;
+  return mf_fail(call->err, MF_ELIMIT, "the window is past the limit of %" PRId64 " elements", limit);
 }
 
 /* Adds to each point of the grid its window's elements, or if p is not 0 their magnitudes to that power. */

@@ -20,7 +20,7 @@ NOT_EVALUATED = set(
     QLinearConv RNN RegexFullMatch RoiAlign STFT SequenceAt SequenceConstruct SequenceEmpty SequenceErase
     SequenceInsert SequenceLength SequenceMap SoftmaxCrossEntropyLoss SplitToSequence StringConcat
     StringNormalizer StringSplit TfIdfVectorizer Unique Unpack Upsample
-    """.split()
+    """.split()  # noqa: SIM905
 )
 # The cases of those ops that are left out, by a pattern for their whole name.
 LEFT_OUT = {
@@ -30,6 +30,9 @@ LEFT_OUT = {
     r"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": "see docs/ops.md",
     r"scan_sum": "holds the Scan of opset 8",
 }
+if onnx.__version__.startswith("1.22."):
+    LEFT_OUT[r"cast(like)?_FLOAT(16)?_to_FLOAT4E2M1(_expanded)?"] = "later releases expect another NaN"
+    LEFT_OUT[r"resize_downsample_scales_\w+_align_corners"] = "later releases expect other values"
 
 
 def nodes_of(graph):
