@@ -10,16 +10,6 @@ static const mf_scheduler *const schedulers[] = {
 
 enum { DEEPEST_BODY = 100 };
 
-bool mf_node_runs(const mf_node *node, const char *domain, const char *name) {
-  const mf_op *op = node->op;
-  if (!op || op->name[0] != name[0] || strcmp(op->name, name) != 0 || strcmp(op->domain, domain) != 0)
-    return false;
-  const mf_host_ops *host = node->graph->model->host_ops;
-  for (int i = 0; host && i < host->count; i++)
-    if (host->ops[i] == op) return false;
-  return true;
-}
-
 static const char *refusal_of(const mf_plan *plan, const mf_scheduler *scheduler, const mf_segment *segment) {
   if (plan->flags & MF_PLAN_REFERENCE && scheduler->has_kernels) return "no kernels are wanted";
   return scheduler->declines(segment);

@@ -83,6 +83,3 @@ static inline bool mf_has_kernels(mf_type type) {
 }
 
 #define MF_NO_KERNEL_FOR_TYPE "not proved float32, float16 or bfloat16"
-
-/* Whether the node runs the built-in op of that name. */
-bool mf_node_runs(const mf_node *node, const char *domain, const char *name);

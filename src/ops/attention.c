@@ -73,16 +73,12 @@ static mf_status sdpa_eval(mf_eval_call *call) {
   return mf_heads_attend(call, &args, NULL, MF_SCORES_SCALED);
 }
 
-static bool runs(const mf_node *node, const char *domain, const char *name) {
-  return node->op && strcmp(node->op->name, name) == 0 && strcmp(node->op->domain, domain) == 0;
-}
-
 bool mf_attention_args(const mf_node *node, const mf_tensor *inputs, const mf_tensor *outputs,
                        mf_sdpa_args *args) {
   mf_ports ports = {node, inputs, outputs};
-  if (runs(node, "", "Attention")) return mf_onnx_attention_args(&ports, args);
-  if (runs(node, MF_DOMAIN_MS, "MultiHeadAttention")) return mf_ort_attention_args(&ports, args);
-  if (!runs(node, MF_DOMAIN_FUSED, "SDPA")) return false;
+  if (mf_node_runs(node, "", "Attention")) return mf_onnx_attention_args(&ports, args);
+  if (mf_node_runs(node, MF_DOMAIN_MS, "MultiHeadAttention")) return mf_ort_attention_args(&ports, args);
+  if (!mf_node_runs(node, MF_DOMAIN_FUSED, "SDPA")) return false;
   *args = sdpa_args(&ports);
   return true;
 }

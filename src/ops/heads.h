@@ -15,14 +15,14 @@ typedef struct {
 /* Unknown if the input is absent or has no such axis. */
 mf_dim mf_input_size(const mf_shape_call *call, int input, int axis);
 /* Reads and requires the sizes of inputs 0, 1 and 2: query, key and value. One of rank 3 is split into the
- * number of heads that `sizes` starts with, and one of rank 4 must have that number, if it is known. */
-mf_status mf_require_heads(const mf_shape_call *call, mf_head_sizes *sizes);
-/* Requires the sizes of the past key and value, inputs `past` and `past + 1`, and sets sizes->keys. */
-mf_status mf_require_past(const mf_shape_call *call, int past, mf_head_sizes *sizes);
+ * number of heads that `n` starts with, and one of rank 4 must have that number, if it is known. */
+mf_status mf_require_heads(const mf_shape_call *call, mf_head_sizes *n);
+/* Requires the sizes of the past key and value, inputs `past` and `past + 1`, and sets n->keys. */
+mf_status mf_require_past(const mf_shape_call *call, int past, mf_head_sizes *n);
 /* Output 0, as [B,H,S,Dv] or [B,S,H*Dv]. */
-void mf_shape_result(const mf_shape_call *call, const mf_head_sizes *sizes, int rank);
+void mf_shape_result(const mf_shape_call *call, const mf_head_sizes *n, int rank);
 /* The present key and value, outputs `present` and `present + 1`. */
-void mf_shape_present(const mf_shape_call *call, int present, const mf_head_sizes *sizes);
+void mf_shape_present(const mf_shape_call *call, int present, const mf_head_sizes *n);
 
 /* ---- Axis maps. The first four labels are those of the scores. ---- */
 

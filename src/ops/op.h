@@ -70,6 +70,9 @@ const mf_op *mf_op_find(const mf_host_ops *host, const char *domain, const char 
 const mf_op *mf_op_at(int index);
 const mf_attr_spec *mf_op_attr(const mf_op *op, const char *name);
 
+/* Whether the node runs the built-in op of that name. */
+bool mf_node_runs(const mf_node *node, const char *domain, const char *name);
+
 /* The node's attribute, or else its op's default, or else NULL. */
 const mf_attr *mf_node_attr(const mf_node *node, const char *name);
 /* Its value, for a node that has an op; 0 or "" where there is none. */

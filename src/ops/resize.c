@@ -164,7 +164,9 @@ static double source_of(const resampling *r, double at) {
   }
 }
 
+/* Scales are float32, so a source that misses a tie by less than its precision is meant to be one. */
 static double nearest_to(const resampling *r, double source) {
+  if (fabs(source) < 0x1p22) source = (float)source;
   switch (r->rounding) {
   case PREFER_FLOOR: return ceil(source - 0.5);
   case PREFER_CEIL: return floor(source + 0.5);

@@ -62,3 +62,13 @@ const mf_attr_spec *mf_op_attr(const mf_op *op, const char *name) {
     if (strcmp(spec->value.name, name) == 0) return spec;
   return NULL;
 }
+
+bool mf_node_runs(const mf_node *node, const char *domain, const char *name) {
+  const mf_op *op = node->op;
+  if (!op || op->name[0] != name[0] || strcmp(op->name, name) != 0 || strcmp(op->domain, domain) != 0)
+    return false;
+  const mf_host_ops *host = node->graph->model->host_ops;
+  for (int i = 0; host && i < host->count; i++)
+    if (host->ops[i] == op) return false;
+  return true;
+}
