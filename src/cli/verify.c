@@ -72,7 +72,9 @@ static mf_status verify(verification *work, mf_error *err) {
   mf_tolerance tolerance = mf_model_tolerance(work->models[0]);
   MF_TRY(cli_number(call, "atol", 0, DBL_MAX, &tolerance.absolute, err));
   MF_TRY(cli_number(call, "rtol", 0, DBL_MAX, &tolerance.relative, err));
-  MF_TRY(mf_comparison_new(work->models[0], work->models[1], &tolerance, &work->comparison, err));
+  bool given = cli_has(call, "atol") || cli_has(call, "rtol");
+  MF_TRY(
+      mf_comparison_new(work->models[0], work->models[1], given ? &tolerance : NULL, &work->comparison, err));
   return cli_has(call, "feed") ? compare_on(work, feed, cli_value(call, "feed", NULL), err)
                                : compare_on_samples(work, options, err);
 }

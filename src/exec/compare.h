@@ -9,6 +9,9 @@ typedef struct {
   double absolute, relative;
 } mf_tolerance;
 
+/* No relative tolerance that moonfuse chooses is larger, since agreeing would then mean nothing. */
+#define MF_LOOSEST_TOLERANCE 0.25
+
 /* What two right ways to compute a deep model in this type may differ by. */
 mf_tolerance mf_tolerance_for(mf_type type);
 /* That of the coarsest floating-point type that an inferred model computes in. */
@@ -42,7 +45,7 @@ typedef struct {
 typedef struct mf_comparison mf_comparison; /* the plans of two models */
 
 /* Both models have been inferred, and outlive *out, which the caller frees. A NULL `tolerance` stands for the
- * first one's. */
+ * first one's, which grows on inputs where that model magnifies its own rounding. */
 mf_status mf_comparison_new(const mf_model *expected, const mf_model *found, const mf_tolerance *tolerance,
                             mf_comparison **out, mf_error *err);
 void mf_comparison_free(mf_comparison *comparison); /* accepts NULL */

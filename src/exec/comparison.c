@@ -10,11 +10,17 @@
 
 enum { EXPECTED, FOUND, SIDES };
 
+/* A tolerance may grow to this many times a model's own rounding error, and this many times its usual size.
+ */
+enum { NOISE_MARGIN = 10, MOST_GROWTH = 100 };
+
 struct mf_comparison {
   const mf_model *models[SIDES];
   mf_plan *plans[SIDES];
-  mf_tolerance tolerance;
-  mf_arena arena; /* of one call */
+  mf_tolerance usual;
+  bool adapts;
+  mf_tolerance tolerance; /* of one call */
+  mf_arena arena;         /* of one call */
 };
 
 /* Weights of a coarse type are the same in both models, so only what nodes compute counts. */
@@ -36,7 +42,8 @@ mf_status mf_comparison_new(const mf_model *expected, const mf_model *found, con
   mf_comparison *comparison = malloc(sizeof *comparison);
   if (!comparison) return mf_fail_memory(err);
   *comparison = (mf_comparison){.models = {expected, found},
-                                .tolerance = tolerance ? *tolerance : mf_model_tolerance(expected)};
+                                .usual = tolerance ? *tolerance : mf_model_tolerance(expected),
+                                .adapts = !tolerance};
   for (int side = 0; side < SIDES; side++) {
     if (mf_plan_new(comparison->models[side], MF_PLAN_FEW_RUNS, &comparison->plans[side], err) == MF_OK)
       continue;
@@ -180,9 +187,33 @@ static int compare_outputs(mf_comparison *comparison, const mf_named_tensors *ou
   return -1;
 }
 
+static double widest_tolerance(const mf_comparison *comparison) {
+  return fmin(MOST_GROWTH * comparison->usual.relative, MF_LOOSEST_TOLERANCE);
+}
+
+/* A deep model may magnify rounding a thousandfold, above all on made-up inputs. The reference rounds
+ * otherwise than the kernels, so running the first model on it shows how much. */
+static mf_status allow_for_rounding(mf_comparison *comparison, mf_named_tensors inputs,
+                                    const mf_run_options *options, mf_named_tensors expected, mf_error *err) {
+  mf_plan *plan;
+  mf_named_tensors again;
+  MF_TRY(mf_plan_new(comparison->models[EXPECTED], MF_PLAN_REFERENCE, &plan, err));
+  mf_status status = mf_plan_run(plan, inputs, options, &again, err);
+  for (int i = 0; i < again.count; i++) {
+    mf_difference noise;
+    mf_compare(&expected.items[i].tensor, &again.items[i].tensor, comparison->usual, &noise);
+    double allowed = NOISE_MARGIN * noise.largest_error / noise.magnitude;
+    if (isfinite(allowed) && allowed > comparison->tolerance.relative)
+      comparison->tolerance.relative = fmin(allowed, widest_tolerance(comparison));
+  }
+  mf_plan_free(plan);
+  return status;
+}
+
 mf_status mf_comparison_run(mf_comparison *comparison, mf_named_tensors inputs, const mf_run_options *options,
                             mf_parting *out, mf_error *err) {
   *out = (mf_parting){0};
+  comparison->tolerance = comparison->usual;
   mf_arena_reset(&comparison->arena);
   mf_run_options plain = {.parallel = options ? options->parallel : NULL,
                           .cancel = options ? options->cancel : NULL};
@@ -191,10 +222,13 @@ mf_status mf_comparison_run(mf_comparison *comparison, mf_named_tensors inputs, 
   mf_status status = mf_plan_run(comparison->plans[FOUND], inputs, &plain, &outputs[FOUND], err);
   if (status != MF_OK && status != MF_EINVAL) return status;
 
-  int differing = -1;
-  if (status == MF_OK)
+  int differing = status == MF_OK ? compare_outputs(comparison, outputs, out) : -1;
+  if (differing >= 0 && comparison->adapts && out->largest_error <= widest_tolerance(comparison)) {
+    MF_TRY(allow_for_rounding(comparison, inputs, &plain, outputs[EXPECTED], err));
+    *out = (mf_parting){0};
     differing = compare_outputs(comparison, outputs, out);
-  else
+  }
+  if (status != MF_OK)
     note_output(out, outputs[EXPECTED].count ? outputs[EXPECTED].items[0].name : "",
                 mf_arena_printf(&comparison->arena, "the second model does not run: %s", err->message));
   if (comparison->arena.failed) return mf_fail_memory(err);

@@ -172,3 +172,12 @@ def test_random_ops_draw_their_distributions(model, run):
     a, b, c, d = run(path, {"p": np.full(40000, 0.25, np.float32)}).values()
     found = [a.min(), a.max(), np.corrcoef(a, b)[0, 1], c.mean(), c.std(), d.mean()]
     np.testing.assert_allclose(found, [2, 4, 0, 1, 3, 0.25], atol=0.05)
+
+
+def test_verify_allows_for_a_model_that_magnifies_its_rounding(moonfuse, model):
+    text = """g (float[n, 300] x, float[300, 50] w) => (float[n, 50] y) <float k = {K}, float far = {100}> {
+      scaled = Mul(x, k) h = MatMul(scaled, w) back = Div(h, k) angle = Mul(back, far) y = Sin(angle) }"""
+    first, second = (model(text.replace("K", k), k) for k in ("1", "3"))
+    moonfuse("verify", first, second, "--size", "n=9", "--rtol", 1e-4, status=1)
+    moonfuse("verify", first, second, "--size", "n=9")
+    moonfuse("verify", first, model(text.replace("K", "3").replace("{100}", "{100.01}")), status=1)
