@@ -14,3 +14,13 @@ $(foreach isa,$(ISAS),$(eval $(call isa_rule,$(isa))))
 ATTENTION_LIMITS := $(BUILD)/tests/bench/attention_limits
 $(ATTENTION_LIMITS): %: %.o $(patsubst %,$(BUILD)/tests/bench/attention_probe.simd%,.o $(ISAS:%=.%.o)) $(BUILD)/libmoonfuse.a
 	$(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS) $^ $(LIBS) -o $@
+
+# With PEERS_PYTHON, a Python that has torch, onnx and onnxruntime, it also times those beside moonfuse.
+BENCHMARKS += bench-attention
+.PHONY: bench-attention
+bench-attention: $(ATTENTION_LIMITS) $(if $(PEERS_PYTHON),python)
+	$< 1 && $< 2
+ifdef PEERS_PYTHON
+	PYTHONPATH=$(BUILD)/python $(PEERS_PYTHON) tests/bench/attention_peers.py --threads 1
+	PYTHONPATH=$(BUILD)/python $(PEERS_PYTHON) tests/bench/attention_peers.py --threads 2
+endif
