@@ -8,6 +8,7 @@
 enum {
   LEAST_THREAD_WORK = 1 << 18, /* multiply-adds that pay for another thread */
   LEAST_PART_KEYS = 128,
+  MAX_SIZE = 1 << 20,        /* of a key or a value; keeps the size of the scratch from overflowing */
   SUMMARY_ENTRIES = 1 << 15, /* of the mask, for each task that summarizes it */
   ALIGNMENT = 64
 };
@@ -318,6 +319,8 @@ mf_status mf_sdpa_on(mf_isa isa, const mf_sdpa_args *args, const mf_parallel *pa
   const mf_sdpa_sizes *n = &j.call.n;
   MF_TRY(mf_sdpa_check(args, &j.call.n, err));
   MF_TRY(check_types(args, err));
+  if (mf_max(n->head_size, n->value_size) > MAX_SIZE)
+    return mf_fail(err, MF_ELIMIT, "the last axes of q and v may be at most %d long", MAX_SIZE);
   if (n->batch == 0 || n->heads == 0 || n->queries == 0) {
     mf_sdpa_append(&args->present_key, &args->past_key, &args->k);
     mf_sdpa_append(&args->present_value, &args->past_value, &args->v);

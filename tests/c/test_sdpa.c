@@ -145,6 +145,7 @@ static void test_refusals_name_their_cause(void **state) {
   REFUSED(present_key = e.args.q, "present_key has shape");
   REFUSED(mask = TENSOR(e.k, MF_FLOAT32, 2), "mask has shape [2]");
   REFUSED(mask = TENSOR(e.k, MF_INT32, 3), "mask is int32");
+  REFUSED(q.shape[3] = e.args.k.shape[3] = INT64_C(1) << 50, "at most");
   REFUSED(softcap = -1, "softcap");
   REFUSED(window = 2, "window needs causal");
   REFUSED(offset = INT64_MAX, "offset");
