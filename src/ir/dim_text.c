@@ -32,6 +32,31 @@ bool mf_dim_evaluate(mf_dim d, symbol_values value_of, void *context, int64_t *o
   return true;
 }
 
+typedef struct {
+  symbol_values value_of;
+  void *context;
+  bool open; /* a symbol had no value */
+} partial_values;
+
+static int64_t value_if_any(void *context, const mf_symbol *symbol) {
+  partial_values *values = context;
+  int64_t value = values->value_of(values->context, symbol);
+  values->open |= value < 0;
+  return value < 0 ? 1 : value;
+}
+
+bool mf_sizes_allow(const mf_sizes *sizes, symbol_values value_of, void *context) {
+  MF_EACH (lesson, &sizes->lessons) {
+    partial_values values = {value_of, context, false};
+    mf_bounds bounds = lesson->about->belief.bounds;
+    int64_t value;
+    if (mf_dim_evaluate((mf_dim){0, &lesson->about->poly}, value_if_any, &values, &value) && !values.open &&
+        (value < bounds.low || value > bounds.high))
+      return false;
+  }
+  return true;
+}
+
 static const char *symbol_text(mf_arena *arena, const mf_symbol *symbol) {
   static const char *const functions[] = {
       [MF_SYMBOL_MIN] = "min", [MF_SYMBOL_QUOTIENT] = "div", [MF_SYMBOL_BROADCAST] = "broadcast"};

@@ -25,6 +25,7 @@ typedef struct {
   mf_verdict verdict;
   const char *why;
   bool by_weights; /* it holds only for the weights that it was reached with */
+  bool by_model;   /* or only within the bounds on this model's sizes */
   bool real_weights;
   mf_shrinking shrinking;
   const char *about; /* the name of the first value that was to be replaced */
@@ -197,6 +198,27 @@ static bool needs_contents(const mf_region *region) {
   return false;
 }
 
+static void use_real_weights(search *s, bool real) {
+  s->series.real_weights = real;
+  s->tried.count = 0;
+  if (real) mf_extents_hold_weights(&s->series.sizing->extents);
+}
+
+/* Shrunk axes show only a corner of the weights, and a rule may have misread the rest. */
+static mf_status try_whole_weights(search *s, double most_work, mf_error *err) {
+  mf_series *series = &s->series;
+  mf_shrinking whole = s->best->shrinking;
+  double before = work_at(series->sizing, whole);
+  whole.weights = true;
+  double after = work_at(series->sizing, whole);
+  if (after == before || after > most_work) return MF_OK;
+  series->brief = true;
+  series->has_suspect = false;
+  MF_TRY(mf_series_run(series, err));
+  if (series->verdict == MF_REJECTED) *s->best = (judgement){.verdict = MF_REJECTED, .why = series->why};
+  return MF_OK;
+}
+
 /* `earlier` is the judgement of the same structure with other weights, or NULL. */
 static mf_status judge(mf_checker *checker, mf_region *region, const judgement *earlier, judgement *out,
                        mf_error *err) {
@@ -213,21 +235,24 @@ static mf_status judge(mf_checker *checker, mf_region *region, const judgement *
       .best = out};
   out->why = "the tensors are too large, and cannot be shrunk";
   if (earlier && earlier->verdict == MF_PASSED) {
+    use_real_weights(&s, earlier->real_weights);
     s.series.brief = !earlier->real_weights;
-    s.series.real_weights = earlier->real_weights;
     MF_TRY(attempt(&s, earlier->shrinking, MOST_WORK, err));
-    s.series.brief = s.series.real_weights = false;
+    s.series.brief = false;
   }
-  s.tried.count = 0;
-  if (!is_settled(&s)) MF_TRY(search_sizes(&s, err));
-  s.series.real_weights = !is_settled(&s) && has_weights_to_try(region);
-  if (s.series.real_weights) {
-    s.tried.count = 0;
-    mf_extents_hold_weights(&sizing.extents);
-    MF_TRY(
-        attempt(&s, work_at(&sizing, WHOLE) <= FAIR_WORK ? WHOLE : first_shrinking(&sizing), LEAD_WORK, err));
+  if (!is_settled(&s)) {
+    use_real_weights(&s, false);
+    MF_TRY(search_sizes(&s, err));
   }
-  out->by_weights = s.series.real_weights || out->real_weights || needs_contents(region);
+  if (!is_settled(&s) && has_weights_to_try(region)) {
+    use_real_weights(&s, true);
+    MF_TRY(search_sizes(&s, err));
+  }
+  bool by_weights = s.series.real_weights || needs_contents(region);
+  if (by_weights && out->verdict == MF_PASSED)
+    MF_TRY(try_whole_weights(&s, earlier ? RETRY_WORK : LEAD_WORK, err));
+  out->by_weights = by_weights;
+  out->by_model = s.series.by_model;
   return MF_OK;
 }
 
@@ -265,7 +290,7 @@ mf_status mf_check(mf_checker *checker, const mf_proposal *proposal, mf_verdict 
     MF_TRY(judge(checker, &region, known, &result, err));
     result.about = region.pairs.count ? mf_slot_name(&region, region.pairs.items->old) : "";
     if (checker->call.failed) return mf_fail_memory(err);
-    if (!known || (known->verdict != MF_PASSED && result.verdict == MF_PASSED))
+    if (!result.by_model && (!known || (known->verdict != MF_PASSED && result.verdict == MF_PASSED)))
       MF_TRY(remember(checker, &key, result, err));
   }
   *verdict = result.verdict;

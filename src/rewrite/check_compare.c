@@ -214,6 +214,11 @@ static mf_status find_excuses(comparison *c, const result **differing, mf_error 
 
 /* ---- The verdict ---- */
 
+/* printf would show the sign of a NaN. */
+static double shown(const mf_tensor *tensor, int64_t at) {
+  return isnan(mf_tensor_float(tensor, at)) ? NAN : mf_tensor_float(tensor, at);
+}
+
 static const char *describe(const comparison *c, const result *r) {
   mf_arena *arena = c->trial->arena;
   int64_t index[MF_MAX_RANK], rest = r->first;
@@ -222,8 +227,7 @@ static const char *describe(const comparison *c, const result *r) {
   const char *values =
       r->expected.type == MF_FLOAT64
           ? mf_arena_printf(arena, "%.9g became %.9g, where an error of %.2g is allowed",
-                            mf_tensor_float(&r->expected, r->first), mf_tensor_float(&r->found, r->first),
-                            r->bound)
+                            shown(&r->expected, r->first), shown(&r->found, r->first), r->bound)
           : mf_arena_printf(arena, "%lld became %lld", (long long)mf_tensor_int(&r->expected, r->first),
                             (long long)mf_tensor_int(&r->found, r->first));
   return mf_arena_printf(arena, "\"%s\" differs in %lld of %lld elements, first at %s: %s",
@@ -255,6 +259,7 @@ mf_status mf_trial_compare(mf_trial *trial, mf_arena *scratch, mf_trial_outcome 
     result *r = &c.results[c.count++];
     *r =
         (result){.pair = pair, .type = mf_slot_facts(region, pair->old)->type, .count = mf_tensor_count(old)};
+    if (old->type == MF_FLOAT64 && !mf_type_is_float(r->type)) r->type = MF_FLOAT32; /* it is not known */
     MF_TRY(mf_tensor_as(arena, old, old->type, &r->expected, err));
     MF_TRY(mf_tensor_as(arena, with, old->type, &r->found, err));
   }

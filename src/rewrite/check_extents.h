@@ -24,6 +24,7 @@ typedef struct {
   mf_hold hold;
   bool is_sum;
   mf_extent_list terms; /* factors, outermost first, or parts; none for a leaf */
+  bool spans_weights;   /* whose contents matter */
   bool can_be_empty;    /* it is one part of what an op concatenates */
 } mf_extent;
 

@@ -8,6 +8,12 @@ static void hold_slot(mf_extents *x, int slot, mf_hold reason) {
     mf_extent_hold(x, mf_extent_at(x, slot, axis), reason);
 }
 
+static void hold_weights(mf_extents *x, int slot) {
+  hold_slot(x, slot, MF_HOLD_MENTIONED);
+  for (int axis = 0; axis < mf_slot_facts(x->region, slot)->rank; axis++)
+    x->all.items[mf_extent_at(x, slot, axis)].spans_weights = true;
+}
+
 static void hold_equal(mf_extents *x, mf_dim dim, mf_hold reason) {
   for (int i = 0; i < x->all.count; i++)
     if (mf_dim_equal(x->all.items[i].dim, dim)) mf_extent_hold(x, i, reason);
@@ -47,11 +53,11 @@ void mf_extents_hold_mentioned(mf_extents *x) {
   for (int i = 0; i < region->slots.count; i++) {
     const mf_slot *slot = &region->slots.items[i];
     if (slot->source == MF_SLOT_LITERAL || slot->source == MF_SLOT_SIZES) hold_slot(x, i, MF_HOLD_RIGID);
-    if (mf_slot_needs_contents(slot)) hold_slot(x, i, MF_HOLD_MENTIONED);
+    if (mf_slot_needs_contents(slot)) hold_weights(x, i);
   }
 }
 
 void mf_extents_hold_weights(mf_extents *extents) {
   for (int i = 0; i < extents->region->slots.count; i++)
-    if (extents->region->slots.items[i].source == MF_SLOT_WEIGHTS) hold_slot(extents, i, MF_HOLD_MENTIONED);
+    if (extents->region->slots.items[i].source == MF_SLOT_WEIGHTS) hold_weights(extents, i);
 }

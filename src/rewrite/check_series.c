@@ -96,6 +96,10 @@ static mf_status try_trial(runner *r, mf_size_pattern sizes, mf_recipe recipe, d
     MF_TRY(mf_trial_run(&trial, series->rerun, &outcome, err));
     if (outcome.result != MF_TRIAL_VOID || !r->has_integers || limit + 1 == MF_COUNT(integer_limits)) break;
   }
+  if (outcome.result == MF_TRIAL_DIFFERED && !mf_sizing_is_possible(series->sizing)) {
+    series->by_model = true;
+    return MF_OK;
+  }
   r->ran = outcome.result != MF_TRIAL_VOID;
   if (r->ran && !r->compared) r->usual_limit = limit;
   /* Many ops cannot take an empty tensor; but attention must take an empty cache. */

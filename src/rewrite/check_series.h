@@ -16,7 +16,8 @@ typedef struct {
   mf_size_pattern suspect_sizes;
   mf_recipe suspect;
   mf_verdict verdict;
-  bool final; /* other sizes or weights would not change the verdict */
+  bool final;    /* other sizes or weights would not change the verdict */
+  bool by_model; /* a failure was excused, as the model cannot run at its sizes */
   const char *why;
 } mf_series;
 

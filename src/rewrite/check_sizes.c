@@ -168,6 +168,7 @@ void mf_sizing_shrink(mf_sizing *s, mf_shrinking shrinking) {
         size <= (e->hold >= MF_HOLD_OPAQUE ? shrinking.opaque_upto : 0) || size <= shrinking.all_upto;
     bool held = e->hold >= shrinking.held && !shrinking.scaled;
     if (held || i == shrinking.extent || (size && (small || size == shrinking.size))) keep(s, i);
+    if (shrinking.weights && e->spans_weights) keep(s, i);
   }
 }
 
@@ -183,7 +184,7 @@ static int64_t shrunk(const mf_sizing *s, const mf_extent *e, int64_t n) {
 
 static int64_t symbol_size(void *context, const mf_symbol *symbol) {
   const mf_knob *knob = knob_of(context, (mf_knob){.symbol = symbol});
-  return knob ? knob->size : 1;
+  return knob ? knob->size : INVALID;
 }
 
 static bool evaluate(const mf_sizing *s, mf_dim dim, int64_t *out) {
@@ -328,6 +329,10 @@ double mf_sizing_work(const mf_sizing *s) {
   for (int slot = 0; slot < region->slots.count; slot++) work += count_of(s, slot);
   MF_EACH (step, &region->steps) work += multiplications(s, step) / MULTIPLICATIONS_PER_ELEMENT;
   return work;
+}
+
+bool mf_sizing_is_possible(const mf_sizing *s) {
+  return mf_sizes_allow(s->extents.region->sizes, symbol_size, (void *)s);
 }
 
 bool mf_sizing_has_empty(const mf_sizing *s) {

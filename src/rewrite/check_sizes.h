@@ -11,6 +11,7 @@ typedef struct {
   int64_t all_upto;    /* all up to this size */
   int64_t size;        /* all of this size */
   int extent;          /* this one; 0 for none */
+  bool weights;        /* those of weights whose contents matter */
   bool aligned;        /* multiples of 8 shrink to multiples of 8 */
   bool scaled;         /* rigid ones shrink after all, in proportion, with the positions along them */
 } mf_shrinking;
@@ -62,6 +63,8 @@ bool mf_sizing_element(const mf_sizing *sizing, mf_dim element, int64_t *out);
 int64_t mf_sizing_origin(const mf_sizing *sizing, int extent, int64_t position);
 /* Roughly how many elements one run of the region touches. */
 double mf_sizing_work(const mf_sizing *sizing);
+/* False if the rest of the model is known not to run at these sizes. */
+bool mf_sizing_is_possible(const mf_sizing *sizing);
 /* Whether an axis is empty that need not be. */
 bool mf_sizing_has_empty(const mf_sizing *sizing);
 /* Whether any fixed size is less than the model's. */
