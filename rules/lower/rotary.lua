@@ -1,4 +1,6 @@
 -- RoPE => RotaryEmbedding: the standard op from opset 23, and before that com.microsoft's.
+local need_kernel = require "lower.types"
+
 stage "lower"
 
 -- Both ops take x as [batch, heads, tokens, size] or as [batch, tokens, heads * size], and a whole table of
@@ -7,7 +9,7 @@ local function lowering(build)
   return function(x, cos, sin, interleaved)
     local heads_first = fused.RoPE(x "b h s d", cos "b? 1? s? n", sin "b? 1? s? n", {interleaved = interleaved})
     local heads_last = fused.RoPE(x "b s h d", cos "b? s? 1? n", sin "b? s? 1? n", {interleaved = interleaved})
-    need(function(m) return m.x.type == "float32" or m.x.type == "float16" end, "onnxruntime has no kernel for this type")
+    need_kernel("x")
     need(function(m) return math.type(m.h) and math.type(m.d) end, "the number and size of the heads are not fixed")
     return heads_first | heads_last, function(m)
       local is_heads_first = m.x.shape[2] == m.h and m.x.shape[3] == m.s and (m.cos.shape[m.cos.rank - 2] or 1) == 1

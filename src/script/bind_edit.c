@@ -1,5 +1,6 @@
 /* Changing what a model has from Lua: nodes in place, the readers of a value, and opsets. */
 #include "ops/infer.h"
+#include "ops/inference.h"
 #include "script/change.h"
 
 #include <string.h>
@@ -194,8 +195,10 @@ static int model_set_opset(lua_State *L) {
       if (strcmp(opset->domain, domain) == 0) opset->version = (int)version;
   MF_EACH (it, &model->nodes) {
     mf_node *node = *it;
-    if (node->linked && node->op && strcmp(node->domain, domain) == 0)
-      node->op = mf_op_find(model->host_ops, domain, node->op_type, (int)version);
+    if (!node->linked || !node->op || strcmp(node->domain, domain) != 0) continue;
+    node->op = mf_op_find(model->host_ops, domain, node->op_type, (int)version);
+    /* Until it is converted, a node in the old spelling is not known, and may be edited in several steps. */
+    if (node->op && mf_check_signature(node, &c.err) != MF_OK) node->op = NULL;
   }
   mf_lua_finish(L, &c, MF_OK);
   return 0;

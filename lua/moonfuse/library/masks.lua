@@ -25,11 +25,18 @@ function masks.visible(attrs, queries, keys)
   return attrs.window > 0 and And(seen, Greater(Range(0, keys, 1), position - attrs.window)) or seen
 end
 
+---Whether the flags are the causality that other ops have: each new token sees the past, itself and those before it.
+function masks.is_lower_triangle(attrs, queries, new_keys, past_keys)
+  return attrs.causal == 1 and attrs.offset == 0 and attrs.window == 0 and queries == new_keys
+     and (attrs.align == "end" or not past_keys)
+end
+
 ---All that SDPA does to its scores after the cap, as one tensor to add, of rank 4 and with whole rows and columns.
 ---False if there is nothing to add; nil and the reason if adding will not do.
 ---@param mask moonfuse.Value?
-function masks.bias(mask, attrs, type, queries, keys)
-  local bias, sizes = mask, mask and mask.shape or {}
+---@param values? any a term of the mask's shape to use in its place
+function masks.bias(mask, attrs, type, queries, keys, values)
+  local bias, sizes = values or mask, mask and mask.shape or {}
   if mask and mask.type == "bool" then
     local addend, why = masks.addend(attrs.mask_fill, type)
     if not addend then return nil, why end

@@ -1,6 +1,7 @@
 -- SDPA => com.microsoft MultiHeadAttention, which has no grouped heads: the g query heads that share a key head
 -- become g times as many queries, so keys and values are read once and never repeated.
 local masks = require "moonfuse.masks"
+local need_kernel = require "lower.types"
 
 stage "lower"
 target "ort"
@@ -15,7 +16,7 @@ function rule.sdpa_via_mha(q, k, v, mask, past_k, past_v, attrs)
   need(function(m) return m.attrs.dead_row ~= "runtime" end, "a model's own Attention stays Attention")
   need(function(m) return m.attrs.scale ~= 0 end, "MultiHeadAttention reads scale 0 as its default")
   need(function(m) return m.attrs.softcap == 0 end, "MultiHeadAttention has no soft cap")
-  need(function(m) return m.q.type == "float32" or m.q.type == "float16" end, "MultiHeadAttention lacks this type")
+  need_kernel("q")
   need(function(m) return math.type(m.hkv) end, "MultiHeadAttention needs a fixed number of heads")
   return {y, y[3], y[4]}, function(m)
     local bias, why = masks.bias(m.mask, m.attrs, m.q.type, m.s, m.l + (m.p or 0))
