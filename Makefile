@@ -25,7 +25,7 @@ LIB_SOURCES := $(wildcard $(LAYERS:%=src/%/*.c))
 ISAS := $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine)),avx2 avx512)
 ISA_OBJECTS := $(foreach isa,$(ISAS),$(patsubst %.c,$(BUILD)/%.$(isa).o,$(filter %.simd.c,$(LIB_SOURCES))))
 LIB_OBJECTS := $(LIB_SOURCES:%.c=$(BUILD)/%.o) $(ISA_OBJECTS)
-CLI_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard src/cli/*.c))
+CLI_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard src/cli/*.c src/cli/*/*.c))
 
 # Parallel and terse by default; V=1 shows the commands.
 ifeq ($(MAKELEVEL),0)

@@ -48,23 +48,31 @@ static void print_applied(const mf_rewrite_report *report) {
   putchar('\n');
 }
 
+void cli_print_refusals(const mf_rule_outcome *rule) {
+  if (rule->rejected) {
+    cli_print(stdout, CLI_BAD, "Rejected: %d rewrite%s by %s, which would change the results\n",
+              rule->rejected, cli_plural(rule->rejected), rule->name);
+    print_findings(&rule->rejections);
+  }
+  if (rule->doubts.count) {
+    cli_print(stdout, CLI_WARNING, "Unchecked: %d rewrite%s by %s\n", rule->unchecked,
+              cli_plural(rule->unchecked), rule->name);
+    print_findings(&rule->doubts);
+  }
+}
+
 void cli_print_summary(const mf_rewrite_report *report) {
   print_applied(report);
-  MF_EACH (rule, &report->rules) {
-    if (rule->rejected) {
-      cli_print(stdout, CLI_BAD, "Rejected: %d rewrite%s by %s, which would change the results\n",
-                rule->rejected, cli_plural(rule->rejected), rule->name);
-      print_findings(&rule->rejections);
-    }
-    if (rule->doubts.count) {
-      cli_print(stdout, CLI_WARNING, "Unchecked: %d rewrite%s by %s\n", rule->unchecked,
-                cli_plural(rule->unchecked), rule->name);
-      print_findings(&rule->doubts);
-    }
-  }
+  MF_EACH (rule, &report->rules) cli_print_refusals(rule);
   if (report->notes.count) {
     cli_print(stdout, CLI_WARNING, "Left alone:\n");
     print_findings(&report->notes);
   }
   cli_print(stdout, CLI_BOLD, "Nodes: %d before, %d after\n", report->nodes_before, report->nodes_after);
+}
+
+const mf_rule_outcome *cli_outcome_of(const mf_rewrite_report *report, const char *rule) {
+  MF_EACH (outcome, &report->rules)
+    if (strcmp(outcome->name, rule) == 0) return outcome;
+  return NULL;
 }

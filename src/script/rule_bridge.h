@@ -12,6 +12,7 @@ typedef struct {
   mf_rule rule;
   MF_VEC(const char *) targets; /* none: all */
   const char *except;           /* a target for which it does not run, or NULL */
+  bool is_users;
 } mf_loaded_rule;
 
 struct mf_ruleset {

@@ -52,7 +52,8 @@ static void read_rule_terms(lua_State *L, mf_ruleset *set, mf_rule *rule) {
 
 static void read_rule(lua_State *L, mf_ruleset *set) {
   mf_arena *arena = &set->arena;
-  mf_loaded_rule loaded = {.except = mf_field_text(L, -1, "except", arena)};
+  mf_loaded_rule loaded = {.except = mf_field_text(L, -1, "except", arena),
+                           .is_users = mf_field_flag(L, -1, "is_users")};
   mf_rule *rule = &loaded.rule;
   *rule = (mf_rule){.name = mf_field_text(L, -1, "name", arena),
                     .file = mf_field_text(L, -1, "file", arena),
@@ -83,7 +84,7 @@ static void read_example(lua_State *L, mf_ruleset *set) {
   mf_example example = {mf_field_text(L, -1, "rule", arena),   mf_field_text(L, -1, "name", arena),
                         mf_field_text(L, -1, "file", arena),   (int)mf_field_number(L, -1, "line"),
                         mf_field_text(L, -1, "target", arena), mf_field_text(L, -1, "before", arena),
-                        mf_field_text(L, -1, "after", arena)};
+                        mf_field_text(L, -1, "after", arena),  mf_field_number(L, -1, "tolerance")};
   mf_lua_check_memory(L, MF_PUSH(arena, &set->examples, example));
 }
 

@@ -1,5 +1,8 @@
 /* Choosing a set's rules for a target, and running them. */
 #include "base/suggest.h"
+#include "ir/text.h"
+#include "ops/infer.h"
+#include "rewrite/build.h"
 #include "script/budget.h"
 #include "script/rule_bridge.h"
 
@@ -87,4 +90,55 @@ mf_status mf_ruleset_apply_example(mf_ruleset *set, const mf_example *example, m
                                    mf_checker *checker, mf_rewrite_report *report, mf_error *err) {
   mf_driver_options options = {example->target, checker, .explain = example->rule};
   return drive(set, example->rule, model, &options, report, err);
+}
+
+mf_rule_places mf_ruleset_untested(const mf_ruleset *set, mf_arena *arena) {
+  mf_rule_places untested = {0};
+  MF_EACH (loaded, &set->rules) {
+    const mf_rule *rule = &loaded->rule;
+    bool is_tested = !loaded->is_users;
+    MF_EACH (example, &set->examples) is_tested |= strcmp(example->rule, rule->name) == 0;
+    if (!is_tested) (void)MF_PUSH(arena, &untested, (mf_rule_place){rule->name, rule->file, rule->line});
+  }
+  return untested;
+}
+
+/* Makes a node that names a defined op what a replacement would have built. */
+static mf_status bind_definition(const mf_ruleset *set, mf_builder *builder, mf_node *node) {
+  const mf_definition *definition = NULL;
+  MF_EACH (known, &set->definitions) /* users' come last, and hide the others */
+    if (strcmp((*known)->op.name, node->op_type) == 0) definition = *known;
+  if (!definition) return MF_OK;
+  for (const mf_attr_spec *spec = definition->op.attrs; spec->value.name; spec++) {
+    mf_attr usual = spec->value;
+    const mf_attr *given = mf_node_find_attr(node, usual.name);
+    if (given && given->kind == MF_ATTR_INT && usual.kind == MF_ATTR_FLOAT)
+      usual.f = (float)given->i;
+    else if (given)
+      continue;
+    if (!mf_node_set_attr(node, usual)) return mf_fail_memory(builder->err);
+  }
+  builder->edit.graph = node->graph;
+  if (mf_build_function(builder, definition, node) != MF_OK)
+    return mf_error_prefix(builder->err, "fused.%s", node->op_type);
+  return mf_infer_model(node->graph->model, builder->err);
+}
+
+mf_status mf_ruleset_read_graph(mf_ruleset *set, const char *text, const char *source, mf_model **out,
+                                mf_error *err) {
+  MF_TRY(mf_text_parse(text, strlen(text), source, out, err));
+  mf_model *model = *out;
+  model->host_ops = set->host_ops;
+  mf_arena scratch = {0};
+  mf_builder builder = {.edit.scratch = &scratch, .cache = &(mf_build_cache){.arena = &scratch}, .err = err};
+  mf_status status = mf_infer_model(model, err);
+  if (status == MF_OK) status = mf_vm_call(set->L, lend, model, err);
+  for (int id = 0, parsed = model->nodes.count; id < parsed && status == MF_OK; id++) {
+    mf_node *node = model->nodes.items[id];
+    if (!node->op && !node->function && strcmp(node->domain, MF_DOMAIN_FUSED) == 0)
+      status = bind_definition(set, &builder, node);
+  }
+  mf_lua_withdraw(set->L, model);
+  mf_arena_free(&scratch);
+  return status;
 }

@@ -26,13 +26,26 @@ void mf_ruleset_free(mf_ruleset *set);
 mf_status mf_ruleset_apply(mf_ruleset *set, mf_model *model, const mf_driver_options *options,
                            mf_rewrite_report *report, mf_error *err);
 
+typedef struct {
+  const char *name, *file;
+  int line;
+} mf_rule_place;
+typedef MF_VEC(mf_rule_place) mf_rule_places;
+
 /* An example that a rule file carries: text graphs. Without `after`, the rule must not match. */
 typedef struct {
   const char *rule, *name, *file;
   int line;
   const char *target; /* one that the rule runs for */
   const char *before, *after;
+  double tolerance; /* the rule's */
 } mf_example;
+/* The users' rules that no example is about, in the arena. */
+mf_rule_places mf_ruleset_untested(const mf_ruleset *set, mf_arena *arena);
+/* Parses and infers a text graph, which may call the ops that the set defines. The caller frees *out, after a
+ * failure too, and before the set. */
+mf_status mf_ruleset_read_graph(mf_ruleset *set, const char *text, const char *source, mf_model **out,
+                                mf_error *err);
 const mf_example *mf_ruleset_examples(const mf_ruleset *set, int *count);
 /* Applies the example's rule alone, and leaves internal ops as they are. */
 mf_status mf_ruleset_apply_example(mf_ruleset *set, const mf_example *example, mf_model *model,

@@ -26,7 +26,7 @@ function language.load(sources, with_builtin)
     for _, rule in ipairs(layer.rules) do
       if not by_name[rule.name] then
         by_name[rule.name], rules[#rules + 1] = rule, rule
-        rule.is_quiet = layer == library
+        rule.is_quiet, rule.is_users = layer == library, layer == users
         if not rule.is_pass then trace.run(rule) end
       end
     end
@@ -35,7 +35,7 @@ function language.load(sources, with_builtin)
     local rule = by_name[example.rule]
         or terms.fail(("there is no rule %s%s"):format(example.rule, terms.suggest(example.rule, by_name)), example)
     example.target = rule.targets[1] or rule.except == "ort" and "onnx" or "ort"
-    example.name = example.name or "line " .. example.line
+    example.name, example.tolerance = example.name or "line " .. example.line, rule.tolerance
   end
   return definitions.all, rules, users.examples
 end
