@@ -66,7 +66,6 @@ local CHANGES = {
   GroupNormalization = {[21] = per_channel},
   Resize = {[13] = refuse_if(function(node) return node.attrs.coordinate_transformation_mode == "tf_half_pixel_for_nn" end,
                              "the mode tf_half_pixel_for_nn is gone")},
-  RoiAlign = {[16] = with_attr("coordinate_transformation_mode", function() return "output_half_pixel" end)},
   Split = {[13] = to_input("split", 2, "int64"),
            [18] = with_attr("num_outputs", function(node) return not (node.inputs[2] or node.attrs.split) and #node.outputs end)},
 }
@@ -74,6 +73,10 @@ for op in ("Softmax LogSoftmax Hardmax"):gmatch "%S+" do CHANGES[op] = {[13] = a
 for op in ("Squeeze Unsqueeze ReduceSum"):gmatch "%S+" do CHANGES[op] = {[13] = to_input("axes", 2, "int64")} end
 for kind in ("Mean Max Min Prod L1 L2 LogSum LogSumExp SumSquare"):gmatch "%S+" do
   CHANGES["Reduce" .. kind] = {[18] = to_input("axes", 2, "int64")}
+end
+for op in ([[GlobalLpPool MaxRoiPool RoiAlign Bernoulli Multinomial
+             RandomNormal RandomNormalLike RandomUniform RandomUniformLike]]):gmatch "%S+" do
+  CHANGES[op] = {[22] = refuse_if(function() return true end, "onnxruntime has no kernel for it from opset 22 on")}
 end
 
 local RETIRED = {Upsample = true, Scatter = true}
