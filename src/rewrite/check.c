@@ -72,10 +72,11 @@ static const char *changed_facts(mf_arena *arena, const mf_region *region) {
 static const char *obstacle(mf_arena *arena, const mf_region *region) {
   MF_EACH (step, &region->steps) {
     const mf_node *node = step->node;
-    const char *fault = mf_node_has_flag(node, MF_OP_RANDOM) ? "is random"
-                        : mf_can_eval(node)                  ? NULL
-                        : node->function                     ? "holds an op that has no evaluator"
-                                                             : "has no evaluator";
+    /* Dropout's evaluator declines by itself when it would be random. */
+    const char *fault = mf_can_eval(node)                      ? NULL
+                        : mf_node_has_flag(node, MF_OP_RANDOM) ? "is random"
+                        : node->function                       ? "holds an op that has no evaluator"
+                                                               : "has no evaluator";
     if (fault)
       return mf_arena_printf(arena, "%s%s%s %s", node->domain, *node->domain ? "." : "", node->op_type,
                              fault);
