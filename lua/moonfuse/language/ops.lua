@@ -12,7 +12,8 @@ local OPEN = {min_inputs = 0, max_inputs = MOST_INPUTS, max_outputs = 64, attrs 
 -- The named attributes and the variable for the others, if `last` is not an input.
 local function split_attrs(last)
   if terms.is_attrs_variable(last) then return {}, last end
-  if is_term(last) then return last.kind == "attrs" and last.given, last.other_attrs end
+  if is_term(last) and last.kind == "attrs" then return last.given, last.other_attrs end
+  if is_term(last) then return nil end
   return type(last) == "table" and rawget(last, 1) == nil and last
 end
 
