@@ -17,7 +17,10 @@ typedef struct {
 static void report(cli_call *call, const char *inputs, const mf_parting *parting) {
   if (!parting->output) {
     cli_print(stdout, CLI_GOOD, "agree ");
-    cli_print(stdout, CLI_PLAIN, "  %s (largest relative error %.2g)\n", inputs, parting->largest_error);
+    cli_print(stdout, CLI_PLAIN, "  %s (largest relative error %.2g", inputs, parting->largest_error);
+    if (parting->rounding_error > 0)
+      cli_print(stdout, CLI_WARNING, " in float64, but %.2g with rounding", parting->rounding_error);
+    puts(")");
     return;
   }
   call->failed = true;

@@ -12,7 +12,7 @@ mf_tolerance mf_tolerance_for(mf_type type) {
   if (type == MF_FLOAT32) return (mf_tolerance){1e-5, 1e-4};
   /* Sums are kept in float32, so only the roundings between ops add up. */
   double epsilon = mf_type_epsilon(type);
-  return (mf_tolerance){epsilon, fmin(10 * epsilon, MF_LOOSEST_TOLERANCE)};
+  return (mf_tolerance){epsilon, fmin(10 * epsilon, 0.25)};
 }
 
 /* Steps to the next index in row-major order. */

@@ -9,9 +9,6 @@ typedef struct {
   double absolute, relative;
 } mf_tolerance;
 
-/* No relative tolerance that moonfuse chooses is larger, since agreeing would then mean nothing. */
-#define MF_LOOSEST_TOLERANCE 0.25
-
 /* What two right ways to compute a deep model in this type may differ by. */
 mf_tolerance mf_tolerance_for(mf_type type);
 /* That of the coarsest floating-point type that an inferred model computes in. */
@@ -40,12 +37,13 @@ typedef struct {
   const char *value;  /* the first value of one name in both models that differs on the way to it */
   const char *output_text, *value_text; /* how each differs */
   double largest_error;                 /* over all outputs, relative to each one's magnitude */
+  double rounding_error; /* the same in their own types, if they agree only in float64; otherwise 0 */
 } mf_parting;
 
 typedef struct mf_comparison mf_comparison; /* the plans of two models */
 
 /* Both models have been inferred, and outlive *out, which the caller frees. A NULL `tolerance` stands for the
- * first one's, which grows on inputs where that model magnifies its own rounding. */
+ * first one's, and then models that differ within reason agree if they do so in float64. */
 mf_status mf_comparison_new(const mf_model *expected, const mf_model *found, const mf_tolerance *tolerance,
                             mf_comparison **out, mf_error *err);
 void mf_comparison_free(mf_comparison *comparison); /* accepts NULL */

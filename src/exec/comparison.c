@@ -10,17 +10,14 @@
 
 enum { EXPECTED, FOUND, SIDES };
 
-/* A tolerance may grow to this many times a model's own rounding error, and this many times its usual size.
- */
-enum { NOISE_MARGIN = 10, MOST_GROWTH = 100 };
+enum { MOST_ROUNDING = 1000 }; /* tolerances; a larger error is a difference, whatever causes it */
 
 struct mf_comparison {
   const mf_model *models[SIDES];
   mf_plan *plans[SIDES];
-  mf_tolerance usual;
-  bool adapts;
-  mf_tolerance tolerance; /* of one call */
-  mf_arena arena;         /* of one call */
+  mf_tolerance tolerance;
+  bool forgives_rounding;
+  mf_arena arena; /* of one call */
 };
 
 /* Weights of a coarse type are the same in both models, so only what nodes compute counts. */
@@ -42,8 +39,8 @@ mf_status mf_comparison_new(const mf_model *expected, const mf_model *found, con
   mf_comparison *comparison = malloc(sizeof *comparison);
   if (!comparison) return mf_fail_memory(err);
   *comparison = (mf_comparison){.models = {expected, found},
-                                .usual = tolerance ? *tolerance : mf_model_tolerance(expected),
-                                .adapts = !tolerance};
+                                .tolerance = tolerance ? *tolerance : mf_model_tolerance(expected),
+                                .forgives_rounding = !tolerance};
   for (int side = 0; side < SIDES; side++) {
     if (mf_plan_new(comparison->models[side], MF_PLAN_FEW_RUNS, &comparison->plans[side], err) == MF_OK)
       continue;
@@ -64,15 +61,12 @@ void mf_comparison_free(mf_comparison *comparison) {
 /* How two tensors differ; NULL if they do not, or if the arena has failed. */
 static const char *describe(mf_comparison *comparison, const mf_tensor *expected, const mf_tensor *found,
                             double *relative_error) {
-  mf_arena *arena = &comparison->arena;
-  if (expected->type != found->type)
-    return mf_arena_printf(arena, "type %s became %s", mf_type_name(expected->type),
-                           mf_type_name(found->type));
+
   mf_difference difference;
   bool agree = mf_compare(expected, found, comparison->tolerance, &difference);
-  if (difference.magnitude > 0)
-    *relative_error = fmax(*relative_error, difference.largest_error / difference.magnitude);
-  return agree ? NULL : mf_difference_text(arena, expected, found, &difference);
+  *relative_error = fmax(*relative_error, difference.largest_error /
+                                              fmax(difference.magnitude, comparison->tolerance.absolute));
+  return agree ? NULL : mf_difference_text(&comparison->arena, expected, found, &difference);
 }
 
 /* ---- Where the models part ---- */
@@ -127,27 +121,28 @@ static mf_status hold_against_record(void *context, const mf_value *value, const
   return MF_OK;
 }
 
-static mf_status run_observed(const mf_model *model, mf_named_tensors inputs, const mf_run_options *options,
-                              mf_error *err) {
+static mf_status run_observed(const mf_model *model, unsigned flags, mf_named_tensors inputs,
+                              const mf_run_options *options, mf_error *err) {
   mf_plan *plan;
-  MF_TRY(mf_plan_new(model, MF_PLAN_EVERY_VALUE, &plan, err));
+  MF_TRY(mf_plan_new(model, flags | MF_PLAN_EVERY_VALUE, &plan, err));
   mf_status status = mf_plan_run(plan, inputs, options, &(mf_named_tensors){0}, err);
   mf_plan_free(plan);
   return status;
 }
 
-static mf_status find_parting(mf_comparison *comparison, const mf_value *output, mf_named_tensors inputs,
-                              mf_run_options options, mf_parting *out, mf_error *err) {
+static mf_status find_parting(mf_comparison *comparison, const mf_value *output, unsigned flags,
+                              mf_named_tensors inputs, mf_run_options options, mf_parting *out,
+                              mf_error *err) {
   search hunt = {.comparison = comparison, .parting = out};
   hunt.upstream = MF_NEW(&comparison->arena, bool, comparison->models[EXPECTED]->values.count);
   if (!hunt.upstream) return mf_fail_memory(err);
   find_upstream(output, hunt.upstream);
   options.context = &hunt;
   options.observe = record;
-  MF_TRY(run_observed(comparison->models[EXPECTED], inputs, &options, err));
+  MF_TRY(run_observed(comparison->models[EXPECTED], flags, inputs, &options, err));
   hunt.earliest = hunt.recorded;
   options.observe = hold_against_record;
-  return run_observed(comparison->models[FOUND], inputs, &options, err);
+  return run_observed(comparison->models[FOUND], flags, inputs, &options, err);
 }
 
 /* ---- Outputs ---- */
@@ -167,72 +162,86 @@ static void note_output(mf_parting *out, const char *name, const char *text) {
   out->output_text = out->value_text = text;
 }
 
-/* Returns the place in the first model of the first output that both have and that differs, or -1. */
-static int compare_outputs(mf_comparison *comparison, const mf_named_tensors *outputs, mf_parting *out) {
-  mf_map named[SIDES] = {by_name(&comparison->arena, outputs[EXPECTED]),
-                         by_name(&comparison->arena, outputs[FOUND])};
-  for (int side = 0; side < SIDES; side++)
-    for (int i = 0; i < outputs[side].count; i++) {
-      const char *name = outputs[side].items[i].name;
-      if (!mf_map_get(&named[!side], name, strlen(name)))
-        note_output(out, name,
+static void compare_interfaces(mf_arena *arena, const mf_named_tensors *outputs, mf_parting *out) {
+  for (int side = 0; side < SIDES; side++) {
+    mf_map others = by_name(arena, outputs[!side]);
+    for (int i = 0; i < outputs[side].count && !out->output; i++) {
+      const mf_named_tensor *own = &outputs[side].items[i];
+      const mf_tensor *other = mf_map_get(&others, own->name, strlen(own->name));
+      if (!other)
+        note_output(out, own->name,
                     side == EXPECTED ? "only the first model has it" : "only the second model has it");
+      else if (other->type != own->tensor.type)
+        note_output(out, own->name,
+                    mf_arena_printf(arena, "type %s became %s", mf_type_name(own->tensor.type),
+                                    mf_type_name(other->type)));
     }
-  for (int i = 0; i < outputs[EXPECTED].count && !out->output; i++) {
-    const mf_named_tensor *expected = &outputs[EXPECTED].items[i];
-    const mf_tensor *found = mf_map_get(&named[FOUND], expected->name, strlen(expected->name));
-    note_output(out, expected->name, describe(comparison, &expected->tensor, found, &out->largest_error));
-    if (out->output) return i;
   }
-  return -1;
 }
 
-static double widest_tolerance(const mf_comparison *comparison) {
-  return fmin(MOST_GROWTH * comparison->usual.relative, MF_LOOSEST_TOLERANCE);
+/* Returns the first output of the first model that differs, or NULL. */
+static const mf_value *compare_outputs(mf_comparison *comparison, const mf_named_tensors *outputs,
+                                       mf_parting *out) {
+  const mf_value *differing = NULL;
+  mf_map others = by_name(&comparison->arena, outputs[FOUND]);
+  for (int i = 0; i < outputs[EXPECTED].count && !comparison->arena.failed; i++) {
+    const mf_named_tensor *own = &outputs[EXPECTED].items[i];
+    const mf_tensor *other = mf_map_get(&others, own->name, strlen(own->name));
+    note_output(out, own->name, describe(comparison, &own->tensor, other, &out->largest_error));
+    if (out->output && !differing) differing = comparison->models[EXPECTED]->graph->outputs.items[i]->value;
+  }
+  return differing;
 }
 
-/* A deep model may magnify rounding a thousandfold, above all on made-up inputs. The reference rounds
- * otherwise than the kernels, so running the first model on it shows how much. */
-static mf_status allow_for_rounding(mf_comparison *comparison, mf_named_tensors inputs,
-                                    const mf_run_options *options, mf_named_tensors expected, mf_error *err) {
-  mf_plan *plan;
-  mf_named_tensors again;
-  MF_TRY(mf_plan_new(comparison->models[EXPECTED], MF_PLAN_REFERENCE, &plan, err));
-  mf_status status = mf_plan_run(plan, inputs, options, &again, err);
-  for (int i = 0; i < again.count; i++) {
-    mf_difference noise;
-    mf_compare(&expected.items[i].tensor, &again.items[i].tensor, comparison->usual, &noise);
-    double allowed = NOISE_MARGIN * noise.largest_error / noise.magnitude;
-    if (isfinite(allowed) && allowed > comparison->tolerance.relative)
-      comparison->tolerance.relative = fmin(allowed, widest_tolerance(comparison));
+static mf_status compare_unrounded(mf_comparison *comparison, mf_named_tensors inputs,
+                                   const mf_run_options *options, mf_parting *out, const mf_value **differing,
+                                   mf_error *err) {
+  mf_plan *plans[SIDES] = {0};
+  mf_named_tensors outputs[SIDES];
+  mf_status status = MF_OK;
+  for (int side = 0; side < SIDES && status == MF_OK; side++) {
+    status = mf_plan_new(comparison->models[side], MF_PLAN_UNROUNDED, &plans[side], err);
+    if (status == MF_OK) status = mf_plan_run(plans[side], inputs, options, &outputs[side], err);
   }
-  mf_plan_free(plan);
+  if (status == MF_OK) *differing = compare_outputs(comparison, outputs, out);
+  for (int side = 0; side < SIDES; side++) mf_plan_free(plans[side]);
   return status;
+}
+
+/* Rounding alone can part two right models: a deep one magnifies it, and in float16 a mask's lowest value
+ * swallows most of a score. So they may get a second hearing, in float64. */
+static mf_status compare_numbers(mf_comparison *comparison, mf_named_tensors inputs,
+                                 const mf_run_options *options, const mf_named_tensors *outputs,
+                                 mf_parting *out, mf_error *err) {
+  const mf_value *differing = compare_outputs(comparison, outputs, out);
+  if (!differing) return MF_OK;
+  if (!comparison->forgives_rounding || out->largest_error > MOST_ROUNDING * comparison->tolerance.relative)
+    return find_parting(comparison, differing, 0, inputs, *options, out, err);
+  mf_parting rounded = *out;
+  *out = (mf_parting){0};
+  MF_TRY(compare_unrounded(comparison, inputs, options, out, &differing, err));
+  if (differing) return find_parting(comparison, differing, MF_PLAN_UNROUNDED, inputs, *options, out, err);
+  out->rounding_error = rounded.largest_error;
+  return MF_OK;
 }
 
 mf_status mf_comparison_run(mf_comparison *comparison, mf_named_tensors inputs, const mf_run_options *options,
                             mf_parting *out, mf_error *err) {
   *out = (mf_parting){0};
-  comparison->tolerance = comparison->usual;
-  mf_arena_reset(&comparison->arena);
+  mf_arena *arena = &comparison->arena;
+  mf_arena_reset(arena);
   mf_run_options plain = {.parallel = options ? options->parallel : NULL,
                           .cancel = options ? options->cancel : NULL};
   mf_named_tensors outputs[SIDES];
   MF_TRY(mf_plan_run(comparison->plans[EXPECTED], inputs, &plain, &outputs[EXPECTED], err));
   mf_status status = mf_plan_run(comparison->plans[FOUND], inputs, &plain, &outputs[FOUND], err);
-  if (status != MF_OK && status != MF_EINVAL) return status;
-
-  int differing = status == MF_OK ? compare_outputs(comparison, outputs, out) : -1;
-  if (differing >= 0 && comparison->adapts && out->largest_error <= widest_tolerance(comparison)) {
-    MF_TRY(allow_for_rounding(comparison, inputs, &plain, outputs[EXPECTED], err));
-    *out = (mf_parting){0};
-    differing = compare_outputs(comparison, outputs, out);
-  }
-  if (status != MF_OK)
+  if (status == MF_OK)
+    compare_interfaces(arena, outputs, out);
+  else if (status == MF_EINVAL)
     note_output(out, outputs[EXPECTED].count ? outputs[EXPECTED].items[0].name : "",
-                mf_arena_printf(&comparison->arena, "the second model does not run: %s", err->message));
-  if (comparison->arena.failed) return mf_fail_memory(err);
-  if (differing < 0) return MF_OK;
-  return find_parting(comparison, comparison->models[EXPECTED]->graph->outputs.items[differing]->value,
-                      inputs, plain, out, err);
+                mf_arena_printf(arena, "the second model does not run: %s", err->message));
+  else
+    return status;
+  if (!out->output && !arena->failed) MF_TRY(compare_numbers(comparison, inputs, &plain, outputs, out, err));
+  return arena->failed ? mf_fail_memory(err) : MF_OK;
 }

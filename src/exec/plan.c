@@ -80,7 +80,8 @@ static bool add_ports(mf_plan *plan) {
 
 mf_status mf_plan_new(const mf_model *model, unsigned flags, mf_plan **out, mf_error *err) {
   mf_plan *plan = malloc(sizeof *plan);
-  if (plan) *plan = (mf_plan){.model = model, .flags = flags};
+  if (plan)
+    *plan = (mf_plan){.model = model, .flags = flags & MF_PLAN_UNROUNDED ? flags | MF_PLAN_REFERENCE : flags};
   mf_value_marks *marks = calloc((size_t)model->values.count + 1, sizeof *marks);
   mf_status status =
       plan && marks && add_ports(plan) ? plan_graph(plan, model->graph, 0, marks, err) : mf_fail_memory(err);

@@ -22,7 +22,8 @@ static mf_status run_graph(void *context, const mf_evaluator *evaluator, const m
 
 mf_status mf_task_evaluate(mf_task *task, mf_status (*attend)(void *, const mf_sdpa_args *, mf_error *)) {
   mf_evaluator evaluator = {.arena = task->scratch,
-                            .rounding = MF_ROUND_TO_TYPE,
+                            .rounding =
+                                task->plan->flags & MF_PLAN_UNROUNDED ? MF_KEEP_PRECISION : MF_ROUND_TO_TYPE,
                             .outer = find_outer,
                             .run_graph = run_graph,
                             .allocate = allocate,

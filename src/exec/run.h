@@ -16,7 +16,8 @@ typedef struct mf_plan mf_plan;
 enum {
   MF_PLAN_EVERY_VALUE = 1 << 0, /* one node in each segment, so that an observer sees all values */
   MF_PLAN_REFERENCE = 1 << 1,   /* no kernels: what the other schedulers are tested against */
-  MF_PLAN_FEW_RUNS = 1 << 2     /* too few to pay for a repacked copy of the weights */
+  MF_PLAN_FEW_RUNS = 1 << 2,    /* too few to pay for a repacked copy of the weights */
+  MF_PLAN_UNROUNDED = 1 << 3    /* no kernels, and results stay wide, as with MF_KEEP_PRECISION */
 };
 
 /* For a model that has been inferred. Nodes that no output needs are left out; MF_EUNSUPPORTED names a needed

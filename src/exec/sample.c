@@ -5,12 +5,13 @@
 
 #include <inttypes.h>
 
-enum { SMALL_INTEGERS = 4, LARGEST_INPUT = 1 << 30 };
+enum { SMALL_INTEGERS = 4, WIDE_SPREAD = 4, LARGEST_INPUT = 1 << 30 };
 
 typedef struct {
   mf_sizing *sizing;
   mf_random random;
-  int64_t turn; /* varies the padding from one seed and setting to the next */
+  double spread; /* of float data */
+  int64_t turn;  /* varies the padding from one seed and setting to the next */
 } sampler;
 
 typedef struct {
@@ -41,11 +42,12 @@ static void fill(sampler *source, const mf_role *role, const mf_tensor *tensor) 
   span rows = index_span(source, role, role->kind == MF_ROLE_POSITION ? INT64_MAX : 1);
   bool is_float = mf_type_is_float(tensor->type),
        is_switch = tensor->type == MF_BOOL && tensor->rank < 2 && count == 1;
+  double spread = mf_type_bits(tensor->type) >= 32 ? source->spread : 1; /* a small type would overflow */
   for (int64_t i = 0; i < count; i++) {
     double value = 1;
     switch (role->kind) {
     case MF_ROLE_DATA:
-      value = is_float ? mf_random_normal(&source->random)
+      value = is_float ? spread * mf_random_normal(&source->random)
                        : (double)(1 + mf_random_below(&source->random, SMALL_INTEGERS));
       break;
     case MF_ROLE_POSITIVE: value = 1 + fabs(mf_random_normal(&source->random)); break;
@@ -101,6 +103,7 @@ mf_status mf_sample_inputs(mf_arena *arena, const mf_model *model, const mf_samp
   mf_named_tensor *tensors = MF_NEW(arena, mf_named_tensor, inputs->count);
   if (!roles || !tensors) return mf_fail_memory(err);
   sampler source = {.random = mf_random_from(options->seed * MF_SAMPLE_SETTINGS + options->setting),
+                    .spread = options->setting == MF_SAMPLE_EMPTY ? WIDE_SPREAD : 1,
                     .turn = (int64_t)(options->seed % 6) + options->setting};
   MF_TRY(mf_choose_sizes(arena, model, roles, options, &source.sizing, err));
 

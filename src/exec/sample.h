@@ -7,7 +7,7 @@
 /* The settings of the sizes, each of which shows faults that the others hide. */
 typedef enum {
   MF_SAMPLE_DISTINCT, /* every named size is different, and above 1 */
-  MF_SAMPLE_EMPTY,    /* caches are empty, as for a prompt; or without any, sequences are longer */
+  MF_SAMPLE_EMPTY,    /* caches are empty, as for a prompt, or else sequences are longer; data is larger */
   MF_SAMPLE_STEP,     /* what is appended to a cache is 1 long, as in decoding; or else the batch is 1 */
   MF_SAMPLE_ONES,     /* every size that can be is 1 */
   MF_SAMPLE_SETTINGS

@@ -1,13 +1,13 @@
 /* Opening the module, and loading and saving models. */
 #include "script/module.h"
 
+#include "base/clock.h"
 #include "ir/edit.h"
 #include "onnx/onnx.h"
 #include "ops/infer.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 void mf_lua_count_memory(lua_State *L, size_t bytes) {
   if (lua_gc(L, LUA_GCISRUNNING) == 1) lua_gc(L, LUA_GCSTEP, (int)(bytes >> 10) + 1);
@@ -136,9 +136,7 @@ const mf_parallel *mf_lua_threads_option(lua_State *L, int options) {
 }
 
 static int read_clock(lua_State *L) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  lua_pushnumber(L, (double)now.tv_sec + (double)now.tv_nsec * 1e-9);
+  lua_pushnumber(L, mf_seconds());
   return 1;
 }
 

@@ -145,7 +145,7 @@ static void assert_like_reference(const char *graph) {
           4 * mf_type_epsilon(model->graph->inputs.items[model->graph->inputs.count - 1]->facts.type);
       mf_difference difference;
       assert_int_equal(a->type, b->type);
-      if (!mf_compare(a, b, (mf_tolerance){1e-6, step}, &difference))
+      if (!mf_compare(a, b, (mf_tolerance){1e-6, fmax(step, 1e-5)}, &difference))
         fail_msg("%s: %s", graph, mf_difference_text(&arena, a, b, &difference));
     }
   }

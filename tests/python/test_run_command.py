@@ -175,9 +175,15 @@ def test_random_ops_draw_their_distributions(model, run):
 
 
 def test_verify_allows_for_a_model_that_magnifies_its_rounding(moonfuse, model):
-    text = """g (float[n, 300] x, float[300, 50] w) => (float[n, 50] y) <float k = {K}, float far = {100}> {
+    text = """g (float[n, 300] x, float[300, 50] w) => (float[n, 50] y) <float k = {K}, float far = {8}> {
       scaled = Mul(x, k) h = MatMul(scaled, w) back = Div(h, k) angle = Mul(back, far) y = Sin(angle) }"""
     first, second = (model(text.replace("K", k), k) for k in ("1", "3"))
     moonfuse("verify", first, second, "--size", "n=9", "--rtol", 1e-4, status=1)
-    moonfuse("verify", first, second, "--size", "n=9")
-    moonfuse("verify", first, model(text.replace("K", "3").replace("{100}", "{100.01}")), status=1)
+    assert "with rounding" in moonfuse("verify", first, second, "--size", "n=9").stdout
+    moonfuse("verify", first, model(text.replace("K", "3").replace("{8}", "{8.01}")), status=1)
+
+
+def test_verify_tries_large_values_too(moonfuse, model):
+    text = "g (float[n, 9] x) => (float[n, 9] y) <float top = {TOP}> { y = Min(x, top) }"
+    first, second = (model(text.replace("TOP", top), top) for top in ("6", "7"))
+    assert "6 became" in moonfuse("verify", first, second, status=1).stdout
