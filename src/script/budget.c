@@ -150,7 +150,13 @@ void mf_budget_check(lua_State *L) {
 }
 
 void mf_budget_hook(lua_State *L, bool calls) {
-  lua_sethook(L, hook, LUA_MASKCOUNT | (calls ? LUA_MASKCALL : 0), INSTRUCTIONS_PER_CHECK);
+  int mask = LUA_MASKCOUNT | (calls ? LUA_MASKCALL : 0);
+  lua_sethook(L, hook, mf_budget_of(L)->is_own_code ? 0 : mask, INSTRUCTIONS_PER_CHECK);
+}
+
+void mf_budget_expect_own_code(lua_State *L, bool is_own) {
+  mf_budget_of(L)->is_own_code = is_own;
+  mf_budget_hook(L, false);
 }
 
 static void set_limits(mf_budget *budget, size_t nodes) {

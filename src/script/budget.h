@@ -22,6 +22,7 @@ typedef struct {
   const mf_model *model; /* the one that is lent, or NULL */
   size_t memory_limit, memory_used;
   double time_limit;
+  bool is_own_code; /* only the library's own Lua has been loaded so far */
   int depth; /* of mf_vm_call */
   mf_spending call;
   long last_tick; /* of the coarse clock */
@@ -46,6 +47,8 @@ void mf_budget_watch(lua_State *L, const mf_model *model);
 void mf_budget_check(lua_State *L);
 /* Sets the hook of a thread; with `calls`, C functions that C calls are checked as well. */
 void mf_budget_hook(lua_State *L, bool calls);
+/* The hook halves Lua's speed, so it is off for as long as a state holds none but the library's own code. */
+void mf_budget_expect_own_code(lua_State *L, bool is_own);
 /* Describes an allocation that failed. */
 mf_status mf_budget_memory_error(const mf_budget *budget, mf_error *err);
 

@@ -19,10 +19,7 @@ static const mf_embedded_file *find_module(lua_State *L, const char *name) {
 
 static void push_loader(lua_State *L, const char *name) {
   const mf_embedded_file *file = find_module(L, name);
-  /* Not "@", which marks the rule files that errors are to name. */
-  const char *chunk_name = lua_pushfstring(L, "=%s", file->path);
-  if (luaL_loadbufferx(L, file->text, file->size, chunk_name, "t") != LUA_OK) lua_error(L);
-  lua_remove(L, -2);
+  if (luaL_loadbufferx(L, file->code, file->size, file->path, "b") != LUA_OK) lua_error(L);
   lua_rawgetp(L, LUA_REGISTRYINDEX, &MODULE_GLOBALS);
   lua_setupvalue(L, -2, 1);
 }

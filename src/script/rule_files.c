@@ -72,14 +72,14 @@ static int files_read(lua_State *L) {
   return 1;
 }
 
-/* embedded(prefix): {PATH = text} of the files compiled into the library. */
+/* embedded(prefix): {PATH = code} of the files compiled into the library. */
 static int files_embedded(lua_State *L) {
   size_t length;
   const char *prefix = luaL_checklstring(L, 1, &length);
   lua_newtable(L);
   for (const mf_embedded_file *file = mf_embedded_files; file->path; file++) {
     if (strncmp(file->path, prefix, length) != 0) continue;
-    lua_pushlstring(L, file->text, file->size);
+    lua_pushlstring(L, file->code, file->size);
     lua_setfield(L, -2, file->path);
   }
   return 1;

@@ -1,4 +1,5 @@
 /* Loading a rule set: Lua runs the files and traces the rules, and this copies what it found. */
+#include "script/budget.h"
 #include "script/rule_bridge.h"
 
 #include <stdlib.h>
@@ -101,6 +102,15 @@ static int load(lua_State *L) {
   mf_ruleset *set = lua_touserdata(L, 1);
   const mf_ruleset_options *options = set->loading;
   mf_rule_native_register(L, set);
+  /* Little of what the built-in rules allocate is garbage, so collecting would only slow every start. */
+  mf_budget_expect_own_code(L, true);
+  lua_gc(L, LUA_GCSTOP);
+  mf_push_language_function(L, "load_own");
+  lua_pushboolean(L, !options->no_builtin);
+  lua_call(L, 1, 0);
+  lua_gc(L, LUA_GCRESTART);
+  mf_budget_expect_own_code(L, !options->source_count);
+
   lua_newtable(L);
   lua_rawsetp(L, LUA_REGISTRYINDEX, &mf_copied_terms_key);
   mf_push_language_function(L, "load");
@@ -113,8 +123,7 @@ static int load(lua_State *L) {
     lua_setfield(L, -2, "text");
     lua_rawseti(L, -2, i + 1);
   }
-  lua_pushboolean(L, !options->no_builtin);
-  lua_call(L, 2, 3);
+  lua_call(L, 1, 3);
   read_each(L, DEFINITIONS, set, read_definition);
   read_each(L, RULES, set, read_rule);
   read_each(L, EXAMPLES, set, read_example);

@@ -40,7 +40,7 @@ void mf_lua_preload(lua_State *L, const char *name, lua_CFunction open);
 
 /* The files of lua/ and rules/, compiled into the library, in path order: "rules/attention/gqa.lua". */
 typedef struct {
-  const char *path, *text; /* the text ends in a NUL, which `size` does not count */
+  const char *path, *code; /* as string.dump gives it */
   size_t size;
 } mf_embedded_file;
 extern const mf_embedded_file mf_embedded_files[]; /* ends at a NULL path */

@@ -17,9 +17,22 @@ local function match_metatable(rule)
   end}
 end
 
+local builtin, library
+
+-- Loads and traces the rules that are compiled in, before any user's code has run.
+function language.load_own(with_builtin)
+  builtin, library = loader.load_own(with_builtin)
+  definitions.learn_all()
+  for _, layer in ipairs{builtin, library} do
+    for _, rule in ipairs(layer.rules) do
+      if not rule.is_pass then trace.run(rule) end
+    end
+  end
+end
+
 -- Returns the definitions, the rules in the order in which they run within a stage, and the examples.
-function language.load(sources, with_builtin)
-  local users, builtin, library = loader.load(sources, with_builtin)
+function language.load(sources)
+  local users = loader.load_users(sources)
   definitions.learn_all()
   local by_name = {}
   for _, layer in ipairs{users, builtin, library} do
@@ -27,7 +40,7 @@ function language.load(sources, with_builtin)
       if not by_name[rule.name] then
         by_name[rule.name], rules[#rules + 1] = rule, rule
         rule.is_quiet, rule.is_users = layer == library, layer == users
-        if not rule.is_pass then trace.run(rule) end
+        if layer == users and not rule.is_pass then trace.run(rule) end
       end
     end
   end

@@ -23,7 +23,16 @@ local function new_layer(beneath)
   return layer
 end
 
--- A file is {path, key, and text or nothing}. Each runs once, whether it is listed or required first.
+local function compile(file, globals)
+  local text = (file.text or native.read(file.path)):gsub("^\xEF\xBB\xBF", ""):gsub("^#![^\n]*", "")
+  if text:byte() == 27 then error(file.path .. ": this is compiled Lua, and rules must be source text", 0) end
+  local chunk, problem = load(text, "@" .. file.path, "t", globals)
+  -- Lua shortens a long path in its message.
+  if not chunk then error(file.path .. (problem:match("^.-(:%d+: .*)$") or ": " .. problem), 0) end
+  return chunk
+end
+
+-- A file is {path, key, and its text or code if we have it}. Each runs once, whether listed or required first.
 local results, RUNNING = {}, {}
 local find_module
 
@@ -32,11 +41,7 @@ local function run(file, layer, root)
   if results[file.key] == nil then
     results[file.key] = RUNNING
     local globals = environment(layer, function(name) return run(find_module(name, file, layer, root)) end)
-    local text = (file.text or native.read(file.path)):gsub("^\xEF\xBB\xBF", ""):gsub("^#![^\n]*", "")
-    if text:byte() == 27 then error(file.path .. ": this is compiled Lua, and rules must be source text", 0) end
-    local chunk, problem = load(text, "@" .. file.path, "t", globals)
-    -- Lua shortens a long path in its message.
-    if not chunk then error(file.path .. (problem:match("^.-(:%d+: .*)$") or ": " .. problem), 0) end
+    local chunk = file.code and assert(load(file.code, file.path, "b", globals)) or compile(file, globals)
     results[file.key] = chunk() or true
   end
   return results[file.key]
@@ -45,7 +50,7 @@ end
 local embedded, library, builtin
 
 local function embedded_file(path)
-  return embedded[path] and {path = path, key = path, text = embedded[path]}
+  return embedded[path] and {path = path, key = path, code = embedded[path]}
 end
 
 local function folder_of(path)
@@ -63,8 +68,8 @@ function find_module(name, from, layer, root)
   local folder = root and folder_of(from.path)
   while folder and #folder >= #root do
     local path = folder .. relative
-    local key = not from.text and native.identity(path)
-    local file = key and {path = path, key = key} or from.text and embedded_file(path)
+    local key = not from.code and native.identity(path)
+    local file = key and {path = path, key = key} or from.code and embedded_file(path)
     if file then return file, layer, root end
     folder = folder ~= "" and folder_of(folder:sub(1, -2))
   end
@@ -81,20 +86,25 @@ local function run_source(source, layer)
   for _, path in ipairs(paths) do run({path = path, key = native.identity(path) or path}, layer, root) end
 end
 
--- Returns the layers: users', built-in and library.
-function loader.load(sources, with_builtin)
+-- Runs the files that are compiled in. Returns the built-in layer and the library.
+function loader.load_own(with_builtin)
   embedded = native.embedded(LIBRARY)
-  for path, text in pairs(native.embedded(BUILTIN)) do embedded[path] = text end
+  for path, code in pairs(native.embedded(BUILTIN)) do embedded[path] = code end
   library = new_layer()
   builtin = new_layer(library)
-  local users = new_layer(builtin)
   for _, name in ipairs(ALWAYS) do run(embedded_file(LIBRARY .. name), library, LIBRARY) end
   for _, path in ipairs(with_builtin and terms.sorted_keys(embedded) or {}) do
     if path:sub(1, #BUILTIN) == BUILTIN then run(embedded_file(path), builtin, BUILTIN) end
   end
+  return builtin, library
+end
+
+-- Returns the users' layer.
+function loader.load_users(sources)
+  local users = new_layer(builtin)
   for _, source in ipairs(sources) do run_source(source, users) end
   loader.is_sealed = true
-  return users, builtin, library
+  return users
 end
 
 return loader
