@@ -7,7 +7,9 @@
 #include "base/file.h"
 
 #include <errno.h>
+#include <execinfo.h>
 #include <jansson.h>
+#include <unistd.h>
 
 /* Lua collects garbage and asks again, so only a lasting shortage reaches its error paths. */
 typedef enum { FAIL_ONCE, FAIL_FROM_THEN_ON } shortage;
@@ -16,6 +18,8 @@ static struct {
   bool armed;
   shortage kind;
   long count, failing_at;
+  void *callers[8]; /* of that allocation, for addr2line */
+  int caller_count;
 } allocator;
 
 static bool fails(void) {
@@ -23,6 +27,8 @@ static bool fails(void) {
   long number = allocator.count++;
   bool failing =
       allocator.kind == FAIL_ONCE ? number == allocator.failing_at : number >= allocator.failing_at;
+  if (number == allocator.failing_at)
+    allocator.caller_count = backtrace(allocator.callers, MF_COUNT(allocator.callers));
   if (failing) errno = ENOMEM;
   return failing;
 }
@@ -111,6 +117,7 @@ static void fail_each_allocation(scenario *run, long places) {
       print_message("allocation %ld, failing %s: status %d, %s\n", at,
                     kind == FAIL_ONCE ? "once" : "from then on", status,
                     status == MF_OK ? "but another result" : err.message);
+      backtrace_symbols_fd(allocator.callers, allocator.caller_count, STDOUT_FILENO);
     }
   print_message("%ld allocations, failed in steps of %ld; %ld calls were refused\n", total, step, refused);
   assert_int_equal(faults, 0);
