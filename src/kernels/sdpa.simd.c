@@ -257,6 +257,10 @@ VEC_INLINE void mask_scores(const mf_sdpa_block *block, int strip, mf_range keys
     if (covers(block->strips[strip].clear, j, mf_min(j + VEC_LANES, keys.end))) continue;
     vec x[VEC_LANES];
     load_strip(mask, block->rows + (int64_t)strip * height, MF_SDPA_IN_MASK, j, mask->shape[3], x, spread);
+    /* Too many rows for the processor to follow by itself. */
+    for (int r = 0; r < height && has_float_rows(mask); r++)
+      __builtin_prefetch((const char *)mf_sdpa_address(
+          mask, block->rows[strip * height + r].at[MF_SDPA_IN_MASK] + j + MF_SDPA_STEP_KEYS));
     if (mask->type == MF_BOOL) {
       VEC_UNROLL for (int i = 0; i < height; i++) scores[i] = vec_select(x[i] == 0, fill, scores[i]);
     } else {
@@ -330,6 +334,8 @@ VEC_INLINE vec weigh_strip(mf_sdpa_block *block, int strip, mf_range keys, vec *
 
 /* ---- A step ---- */
 
+enum { EARLY_LINES = 24 };
+
 static uintptr_t row_address(mf_sdpa_span span, int64_t row) {
   return mf_sdpa_address(span.tensor, span.at + row * span.tensor->strides[2]);
 }
@@ -390,6 +396,10 @@ NOT_INLINE void accumulate(mf_sdpa_block *block, const mf_sdpa_step *step, const
 static void run_step(mf_sdpa_block *block, const mf_sdpa_step *step) {
   vec keep[MAX_STRIPS];
   score(block, step);
+  /* Memory would be idle while the scores are weighed. */
+  const char *next_keys = (const char *)row_address(step->keys, step->keys.count);
+  for (int line = 0; block->spread > 1 && line < EARLY_LINES; line++)
+    __builtin_prefetch(next_keys + line * LINE_BYTES);
   WITH_SPREAD(block->spread, weigh_keys, block, step, keep);
   accumulate(block, step, keep);
 }
