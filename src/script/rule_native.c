@@ -87,16 +87,46 @@ static int native_notation(lua_State *L) {
   return 2;
 }
 
-/* place(): the file and line of the innermost rule file on the stack; else of the outermost module. */
+/* place(): the file and line of the innermost rule file on the stack. */
 static int native_place(lua_State *L) {
-  lua_Debug frame, found = {.source = "=?"};
-  for (int level = 1; *found.source != '@' && lua_getstack(L, level, &frame); level++)
-    if (lua_getinfo(L, "Sl", &frame) && frame.currentline > 0 &&
-        !strstr(frame.source, "lua/moonfuse/language/"))
+  lua_Debug frame, found = {.source = "@?"};
+  for (int level = 1; lua_getstack(L, level, &frame); level++)
+    if (lua_getinfo(L, "S", &frame) && *frame.source == '@' && lua_getinfo(L, "l", &frame)) {
       found = frame;
+      break;
+    }
   lua_pushstring(L, found.source + 1);
   lua_pushinteger(L, found.currentline);
   return 2;
+}
+
+/* Rules make thousands of terms at each start, and this sizes each table once for all that it will hold. */
+static int new_term(lua_State *L) {
+  enum { KIND = 1, ARGS, NAME, TERM, FIELDS = 16 };
+  lua_settop(L, NAME);
+  lua_createtable(L, 0, FIELDS);
+  native_place(L);
+  lua_setfield(L, TERM, "line");
+  lua_setfield(L, TERM, "file");
+  static const char *const names[] = {"kind", "args", "name", "attrs", "other_attrs"};
+  for (int i = 0; i < MF_COUNT(names); i++) {
+    if (i < NAME && lua_toboolean(L, KIND + i))
+      lua_pushvalue(L, KIND + i);
+    else
+      lua_pushboolean(L, false);
+    lua_setfield(L, TERM, names[i]);
+  }
+  lua_pushvalue(L, lua_upvalueindex(1));
+  lua_setmetatable(L, TERM);
+  return 1;
+}
+
+/* term_maker(metatable): a function(kind, args, name) that gives a term, placed at the running line. */
+static int native_term_maker(lua_State *L) {
+  luaL_checktype(L, 1, LUA_TTABLE);
+  lua_settop(L, 1);
+  lua_pushcclosure(L, new_term, 1);
+  return 1;
 }
 
 /* type_number(name): ONNX's number for an element type, or nil. */
@@ -142,6 +172,7 @@ static int open_native(lua_State *L) {
                                        {"suggest", native_suggest},
                                        {"notation", native_notation},
                                        {"place", native_place},
+                                       {"term_maker", native_term_maker},
                                        {"type_number", native_type_number},
                                        {"rely_on", native_rely_on},
                                        {"note", native_note},

@@ -53,7 +53,7 @@ local function call(domain, name, signature, ...)
   term.definition, term.version = signature.definition, signature.version
   term.attrs, term.other_attrs = given and check_attrs(name, signature, given) or false, others or false
   term.has_many = has_many(args)
-  if not term.has_many then
+  if count < signature.min_inputs and not term.has_many then
     -- An input may also be given as the attribute that it was in older opsets.
     for attr, spec in pairs(signature.attrs) do
       if spec.input and spec.input > count and (others or given and given[attr]) then count = spec.input end

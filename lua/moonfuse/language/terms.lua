@@ -31,12 +31,8 @@ local function is_term(x)
 end
 terms.is_term = is_term
 
-function terms.new(kind, args, name)
-  local file, line = place()
-  return setmetatable({kind = kind, args = args, name = name or false, attrs = false, other_attrs = false,
-                       file = file, line = line}, Term)
-end
-local new = terms.new
+local new = native.term_maker(Term)
+terms.new = new
 
 -- What may stand in a term: another term, a number, a string, a handle, or false for nothing.
 local function operand(x)
@@ -74,11 +70,17 @@ function terms.pairs_of(map)
   return list
 end
 
+local notations = {}
+
 -- The names in a notation, each true if it is on the left.
 function terms.parse_notation(text, as_view)
   if type(text) ~= "string" then terms.fail("expected a notation such as \"b h s d\", got a " .. type(text)) end
-  local ok, names, is_view = pcall(native.notation, text)
-  if not ok then terms.fail(names) end
+  if not notations[text] then
+    local ok, names, is_view = pcall(native.notation, text)
+    if not ok then terms.fail(names) end
+    notations[text] = {names, is_view}
+  end
+  local names, is_view = notations[text][1], notations[text][2]
   if as_view ~= nil and is_view ~= as_view then
     terms.fail(is_view and "only view(x, \"...\") takes a notation with \"->\"" or "a view needs \"->\"")
   end

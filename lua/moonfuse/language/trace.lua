@@ -26,7 +26,7 @@ end
 
 -- Calls visit on each term under `x` that is not in `seen` yet, and adds it there.
 local function walk(x, seen, visit)
-  if not is_term(x) or seen[x] then return end
+  if seen[x] or not is_term(x) then return end
   seen[x] = true
   visit(x)
   local args, attrs = x.args, x.attrs
@@ -42,8 +42,11 @@ local function has_attr(term, name)
   return term.other_attrs
 end
 
+local NO_ATTRS = {}
+
 local function check_op(term)
-  for attr, spec in pairs(term.signature and term.signature.attrs or {}) do
+  local signature = rawget(term, "signature")
+  for attr, spec in next, signature and signature.attrs or NO_ATTRS do
     if spec.required and not has_attr(term, attr) and not (spec.input and (term.has_many or term.args[spec.input])) then
       fail(("%s needs its attribute \"%s\", as in {%s = ...}"):format(term.name, attr, attr), term)
     end
@@ -51,7 +54,7 @@ local function check_op(term)
   for i = 1, #term.args do
     local arg = term.args[i]
     if type(arg) == "string" then fail(("input %d of %s is a string"):format(i, term.name), term) end
-    if terms.is_attrs_variable(arg) or is_term(arg) and arg.kind == "attrs" then
+    if type(arg) == "table" and (arg.kind == "attrs" or arg.kind == "variable" and terms.is_attrs_variable(arg)) then
       fail("attributes come last, after all inputs", term)
     end
   end
