@@ -1,5 +1,9 @@
 #include "base/map.h"
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#define HASH_FUNCTION(key, size, hash) ((hash) = (unsigned)XXH3_64bits(key, size))
 #define HASH_NONFATAL_OOM 1
 #define uthash_malloc(size) mf_arena_alloc(arena, 1, size)
 #define uthash_free(memory, size) ((void)0)

@@ -211,6 +211,24 @@ mf_dim mf_dim_sub(mf_sizes *sizes, mf_dim a, mf_dim b) {
   return lost ? mf_dim_unknown() : result;
 }
 
+/* `work` of a and b, one of which is not fixed. */
+static mf_dim recall(mf_sizes *sizes, mf_reckoning *recent, mf_dim a, mf_dim b,
+                     mf_dim (*work)(mf_sizes *, mf_dim, mf_dim)) {
+  uint64_t mixed = ((uintptr_t)a.poly + (uint64_t)a.constant) * 31 + (uintptr_t)b.poly + (uint64_t)b.constant;
+  mf_reckoning *slot = &recent[(mixed * 0x9e3779b97f4a7c15 >> 32) % MF_RECKONINGS];
+  if (!mf_dim_equal(slot->a, a) || !mf_dim_equal(slot->b, b)) *slot = (mf_reckoning){a, b, work(sizes, a, b)};
+  return slot->result;
+}
+
+static mf_dim multiply(mf_sizes *sizes, mf_dim a, mf_dim b) {
+  sum factors, total;
+  start_with(&factors, b);
+  clear(&total);
+  total.failed = factors.failed;
+  for (int i = 0; i < factors.count; i++) add_multiple(&total, a, &factors.terms[i]);
+  return intern(sizes, &total);
+}
+
 mf_dim mf_dim_expand(mf_sizes *sizes, mf_dim a, mf_dim b) {
   int64_t product;
   if (!a.poly && !b.poly)
@@ -218,12 +236,7 @@ mf_dim mf_dim_expand(mf_sizes *sizes, mf_dim a, mf_dim b) {
   if (mf_dim_is(a, 1)) return b;
   if (mf_dim_is(b, 1)) return a;
   if (mf_dim_is(a, 0) || mf_dim_is(b, 0)) return mf_dim_of(0);
-  sum factors, total;
-  start_with(&factors, b);
-  clear(&total);
-  total.failed = factors.failed;
-  for (int i = 0; i < factors.count; i++) add_multiple(&total, a, &factors.terms[i]);
-  return intern(sizes, &total);
+  return recall(sizes, sizes->products, a, b, multiply);
 }
 
 /* Resolved, since n / 4 * 4 is n once n is known to be a multiple of 4. */
@@ -262,7 +275,12 @@ static mf_dim divide_exactly(mf_sizes *sizes, mf_dim a, mf_dim b) {
 }
 
 bool mf_dim_divide(mf_sizes *sizes, mf_dim a, mf_dim b, mf_dim *quotient) {
-  mf_dim result = mf_dim_is(b, 1) ? a : divide_exactly(sizes, a, b);
+  if (!a.poly && !b.poly) {
+    if (!b.constant || a.constant == INT64_MIN || a.constant % b.constant) return false;
+    *quotient = mf_dim_of(a.constant / b.constant);
+    return true;
+  }
+  mf_dim result = mf_dim_is(b, 1) ? a : recall(sizes, sizes->quotients, a, b, divide_exactly);
   if (mf_dim_is_unknown(result) && a.poly && !mf_dim_is_unknown(a) && !b.poly && sizes->epoch) {
     result = mf_dim_floor_divide(sizes, a, b); /* which may have been learnt to leave no remainder */
     if (!mf_dim_equal(mf_dim_mul(sizes, result, b), a)) return false;

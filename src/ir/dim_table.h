@@ -38,9 +38,16 @@ typedef struct {
   mf_belief before;
 } mf_lesson;
 
+/* A product or a quotient that was worked out lately. Each layer of a model asks for the same few. */
+typedef struct {
+  mf_dim a, b, result;
+} mf_reckoning;
+enum { MF_RECKONINGS = 256 };
+
 struct mf_sizes {
   mf_arena *arena;
   mf_map polys, named, derived;
+  mf_reckoning products[MF_RECKONINGS], quotients[MF_RECKONINGS];
   int poly_count, symbol_count;
   MF_VEC(mf_lesson) lessons;
   uint64_t epoch; /* rises whenever an equality is learnt or forgotten; 0 before the first */

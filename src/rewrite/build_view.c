@@ -132,17 +132,19 @@ mf_status mf_build_shortest(mf_builder *b, const mf_term *term, mf_value **out) 
                     (mf_node_is(node, "Transpose") || mf_node_is(node, "Expand") || mf_node_is(node, "Tile"));
     source = node->inputs[0].value;
   }
+  mf_dim target[MF_MAX_RANK];
+  const mf_node *last = chain->value->producer;
+  bool fixes_shape =
+      chain->count == 1 && chain->value->facts.rank >= 0 && mf_node_is(last, "Reshape") &&
+      !last->inputs[1].value->facts.constant &&
+      fixed_target(&source->facts, chain->value->facts.rank, chain->value->facts.dims, true, target);
+  if (chain->count == 1 && !fixes_shape) return mf_fail(b->err, MF_EUNSUPPORTED, "it is one node");
   mf_sizes *sizes = b->edit.graph->model->sizes;
   mf_view view;
   mf_view_plan plan;
   if (!mf_view_between(&view, sizes, source, chain->value) ||
       !mf_view_plan_of(&plan, &view, sizes, &source->facts))
     return mf_fail(b->err, MF_EUNSUPPORTED, "the chain's sizes are not known well enough");
-  mf_dim target[MF_MAX_RANK];
-  const mf_node *last = chain->value->producer;
-  bool fixes_shape = chain->count == 1 && mf_node_is(last, "Reshape") &&
-                     !last->inputs[1].value->facts.constant &&
-                     fixed_target(&source->facts, view.rank, view.dims, true, target);
   if ((plan.length >= saved && !fixes_shape) || (repeats_work && (plan.transposes || plan.tiles)))
     return mf_fail(b->err, MF_EUNSUPPORTED, "the chain is as short as it can be");
   *out = source;
