@@ -15,7 +15,7 @@
 #include <sys/resource.h>
 #include <time.h>
 
-#define SECONDS_PER_SHAPE 0.6
+#define SECONDS_PER_SHAPE 0.5
 
 /* CAUSAL is the flag; those after it are tensors, as exports pass them. */
 typedef enum { NONE, CAUSAL, PADDED, LOWER, WINDOW } masking;
@@ -62,9 +62,9 @@ static void check(mf_status status, const mf_error *err) {
   exit(2);
 }
 
-static double seconds(void) {
+static double seconds(clockid_t clock) {
   struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
+  clock_gettime(clock, &now);
   return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
@@ -138,17 +138,20 @@ static void attend(trial *t) {
 }
 
 static double least_time(double least, void (*run)(trial *), trial *t) {
+  /* One thread's own time leaves out what other processes take. */
+  clockid_t clock = mf_parallel_threads(t->parallel) == 1 ? CLOCK_THREAD_CPUTIME_ID : CLOCK_MONOTONIC;
   for (int i = 0; i < 2; i++) {
-    double start = seconds();
+    double start = seconds(clock);
     run(t);
-    least = fmin(least, seconds() - start);
+    least = fmin(least, seconds(clock) - start);
   }
   return least;
 }
 
 static void measure(trial *t, const shape *s) {
   double work = set_up(t, s), ours = INFINITY, multiplying = INFINITY, reading = INFINITY;
-  for (double end = seconds() + SECONDS_PER_SHAPE; seconds() < end;) {
+  for (double end = seconds(CLOCK_THREAD_CPUTIME_ID) + SECONDS_PER_SHAPE;
+       seconds(CLOCK_THREAD_CPUTIME_ID) < end;) {
     multiplying = least_time(multiplying, multiply_all, t);
     reading = least_time(reading, read_all, t);
     ours = least_time(ours, attend, t);

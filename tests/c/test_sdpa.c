@@ -270,6 +270,28 @@ static void check_random_call(uint64_t seed, const mf_parallel *parallel) {
   dice_free(&d);
 }
 
+/* The first key is in the window of the first query alone, and the keys are split among threads. */
+static void test_a_hidden_nan_stays_hidden_when_parts_merge(void **state) {
+  (void)state;
+  dice d = {0};
+  mf_error err;
+  mf_pool *pool;
+  assert_int_equal(mf_pool_new(3, &pool, &err), MF_OK);
+  mf_sdpa_args args = mf_sdpa_defaults();
+  args.q = random_tensor(&d, MF_FLOAT32, 4, (int64_t[]){1, 1, 2, 64});
+  args.y = random_tensor(&d, MF_FLOAT32, 4, args.q.shape);
+  args.k = random_tensor(&d, MF_FLOAT32, 4, (int64_t[]){1, 1, 2000, 64});
+  args.v = random_tensor(&d, MF_FLOAT32, 4, args.k.shape);
+  args.causal = true;
+  args.offset = mf_sdpa_end_offset(&args);
+  args.window = 1999;
+  mf_tensor_set_float(&args.v, 0, NAN);
+  assert_int_equal(mf_sdpa(&args, mf_pool_parallel(pool), &err), MF_OK);
+  assert_true(isnan(value_at(&args.y, 0)) && isfinite(value_at(&args.y, 64)));
+  mf_pool_free(pool);
+  dice_free(&d);
+}
+
 /* Set MOONFUSE_TEST_SEEDS for a longer search. */
 static void test_random_calls(void **state) {
   (void)state;
@@ -289,6 +311,7 @@ int main(void) {
       cmocka_unit_test(test_masked_keys_count_and_hidden_keys_do_not),
       cmocka_unit_test(test_reference_gives_each_stage_of_the_scores),
       cmocka_unit_test(test_refusals_name_their_cause),
+      cmocka_unit_test(test_a_hidden_nan_stays_hidden_when_parts_merge),
       cmocka_unit_test(test_random_calls),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
