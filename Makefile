@@ -57,7 +57,7 @@ $(BUILD)/libmoonfuse.a: $(LIB_OBJECTS)
 	rm -f $@ && $(AR) rcs $@ $^
 
 $(BUILD)/$(SONAME): $(LIB_OBJECTS)
-	$(LINK) -shared -Wl,-soname,$(SONAME) $^ $(LIBS) -o $@
+	$(LINK) -shared -Wl,-soname,$(SONAME) -Wl,-z,defs $^ $(LIBS) -o $@
 
 $(BUILD)/libmoonfuse.so: $(BUILD)/$(SONAME)
 	ln -sf $(SONAME) $@

@@ -59,8 +59,8 @@ static inline int64_t mf_sizing_axis(const mf_sizing *sizing, int slot, int axis
 }
 /* What becomes of an integer that the region computes with. False if it cannot be evaluated. */
 bool mf_sizing_element(const mf_sizing *sizing, mf_dim element, int64_t *out);
-/* The position in the model's own axis for which a position of a shrunk extent stands. */
-int64_t mf_sizing_origin(const mf_sizing *sizing, int extent, int64_t position);
+/* The position in the model's own axis for which a position of shrunk extent `index` stands. */
+int64_t mf_sizing_origin(const mf_sizing *s, int index, int64_t position);
 /* Roughly how many elements one run of the region touches. */
 double mf_sizing_work(const mf_sizing *sizing);
 /* False if the rest of the model is known not to run at these sizes. */
