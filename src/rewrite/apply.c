@@ -187,6 +187,13 @@ static mf_status commit(attempt *a) {
   return MF_OK;
 }
 
+static mf_status decline_idle(mf_match *m) {
+  m->is_idle = true;
+  (void)MF_MISS(m, m->rule, NULL, AT_CONDITION, "the replacement is what the graph already has");
+  m->is_idle = false;
+  return MF_OK;
+}
+
 static mf_status replace(attempt *a, const mf_terms *terms) {
   mf_match *m = a->m;
   mf_builder *b = &a->builder;
@@ -211,8 +218,7 @@ static mf_status replace(attempt *a, const mf_terms *terms) {
   mf_node **twins = mf_edit_find_twins(&b->edit);
   if (!twins) return mf_fail_memory(m->err);
   mf_edit net = mf_edit_with_twins(&b->edit, twins, true);
-  if (mf_edit_is_empty(&net))
-    return DECLINE(m, m->rule, AT_CONDITION, "the replacement is what the graph already has");
+  if (mf_edit_is_empty(&net)) return decline_idle(m);
   if (mf_edit_makes_cycle(&b->edit))
     return DECLINE(m, m->rule, AT_COMMIT, "the graph would depend on its own result");
   list_matched(a);
@@ -221,6 +227,10 @@ static mf_status replace(attempt *a, const mf_terms *terms) {
     return DECLINE(m, m->rule, AT_COMMIT,
                    "something else reads a value inside the match, so its %s would be computed twice",
                    doubled->op_type);
+  if (a->application->is_dry) {
+    a->fate = MF_APPLIED;
+    return MF_OK;
+  }
   MF_TRY(check(a));
   return a->fate == MF_DECLINED ? commit(a) : MF_OK;
 }
@@ -232,7 +242,7 @@ static mf_status run_steps(attempt *a) {
   m->relied_on.count = 0;
   if (rule->consult) MF_TRY(rule->consult(rule, m, &advice, m->err));
   if (advice.objection) return DECLINE(m, &advice, AT_CONDITION, "%s", advice.objection);
-  if (advice.replacement.count && !a->application->is_dry) return replace(a, &advice.replacement);
+  if (advice.replacement.count) return replace(a, &advice.replacement);
   if (!a->application->is_dry) MF_TRY(mf_edit_remove(&a->builder.edit, m->root, m->err));
   a->fate = MF_APPLIED;
   return MF_OK;
@@ -251,7 +261,7 @@ mf_fate mf_match_apply(mf_match *m, mf_application *application) {
     m->err->status = MF_ERULE;
     m->status = mf_error_prefix(m->err, "%s:%d: rule %s", m->rule->file, m->rule->line, m->rule->name);
   }
-  if (a.fate == MF_APPLIED) return a.fate;
+  if (a.fate == MF_APPLIED && !application->is_dry) return a.fate;
   /* A replacement that is not applied imports nothing. */
   graph->model->opsets.count = imports;
   if (graph->function) graph->function->opsets.count = own_imports;

@@ -49,7 +49,18 @@ static const char *plain_name(const mf_term *variable) {
   return dot ? dot + 1 : variable->name;
 }
 
+/* Adds each alternative that `list`, which begins and ends with " or ", does not have yet. */
+static const char *with_alternatives(mf_arena *arena, const char *list, const mf_term *term) {
+  while (term->kind == MF_TERM_SHAPED || (term->kind == MF_TERM_GUARD && !term->guard->expects))
+    term = term->args[0];
+  if (term->kind == MF_TERM_EITHER)
+    return with_alternatives(arena, with_alternatives(arena, list, term->args[0]), term->args[1]);
+  const char *text = term->kind == MF_TERM_VIEW ? "a view" : mf_describe_term(arena, term);
+  return strstr(list, TEXT(" or %s or ", text)) ? list : TEXT("%s%s or ", list, text);
+}
+
 const char *mf_describe_term(mf_arena *arena, const mf_term *term) {
+  static const char joint[] = " or ";
   const char *text = "";
   switch (term->kind) {
   case MF_TERM_ABSENT: return "no input";
@@ -62,7 +73,8 @@ const char *mf_describe_term(mf_arena *arena, const mf_term *term) {
   case MF_TERM_OP: return term->name;
   case MF_TERM_VIEW: return term->notation ? TEXT("the view \"%s\"", term->name) : "a view";
   case MF_TERM_EITHER:
-    return TEXT("%s or %s", mf_describe_term(arena, term->args[0]), mf_describe_term(arena, term->args[1]));
+    text = with_alternatives(arena, joint, term);
+    return arena->failed ? "?" : TEXT("%.*s", (int)(strlen(text) - 2 * strlen(joint)), text + strlen(joint));
   case MF_TERM_LIST:
     for (int i = 0; i < term->count; i++)
       text = TEXT("%s%s%s", text, i ? ", " : "", mf_describe_term(arena, term->args[i]));

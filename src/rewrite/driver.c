@@ -33,7 +33,7 @@ static bool on_match(mf_match *match, void *context) {
   run->fate = mf_match_apply(match, &run->application);
   if (match->status != MF_OK || run->fate == MF_DECLINED) return match->status != MF_OK;
   if (run->fate != MF_APPLIED) {
-    count_refusal(run);
+    if (!run->application.is_dry) count_refusal(run);
     return true;
   }
   if (current == run->explained) mf_run_hear_match(run, label);

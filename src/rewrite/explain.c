@@ -7,8 +7,13 @@
 #include <string.h>
 
 typedef struct mf_near_miss {
+  const mf_node *root;
   mf_miss miss;
   const char *label; /* of miss.node */
+  /* The nearest miss with no chain passed over. A view that fails falls back on matching no nodes; where that
+   * leads only to a rewrite that changes nothing, the failure is the news. */
+  struct mf_near_miss *direct;
+  bool is_idle;
   bool was_applied;
   mf_nodes once_matched; /* before other rules ran */
 } near_miss;
@@ -18,6 +23,7 @@ static near_miss *record_of(mf_run *run, mf_miss_table *table, const mf_node *no
   if (!slot || *slot) return slot ? *slot : NULL;
   near_miss *record = MF_NEW(&run->arena, near_miss, 1);
   if (!record || !MF_PUSH(&run->arena, &table->all, record)) return NULL;
+  record->root = node;
   record->label = mf_node_label(node);
   return *slot = record;
 }
@@ -33,13 +39,30 @@ static void keep_nearer(mf_run *run, near_miss *record, const mf_miss *miss) {
   record->label = mf_node_label(miss->node);
 }
 
+static bool is_whole(const mf_nodes *nodes) {
+  MF_EACH (node, nodes)
+    if (!(*node)->linked) return false;
+  return true;
+}
+
+static void hear_real_miss(mf_run *run, const mf_match *match, const mf_miss *miss) {
+  near_miss *record = record_of(run, &run->by_root, match->root);
+  if (!record) return;
+  /* The rule has had its turn at these nodes, so whoever takes them later is not to blame. */
+  if (is_whole(&record->once_matched)) record->once_matched.count = 0;
+  if (miss->progress > record->miss.progress) record->is_idle = match->is_idle;
+  keep_nearer(run, record, miss);
+  if (match->passed_chains || match->is_idle) return;
+  if (!record->direct) record->direct = MF_NEW(&run->arena, near_miss, 1);
+  keep_nearer(run, record->direct, miss);
+}
+
 void mf_run_hear_miss(mf_match *match, const mf_miss *miss, void *context) {
   mf_run *run = context;
   if (!run->surveyed_op) {
     match->nearest = miss->progress;
     bool is_own_work = match->root->made_by && match->root->made_by == run->explained->author;
-    if (!run->application.is_dry && !is_own_work)
-      keep_nearer(run, record_of(run, &run->by_root, match->root), miss);
+    if (!run->application.is_dry && !is_own_work) hear_real_miss(run, match, miss);
     return;
   }
   MF_EACH (node, &match->nodes)
@@ -140,17 +163,46 @@ static void note_theft(mf_run *run, near_miss *record) {
   }
 }
 
+/* The rule was tried nowhere. */
+static void note_no_start(mf_run *run) {
+  const mf_term *root = run->explained->rule->pattern.items[0];
+  const char *wanted = mf_describe_term(&run->scratch, root);
+  mf_findings *misses = &run->explained->outcome.misses;
+  MF_EACH (node, &run->model->nodes) {
+    if (!(*node)->taken_by || strcmp((*node)->op_type, wanted) != 0 || (*node)->made_by) continue;
+    const char *text =
+        mf_arena_printf(&run->scratch, "rule %s ran earlier and took this %s", (*node)->taken_by, wanted);
+    if (text)
+      mf_report_add(run->report, misses, (mf_finding){root->file, root->line, .text = text},
+                    mf_node_label(*node));
+  }
+  const char *text = mf_arena_printf(
+      &run->scratch, "the pattern ends in %s, and the graph has none when the rule runs", wanted);
+  if (text) mf_report_add(run->report, misses, (mf_finding){root->file, root->line, .text = text}, NULL);
+}
+
 void mf_run_report_misses(mf_run *run) {
+  const mf_rule *rule = run->explained->rule;
+  mf_rule_outcome *outcome = &run->explained->outcome;
+  if (!run->by_root.all.count && !rule->pass) note_no_start(run);
   if (!run->by_root.all.count || run->arena.failed) return;
-  /* Where the rule got as far as its own replacement, that is the reason. */
-  bool was_refused = run->explained->outcome.rejected || run->explained->outcome.unchecked;
-  MF_EACH (record, &run->by_root.all)
-    if (!was_refused) note_theft(run, *record);
+  MF_EACH (it, &run->by_root.all) {
+    near_miss *record = *it;
+    if (record->is_idle && record->direct) {
+      record->miss = record->direct->miss;
+      record->label = record->direct->label;
+    }
+    note_theft(run, record);
+  }
   qsort((void *)run->by_root.all.items, (size_t)run->by_root.all.count, sizeof(near_miss *), nearest_first);
+  const mf_miss *previous = NULL;
   MF_EACH (it, &run->by_root.all) {
     const mf_miss *miss = &(*it)->miss;
-    if ((*it)->was_applied || !miss->progress) continue;
+    const char *taker = (*it)->root->taken_by;
+    if ((*it)->was_applied || !miss->progress || (taker && strcmp(taker, rule->name) == 0)) continue;
+    if (previous && previous->node == miss->node && strcmp(previous->text, miss->text) == 0) continue;
+    previous = miss;
     mf_finding finding = {miss->file, miss->line, miss->text, .progress = miss->progress};
-    mf_report_add(run->report, &run->explained->outcome.misses, finding, (*it)->label);
+    mf_report_add(run->report, &outcome->misses, finding, (*it)->label);
   }
 }

@@ -16,15 +16,16 @@ struct goal {
   const mf_term *term;
   mf_value *value;
   const goal *next;
+  const mf_term *choice; /* the alternatives of which `term` is one, for a miss to list; or NULL */
 };
 
 typedef struct {
-  int trail, sizes, nodes, results, open, steps;
+  int trail, sizes, nodes, results, open, steps, passed_chains;
 } checkpoint;
 
 static checkpoint save(const mf_match *m) {
-  return (checkpoint){m->trail.count,   m->sizes.count, m->nodes.count,
-                      m->results.count, m->open.count,  m->steps};
+  return (checkpoint){m->trail.count, m->sizes.count, m->nodes.count,  m->results.count,
+                      m->open.count,  m->steps,       m->passed_chains};
 }
 
 static void restore(mf_match *m, checkpoint to) {
@@ -34,6 +35,7 @@ static void restore(mf_match *m, checkpoint to) {
   m->results.count = to.results;
   m->open.count = to.open;
   m->steps = to.steps;
+  m->passed_chains = to.passed_chains;
 }
 
 void mf_match_bind(mf_match *m, const mf_term *term, mf_binding binding) {
@@ -56,7 +58,13 @@ bool mf_match_miss(mf_match *m, const char *file, int line, const mf_node *node,
 static bool solve(mf_match *m, const goal *g);
 
 static bool then(mf_match *m, const mf_term *term, mf_value *value, const goal *next) {
-  return solve(m, &(goal){term, value, next});
+  return solve(m, &(goal){term, value, next, NULL});
+}
+
+/* The same goal, one wrapper further in. */
+static goal unwrapped(const goal *g, int arg) {
+  return (goal){g->term->args[arg], g->value, g->next,
+                g->choice || g->term->kind != MF_TERM_EITHER ? g->choice : g->term};
 }
 
 static bool advance(mf_match *m, const goal *next) {
@@ -67,7 +75,8 @@ static bool advance(mf_match *m, const goal *next) {
 static bool mismatch(mf_match *m, const goal *g, int nearness) {
   const mf_node *reader = m->nodes.count ? m->nodes.items[m->nodes.count - 1] : NULL;
   return MF_MISS(m, g->term, g->value && g->value->producer ? g->value->producer : reader, nearness,
-                 "expected %s, found %s", mf_describe_term(m->scratch, g->term),
+                 "expected %s, found %s",
+                 mf_describe_term(m->scratch, g->choice && nearness == MF_FAR ? g->choice : g->term),
                  mf_describe_value(m->scratch, g->value));
 }
 
@@ -143,7 +152,7 @@ static bool match_inputs(mf_match *m, const mf_term *term, mf_node *node, unsign
     if (is_literal_term(term->args[i]) && input && mf_facts_count(&input->facts) == 1 &&
         raises_rank(node, input))
       return MF_MISS(m, term, node, MF_NEAR, "the constant of %s adds axes to the result", term->name);
-    goals[i] = (goal){term->args[i], input, next};
+    goals[i] = (goal){term->args[i], input, next, NULL};
     next = &goals[i];
   }
   return advance(m, next);
@@ -204,13 +213,16 @@ static bool match_view(mf_match *m, const goal *g) {
   int length = 0;
   for (const mf_node *node; length < LONGEST_CHAIN && (node = mf_view_producer(chain[length]));)
     chain[++length] = node->inputs[0].value;
-  for (; length >= 0; length--) {
+  for (bool has_chain = length > 0; length >= 0; length--) {
     checkpoint before = save(m);
     mf_match_bind(m, g->term, (mf_binding){MF_BOUND_VALUE, .value = g->value, .count = length});
     for (int i = 0; i < length; i++) (void)MF_PUSH(m->arena, &m->nodes, chain[i]->producer);
-    if (mf_match_fit(m, g->term, chain[length], g->value) &&
-        advance(m, &(goal){g->term->args[0], chain[length], g->next}))
-      return true;
+    if (mf_match_fit(m, g->term, chain[length], g->value)) {
+      goal source = length ? (goal){g->term->args[0], chain[length], g->next, NULL} : unwrapped(g, 0);
+      m->steps += length > 0;
+      m->passed_chains += has_chain && !length;
+      if (solve(m, &source)) return true;
+    }
     restore(m, before);
   }
   return false;
@@ -223,15 +235,16 @@ static bool match_guard(mf_match *m, const goal *g) {
   mf_value *finding = term->guard->ask(g->value);
   if (!finding) return mismatch(m, g, MF_FAR);
   if (term->guard->takes_producer) (void)MF_PUSH(m->arena, &m->nodes, g->value->producer);
-  if (term->count == 1) return then(m, term->args[0], g->value, g->next);
-  return then(m, term->args[0], g->value, &(goal){term->args[1], finding, g->next});
+  goal inner = unwrapped(g, 0), found = {term->args[term->count - 1], finding, g->next, NULL};
+  if (term->count > 1) inner.next = &found;
+  return solve(m, &inner);
 }
 
 static bool match_absent(mf_match *m, const goal *g) {
   if (g->term->kind == MF_TERM_ABSENT) return solve(m, g->next);
   if (g->term->kind != MF_TERM_OPTIONAL) return mismatch(m, g, MF_FAR);
   const mf_term *inner = g->term->args[0];
-  return inner->kind == MF_TERM_VARIABLE ? match_variable(m, &(goal){inner, NULL, g->next}, false)
+  return inner->kind == MF_TERM_VARIABLE ? match_variable(m, &(goal){inner, NULL, g->next, NULL}, false)
                                          : solve(m, g->next);
 }
 
@@ -243,9 +256,10 @@ static bool match_wrapper(mf_match *m, const goal *g) {
   if (term->kind == MF_TERM_VIEW) return match_view(m, g);
   mf_match_bind(m, term, (mf_binding){MF_BOUND_VALUE, .value = g->value});
   if (term->kind == MF_TERM_GUARD) return match_guard(m, g);
-  if (term->kind == MF_TERM_SHAPED)
-    return mf_match_fit(m, term, g->value, g->value) && advance(m, &(goal){term->args[0], g->value, g->next});
-  return then(m, term->args[0], g->value, g->next) || then(m, term->args[1], g->value, g->next);
+  goal first = unwrapped(g, 0);
+  if (term->kind == MF_TERM_SHAPED) return mf_match_fit(m, term, g->value, g->value) && advance(m, &first);
+  goal second = unwrapped(g, 1);
+  return solve(m, &first) || solve(m, &second);
 }
 
 static bool step(mf_match *m, const goal *g) {
@@ -262,7 +276,7 @@ static bool step(mf_match *m, const goal *g) {
     return mismatch(m, g, g->value->facts.constant ? MF_NEAR : MF_FAR);
   case MF_TERM_SCALAR:
     if (!mf_value_number(g->value, &(mf_quantity){0})) return mismatch(m, g, MF_FAR);
-    return match_variable(m, &(goal){term->args[0], g->value, g->next}, true);
+    return match_variable(m, &(goal){term->args[0], g->value, g->next, NULL}, true);
   case MF_TERM_EITHER:
   case MF_TERM_GUARD:
   case MF_TERM_SHAPED:
@@ -274,7 +288,7 @@ static bool step(mf_match *m, const goal *g) {
 static bool try_result(mf_match *m, mf_value *value, const mf_term *term) {
   checkpoint before = save(m);
   (void)MF_PUSH(m->arena, &m->results, value);
-  if (solve(m, term ? &(goal){term, value, NULL} : NULL)) return true;
+  if (solve(m, term ? &(goal){term, value, NULL, NULL} : NULL)) return true;
   restore(m, before);
   return false;
 }

@@ -56,6 +56,9 @@ struct mf_match {
   mf_values results;   /* NULL for an output that the matched node does not have */
   mf_values relied_on; /* values whose contents a condition has used */
 
+  int passed_chains; /* views that matched no nodes where the graph does have a chain */
+  bool is_idle;      /* the miss in hand is a whole match whose replacement changes nothing */
+
   int bound_capacity, steps;
   long effort;
   MF_VEC(int) trail;
