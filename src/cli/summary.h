@@ -5,8 +5,8 @@
 
 /* What fired, what was rejected or left unchecked and why, the notes, and the nodes before and after. */
 void cli_print_summary(const mf_rewrite_report *report);
-/* A rule's rejected and unchecked rewrites, if it has any. */
-void cli_print_refusals(const mf_rule_outcome *rule);
+/* The matches and nearest misses of the rule that was explained; with `all`, every miss and node. */
+void cli_print_explanation(const mf_rule_outcome *rule, bool all);
 /* An indented "FILE:LINE: text", and under it the first few nodes. */
 void cli_print_finding(const mf_finding *finding);
 /* The rule's part of a report, or NULL. */

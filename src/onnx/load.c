@@ -48,20 +48,27 @@ static mf_status load_pipe(mf_model *model, const char *path, mf_error *err) {
   return status == MF_OK ? MF_OK : mf_error_prefix(err, "%s", path);
 }
 
+/* Notes where the model's external data is. The working folder may change before the model is saved. */
+static mf_status locate(mf_model *model, const char *path, mf_error *err) {
+  mf_source *source = model->origin;
+  const char *folder = mf_path_folder(&model->arena, path);
+  char real[PATH_MAX];
+  if (folder && !realpath(folder, real)) return mf_fail_errno(err, "read", path);
+  if (!folder || !(source->externals.folder = mf_arena_string(&model->arena, real)) ||
+      !(source->externals.model_path = mf_arena_printf(&model->arena, "%s/%s", real, mf_path_name(path))))
+    return mf_fail_memory(err);
+  return MF_OK;
+}
+
+static bool is_text(const char *path) {
+  return mf_path_ends_with(path, ".onnxtxt") || mf_path_ends_with(path, ".txt");
+}
+
 static mf_status load_file(mf_model *model, const char *path, mf_error *err) {
   mf_source *source = model->origin;
   if (stat(path, &source->file) != 0) return mf_fail_errno(err, "read", path);
-  if (S_ISREG(source->file.st_mode)) {
-    /* The working folder may change before the model is saved. */
-    const char *folder = mf_path_folder(&model->arena, path);
-    char real[PATH_MAX];
-    if (folder && !realpath(folder, real)) return mf_fail_errno(err, "read", path);
-    if (!folder || !(source->externals.folder = mf_arena_string(&model->arena, real)) ||
-        !(source->externals.model_path = mf_arena_printf(&model->arena, "%s/%s", real, mf_path_name(path))))
-      return mf_fail_memory(err);
-  }
-  if (mf_path_ends_with(path, ".onnxtxt") || mf_path_ends_with(path, ".txt"))
-    return load_text_file(model, path, err);
+  if (S_ISREG(source->file.st_mode)) MF_TRY(locate(model, path, err));
+  if (is_text(path)) return load_text_file(model, path, err);
   if (S_ISCHR(source->file.st_mode)) return mf_fail(err, MF_EMODEL, "%s is a device, not a model", path);
   if (!S_ISREG(source->file.st_mode)) return load_pipe(model, path, err);
   FILE *stream = fopen(path, "re");
@@ -73,6 +80,24 @@ static mf_status load_file(mf_model *model, const char *path, mf_error *err) {
 mf_status mf_onnx_load_file(const char *path, mf_model **out, mf_error *err) {
   mf_model *model = mf_source_model_new();
   return finish(model, model ? load_file(model, path, err) : mf_fail_memory(err), out);
+}
+
+mf_status mf_onnx_keep_file(const char *path, mf_bytes *out, mf_error *err) {
+  return (is_text(path) ? mf_file_read_text : mf_file_read)(path, MF_MAX_MESSAGE, out, err);
+}
+
+static mf_status load_kept(mf_model *model, const mf_bytes *bytes, const char *path, mf_error *err) {
+  mf_source *source = model->origin;
+  if (stat(path, &source->file) != 0) source->file = (struct stat){0};
+  MF_TRY(locate(model, path, err));
+  if (is_text(path)) return mf_text_import(model, bytes->data, bytes->size, path, err);
+  return load_memory(model, bytes->data, bytes->size, err) == MF_OK ? MF_OK
+                                                                    : mf_error_prefix(err, "%s", path);
+}
+
+mf_status mf_onnx_load_kept(const mf_bytes *bytes, const char *path, mf_model **out, mf_error *err) {
+  mf_model *model = mf_source_model_new();
+  return finish(model, model ? load_kept(model, bytes, path, err) : mf_fail_memory(err), out);
 }
 
 mf_status mf_onnx_load_bytes(const void *bytes, size_t size, const char *folder, mf_model **out,

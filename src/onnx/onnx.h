@@ -2,6 +2,7 @@
  * What the IR does not model passes through, so an untouched model comes back equal. */
 #pragma once
 
+#include "base/file.h"
 #include "ir/graph.h"
 
 /* The caller frees *out with mf_model_free. External weights are not read. */
@@ -9,6 +10,10 @@ mf_status mf_onnx_load_file(const char *path, mf_model **out, mf_error *err);
 /* Copies what it needs from `bytes`. External data is looked for in `folder`, and refused if that is NULL. */
 mf_status mf_onnx_load_bytes(const void *bytes, size_t size, const char *folder, mf_model **out,
                              mf_error *err);
+
+/* mf_onnx_load_file in two steps, to load one file many times. The caller frees out->data. */
+mf_status mf_onnx_keep_file(const char *path, mf_bytes *out, mf_error *err);
+mf_status mf_onnx_load_kept(const mf_bytes *bytes, const char *path, mf_model **out, mf_error *err);
 
 /* Told of weights as they are copied; returning false cancels the save. */
 typedef struct {
