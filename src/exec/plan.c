@@ -56,8 +56,7 @@ static mf_status plan_graph(mf_plan *plan, const mf_graph *graph, int depth, mf_
     (*step)->segment.depth = depth;
     MF_TRY(choose_scheduler(plan, *step, err));
     if (!MF_PUSH(&plan->arena, &plan->steps, *step)) return mf_fail_memory(err);
-    if (node->function && !mf_call_has_attrs(node))
-      MF_TRY(plan_graph(plan, node->function->body, depth + 1, marks, err));
+    if (node->function) MF_TRY(plan_graph(plan, node->function->body, depth + 1, marks, err));
     const mf_graph *body;
     for (int i = 0; (body = mf_node_subgraph(node, i)); i++)
       MF_TRY(plan_graph(plan, body, depth + 1, marks, err));

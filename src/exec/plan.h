@@ -35,7 +35,8 @@ struct mf_plan {
   mf_buffer **output_buffers;
   bool keeps_weights;     /* it has run before, and will many times more */
   mf_run_options options; /* of the run under way */
-  double seconds;         /* that its finished steps took */
+  const mf_node *call;    /* of the function whose body is running, or NULL */
+  double seconds;         /* that the run's finished steps took */
 };
 
 /* What the segmenter has learnt of a value from the nodes after it. */

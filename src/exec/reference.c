@@ -2,6 +2,10 @@
  * reference for all the rest. */
 #include "exec/plan.h"
 
+#include "ops/bind.h"
+
+#include <string.h>
+
 static mf_status allocate(void *context, mf_tensor *tensor, mf_error *err) {
   (void)err; /* the task's own */
   return mf_task_allocate(context, tensor);
@@ -20,6 +24,13 @@ static mf_status run_graph(void *context, const mf_evaluator *evaluator, const m
   return mf_run_body(task->plan, graph, inputs, evaluator->arena, outputs, err);
 }
 
+/* The node, with the attributes that the call under way gives it. */
+static mf_status resolve(const mf_task *task, mf_node *out) {
+  *out = *task->node;
+  bool done = !mf_node_has_references(out) || mf_resolve_references(task->scratch, out, task->plan->call);
+  return done ? MF_OK : mf_fail_memory(task->err);
+}
+
 mf_status mf_task_evaluate(mf_task *task, mf_status (*attend)(void *, const mf_sdpa_args *, mf_error *)) {
   mf_evaluator evaluator = {.arena = task->scratch,
                             .rounding =
@@ -29,7 +40,9 @@ mf_status mf_task_evaluate(mf_task *task, mf_status (*attend)(void *, const mf_s
                             .allocate = allocate,
                             .attend = attend,
                             .context = task};
-  return mf_eval_node(&evaluator, task->node, task->in, task->out, task->err);
+  mf_node node;
+  MF_TRY(resolve(task, &node));
+  return mf_eval_node(&evaluator, &node, task->in, task->out, task->err);
 }
 
 static mf_status evaluate(mf_task *task) { return mf_task_evaluate(task, NULL); }
@@ -65,11 +78,34 @@ const mf_scheduler mf_view_scheduler = {"view", view_declines, NULL, run_view, f
 
 static const char *control_declines(const mf_segment *segment) {
   const mf_node *node = segment->nodes[0];
-  if (node->function) return mf_call_has_attrs(node) ? "the body depends on the call's attributes" : NULL;
+  if (node->function) return NULL;
   return node->op && node->op->eval && mf_node_subgraph(node, 0) ? NULL : "no body to run";
 }
 
-const mf_scheduler mf_control_scheduler = {"control", control_declines, NULL, evaluate, false};
+static mf_status run_call(mf_task *task) {
+  mf_node call;
+  MF_TRY(resolve(task, &call));
+  const mf_graph *body = call.function->body;
+  if (call.input_count > body->inputs.count || call.output_count > body->outputs.count)
+    return mf_fail(task->err, MF_EINVAL, "has more inputs or outputs than its function");
+  mf_tensor *in = MF_NEW(task->scratch, mf_tensor, body->inputs.count);
+  mf_tensor *out = MF_NEW(task->scratch, mf_tensor, body->outputs.count);
+  if (!in || !out) return mf_fail_memory(task->err);
+  memcpy(in, task->in, (size_t)call.input_count * sizeof *in);
+  const mf_node *outer = task->plan->call;
+  task->plan->call = &call;
+  mf_status status = mf_run_body(task->plan, body, in, task->scratch, out, task->err);
+  task->plan->call = outer;
+  memcpy(task->out, out, (size_t)call.output_count * sizeof *out);
+  return status;
+}
+
+static mf_status run_control(mf_task *task) {
+  if (!task->node->function) return evaluate(task);
+  return run_call(task) == MF_OK ? MF_OK : mf_blame_node(task->node, task->err);
+}
+
+const mf_scheduler mf_control_scheduler = {"control", control_declines, NULL, run_control, false};
 
 /* ---- The rest ---- */
 
@@ -77,7 +113,6 @@ const mf_scheduler mf_control_scheduler = {"control", control_declines, NULL, ev
  * its evaluation says what is wrong. */
 static const char *reference_declines(const mf_segment *segment) {
   const mf_node *node = segment->nodes[0];
-  if (node->function) return mf_can_eval(node) ? NULL : "an op in the function has no evaluator";
   int opset = mf_graph_opset(node->graph, node->domain);
   const mf_op *op =
       node->op ? node->op : mf_op_find(node->graph->model->host_ops, node->domain, node->op_type, opset);

@@ -1,4 +1,4 @@
-/* Finding what a node runs, and checking it against that op's signature. For the drivers in ops/ alone. */
+/* Finding what a node runs, and checking it against that op's signature. For the drivers that run nodes. */
 #pragma once
 
 #include "ops/define.h"

@@ -26,11 +26,6 @@ struct mf_evaluator {
   void *context;
 };
 
-/* Such a call's body means something else at each call, so `run_graph` is never asked to run it. */
-static inline bool mf_call_has_attrs(const mf_node *call) {
-  return call->attrs.count || call->function->attrs.count;
-}
-
 /* Whether the node, with all that its subgraphs or function hold, has an evaluator. */
 bool mf_can_eval(const mf_node *node);
 

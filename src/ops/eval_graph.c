@@ -85,7 +85,7 @@ static mf_status run_node(const mf_evaluator *evaluator, mf_frame *frame, const 
 
 /* The host's runner knows nothing of a call's attributes, nor of the values in frames. */
 static bool host_can_run(const mf_evaluator *evaluator, const mf_frame *frame, const mf_node *call) {
-  return evaluator->run_graph && !frame && !(call && mf_call_has_attrs(call));
+  return evaluator->run_graph && !frame && !(call && (call->attrs.count || call->function->attrs.count));
 }
 
 mf_status mf_eval_graph(const mf_evaluator *evaluator, mf_frame *frame, const mf_node *call,

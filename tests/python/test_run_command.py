@@ -7,7 +7,7 @@ import zipfile
 import numpy as np
 import pytest
 
-HEADER = '<ir_version: 10, opset_import: ["" : 21, "com.microsoft" : 1]>\n'
+HEADER = '<ir_version: 10, opset_import: ["" : 21, "com.microsoft" : 1, "local" : 1]>\n'
 LAYER = """layer (float[batch, 3] x, float[batch, 3] skip) => (float[batch, 3] y)
 <float[3, 3] w = {1, 2, 3, 4, 5, 6, 7, 8, 9}, float c = {0.125}> {
   h = MatMul(x, w)
@@ -187,3 +187,12 @@ def test_verify_tries_large_values_too(moonfuse, model):
     text = "g (float[n, 9] x) => (float[n, 9] y) <float top = {TOP}> { y = Min(x, top) }"
     first, second = (model(text.replace("TOP", top), top) for top in ("6", "7"))
     assert "6 became" in moonfuse("verify", first, second, status=1).stdout
+
+
+def test_each_call_gives_a_function_its_own_attributes(moonfuse, model, run):
+    path = model("""g (float[2] x) => (float[2] y) { h = local.Outer<a = 0.5>(x) y = local.Outer<a = 3.0>(h) }
+      <domain: "local", opset_import: ["local" : 1]> Outer <a> (p) => (q) { q = local.Inner<b: float = @a>(p) }
+      <domain: "local", opset_import: ["" : 21]> Inner <b> (p) => (q) {
+        twice = Add(p, p) q = LeakyRelu<alpha: float = @b>(twice) }""")
+    assert run(path, {"x": np.float32([-1, 1])})["y"].tolist() == [-6, 4]
+    assert 'pointwise  Add "twice"' in moonfuse("run", path, "--plan").stdout
