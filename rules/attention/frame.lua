@@ -1,25 +1,22 @@
 -- A module of sdpa.lua: brings attention of any rank to SDPA's [batch, heads, rows, columns].
 -- The leading axes of its tensors count the same matrices in the same order, however they are grouped.
+-- A tensor here is upright, and a table {term, shape}: see layout.lua.
+local layout = require "attention.layout"
+
 local Frame = {}
 Frame.__index = Frame
 
 local MOST_HEADS = 256
+local same = layout.same
 
-local function leading(value)
-  return {table.unpack(value.shape, 1, value.rank - 2)}
-end
+local function leading(x) return {table.unpack(x.shape, 1, #x.shape - 2)} end
+local function rows(x) return x.shape[#x.shape - 1] or 1 end
+local function columns(x) return x.shape[#x.shape] or 1 end
 
-local function product(list, from, to)
+local function product(list, from)
   local result = 1
-  for i = from or 1, to or #list do result = result * list[i] end
+  for i = from or 1, #list do result = result * list[i] end
   return result
-end
-
-local function same(a, b)
-  for i = 1, math.max(#a, #b) do
-    if a[i] ~= b[i] then return false end
-  end
-  return true
 end
 
 -- Kernels want a fixed number of heads: the fixed axes after the first, or the fixed factor of a lone one.
@@ -35,35 +32,31 @@ local function count_heads(axes)
   end
 end
 
--- Returns nil and the reason if a step adds matrices, rows or columns by broadcasting.
-function Frame.of(m)
-  local axes, before = leading(m.qk), m.qk
-  for _, steps in ipairs{m.steps, m.after} do
-    for _, step in ipairs(steps) do
-      local value = step.value
-      local is_regrouped = value.rank and value.rank ~= before.rank and not (step.bias or step.fill)
-      if not value.rank or not is_regrouped and not same(value.shape, before.shape) then
-        return nil, "a mask may be larger than the scores"
-      end
-      if #axes == 1 and value.rank == 4 then axes = leading(value) end
-      before = value
-    end
+-- The frame of a match whose SDPA computes in `type`; or nil and the reason.
+function Frame.of(m, type)
+  local frame, why = layout.upright(m)
+  if not frame then return nil, why end
+  local axes = leading(frame.qk)
+  for _, step in ipairs(m.steps) do
+    local scores = #axes == 1 and step.value.rank == 4 and frame.of(step.value, step)
+    if scores and rows(scores) == rows(frame.qk) then axes = leading(scores) end
   end
-  if not m.q.rank or not m.kt.rank or m.q.rank < 2 or m.kt.rank < 2 then return nil, "queries or keys are no matrices" end
-  if not same(leading(m.y), leading(before)) then return nil, "the values have more matrices than the scores" end
-  if product(leading(m.kt)) == 1 and m.kt.is_constant then return nil, "the keys are a weight matrix" end
+  if rows(frame.weights) ~= rows(frame.qk) then return nil, "the weights have other rows than the scores" end
+  if not same(leading(frame.y), leading(frame.weights)) then return nil, "the values have more matrices than the scores" end
+  if product(leading(frame.kt)) == 1 and frame.has_constant_keys then return nil, "the keys are a weight matrix" end
   if product(axes) == 0 then return nil, "the tensors are empty" end
-  local heads = count_heads(axes)
-  local frame = setmetatable({batch = product(axes) // heads, heads = heads, qk = m.qk, y = m.y}, Frame)
-  local shared = frame:sharing(m.kt, m.qk)
-  frame.group = shared == frame:sharing(m.v, m.y) and shared or 1
+  setmetatable(frame, Frame)
+  frame.match, frame.type, frame.heads, frame.factors = m, type, count_heads(axes), {}
+  frame.batch = product(axes) // frame.heads
+  local shared = frame:sharing(frame.kt, frame.qk)
+  frame.group = shared == frame:sharing(frame.v, frame.y) and shared or 1
   return frame
 end
 
 -- The leading axes of `x`, with a 1 for each that only `like` has.
 local function padded(x, like)
   local axes = leading(x)
-  while #axes < like.rank - 2 do table.insert(axes, 1, 1) end
+  while #axes < #like.shape - 2 do table.insert(axes, 1, 1) end
   return axes
 end
 
@@ -77,38 +70,49 @@ function Frame:sharing(x, like)
   return same(own, full) and group or 1
 end
 
--- `x` with its leading axes regrouped as `to`.
-local function regroup(x, to, rows, columns)
-  local target = {table.unpack(to)}
-  table.move({rows, columns}, 1, 2, #to + 1, target)
-  return reshape(x, target)
-end
-
 -- `x`, which broadcasts to `like`, with all of the batch and one matrix for each `group` heads.
 function Frame:arrange(x, like, group)
-  local rows, columns = x.shape[x.rank - 1] or 1, x.shape[x.rank] or 1
+  local term = x.term
   if product(leading(x)) * group ~= self.batch * self.heads then
     local full = leading(like)
-    table.move({1, 1}, 1, 2, #full + 1, full)
-    x = Expand(x, shape(full))
+    term = Expand(term, shape(table.move({1, 1}, 1, 2, #full + 1, full)))
   end
-  return regroup(x, {self.batch, self.heads // group}, rows, columns)
+  return reshape(term, {self.batch, self.heads // group, rows(x), columns(x)})
 end
 
-function Frame:queries(q) return self:arrange(q, self.qk, 1) end
-function Frame:keys(kt) return self:arrange(kt, self.qk, self.group) end
-function Frame:values(v) return self:arrange(v, self.y, self.group) end
+local function cast(term, from, to) return from == to and term or Cast(term, {to = to}) end
 
-function Frame:mask(mask, like)
-  local own, rows, columns = padded(mask, like), mask.shape[mask.rank - 1] or 1, mask.shape[mask.rank] or 1
-  if same(leading(like), {self.batch, self.heads}) then return mask end
-  if product(own) == 1 then return regroup(mask, {1, 1}, rows, columns) end
-  if own[1] == self.batch and product(own, 2) == 1 then return regroup(mask, {self.batch, 1}, rows, columns) end
-  return self:arrange(mask, like, 1)
+function Frame:queries()
+  local q = cast(self:arrange(self.q, self.qk, 1), self.match.q.type, self.type)
+  for _, factor in ipairs(self.factors) do q = factor(q) end
+  return q
 end
 
-function Frame.restore(_, z, like)
-  return reshape(z, like.shape)
+function Frame:keys()
+  return cast(view(self:arrange(self.kt, self.qk, self.group), "b e d t -> b e t d"), self.match.q.type, self.type)
+end
+
+function Frame:values() return cast(self:arrange(self.v, self.y, self.group), self.match.y.type, self.type) end
+
+-- The operand of a step, as a term that broadcasts to [batch, heads, queries, keys]; and whether it varies by key.
+function Frame:operand(value, step)
+  local x, like = self.of(value, step), self.of(step.value, step)
+  local own, varies = padded(x, like), columns(x) ~= 1
+  if rows(like) ~= rows(self.qk) and (product(own) ~= 1 or rows(x) ~= 1) then
+    like.shape[#like.shape] = columns(x)
+    return reshape(Expand(x.term, shape(like.shape)), {self.batch, self.heads, rows(self.qk), columns(x)}), varies
+  end
+  if same(leading(like), {self.batch, self.heads}) then return x.term, varies end
+  if product(own) == 1 or own[1] == self.batch and product(own, 2) == 1 then
+    return reshape(x.term, {product(own), 1, rows(x), columns(x)}), varies
+  end
+  return self:arrange(x, like, 1), varies
+end
+
+-- SDPA's result as the match has it.
+function Frame:restore(z)
+  local y = reshape(cast(z, self.type, self.match.y.type), self.y.shape)
+  return self.match.vt and view(y, "... i j -> ... j i") or y
 end
 
 return Frame

@@ -1,13 +1,24 @@
 -- SDPA takes in the factors and the broadcasting that are left around it.
+local masks = require "moonfuse.masks"
+local views = require "attention.views"
+
 stage "absorb"
 
--- A factor on the queries or the keys is part of the scale.
-function rule.sdpa_scale(q, k, v, mask, past_k, past_v, cq, ck, scale, attrs)
-  need(function(m) return m.cq or m.ck end, "there is no factor")
-  need(function(m) return not (m.ck and m.past_k) end, "the past keys lack the factor")
-  need(function(m) return m.attrs.dead_row ~= "runtime" or (m.cq or 1) * (m.ck or 1) > 0 end, "Attention needs a positive scale")
-  return fused.SDPA(q * scalar(cq) | q, k * scalar(ck) | k, v, optional(mask), optional(past_k), optional(past_v), attrs{scale = scale}),
-         function(m) return fused.SDPA(q, k, v, mask, past_k, past_v, attrs{scale = m.scale * (m.cq or 1) * (m.ck or 1)}) end
+-- A factor on the queries or the keys, before or after their heads are split, is part of the scale.
+function rule.sdpa_scale(q, k, v, mask, past_k, past_v, x, scaled, times, over, scale, attrs)
+  local product = named(scaled, x * scalar(times) | x / scalar(over))
+  local viewed = view(product) | product
+  local function with(queries, keys)
+    return fused.SDPA(named(q, queries), named(k, keys), v, optional(mask), optional(past_k), optional(past_v), attrs{scale = scale})
+  end
+  return with(viewed, k) | with(q, viewed), function(m)
+    local factor, queries, keys = m.times or 1 / m.over, views.replay(m.scaled, m.q, m.x), views.replay(m.scaled, m.k, m.x)
+    if keys and m.past_k then return nil, "the past keys lack the factor" end
+    if factor - factor ~= 0 then return nil, "the factor is not finite" end
+    if m.attrs.dead_row == "runtime" and factor <= 0 then return nil, "Attention needs a positive scale" end
+    if queries then return fused.SDPA(queries, k, v, mask, past_k, past_v, attrs{scale = m.scale * factor}) end
+    return fused.SDPA(q, keys, v, mask, past_k, past_v, attrs{scale = m.scale * factor})
+  end
 end
 
 -- A mask that is repeated over heads or queries is broadcast instead.
@@ -17,5 +28,21 @@ function rule.sdpa_mask_view(q, k, v, mask, attrs)
   need(function(m) return m.attrs.dead_row ~= "runtime" end, "a model's own Attention keeps its mask")
   return fused.SDPA(q, k, v, spread, attrs), function(m)
     return fused.SDPA(q, k, v, m.mask.rank == 2 and view(mask, "n t -> n 1 1 t") or mask, attrs)
+  end
+end
+
+stage "lower"
+target{except = "moonfuse"}
+
+-- float16 attention whose mask selects the lowest float16 runs in float32, where adding the lowest float selects too.
+function rule.sdpa_widened(q, k, v, mask, past_k, past_v, attrs)
+  need(function(m) return m.q.type == "float16" and m.mask.type == "bool" end, "only for float16 with a boolean mask")
+  local y = fused.SDPA(q, k, v, mask, optional(past_k), optional(past_v), attrs{mask_fill = masks.LOWEST.float16})
+  return {y, y[3], y[4]}, function(m)
+    local function wide(x) return x and Cast(x, {to = "float32"}) end
+    local function narrow(x) return Cast(x, {to = "float16"}) end
+    local z = fused.SDPA(wide(m.q), wide(m.k), wide(m.v), mask, wide(m.past_k), wide(m.past_v),
+                         attrs{mask_fill = masks.LOWEST.float32})
+    return {narrow(z), narrow(z[3]), narrow(z[4])}
   end
 end

@@ -47,18 +47,57 @@ function Scores:clamp(floor)
   return ok, why
 end
 
-function Scores:take(step, frame)
-  local op, mask = step.value.producer.op, step.bias or step.keep or step.drop
-  if mask and not mask.rank then return nil, "the mask's rank is not known" end
-  if step.bias and step.bias.type ~= self.type then return nil, "the mask is of another type than the queries" end
-  mask = mask and frame:mask(mask, step.value)
-  if step.times or step.over then return self:times(step.times or 1 / step.over) end
-  if step.bias then return self:add(mask) end
-  if step.fill then return self:select(step.keep and mask or Not(mask), step.fill) end
-  if step.floor then return self:clamp(step.floor) end
-  if op == "Tanh" and (self.cap or self.bias or self.keep) then return nil, "the cap comes after a mask or a cap" end
-  if op == "Tanh" then self.cap = 1 end
+-- A factor that is no constant goes on the queries, if it is the same for all keys and nothing came before it.
+function Scores:times_queries(step, frame)
+  local factor, varies = frame:operand(step.times or step.over, step)
+  if varies then return nil, "the scores are multiplied by a tensor that varies by key" end
+  if self.cap or self.bias or self.keep then return nil, "a factor that is no constant comes after a mask or a cap" end
+  if step.value.type ~= self.type then factor = Cast(factor, {to = self.type}) end
+  table.insert(frame.factors, function(q) return step.times and q * factor or q / factor end)
   return true
+end
+
+-- What a Cast has widened from `type`, or else the value itself.
+local function narrowed(value, type)
+  local source = value.producer and value.producer.op == "Cast" and value.producer.inputs[1]
+  return source and value.type == "float32" and source.type == type and source or value
+end
+
+function Scores:take(step, frame)
+  local factor, addend, choice = step.times or step.over, step.bias or step.less, step.keep or step.drop
+  local operand = factor or addend or choice
+  if operand and not operand.rank then return nil, "the rank of a mask or a factor is not known" end
+  if factor and factor.number then return self:times(step.times and factor.number or 1 / factor.number) end
+  if factor then return self:times_queries(step, frame) end
+  if addend then
+    addend = narrowed(addend, self.type)
+    if addend.type ~= self.type then return nil, "the mask is of another type than the queries" end
+    local bias = frame:operand(addend, step)
+    return self:add(step.less and -bias or bias)
+  end
+  if choice then
+    local mask = frame:operand(choice, step)
+    return self:select(step.keep and mask or Not(mask), step.fill)
+  end
+  if step.floor then return self:clamp(step.floor) end
+  if step.value.producer.op ~= "Tanh" then return true end
+  if self.cap or self.bias or self.keep then return nil, "the cap comes after a mask or a cap" end
+  self.cap = 1
+  return true
+end
+
+local KERNEL_TYPES = {float32 = true, float16 = true, bfloat16 = true}
+
+-- Narrow attention is computed in float32 where a part of it has values that the narrow type cannot hold.
+local function working_type(m)
+  local type = m.q.type
+  if m.y.type ~= type then return "float32" end
+  for _, step in ipairs(m.steps) do
+    local operand = step.bias or step.less or step.times or step.over
+    local is_wide = operand and not operand.number and narrowed(operand, type).type ~= type
+    if is_wide or step.fill and step.fill ~= -math.huge and step.value.type ~= type then return "float32" end
+  end
+  return type
 end
 
 local function is_precise(value, type)
@@ -67,22 +106,20 @@ end
 
 -- Returns SDPA's mask and attributes and the frame of its axes; or nil and the reason.
 function scores.read(m)
-  local type = m.q.type
-  if type ~= "float32" and type ~= "float16" and type ~= "bfloat16" then
-    return nil, ("attention has no kernel for %s"):format(type or "an unknown type")
+  for _, value in ipairs{m.q, m.y} do
+    if not KERNEL_TYPES[value.type] then return nil, "attention has no kernel for " .. (value.type or "an unknown type") end
   end
-  if m.v.type ~= type then return nil, "the values are of another type than the queries" end
-  local frame, why = Frame.of(m)
+  local frame, why = Frame.of(m, working_type(m))
   if not frame then return nil, why end
-  local state = setmetatable({type = type, scale = (m.cq or 1) * (m.ck or 1)}, Scores)
+  local state = setmetatable({type = frame.type, scale = (m.cq or 1) * (m.ck or 1)}, Scores)
   for _, step in ipairs(m.steps) do
-    if not is_precise(step.value, type) then return nil, "the scores pass through " .. step.value.type end
+    if not is_precise(step.value, m.q.type) then return nil, "the scores pass through " .. step.value.type end
     local ok, problem = state:take(step, frame)
     if not ok then return nil, problem end
   end
   local dead_row = "nan"
   for _, step in ipairs(m.after) do
-    if not is_precise(step.value, type) then return nil, "the weights pass through " .. step.value.type end
+    if not is_precise(step.value, m.y.type) then return nil, "the weights pass through " .. step.value.type end
     if step.value.producer.op == "Where" then dead_row = "zero" end
   end
   if state.scale - state.scale ~= 0 then return nil, "the scale is not finite" end

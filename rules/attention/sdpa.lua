@@ -1,25 +1,22 @@
--- softmax(steps(Q K^T)) V => SDPA, where the steps scale, cap and mask the scores in any order.
 local scores = require "attention.scores"
 
 stage "raise"
 
-local function regrouped(x) return view(x, "n h s t -> (n h) s t") | view(x, "(n h) s t -> n h s t") end
-
-function rule.sdpa(q, kt, v, cq, ck, qk, steps, p, after, y)
+-- softmax(steps(Q K^T)) V => SDPA, where the steps scale, cap, mask and rearrange the scores in any order.
+function rule.sdpa(q, kt, v, vt, cq, ck, qk, steps, p, axis, after, y)
   expect("Softmax", "Softmax is not fused", "its result is not multiplied with values")
   local product = named(qk, MatMul(q * scalar(cq) | q, kt * scalar(ck) | kt))
-  local x = chain(steps, product "... s t", 8, function(x, times, over, bias, keep, drop, fill, floor, to)
-    return x * scalar(times) | x / scalar(over) | x + bias | Where(keep, x, scalar(fill)) | Where(drop, scalar(fill), x)
-        | Tanh(x) | Max(x, scalar(floor)) | Clip(x, scalar(floor)) | Cast(x, {to = to}) | regrouped(x)
+  local x = chain(steps, product, 10, function(x, times, over, bias, less, keep, drop, fill, floor, to)
+    return x * times | x / over | x + bias | x - less | Where(keep, x, scalar(fill)) | Where(drop, scalar(fill), x)
+        | Tanh(x) | Max(x, scalar(floor)) | Clip(x, scalar(floor)) | Cast(x, {to = to}) | view(x)
   end)
-  local softmax = named(p, Softmax(x - ReduceMax(x, {-1}) | x, {axis = -1}))
+  local softmax = named(p, Softmax(x - ReduceMax(x, {-1}), {axis = -1}) | Softmax(x, {axis = axis}))
   local weights = chain(after, softmax, 4, function(w, to)
-    return Where(IsNaN(w), 0, w) | Cast(w, {to = to}) | regrouped(w)
+    return Where(IsNaN(w), 0, w) | Cast(w, {to = to}) | view(w)
   end)
-  return named(y, MatMul(weights "... s t", v "... t dv")), function(m)
+  return named(y, MatMul(weights, v) | MatMul(vt, weights)), function(m)
     local mask, attrs, frame = scores.read(m)
     if not frame then return nil, attrs end
-    local z = fused.SDPA(frame:queries(m.q), view(frame:keys(m.kt), "b e d t -> b e t d"), frame:values(m.v), mask, attrs)
-    return frame:restore(z, m.y)
+    return frame:restore(fused.SDPA(frame:queries(), frame:keys(), frame:values(), mask, attrs))
   end
 end

@@ -1,0 +1,75 @@
+-- The products before and after a Softmax become MatMul, the one spelling that sdpa.lua knows.
+local views = require "attention.views"
+
+stage "raise"
+
+local function need_softmax()
+  need(function(m)
+    return views.leads_to(m.y, "Softmax") or views.comes_from(m.a, "Softmax") or views.comes_from(m.b, "Softmax")
+  end, "no Softmax is next to it")
+end
+
+-- An Einsum's subscripts with a character for each axis. The axes of "..." get digits, counted from the last.
+local function subscripts(m)
+  local a, b, y = m.equation:gsub(" ", ""):match "^([%a.]+),([%a.]+)%->([%a.]+)$"
+  if not a or not (m.a.rank and m.b.rank and m.y.rank) then return nil end
+  local function spelt(text, value) return (text:gsub("%.%.%.", ("987654321"):sub(10 - (value.rank - #text + 3)))) end
+  return spelt(a, m.a), spelt(b, m.b), spelt(y, m.y)
+end
+
+local function only(text, kept) return (text:gsub("[^" .. kept .. "]", "")) end
+local function without(text, dropped) return (text:gsub("[" .. dropped .. "]", "")) end
+
+-- `x` with its axes rearranged from the subscripts `from` to `to`. Those that it lacks have size 1.
+local function arranged(x, from, to)
+  local perm, added = {}, {}
+  for at, name in to:gmatch "()(.)" do
+    local axis = from:find(name)
+    table.insert(axis and perm or added, (axis or at) - 1)
+  end
+  if only(to, from) ~= from then x = Transpose(x, {perm = perm}) end
+  return #added > 0 and Unsqueeze(x, added) or x
+end
+
+-- Of the axes that only `x` has, the one for its matrices: the last that is not fixed, as a length is, or else the last.
+local function matrix_axis(names, x, own)
+  for name in names:reverse():gmatch "." do
+    if not math.type(x.shape[own:find(name)]) then return name end
+  end
+  return names:sub(-1)
+end
+
+-- Einsum that sums over one axis of two tensors, next to a Softmax => MatMul and views.
+function rule.einsum_to_matmul(a, b, y, equation)
+  need_softmax()
+  return named(y, Einsum(a, b, {equation = equation})), function(m)
+    local left, right, result = subscripts(m)
+    local inner = left and without(left, result)
+    if not left or #inner ~= 1 or without(right, result) ~= inner or (left .. " " .. right):find "(%w)%w-%1" then
+      return nil, "the subscripts are no matrix product"
+    end
+    if m.a.shape[left:find(inner)] ~= m.b.shape[right:find(inner)] then return nil, "the summed axis may broadcast" end
+    -- Both products of a block order their axes as the scores do.
+    local order = views.comes_from(m.a, "Softmax") and left or views.comes_from(m.b, "Softmax") and right or result
+    order = only(order, result) .. without(result, order)
+    local rows, columns = without(order, right), without(order, left)
+    if rows == "" or columns == "" then return nil, "an operand is no matrix" end
+    rows, columns = matrix_axis(rows, m.a, left), matrix_axis(columns, m.b, right)
+    local batch = without(order, rows .. columns)
+    local product = MatMul(arranged(m.a, left, batch .. rows .. inner), arranged(m.b, right, batch .. inner .. columns))
+    return arranged(product, batch .. rows .. columns, result)
+  end
+end
+
+-- com.microsoft FusedMatMul next to a Softmax => MatMul, views and a factor.
+function rule.fused_matmul_to_matmul(a, b, y, attrs)
+  need_softmax()
+  return named(y, ms.FusedMatMul(a "... _ _", b "... _ _", attrs)), function(m)
+    local function operand(x, side)
+      if m.attrs["transBatch" .. side] ~= 0 then x = view(x, "i ... j -> ... i j") end
+      return m.attrs["trans" .. side] ~= 0 and view(x, "... i j -> ... j i") or x
+    end
+    local product = MatMul(operand(m.a, "A"), operand(m.b, "B"))
+    return m.attrs.alpha == 1 and product or product * m.attrs.alpha
+  end
+end
