@@ -1,0 +1,133 @@
+"""Times `moonfuse rewrite` as a whole process: start-up, idle rules, growth with the graph, and the peer.
+
+Give it folders that hold a model.onnx to time those beside onnxscript, if that is installed.
+Contenders take turns, and the least time of each counts.
+"""
+
+import argparse
+import importlib.util
+import itertools
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import onnx
+
+HEADER = '<ir_version: 10, opset_import: ["" : 18]>\n'
+CONSTANTS = """<int64[4] split = {0, 0, 2, 4}, int64[3] join = {0, 0, 8}, int64[1] last = {-1}, float two = {2},
+  float scale = {0.5}, float epsilon = {1e-6}, float[8] gain = {1, 2, 3, 4, 5, 6, 7, 8}>"""
+
+# Graphs that grow by one step, in which `@` is the step's number and `<` the one before.
+STEPS = {
+    "transformer layers": """
+        sq@ = Pow(x<, two)  mean@ = ReduceMean(sq@, last)  sum@ = Add(mean@, epsilon)  root@ = Sqrt(sum@)
+        unit@ = Div(x<, root@)  n@ = Mul(unit@, gain)  p@ = MatMul(n@, w)  r@ = Reshape(p@, split)
+        q@ = Transpose[[perm = [0, 2, 1, 3]]](r@)  k@ = Transpose[[perm = [0, 2, 3, 1]]](r@)  s@ = MatMul(q@, k@)
+        t@ = Mul(s@, scale)  m@ = Add(t@, mask)  e@ = Softmax(m@)  a@ = MatMul(e@, q@)
+        b@ = Transpose[[perm = [0, 2, 1, 3]]](a@)  c@ = Reshape(b@, join)  g@ = Sigmoid(c@)  h@ = Mul(c@, g@)
+        x@ = Add(x<, h@)""",
+    "one chain, untouched": "x@ = Tanh(x<)",
+    "one chain of views": "x@ = Transpose[[perm = [1, 0, 2]]](x<)",
+    "one value, read by all": "d@ = Tanh(x0)  x@ = Add(x<, d@)",
+}
+
+
+def write_graph(step, nodes, path):
+    per_step = step.count(" = ") - step.count("perm = ")
+    count = nodes // per_step // 2 * 2
+    body = "\n".join(step.replace("<", str(i)).replace("@", str(i + 1)) for i in range(count))
+    text = path.with_suffix(".onnxtxt")
+    text.write_text(
+        f"{HEADER}g (float[B, S, 8] x0, float[8, 8] w, float[B, 1, S, S] mask) => (x{count}) {CONSTANTS} {{\n"
+        + body.replace("[[", " <").replace("]]]", "]> ")
+        + "\n}"
+    )
+    return text
+
+
+def write_idle_rules(count, path):
+    """Rules over common ops, each unlike the others, that match no transformer."""
+    unary = ["Abs", "Exp", "Log", "Tanh", "Relu", "Erf", "Floor", "Ceil", "Sign", "Softplus", "Sqrt", "Sigmoid"]
+    shapes = itertools.product(unary[:10], unary, unary[:3], "+*/-")
+    path.write_text(
+        "".join(
+            f"function rule.idle_{i}(x, y) return {a}({b}(x)) {op} {c}(y), x {op} y end\n"
+            for i, (a, b, c, op) in enumerate(itertools.islice(shapes, count))
+        )
+    )
+
+
+def least_times(calls, rounds):
+    best = dict.fromkeys(calls, float("inf"))
+    for _ in range(rounds):
+        for name, call in calls.items():
+            start = time.perf_counter()
+            call()
+            best[name] = min(best[name], 1e3 * (time.perf_counter() - start))
+    return best
+
+
+def onnxscript_rewrite(source, result):
+    import onnx_ir
+    from onnxscript.rewriter import ort_fusions
+
+    model, _ = ort_fusions.optimize_for_ort(onnx_ir.from_proto(onnx.load(source)))
+    onnx_ir.save(model, result)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("command", type=Path)
+    parser.add_argument("cases", nargs="*", type=Path)
+    parser.add_argument("--nodes", type=int, default=500_000, help="size of the largest generated graph")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        out = scratch / "out.onnx"
+
+        def rewrite(model, *flags):
+            words = [args.command, "rewrite", model, "-o", out, *flags]
+            return lambda: subprocess.run(words, check=True, stdout=subprocess.DEVNULL)
+
+        def generated(step, nodes):
+            path = scratch / f"{nodes}.onnx"
+            rewrite(write_graph(step, nodes, path), "--no-builtin")()
+            return out.rename(path)
+
+        tiny = generated(STEPS["one chain, untouched"], 2)
+        print(f"start-up, all rules loaded: {least_times({'': rewrite(tiny)}, 30)['']:.1f} ms")
+
+        write_idle_rules(1000, idle := scratch / "idle.lua")
+        ratios = []
+        for case in args.cases:
+            model = case / "model.onnx"
+            calls = {
+                "ours": rewrite(model),
+                "idle": rewrite(model, "--rules", idle),
+                "unchecked": rewrite(model, "--no-check"),
+                "floor": lambda model=model: onnx.save(onnx.load(model), out),
+            }
+            ms = least_times(calls, 9)
+            line = (
+                f"{case.name}: {len(onnx.load(model).graph.node)} nodes in {ms['ours']:.1f} ms "
+                f"({ms['unchecked']:.1f} unchecked; 1000 idle rules add {ms['idle'] / ms['ours'] - 1:.0%}); "
+                f"loading and saving from Python {ms['floor']:.1f} ms"
+            )
+            if importlib.util.find_spec("onnxscript"):
+                peer = least_times({"": lambda model=model: onnxscript_rewrite(model, out)}, 2)[""]
+                ratios.append(peer / ms["ours"])
+                line += f"; onnxscript {peer:.0f} ms, {ratios[-1]:.0f}x"
+            print(line, flush=True)
+        if ratios:
+            print(f"{statistics.geometric_mean(ratios):.0f}x onnxscript (geometric mean)")
+
+        for name, step in STEPS.items() if args.nodes else ():
+            ms = least_times({nodes: rewrite(generated(step, nodes)) for nodes in (args.nodes // 10, args.nodes)}, 3)
+            small, large = ms.values()
+            print(f"{name}: {args.nodes // 10} nodes {small:.0f} ms, {args.nodes} nodes {large:.0f} ms, {large / small:.1f}x", flush=True)
+
+
+if __name__ == "__main__":
+    main()
