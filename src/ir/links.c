@@ -1,20 +1,21 @@
 #include "ir/links.h"
 
+/* The first use's `prev` is the last, so that uses stay in the order in which they were made. */
 void mf_use_link(mf_use *use) {
   mf_value *value = use->value;
   if (!value) return;
-  use->prev = NULL;
-  use->next = value->uses;
-  if (use->next) use->next->prev = use;
-  value->uses = use;
+  use->next = NULL;
+  use->prev = value->uses ? value->uses->prev : NULL;
+  *(use->prev ? &use->prev->next : &value->uses) = use;
+  value->uses->prev = use;
   value->use_count++;
 }
 
 void mf_use_unlink(mf_use *use) {
   mf_value *value = use->value;
   if (!value) return;
-  *(use->prev ? &use->prev->next : &value->uses) = use->next;
-  if (use->next) use->next->prev = use->prev;
+  (use->next ? use->next : value->uses)->prev = use->prev;
+  *(use == value->uses ? &value->uses : &use->prev->next) = use->next;
   use->prev = use->next = NULL;
   value->use_count--;
 }

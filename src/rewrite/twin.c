@@ -58,14 +58,11 @@ mf_node *mf_node_twin(const mf_node *node, mf_value *const *inputs, int64_t befo
     if (!input || (anchor && input->facts.constant)) continue;
     if (!anchor || anchor->facts.constant || input->use_count < anchor->use_count) anchor = input;
   }
-  mf_node *earliest = NULL;
   int readers = 0;
   for (const mf_use *use = anchor ? anchor->uses : NULL; use && readers++ < MOST_READERS; use = use->next)
-    if (use->node && use->node != node && use->node->order < before && is_twin(use->node, node, inputs)) {
-      earliest = use->node;
-      before = earliest->order;
-    }
-  return earliest;
+    if (use->node && use->node != node && use->node->order < before && is_twin(use->node, node, inputs))
+      return use->node;
+  return NULL;
 }
 
 static mf_value *given_way(const mf_edit *edit, mf_node *const *twins, int count, mf_value *value) {

@@ -3,6 +3,8 @@
 #include "rewrite/literal.h"
 #include "script/rule_bridge.h"
 
+#include <string.h>
+
 const char mf_copied_terms_key = 0;
 
 void mf_push_language_function(lua_State *L, const char *name) {
@@ -44,14 +46,15 @@ static void push_binding(lua_State *L, mf_model *model, const mf_binding *bound)
 /* The `m` that conditions see. A variable hides a size of its name. */
 static void push_match(lua_State *L, const mf_match *match) {
   mf_model *model = match->root->graph->model;
-  lua_createtable(L, 0, match->sizes.count + match->rule->variable_count);
+  lua_createtable(L, 0, match->sizes.count + match->trail.count / 2);
   MF_EACH (named, &match->sizes) {
     mf_lua_push_dim(L, model, named->size);
     lua_setfield(L, -2, named->name);
   }
   for (int i = 0; i < match->rule->variable_count; i++) {
     const mf_term *variable = match->rule->variables[i];
-    if (variable->is_size) continue;
+    bool hides_size = !strchr(variable->name, '.'); /* a chain's many variables do not */
+    if (variable->is_size || (!hides_size && match->bound[variable->id].kind == MF_UNBOUND)) continue;
     push_binding(L, model, &match->bound[variable->id]);
     lua_setfield(L, -2, variable->name);
   }

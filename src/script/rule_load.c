@@ -99,6 +99,7 @@ static void read_each(lua_State *L, int list, mf_ruleset *set, void (*read)(lua_
 
 static int load(lua_State *L) {
   enum { DEFINITIONS = 2, RULES, EXAMPLES };
+  enum { GROWTH_BETWEEN_COLLECTIONS = 400 }; /* in percent: most of the heap is rules, which never die */
   mf_ruleset *set = lua_touserdata(L, 1);
   const mf_ruleset_options *options = set->loading;
   mf_rule_native_register(L, set);
@@ -109,6 +110,7 @@ static int load(lua_State *L) {
   lua_pushboolean(L, !options->no_builtin);
   lua_call(L, 1, 0);
   lua_gc(L, LUA_GCRESTART);
+  lua_gc(L, LUA_GCINC, GROWTH_BETWEEN_COLLECTIONS, 0, 0);
   mf_budget_expect_own_code(L, !options->source_count);
 
   lua_newtable(L);
