@@ -187,8 +187,9 @@ static const mf_value *compare_outputs(mf_comparison *comparison, const mf_named
   for (int i = 0; i < outputs[EXPECTED].count && !comparison->arena.failed; i++) {
     const mf_named_tensor *own = &outputs[EXPECTED].items[i];
     const mf_tensor *other = mf_map_get(&others, own->name, strlen(own->name));
-    note_output(out, own->name, describe(comparison, &own->tensor, other, &out->largest_error));
-    if (out->output && !differing) differing = comparison->models[EXPECTED]->graph->outputs.items[i]->value;
+    const char *text = describe(comparison, &own->tensor, other, &out->largest_error);
+    note_output(out, own->name, text);
+    if (text && !differing) differing = comparison->models[EXPECTED]->graph->outputs.items[i]->value;
   }
   return differing;
 }
@@ -242,6 +243,7 @@ mf_status mf_comparison_run(mf_comparison *comparison, mf_named_tensors inputs, 
                 mf_arena_printf(arena, "the second model does not run: %s", err->message));
   else
     return status;
-  if (!out->output && !arena->failed) MF_TRY(compare_numbers(comparison, inputs, &plain, outputs, out, err));
+  if (status == MF_OK && !out->output && !arena->failed)
+    MF_TRY(compare_numbers(comparison, inputs, &plain, outputs, out, err));
   return arena->failed ? mf_fail_memory(err) : MF_OK;
 }
