@@ -347,5 +347,7 @@ mf_status mf_match_search(mf_match *m, const mf_rule *rule, mf_node *root) {
   for (int i = 0; i < root->output_count; i++)
     if (root->outputs[i] && try_result(m, root->outputs[i], rule->pattern.items[0])) break;
   restore(m, (checkpoint){0});
+  /* A last step that ran out of memory looks like a miss, and no later step was there to notice. */
+  if (m->arena->failed || m->scratch->failed) m->status = mf_fail_memory(m->err);
   return m->status;
 }
