@@ -7,9 +7,9 @@ PYTEST = MOONFUSE_BUILD=$(BUILD) $(VENV)/bin/pytest --quiet --numprocesses=$(JOB
 # One goal after another, each in parallel within itself, so that their outputs do not mingle.
 IN_TURN = status=0; for goal in $(1); do $(MAKE) --keep-going $$goal || status=1; done; exit $$status
 
-.PHONY: test test-c test-lua test-python $(C_TESTS:%=%.run)
+.PHONY: test test-c test-lua test-rules test-python $(C_TESTS:%=%.run)
 test:
-	+$(call IN_TURN,test-c test-lua test-python)
+	+$(call IN_TURN,test-c test-lua test-rules test-python)
 
 $(C_TESTS): %: %.o $(TEST_SUPPORT) $(BUILD)/libmoonfuse.a
 	$(LINK) $^ $(LIBS) -lcmocka -o $@
@@ -22,6 +22,11 @@ test-c: $(C_TESTS:%=%.run)
 $(C_TESTS:%=%.run): %.run: %
 	if said=$$($< 2>&1); then echo "$$said" | sed -n 's|^\[  PASSED  \].*|& $(<F)|p'; \
 	else echo "$$said"; exit 1; fi
+
+# The shipped rules' examples. A rule without one fails too.
+test-rules: $(BUILD)/moonfuse
+	said=$$($< test rules); status=$$?; echo "$$said" | grep -v '^ok'; \
+	[ $$status = 0 ] && ! echo "$$said" | grep -q 'has no example'
 
 test-python: all python $(VENV)/made-from.txt
 	$(PYTEST) tests/python

@@ -1,0 +1,12 @@
+local G = "g (float[A, B, 6] x) => (y) <int64[4] heads = {0, 0, 2, 3}>"
+
+example.merge_views {
+  name = "two Transposes are one",
+  before = G .. "{ a = Transpose <perm = [1, 0, 2]> (x)  y = Transpose <perm = [0, 2, 1]> (a) }",
+  after = G .. "{ y = Transpose <perm = [1, 2, 0]> (x) }",
+}
+
+example.merge_views {
+  name = "splitting heads takes both nodes",
+  before = G .. "{ a = Reshape(x, heads)  y = Transpose <perm = [0, 2, 1, 3]> (a) }",
+}
