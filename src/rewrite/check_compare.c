@@ -12,7 +12,9 @@
 
 enum { LEAST_RUNS = 2, MOST_MENDED_RUNS = 24, MOST_JITTERED_RUNS = 12, FEW = 8 };
 
-static const double SLACK = 4;           /* how many times the effect of rounding is allowed */
+static const double SLACK = 4; /* how many times the effect of rounding is allowed */
+static const double TIGHT_SLACK =
+    2; /* the same for copies, and for types so coarse that 4 would hide faults */
 static const double HOPELESS = 300;      /* an error of so many bounds is not waiting for a luckier run */
 static const double FINEST = 0x1p-44;    /* the evaluators' own rounding, with room for long sums */
 static const double MEANINGLESS = 0.125; /* a bound of this much of the result compares nothing */
@@ -83,7 +85,7 @@ static void judge_floats(const comparison *c, result *r) {
     double size = fabs(expected[i]);
     if (size > magnitude && size < huge && !(r->free && r->free[i])) magnitude = size;
   }
-  double slack = c->only_copies ? 2 : SLACK;
+  double slack = c->only_copies || mf_type_bits(r->type) <= 16 ? TIGHT_SLACK : SLACK;
   r->bound = slack * (rounding * magnitude + smallest_step(r->type) + r->noise[0] + r->noise[1]);
   /* Ties are drawn to find jumps, which moving the inputs would excuse. */
   if (recipe->draw == MF_DRAW_TIES) r->bound += 4 * sqrt(rounding) * (1 + magnitude);

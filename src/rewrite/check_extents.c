@@ -214,9 +214,7 @@ static mf_hold hold_of_step(const mf_region *region, const mf_step *step) {
   const mf_node *node = step->node;
   if (mf_node_is(node, "ConstantOfShape")) return MF_HOLD_NONE;
   if (!node->op) return MF_HOLD_OPAQUE;
-  if (node->op->shape_inputs) return MF_HOLD_RIGID;
-  for (const mf_attr_spec *spec = node->op->attrs; spec && spec->value.name; spec++)
-    if (spec->input_since) return MF_HOLD_RIGID;
+  if (mf_op_spells_positions(node->op)) return MF_HOLD_RIGID;
   for (int i = 1; i < node->input_count; i++)
     if (step->reads[i] != MF_NO_SLOT && mf_type_is_integer(mf_slot_facts(region, step->reads[i])->type) &&
         region->slots.items[step->reads[i]].source != MF_SLOT_INPUT)
@@ -331,10 +329,35 @@ static void label_split(const mf_extents *x, const mf_step *step, mf_axis_map *m
   for (int i = 0; i < node->output_count; i++) map->outputs[i][axis] = (mf_axis){label, MF_AXIS_PART};
 }
 
+static void list_port(mf_extents *x, const mf_graph *body, const mf_value *port, int slot,
+                      mf_extent_list *out) {
+  for (int axis = 0; axis < rank_of(x, slot); axis++) {
+    int index = mf_extent_at(x, slot, axis);
+    bool alike = port->facts.rank == rank_of(x, slot);
+    mf_extent_hold(x, index, alike ? mf_hold_in_body(body, port, axis) : MF_HOLD_OPAQUE);
+    (void)MF_PUSH(x->arena, out, index);
+  }
+}
+
+/* A function has no axis map, so axes of one size are taken for one axis. */
+static bool relate_call(mf_extents *x, const mf_step *step) {
+  const mf_node *node = step->node;
+  if (!node->function) return false;
+  const mf_graph *body = node->function->body;
+  mf_extent_list axes = {0};
+  for (int i = 0; i < node->input_count && i < body->inputs.count; i++)
+    list_port(x, body, body->inputs.items[i], step->reads[i], &axes);
+  for (int i = 0; i < node->output_count && i < body->outputs.count; i++)
+    list_port(x, body, body->outputs.items[i]->value, step->writes[i], &axes);
+  MF_EACH (a, &axes)
+    for (const int *b = axes.items; b < a; b++) merge_if_equal(x, *a, *b);
+  return true;
+}
+
 static void relate_step(finder *f, const mf_step *step) {
   mf_extents *x = f->x;
   const mf_node *node = step->node;
-  if (relate_view(f, step)) return;
+  if (relate_view(f, step) || relate_call(x, step)) return;
   mf_axis_map map;
   bool mapped = node->op && mf_node_axes(node, &map);
   if (mapped && mf_node_is(node, "Split")) label_split(x, step, &map);

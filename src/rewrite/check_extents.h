@@ -13,7 +13,8 @@ typedef enum {
   MF_HOLD_HINTED,    /* a constant looks like its square root, as an attention scale does */
   MF_HOLD_MENTIONED, /* a constant equals it, or the contents of weights along it matter */
   MF_HOLD_OPAQUE,    /* an op does not say how it depends on it */
-  MF_HOLD_RIGID      /* positions along it are spelt out, as by Slice's bounds */
+  MF_HOLD_RIGID,     /* positions along it are spelt out, as by Slice's bounds */
+  MF_HOLD_FIXED      /* the same inside a function, where they cannot be scaled */
 } mf_hold;
 
 typedef MF_VEC(int) mf_extent_list;
@@ -46,7 +47,11 @@ typedef struct {
 /* False without memory. */
 bool mf_extents_build(mf_arena *arena, const mf_region *region, mf_extents *out);
 
-void mf_extents_hold_mentioned(mf_extents *extents);
+void mf_extents_hold_mentioned(mf_extents *x);
+/* How firmly the body of a called function holds an axis of its input or output. */
+mf_hold mf_hold_in_body(const mf_graph *body, const mf_value *port, int axis);
+/* Whether the op takes positions or sizes, as an input or as an attribute. */
+bool mf_op_spells_positions(const mf_op *op);
 /* Holds the axes of all weights, of which shrunk axes would show only a corner. */
 void mf_extents_hold_weights(mf_extents *extents);
 

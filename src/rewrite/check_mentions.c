@@ -1,5 +1,8 @@
-/* Holds the extents that a region's constants mention, since a rule may rest on those sizes. */
+/* Finds the extents that constants mention, in a region or in the functions that it calls: a rule may rest on
+ * those sizes. */
 #include "rewrite/check_extents.h"
+
+#include "ops/axes.h"
 
 #include <math.h>
 
@@ -60,4 +63,34 @@ void mf_extents_hold_mentioned(mf_extents *x) {
 void mf_extents_hold_weights(mf_extents *extents) {
   for (int i = 0; i < extents->region->slots.count; i++)
     if (extents->region->slots.items[i].source == MF_SLOT_WEIGHTS) hold_weights(extents, i);
+}
+
+/* ---- Inside functions ---- */
+
+bool mf_op_spells_positions(const mf_op *op) {
+  for (const mf_attr_spec *spec = op->attrs; spec && spec->value.name; spec++)
+    if (spec->input_since) return true;
+  return op->shape_inputs != 0;
+}
+
+static bool leaves_out(const mf_value *value, const mf_axis *map, mf_dim dim) {
+  for (int axis = 0; value && axis < value->facts.rank; axis++)
+    if (mf_dim_equal(value->facts.dims[axis], dim) && (!map || map[axis].label == MF_AXIS_NONE)) return true;
+  return false;
+}
+
+mf_hold mf_hold_in_body(const mf_graph *body, const mf_value *port, int axis) {
+  mf_dim dim = port->facts.dims[axis];
+  mf_hold hold = mf_dim_is_fixed(dim) ? MF_HOLD_NONE : MF_HOLD_OPAQUE;
+  MF_EACH_NODE (node, body) {
+    if (mf_node_has_flag(node, MF_OP_POINTWISE | MF_OP_READS_SHAPE)) continue;
+    mf_axis_map map;
+    bool mapped = node->op && mf_node_axes(node, &map);
+    if (!leaves_out(mf_node_input(node, 0), mapped ? map.inputs[0] : NULL, dim) &&
+        !leaves_out(mf_node_output(node, 0), mapped && map.output_ranks[0] >= 0 ? map.outputs[0] : NULL, dim))
+      continue;
+    if (node->op && !(node->op->flags & MF_OP_VIEW) && mf_op_spells_positions(node->op)) return MF_HOLD_FIXED;
+    hold = MF_HOLD_OPAQUE;
+  }
+  return hold;
 }

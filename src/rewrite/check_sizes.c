@@ -166,7 +166,7 @@ void mf_sizing_shrink(mf_sizing *s, mf_shrinking shrinking) {
     if (e->same_as != i) continue;
     bool small =
         size <= (e->hold >= MF_HOLD_OPAQUE ? shrinking.opaque_upto : 0) || size <= shrinking.all_upto;
-    bool held = e->hold >= shrinking.held && !shrinking.scaled;
+    bool held = e->hold >= (shrinking.scaled ? MF_HOLD_FIXED : shrinking.held);
     if (held || i == shrinking.extent || (size && (small || size == shrinking.size))) keep(s, i);
     if (shrinking.weights && e->spans_weights) keep(s, i);
   }

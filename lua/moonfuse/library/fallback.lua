@@ -24,15 +24,20 @@ function rule.expand_sdpa(q, k, v, mask, past_k, past_v, attrs)
     local a, sharing = m.attrs, m.hkv == 1 and "b hkv t e -> b hkv t e" or "b hkv t e -> b (hkv g) t e"
     local keys = m.past_k and Concat(m.past_k, m.k, {axis = 2}) or m.k
     local values = m.past_v and Concat(m.past_v, m.v, {axis = 2}) or m.v
-    local root = math.sqrt(math.abs(a.scale)) -- half on each side keeps float16 products in range
-    local x = MatMul(m.q * (a.scale < 0 and -root or root), Transpose(view(keys * root, sharing), {perm = {0, 1, 3, 2}}))
+    -- SDPA's scores are float32 at least: in float16 they would overflow where its result does not.
+    local is_narrow = m.q.type == "float16" or m.q.type == "bfloat16"
+    local function wide(t) return is_narrow and Cast(t, {to = "float32"}) or t end
+    local scale = a.scale or math.type(m.d) and m.d ^ -0.5
+    if not scale then return nil, "the default scale needs a fixed head size" end
+    local x = MatMul(wide(m.q) * scale, Transpose(view(wide(keys), sharing), {perm = {0, 1, 3, 2}}))
     if a.softcap ~= 0 then x = Tanh(x / a.softcap) * a.softcap end
-    if m.mask then x = m.mask.type == "bool" and Where(m.mask, x, a.mask_fill) or x + m.mask end
+    if m.mask then x = m.mask.type == "bool" and Where(m.mask, x, a.mask_fill) or x + wide(m.mask) end
     local visible = masks.visible(a, m.s, m.l + (m.p or 0))
     if visible then x = Where(visible, x, -math.huge) end
     local p = Softmax(x, {axis = -1})
     if a.dead_row == "zero" then p = Where(IsNaN(p), 0, p) end
     if a.dead_row == "runtime" then p = Where(Equal(ReduceMax(x, {-1}), -math.huge), 0, p) end
+    if is_narrow then p = Cast(p, {to = m.q.type}) end
     return {MatMul(p, view(values, sharing)), ReduceLogSumExp(x, {-1}, {keepdims = 0}), keys, values}
   end
 end

@@ -102,6 +102,15 @@ cases:wrong { "a mask that onnxruntime does not broadcast",
     view(ms.MultiHeadAttention(view(q, "b h s d -> b s (h d)"), k, v, nil, nil, mask, {num_heads = 4}),
       "b s (h d) -> b h s d")]],
   says = "refuses" }
+local half = [[(float16[B,4,S,64] q, float16[B,4,64,T] kt, float16[B,4,T,64] v, float16[B,1,S,T] mask)
+  <float c32 = {0.125}> { c = Cast <to = 10> (c32) qk = MatMul(q, kt) s = Mul(qk, c) x = Add(s, mask)
+  w = Cast <to = 1> (x) p = Softmax(w) h = Cast <to = 10> (p) y = MatMul(h, v) }]]
+local half_rule = [[(q, kt, v, mask)
+  local x = MatMul(q, kt) * Cast(0.125, {to = 10}) + mask
+  return MatMul(Cast(Softmax(Cast(x, {to = 1})), {to = 10}), v),
+    fused.SDPA(q, Transpose(kt, {perm = {0, 1, 3, 2}}), v, mask, {scale = %s})]]
+cases:right { "SDPA in float16", half, half_rule:format(0.125) }
+cases:wrong { "a scale 1% off in float16", half, half_rule:format(0.12625) }
 cases:wrong { "causal from the wrong corner",
   '(float[B,4,S,8] q, float[B,4,T,8] k, float[B,4,T,8] v) { y = moonfuse.SDPA <causal = 1, align = "end"> (q, k, v) }',
   '(q, k, v) return fused.SDPA(q, k, v, {causal = 1, align = "end"}), fused.SDPA(q, k, v, {causal = 1})' }

@@ -171,6 +171,12 @@ local gated = "(float[1,4096,11008] a, float[1,4096,11008] b) { s = Sigmoid(a) t
 local swiglu = "function op.SwiGLU(a, b) return a * Sigmoid(a) * b end"
 cases:right { "a defined op", gated, "(a, b) return a * Sigmoid(a) * b, fused.SwiGLU(a, b)", before = swiglu }
 cases:wrong { "a defined op, misused", gated, "(a, b) return a * Sigmoid(a) * b, fused.SwiGLU(b, a)", before = swiglu }
+local turned = [[(float[2,32,4096,128] x) <int64[1] z = {0}, int64[1] h = {64}, int64[1] e = {128}, int64[1] a = {3}> {
+  lo = Slice(x, z, h, a) hi = Slice(x, h, e, a) y = Concat <axis = 3> (hi, lo) }]]
+local turn = "function op.Turn(x) return Concat(Slice(x, {%d}, {128}, {3}), Slice(x, {0}, {%d}, {3}), {axis = 3}) end"
+local turn_rule = "(x) return Concat(Slice(x, 64, 128, 3), Slice(x, 0, 64, 3), {axis = 3}), fused.Turn(x)"
+cases:right { "a defined op that slices", turned, turn_rule, before = turn:format(64, 64) }
+cases:wrong { "a defined op that slices elsewhere", turned, turn_rule, before = turn:format(96, 96) }
 cases:unchecked { "an unknown op", on("float", "y = Relu(x)"), '(x) return Relu(x), domain("acme").Fast(x)',
   says = "acme.Fast has no evaluator" }
 cases:unchecked { "a random op", on("float", "r = RandomUniformLike(x) y = Neg(r)"),
