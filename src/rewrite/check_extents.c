@@ -246,8 +246,7 @@ static int64_t head_count(const mf_node *node) {
 /* The attribute fixes the number of heads, but their size can shrink. */
 static int add_head_size(mf_extents *x, const mf_step *step) {
   int64_t heads = head_count(step->node);
-  if (heads <= 0 || !step->node->op || !step->node->op->mask_inputs || rank_of(x, step->writes[0]) != 3)
-    return NONE;
+  if (heads <= 0 || rank_of(x, step->writes[0]) != 3) return NONE;
   mf_dim hidden = dim_of(x, mf_extent_at(x, step->writes[0], 2));
   return mf_dim_is_fixed(hidden) && hidden.constant > heads
              ? add_extent(x, mf_dim_of(hidden.constant / heads))
@@ -373,6 +372,18 @@ static void relate_step(finder *f, const mf_step *step) {
   for (int label = 0; mapped && label < map.label_count; label++) relate_label(f, node, &axes, label);
 }
 
+/* A rigid sum scales with all its parts, and a rigid product with its largest factor alone. */
+static void pass_rigidity_down(mf_extents *x, int index) {
+  const mf_extent *whole = extent(x, index);
+  const int *largest = whole->terms.items;
+  MF_EACH (term, &whole->terms)
+    if (dim_of(x, *term).constant > dim_of(x, *largest).constant) largest = term;
+  MF_EACH (term, &whole->terms) {
+    mf_extent_hold(x, *term, whole->is_sum || term == largest ? whole->hold : MF_HOLD_FIXED);
+    pass_rigidity_down(x, *term);
+  }
+}
+
 bool mf_extents_build(mf_arena *arena, const mf_region *region, mf_extents *out) {
   *out =
       (mf_extents){.arena = arena, .region = region, .first_axis = MF_NEW(arena, int, region->slots.count)};
@@ -395,5 +406,7 @@ bool mf_extents_build(mf_arena *arena, const mf_region *region, mf_extents *out)
   for (int i = 0; i < f.products.count && !arena->failed; i++) solve_product(out, &f.products.items[i]);
   for (int i = 0; i < f.sums.count && !arena->failed; i++) solve_sum(out, &f.sums.items[i]);
   mf_extents_hold_mentioned(out);
+  for (int i = 0; i < out->all.count; i++)
+    if (out->all.items[i].same_as == i && out->all.items[i].hold >= MF_HOLD_RIGID) pass_rigidity_down(out, i);
   return !arena->failed;
 }

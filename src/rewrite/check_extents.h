@@ -14,7 +14,7 @@ typedef enum {
   MF_HOLD_MENTIONED, /* a constant equals it, or the contents of weights along it matter */
   MF_HOLD_OPAQUE,    /* an op does not say how it depends on it */
   MF_HOLD_RIGID,     /* positions along it are spelt out, as by Slice's bounds */
-  MF_HOLD_FIXED      /* the same inside a function, where they cannot be scaled */
+  MF_HOLD_FIXED      /* the same, where they cannot be scaled: inside a function, for one */
 } mf_hold;
 
 typedef MF_VEC(int) mf_extent_list;

@@ -29,7 +29,7 @@ mf_status mf_trial_jitter(mf_trial *trial, mf_arena *arena, mf_tensor *tensor, m
   /* The lowest number of a type is a mask, not a measurement. */
   double *items = tensor->data, exact = mf_type_max(type) / 2;
   for (int64_t i = mf_tensor_count(tensor) - 1; i >= 0; i--)
-    if (fabs(items[i]) < exact) items[i] *= 1 + (alike || mf_trial_bits(trial) & 1 ? relative : -relative);
+    if (fabs(items[i]) < exact) items[i] *= 1 + relative * (alike ? 0.5 : mf_trial_uniform(trial));
   return MF_OK;
 }
 

@@ -73,7 +73,7 @@ typedef struct {
 /* Runs the steps of the original or, after them, those of the replacement. */
 mf_status mf_trial_run_side(mf_trial *trial, mf_side_run *run, bool replacement, mf_error *err);
 /* A row-major copy of a floating-point tensor, each element moved by up to `relative` of itself. With `alike`
- * all move outwards by that much. */
+ * all move outwards by half of that. */
 mf_status mf_trial_jitter(mf_trial *trial, mf_arena *arena, mf_tensor *tensor, mf_type type, double relative,
                           bool alike, mf_error *err);
 

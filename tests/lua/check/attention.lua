@@ -114,6 +114,11 @@ cases:wrong { "a scale 1% off in float16", half, half_rule:format(0.12625) }
 cases:wrong { "causal from the wrong corner",
   '(float[B,4,S,8] q, float[B,4,T,8] k, float[B,4,T,8] v) { y = moonfuse.SDPA <causal = 1, align = "end"> (q, k, v) }',
   '(q, k, v) return fused.SDPA(q, k, v, {causal = 1, align = "end"}), fused.SDPA(q, k, v, {causal = 1})' }
+cases:right { "positions that count the tokens of a batch",
+  "(float[64,32,512,128] x, float[64,512,64] cos, float[64,512,64] sin) { y = RotaryEmbedding(x, cos, sin) }",
+  [[(x, cos, sin) local function rows(t) return reshape(t, {64 * 512, 64}) end
+    return RotaryEmbedding(x, cos, sin),
+      ms.RotaryEmbedding(x, reshape(Range(0, 64 * 512, 1), {64, 512}), rows(cos), rows(sin))]], opset = 23 }
 cases:right { "positions in a table",
   [[(float[B,32,S,128] x, float[131072,64] cos, float[131072,64] sin, int64[B,S] ids) {
     c = Gather(cos, ids) s = Gather(sin, ids) y = RotaryEmbedding(x, c, s) }]],
