@@ -114,9 +114,15 @@ static mf_shrinking first_shrinking(mf_sizing *sizing) {
                                          {.held = MF_HOLD_RIGID, .opaque_upto = 32},
                                          {.held = MF_HOLD_RIGID, .opaque_upto = 32, .scaled = true}};
   if (work_at(sizing, WHOLE) <= TRIVIAL_WORK) return WHOLE;
-  for (int i = 0; i < MF_COUNT(choices) - 1; i++)
-    if (work_at(sizing, choices[i]) <= FAIR_WORK) return choices[i];
-  return choices[MF_COUNT(choices) - 1];
+  int cheapest = 0;
+  double least = INFINITY;
+  for (int i = 0; i < MF_COUNT(choices) && least > FAIR_WORK; i++) {
+    double work = work_at(sizing, choices[i]);
+    if (work >= least) continue;
+    cheapest = i;
+    least = work;
+  }
+  return choices[cheapest];
 }
 
 static bool is_settled(const search *s) { return s->best->verdict == MF_PASSED || s->series.final; }

@@ -141,17 +141,25 @@ static void measure(int64_t *unit, int64_t n) {
   }
 }
 
+/* Whether a number is the size of an axis that stays as it is, and so must stay too. */
+static bool is_unscalable(const mf_sizing *s, mf_dim number) {
+  MF_EACH (e, &s->extents.all)
+    if (e->hold == MF_HOLD_FIXED && mf_dim_equal(e->dim, number)) return true;
+  return false;
+}
+
 static int64_t common_unit(const mf_sizing *s) {
   const mf_region *region = s->extents.region;
   int64_t unit = 0;
   MF_EACH (e, &s->extents.all)
-    if (e->hold == MF_HOLD_RIGID) measure(&unit, e->dim.constant);
+    if (e->hold == MF_HOLD_RIGID && is_leaf(&s->extents, (int)(e - s->extents.all.items)))
+      measure(&unit, e->dim.constant);
   MF_EACH (step, &region->steps)
     for (int i = 0; i < step->read_count; i++) {
       if (step->reads[i] == MF_NO_SLOT || i == mf_sizing_input(step->node)) continue;
       const mf_facts *facts = mf_slot_facts(region, step->reads[i]);
       for (int64_t k = 0; facts->elements && k < mf_facts_count(facts); k++)
-        measure(&unit, facts->elements[k].constant);
+        if (!is_unscalable(s, facts->elements[k])) measure(&unit, facts->elements[k].constant);
     }
   return unit;
 }
@@ -281,7 +289,7 @@ bool mf_sizing_choose(mf_sizing *s, mf_size_pattern pattern) {
 
 bool mf_sizing_element(const mf_sizing *s, mf_dim element, int64_t *out) {
   if (!evaluate(s, element, out)) return false;
-  *out += scaled(s, element.constant) - element.constant;
+  if (s->unit && !is_unscalable(s, element)) *out += scaled(s, element.constant) - element.constant;
   return true;
 }
 
@@ -312,10 +320,17 @@ static double count_of(const mf_sizing *s, int slot) {
   return count;
 }
 
+static bool is_heavy(const mf_node *node) {
+  if (!node->function) return mf_node_has_flag(node, MF_OP_HEAVY);
+  MF_EACH_NODE (inner, node->function->body)
+    if (mf_node_has_flag(inner, MF_OP_HEAVY)) return true;
+  return false;
+}
+
 /* Exact for a matrix product, and near enough for its kin. */
 static double multiplications(const mf_sizing *s, const mf_step *step) {
   const mf_op *op = step->node->op;
-  if (step->read_count < 2 || step->reads[1] == MF_NO_SLOT || (op && !(op->flags & MF_OP_HEAVY))) return 0;
+  if (step->read_count < 2 || step->reads[1] == MF_NO_SLOT || !is_heavy(step->node)) return 0;
   double results = count_of(s, step->writes[0]);
   int rank = mf_slot_facts(s->extents.region, step->reads[1])->rank;
   if (op && op->mask_inputs && rank > 1)
