@@ -1,21 +1,19 @@
-stage "cleanup"
+-- Local functions are rewritten where they are, unless a fusion needs them inlined.
 
-local function holds_softmax(graph)
+local function holds(graph, ops)
   for node in graph:nodes() do
-    if node.op == "Softmax" or node.op == "Attention" or node.callee and holds_softmax(node.callee.body) then return true end
+    if ops[node.op] or node.callee and holds(node.callee.body, ops) then return true end
     for _, inner in ipairs(node.subgraphs) do
-      if holds_softmax(inner) then return true end
+      if holds(inner, ops) then return true end
     end
   end
   return false
 end
 
--- Inlines the local functions that hold attention: fusing it takes the caller's sizes, masks and caches.
--- Other functions are rewritten where they are.
-function pass.inline_attention(model)
+local function inline_holders(model, ops)
   local wanted = {}
   for _, callee in ipairs(model.functions) do
-    wanted[callee] = callee.domain ~= "moonfuse" and holds_softmax(callee.body) or nil
+    wanted[callee] = callee.domain ~= "moonfuse" and holds(callee.body, ops) or nil
   end
   local function visit(node)
     for _, inner in ipairs(node.subgraphs) do
@@ -30,4 +28,19 @@ function pass.inline_attention(model)
   end
   if not next(wanted) then return end
   for node in model.graph:nodes() do visit(node) end
+end
+
+stage "cleanup"
+
+-- Inlines the local functions that hold attention: fusing it takes the caller's sizes, masks and caches.
+function pass.inline_attention(model)
+  inline_holders(model, {Softmax = true, Attention = true})
+end
+
+stage "absorb"
+target("ort", "moonfuse")
+
+-- Inlines the local functions that hold a raised norm, which can then take in the sum before it.
+function pass.inline_norms(model)
+  inline_holders(model, {RMSNorm = true, LayerNorm = true})
 end

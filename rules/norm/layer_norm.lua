@@ -5,13 +5,16 @@ stage "raise"
 -- (x - mean) / sqrt(variance + epsilon) * gain + bias => LayerNorm, also where narrow floats are widened for it.
 function rule.layer_norm(x, gain, bias, epsilon, count, y, narrow)
   local wide = Cast(x "... d", {to = "float32"}) | x "... d"
-  local centred = wide - parts.mean(wide, count)
-  local norm = parts.normalized(centred, epsilon, count)
+  local mean = parts.mean(wide, count)
+  local centred, moments = wide - mean, parts.mean(parts.square(wide), count) - parts.square(mean)
+  local variance = parts.mean(parts.square(centred), count) | Max(moments, 0) | moments
+  local norm, factor = parts.normalized(centred, variance, epsilon, gain)
   norm = Cast(norm, {to = narrow}) | norm
+  local scaled = norm * gain | centred * factor
   need(function(m) return m.y.type == m.x.type end, "the result is of another type than the input")
   need(function(m) return not m.gain or parts.is_per_channel(m.gain, m) end, "the gain is not one for each channel")
   need(function(m) return not m.bias or parts.is_per_channel(m.bias, m) end, "the bias is not one for each channel")
-  return named(y, norm * gain + bias | norm * gain | norm), function(m)
+  return named(y, scaled + bias | wide * factor + (bias - mean * factor) | scaled | norm), function(m)
     return fused.LayerNorm(m.x, parts.gain(m), m.bias and reshape(m.bias, {m.d}), {epsilon = m.epsilon})
   end
 end

@@ -8,13 +8,16 @@ function parts.mean(x, count)
   return ReduceMean(x, {-1}) | ReduceSum(x, {-1}) / scalar(count)
 end
 
--- x / sqrt(mean(x^2) + epsilon).
-function parts.normalized(x, epsilon, count)
-  local variance = parts.mean(x ^ 2 | x * x, count) + scalar(epsilon)
-  local root = Sqrt(variance) | variance ^ 0.5
+function parts.square(x) return x ^ 2 | x * x end
+
+-- x / sqrt(variance + epsilon), and the gain over that root, which some spellings compute first.
+function parts.normalized(x, variance, epsilon, gain)
+  local padded = variance + scalar(epsilon)
+  local root = Sqrt(padded) | padded ^ 0.5
+  local inverse = Reciprocal(root) | 1 / root | padded ^ -0.5
   need(function(m) return (m.count or m.d) == m.d end, "the sum is not divided by the number of its terms")
   need(function(m) return KERNEL_TYPES[m.x.type] end, "a norm's epsilon is a float32")
-  return x * (Reciprocal(root) | 1 / root | variance ^ -0.5) | x / root
+  return x * inverse | x / root, inverse * gain
 end
 
 -- Whether a gain or a bias runs along the last axis alone, and so can be a vector.

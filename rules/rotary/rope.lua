@@ -10,6 +10,23 @@ local function need_pairs(interleaved)
   need(function(m) return m.y.rank == m.x.rank end, "the tables have more axes than x")
 end
 
+-- One element of each pair, picked from a view with an axis for the two, to be multiplied => a Slice with step 2.
+function rule.pair_element(x, couples, index, part, bounds, attrs, axes, squeeze_attrs, y)
+  local source = named(couples, view(x, "... (n 2) -> ... n 2") | couples) "... n 2"
+  local picked = Gather(source, scalar(index), {axis = -1})
+      | Squeeze(halves.part(part, source, bounds, attrs), many(axes), squeeze_attrs)
+  need(function(m)
+    local reader = m.y.readers[1]
+    return reader and (reader.op == "Mul" or reader.op == "Neg") and math.type(m.n) and m.y.rank == m.couples.rank - 1
+  end, "it is not part of a rotation")
+  return named(y, picked) "... n", function(m)
+    local start, _, count = m.index and m.index % 2, 1, 1
+    if m.part then start, _, count = halves.range(m.part, m.couples) end
+    if count ~= 1 or m.part and m.part.shape[m.part.rank - 1] ~= m.n then return nil, "it is no element of each pair" end
+    return Slice(m.x or view(m.couples, "... n 2 -> ... (n 2)"), {start}, {2 * m.n}, {-1}, {2})
+  end
+end
+
 for interleaved = 0, 1 do
   local join, suffix = JOINS[interleaved], interleaved == 1 and "_interleaved" or ""
 
@@ -31,8 +48,10 @@ for interleaved = 0, 1 do
   rule["rope_pairs" .. suffix] = function(x, y, first, second, from, to, attrs, cos, sin)
     local a, b = halves.part(first, x "... (2 n)", from, attrs), halves.part(second, x, to, attrs)
     need_pairs(interleaved)
-    return named(y, join(a * cos "... n" - b * sin "... n", b * cos + a * sin)),
-           fused.RoPE(x, cos, sin, {interleaved = interleaved})
+    return named(y, join(a * cos "... _" - b * sin "... _", b * cos + a * sin)), function(m)
+      local function whole(t) return t.shape[t.rank] == m.n and t or Expand(t, shape{m.n}) end
+      return fused.RoPE(x, whole(m.cos), whole(m.sin), {interleaved = interleaved})
+    end
   end
 end
 

@@ -54,19 +54,31 @@ mf_shape mf_input_shape(const mf_value *value) {
   return shape;
 }
 
-/* No runtime checks a name here against the inputs', so it is one size only among annotations; and only in
- * the main graph, since a size in a loop or function may differ from one time to the next. */
+static bool is_input_size(const mf_graph *graph, mf_dim size) {
+  MF_EACH (input, &graph->inputs) {
+    const mf_facts *declared = (*input)->declared;
+    for (int axis = 0; declared && axis < declared->rank; axis++)
+      if (mf_dim_equal(declared->dims[axis], size)) return true;
+  }
+  return false;
+}
+
+/* A name that an input has is that input's size, except in a function, whose names are its own. Any other is
+ * one size only in the main graph, since in a loop it may differ from one turn to the next. */
 mf_shape mf_annotated_shape(mf_inference *run, const mf_value *value) {
   mf_shape shape = mf_input_shape(value);
+  const mf_graph *outermost = run->model->graph;
   for (int axis = 0; axis < shape.rank; axis++) {
     mf_dim *size = &shape.dims[axis];
     if (mf_dim_is_fixed(*size) || mf_dim_is_unknown(*size)) continue;
-    void **slot = value->graph == run->model->graph
-                      ? mf_map_slot(&run->annotations, &run->arena, size, sizeof *size)
-                      : NULL;
-    if (slot && !*slot)
-      *slot = mf_arena_copy(&run->arena, (mf_dim[]){mf_dim_fresh(run->sizes)}, 1, sizeof *size);
-    *size = slot && *slot ? *(mf_dim *)*slot : mf_dim_unknown();
+    void **slot = run->call ? NULL : mf_map_slot(&run->annotations, &run->arena, size, sizeof *size);
+    if (slot && !*slot) {
+      mf_dim meaning = is_input_size(outermost, *size) ? *size : mf_dim_fresh(run->sizes);
+      *slot = mf_arena_copy(&run->arena, &meaning, 1, sizeof meaning);
+    }
+    const mf_dim *meaning = slot ? *slot : NULL;
+    *size =
+        meaning && (value->graph == outermost || mf_dim_equal(*meaning, *size)) ? *meaning : mf_dim_unknown();
   }
   return shape;
 }

@@ -27,7 +27,7 @@ typedef struct mf_inference {
   int64_t budget;          /* visits to nodes, after which nothing is tried twice and no call is followed */
   mf_map functions;        /* by domain, name and overload; filled on first use */
   mf_map function_records; /* by address */
-  mf_map annotations;      /* the size that stands for each symbol of the main graph's annotations */
+  mf_map annotations;      /* the size that stands for each symbol of the annotations */
   mf_recent_op recent[128];
 } mf_inference;
 

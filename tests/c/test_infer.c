@@ -141,7 +141,7 @@ TEST(functions_are_inferred_for_each_call_and_for_all) {
 
 TEST(only_some_annotations_and_initializers_count) {
   assert_y("float32[a]", "(float[a] x) => (float[7] y) { y = Relu (x) }");
-  assert_y("float32[?, 7]", "(float[a] x) => (float[a,7] y) { y = acme.Op (x) }");
+  assert_y("float32[a, ?, 7]", "(float[a] x) => (float[a,b,7] y) { y = acme.Op (x) }");
   assert_y("float32[?, ?]", "(float[6] x, int64[2] t) => (y) <int64[2] t = {2, 3}> { y = Reshape (x, t) }");
 }
 
