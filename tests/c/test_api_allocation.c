@@ -77,9 +77,10 @@ char *__wrap_mf_arena_printf(mf_arena *arena, const char *format, ...) {
   char *text = NULL;
   va_list arguments;
   va_start(arguments, format);
-  assert_true(vasprintf(&text, format, arguments) >= 0);
+  int length = vasprintf(&text, format, arguments);
   va_end(arguments);
-  char *copy = __wrap_mf_arena_string(arena, text);
+  assert_true(length >= 0);
+  char *copy = __wrap_mf_arena_copy(arena, text, (size_t)length + 1, 1);
   free(text);
   return copy;
 }
