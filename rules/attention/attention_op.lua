@@ -19,7 +19,7 @@ function rule.sdpa_from_attention(q, k, v, mask, past_k, past_v, scale, softcap,
     if not m.scale and not math.type(size) then return nil, "the default scale needs a fixed head size" end
     local z = fused.SDPA(split(m.q, m.heads), split(m.k, m.kv_heads), split(m.v, m.kv_heads), m.mask, m.past_k, m.past_v, {
       scale = m.scale or (size / (is_flat and m.heads or 1)) ^ -0.5, softcap = m.softcap, causal = m.causal,
-      dead_row = "runtime"})
+      align = m.causal == 1 and "end" or nil, dead_row = "runtime"})
     return {is_flat and view(z, "b h s e -> b s (h e)") or z, z[3], z[4]}
   end
 end

@@ -13,6 +13,7 @@ function rule.sdpa_scale(q, k, v, mask, past_k, past_v, x, scaled, times, over, 
   end
   return with(viewed, k) | with(q, viewed), function(m)
     local factor, queries, keys = m.times or 1 / m.over, views.replay(m.scaled, m.q, m.x), views.replay(m.scaled, m.k, m.x)
+    if not m.scale then return nil, "the scale is not stated" end
     if keys and m.past_k then return nil, "the past keys lack the factor" end
     if factor - factor ~= 0 then return nil, "the factor is not finite" end
     if m.attrs.dead_row == "runtime" and factor <= 0 then return nil, "Attention needs a positive scale" end

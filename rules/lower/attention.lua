@@ -3,9 +3,11 @@
 stage "lower"
 target{except = "moonfuse"}
 
-function rule.keep_attention(q, k, v, mask, past_k, past_v, scale, softcap, causal)
+function rule.keep_attention(q, k, v, mask, past_k, past_v, scale, softcap, causal, align)
   local y = fused.SDPA(q "b h s d", k "b hkv l d", v, optional(mask), optional(past_k "b hkv p d"), optional(past_v),
-                       {scale = scale, softcap = softcap, causal = causal, dead_row = "runtime"})
+                       {scale = scale, softcap = softcap, causal = causal, align = align, dead_row = "runtime"})
+  need(function(m) return m.causal == 0 or m.align == "end" and (m.l == m.s or m.l + (m.p or 0) == m.s) end,
+       "Attention has no such diagonal")
   return {y, y[3], y[4]}, function(m)
     local seen, t = m.mask, m.l + (m.p or 0)
     -- onnxruntime broadcasts a mask over batch and heads only.
