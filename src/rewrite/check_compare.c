@@ -163,16 +163,16 @@ static bool is_rounded(const mf_trial *trial, const mf_slot *slot) {
   return 4 * number != rint(4 * number) && !(ties && (slot->feeds & MF_FEEDS_BOTH) == MF_FEEDS_BOTH);
 }
 
-/* The replacement's inputs stay as they are: that it is sensitive to them is no excuse. */
+/* In the replacement only its own constants move: that it is sensitive to its inputs is no excuse. */
 static mf_status run_jittered(comparison *c, bool replacement, bool alike, mf_error *err) {
   mf_trial *trial = c->trial;
   bool ties = trial->recipe.draw == MF_DRAW_TIES;
   mf_side_run run;
   MF_TRY(start_again(c, ties ? MF_RUN_PLAIN : MF_RUN_JITTER, &run, err));
-  for (int i = 0; i < trial->region->slots.count && (ties || !replacement); i++) {
+  for (int i = 0; i < trial->region->slots.count; i++) {
     const mf_slot *slot = &trial->region->slots.items[i];
     mf_type type = slot->value->facts.type;
-    if (is_rounded(trial, slot))
+    if (is_rounded(trial, slot) && !(replacement && (slot->feeds & MF_FEEDS_ORIGINAL)))
       MF_TRY(mf_trial_jitter(trial, c->scratch, &run.tensors[i], type, rounding_of(c, type), alike, err));
   }
   return run_again(c, &run, replacement, err);

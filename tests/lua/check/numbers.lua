@@ -77,6 +77,19 @@ cases:right { "Gelu spelt out in float16", "(float16[B,12] x) { y = Gelu(x) }",
   "(x) return Gelu(x), x * 0.5 * (1 + Erf(x / math.sqrt(2)))" }
 cases:wrong { "1% in float16", "(float16[B,12] x) { y = Neg(x) }", "(x) return -x, x * -1.01" }
 
+-- In types of 16 bits the bound is tight, and the replacement's constants are rounded coarsely.
+for _, type in ipairs { "float16", "bfloat16" } do
+  local function right(op, replacement)
+    cases:right { ("%s spelt out in %s"):format(op, type), ("(%s[B,S,64] x) { y = %s(x) }"):format(type, op),
+      ("(x) return %s(x), %s"):format(op, replacement) }
+  end
+  right("Neg", "x * (1 / 3) * (1 / 7) * -21")
+  right("Sin", "Cos(x * 0.1 * 10 - math.pi / 2)")
+  right("HardSwish", "x * Clip(x * (1 / 6) + 0.5, 0, 1)")
+  right("Selu", "1.0507009873554805 * Elu(x, {alpha = 1.6732632423543772})")
+  right("LogSoftmax", ("x - Cast(ReduceLogSumExp(Cast(x, {to = 1}), {axes = {-1}}), {to = %q})"):format(type))
+end
+
 -- Norms and reductions, at sizes that must shrink.
 local function rms(type, size)
   return ([[(%s[1,4096,%d] x, %s[%d] g) <float e32 = {1e-6}, int64[1] last = {-1}> {
