@@ -146,8 +146,9 @@ struct mf_function {
   mf_opsets opsets;
   MF_VEC(mf_attr) attrs; /* its parameters; kind 0 where there is no default */
   bool removed;
-  bool lost_call;         /* an edit removed a call of it */
-  const void *definition; /* the `op.` definition that it was made from in this run, or NULL */
+  bool lost_call; /* an edit removed a call of it */
+  /* The `op.` definition that it was made from, or NULL. Once that run is over, the function itself. */
+  const void *definition;
   const void *origin;
 };
 

@@ -75,10 +75,10 @@ static bool is_read_outside(const mf_edit *edit, const mf_node *node, const fate
 }
 
 /* A heavy matched node that would stay for other readers, while the replacement does its work again. */
-static const mf_node *doubled_work(const attempt *a) {
+static const mf_node *doubled_work(const attempt *a, mf_node *const *twins) {
   const mf_edit *edit = &a->builder.edit;
   bool adds_heavy = false;
-  MF_EACH (node, &edit->nodes) adds_heavy |= is_heavy(*node);
+  for (int at = 0; at < edit->nodes.count; at++) adds_heavy |= !twins[at] && is_heavy(edit->nodes.items[at]);
   if (!adds_heavy) return NULL;
   mf_model *model = edit->graph->model;
   fates marks = {mf_model_new_mark(model), mf_model_new_mark(model), mf_model_new_mark(model)};
@@ -86,6 +86,8 @@ static const mf_node *doubled_work(const attempt *a) {
   MF_EACH (result, &a->m->results)
     if (!is_replaced(edit, *result)) note_reuse(*result, &marks);
   MF_EACH (replacement, &edit->replacements) note_reuse(replacement->with, &marks);
+  for (int at = 0; at < edit->nodes.count; at++)
+    if (twins[at] && twins[at]->mark == marks.dies) twins[at]->mark = marks.reused;
   MF_EACH (node, &edit->nodes)
     for (int i = 0; i < (*node)->input_count && !reads_only_sizes(*node); i++)
       note_reuse((*node)->inputs[i].value, &marks);
@@ -222,7 +224,7 @@ static mf_status replace(attempt *a, const mf_terms *terms) {
   if (mf_edit_makes_cycle(&b->edit))
     return DECLINE(m, m->rule, AT_COMMIT, "the graph would depend on its own result");
   list_matched(a);
-  const mf_node *doubled = doubled_work(a);
+  const mf_node *doubled = doubled_work(a, twins);
   if (doubled)
     return DECLINE(m, m->rule, AT_COMMIT,
                    "something else reads a value inside the match, so its %s would be computed twice",

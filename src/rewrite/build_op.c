@@ -29,10 +29,16 @@ static mf_status add_input(mf_builder *b, mf_node_draft *draft, mf_value *value)
   return MF_PUSH(b->edit.scratch, &draft->inputs, value) ? MF_OK : mf_fail_memory(b->err);
 }
 
+/* A literal beside a value of unknown type gets that type when the model runs. */
+static mf_status build_like(mf_builder *b, const mf_term *literal, mf_value *neighbour, mf_value **out) {
+  MF_TRY(mf_build_term(b, literal, (mf_literal_form){MF_FLOAT64, false}, out));
+  return mf_build_simple(b, "CastLike", *out, neighbour, NULL, out);
+}
+
 static mf_status build_inputs(mf_builder *b, const mf_term *term, mf_node_draft *draft) {
   int places[MF_MAX_TERM_ARGS];
   mf_literal_form form;
-  mf_type neighbour = MF_UNDEFINED;
+  mf_value *neighbour = NULL;
   for (int i = 0; i < term->count; i++) {
     const mf_term *arg = term->args[i];
     const mf_binding *many = mf_match_binding(b->match, arg->kind == MF_TERM_MANY ? arg->args[0] : arg);
@@ -45,13 +51,17 @@ static mf_status build_inputs(mf_builder *b, const mf_term *term, mf_node_draft 
     if (!is_many && places[i] < 0)
       MF_TRY(mf_build_term(b, arg, is_apart ? form : (mf_literal_form){b->result_type, false}, &value));
     if (!is_many) MF_TRY(add_input(b, draft, value));
-    if (value && !neighbour && !is_apart) neighbour = value->facts.type;
+    if (value && !is_apart && !(neighbour && neighbour->facts.type)) neighbour = value;
   }
-  if (!neighbour && strcmp(term->name, "Range") != 0) neighbour = b->result_type;
+  mf_type type = neighbour                          ? neighbour->facts.type
+                 : strcmp(term->name, "Range") != 0 ? b->result_type
+                                                    : MF_UNDEFINED;
   for (int i = 0; i < term->count; i++) {
     if (places[i] < 0) continue;
-    if (!has_own_form(term, i, &form)) form = (mf_literal_form){neighbour, false};
-    MF_TRY(mf_build_term(b, term->args[i], form, &draft->inputs.items[places[i]]));
+    mf_value **input = &draft->inputs.items[places[i]];
+    if (!has_own_form(term, i, &form)) form = (mf_literal_form){type, false};
+    MF_TRY(neighbour && !form.type ? build_like(b, term->args[i], neighbour, input)
+                                   : mf_build_term(b, term->args[i], form, input));
   }
   return MF_OK;
 }

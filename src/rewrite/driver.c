@@ -65,6 +65,7 @@ static mf_status fail_endless(mf_run *run) {
 mf_status mf_run_try(mf_run *run, mf_active_rule *rule, mf_node *node) {
   if (run->options->cancel && atomic_load_explicit(run->options->cancel, memory_order_relaxed))
     return mf_fail(run->err, MF_ECANCELLED, "cancelled");
+  if (!rule->rule->is_quiet && mf_is_definition_body(node->graph)) return MF_OK;
   run->current = rule;
   run->fate = MF_DECLINED;
   run->match.missed = rule == run->explained || run->surveyed_op ? mf_run_hear_miss : NULL;
@@ -90,7 +91,7 @@ static mf_status settle(mf_run *run, mf_active_rule *first, mf_active_rule *end)
   for (const mf_active_rule *rule = first; rule < end; rule++) has_patterns |= !rule->rule->pass;
   for (int swept = -1; has_patterns && swept != run->rewrites;) {
     swept = run->rewrites;
-    mf_worklist_fill(&run->worklist, run->model);
+    mf_worklist_fill(&run->worklist, run->model, first->rule->stage == MF_STAGE_FINISH);
     for (mf_active_rule *rule = first; rule < end; rule++) mf_subscription_rewind(&rule->subscription);
     for (mf_active_rule *rule = first; rule < end;) {
       int before = run->rewrites;

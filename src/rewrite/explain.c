@@ -96,7 +96,7 @@ static mf_status try_everywhere(mf_run *run, mf_active_rule *rule) {
 }
 
 mf_status mf_run_probe(mf_run *run) {
-  mf_worklist_fill(&run->worklist, run->model);
+  mf_worklist_fill(&run->worklist, run->model, false);
   run->application.is_dry = true;
   mf_status status = try_everywhere(run, run->explained);
   run->application.is_dry = false;
@@ -122,7 +122,7 @@ mf_status mf_run_survey(mf_run *run, mf_stage stage) {
   MF_EACH (active, &run->rules)
     if (expects(active, stage, NULL)) (void)MF_PUSH(&run->arena, &hopeful, active);
   if (!hopeful.count) return MF_OK;
-  mf_worklist_fill(&run->worklist, run->model);
+  mf_worklist_fill(&run->worklist, run->model, false);
   const mf_nodes *nodes = &run->worklist.all.nodes;
   MF_EACH (active, &hopeful) {
     bool any_left = false;

@@ -97,9 +97,9 @@ static bool match_variable(mf_match *m, const goal *g, bool is_scalar) {
 
 static bool is_op(const mf_term *term, const mf_node *node) {
   if (strcmp(node->op_type, term->name) != 0 || strcmp(node->domain, term->domain) != 0) return false;
-  if (term->definition)
-    return node->function && (!node->function->definition || node->function->definition == term->definition);
-  return !term->op || node->op;
+  if (!term->definition || !node->function) return !term->definition && (!term->op || node->op);
+  const void *origin = node->function->definition;
+  return !origin || origin == node->function || origin == term->definition;
 }
 
 static bool is_literal_term(const mf_term *term) {

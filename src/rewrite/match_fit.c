@@ -81,12 +81,32 @@ bool mf_match_fit(mf_match *m, const mf_term *term, mf_value *source, mf_value *
   return answer == MF_YES || (answer == MF_UNKNOWN && MF_PUSH(m->arena, &m->open, at));
 }
 
-bool mf_match_settle_fits(mf_match *m) {
+static bool propagate_sizes(mf_match *m) {
   for (int known = -1; known < m->sizes.count;) {
     known = m->sizes.count;
     MF_EACH (at, &m->open)
       if (try_fit(m, at, false) == MF_NO) return false;
   }
+  return true;
+}
+
+/* A size that no shape tells is the attribute of its name: Attention(q "b s (h d)", ..., {q_num_heads = h}).
+ */
+static void name_sizes_by_attrs(mf_match *m) {
+  for (int i = 0; m->open.count && i < m->rule->variable_count; i++) {
+    const mf_term *variable = m->rule->variables[i];
+    const mf_binding *bound = mf_match_binding(m, variable);
+    const mf_attr *attr = bound && bound->kind == MF_BOUND_ATTR ? bound->attrs : NULL;
+    if (attr && attr->kind == MF_ATTR_INT && attr->i > 0 && !mf_named_size_find(&m->sizes, variable->name))
+      (void)MF_PUSH(m->arena, &m->sizes, (mf_named_size){variable->name, mf_dim_of(attr->i)});
+  }
+}
+
+bool mf_match_settle_fits(mf_match *m) {
+  if (!propagate_sizes(m)) return false;
+  int known = m->sizes.count;
+  name_sizes_by_attrs(m);
+  if (m->sizes.count > known && !propagate_sizes(m)) return false;
   /* Views first: settling one can name sizes that a shape needs. */
   for (int views = 1; views >= 0; views--)
     MF_EACH (at, &m->open)

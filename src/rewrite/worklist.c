@@ -42,13 +42,16 @@ static void add_graph(mf_worklist *list, const mf_graph *graph) {
   }
 }
 
-void mf_worklist_fill(mf_worklist *list, const mf_model *model) {
+bool mf_is_definition_body(const mf_graph *graph) {
+  return graph->function && strcmp(graph->function->domain, MF_DOMAIN_FUSED) == 0;
+}
+
+void mf_worklist_fill(mf_worklist *list, const mf_model *model, bool with_definitions) {
   list->all.nodes.count = 0;
   MF_EACH (log, &list->logs) **log = (mf_op_log){.nodes = {(*log)->nodes.items, 0, (*log)->nodes.capacity}};
   add_graph(list, model->graph);
-  /* The body of an `op.` definition, made now or saved earlier, would be rewritten into a call of itself. */
   MF_EACH (function, &model->functions)
-    if (!(*function)->removed && strcmp((*function)->domain, MF_DOMAIN_FUSED) != 0)
+    if (!(*function)->removed && (with_definitions || !mf_is_definition_body((*function)->body)))
       add_graph(list, (*function)->body);
 }
 

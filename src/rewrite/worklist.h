@@ -37,7 +37,10 @@ typedef struct {
 
 void mf_worklist_subscribe(mf_worklist *list, const mf_rule *rule, mf_subscription *subscription);
 /* Starts afresh with every node that rules may rewrite. Rewind each subscription afterwards. */
-void mf_worklist_fill(mf_worklist *list, const mf_model *model);
+void mf_worklist_fill(mf_worklist *list, const mf_model *model, bool with_definitions);
+/* The body of an `op.` definition, made now or saved earlier. A rule would rewrite it into a call of itself,
+ * so only the library's go there, last of all, to turn internal ops into plain ones. */
+bool mf_is_definition_body(const mf_graph *graph);
 void mf_subscription_rewind(mf_subscription *subscription);
 void mf_worklist_add(mf_worklist *list, mf_node *node);
 /* False if the rule cannot match anywhere. */

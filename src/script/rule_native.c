@@ -100,6 +100,20 @@ static int native_place(lua_State *L) {
   return 2;
 }
 
+static int call_upvalue(lua_State *L) {
+  lua_pushvalue(L, lua_upvalueindex(1));
+  lua_insert(L, 1);
+  lua_call(L, lua_gettop(L) - 1, LUA_MULTRET);
+  return lua_gettop(L);
+}
+
+/* placed(f): f as a C function. `return f(x)` drops the caller's frame, and so its line, unless f is one. */
+static int native_placed(lua_State *L) {
+  lua_settop(L, 1);
+  lua_pushcclosure(L, call_upvalue, 1);
+  return 1;
+}
+
 /* Rules make thousands of terms at each start, and this sizes each table once for all that it will hold. */
 static int new_term(lua_State *L) {
   enum { KIND = 1, ARGS, NAME, TERM, FIELDS = 16 };
@@ -172,6 +186,7 @@ static int open_native(lua_State *L) {
                                        {"suggest", native_suggest},
                                        {"notation", native_notation},
                                        {"place", native_place},
+                                       {"placed", native_placed},
                                        {"term_maker", native_term_maker},
                                        {"type_number", native_type_number},
                                        {"rely_on", native_rely_on},

@@ -78,7 +78,10 @@ mf_status mf_ruleset_apply(mf_ruleset *set, mf_model *model, const mf_driver_opt
                            mf_rewrite_report *report, mf_error *err) {
   MF_TRY(check_target(set, options->target, err));
   if (options->explain) MF_TRY(check_explained(set, options, err));
-  return drive(set, NULL, model, options, report, err);
+  mf_status status = drive(set, NULL, model, options, report, err);
+  MF_EACH (function, &model->functions) /* the model may outlive the rules */
+    if ((*function)->definition) (*function)->definition = *function;
+  return status;
 }
 
 const mf_example *mf_ruleset_examples(const mf_ruleset *set, int *count) {

@@ -24,19 +24,20 @@ local function check_attrs(name, signature, given)
     if not spec and not signature.is_open then
       fail(("%s has no attribute \"%s\"%s"):format(name, attr, terms.suggest(attr, signature.attrs)))
     end
-    if spec and spec.kind == INT_ATTR and type(value) == "string" then value = native.type_number(value) or value end
+    if spec and spec.kind == INT_ATTR and type(value) == "string" then
+      value = native.type_number(value)
+          or fail(("the %s of %s is an integer or an element type, not \"%s\""):format(attr, name, value))
+    end
     attrs[attr] = value
   end
   return terms.pairs_of(attrs)
 end
 
 local function has_many(args)
-  local count = 0
   for i = 1, #args do
-    if is_term(args[i]) and args[i].kind == "many" then count = count + 1 end
+    if is_term(args[i]) and args[i].kind == "many" then return true end
   end
-  if count > 1 then fail("an op can have only one many(...)") end
-  return count == 1
+  return false
 end
 
 local function call(domain, name, signature, ...)
@@ -72,7 +73,7 @@ function ops.known(domain, name)
   local key = domain .. ":" .. name
   if not constructors[key] then
     local signature = native.op(domain, name)
-    constructors[key] = signature and function(...) return call(domain, name, signature, ...) end
+    constructors[key] = signature and native.placed(function(...) return call(domain, name, signature, ...) end)
   end
   return constructors[key]
 end
@@ -93,11 +94,11 @@ end)
 -- definition may come in a later file.
 function ops.fused(definitions)
   return namespace(function(name)
-    return ops.known(ops.FUSED, name) or function(...)
+    return ops.known(ops.FUSED, name) or native.placed(function(...)
       local signature = definitions.signature(name)
       if not signature then no_such_op("fused.", name, definitions.names(native.op_names(ops.FUSED))) end
       return call(ops.FUSED, name, signature, ...)
-    end
+    end)
   end)
 end
 
@@ -108,7 +109,7 @@ function ops.domain(domain, version)
   local is_closed = domain == "" or domain == ops.MS
   return namespace(function(name)
     return ops.known(domain, name) or is_closed and no_such_op(domain .. ".", name, native.op_names(domain))
-        or function(...) return call(domain, name, open, ...) end
+        or native.placed(function(...) return call(domain, name, open, ...) end)
   end)
 end
 

@@ -24,15 +24,18 @@ function trace.add_variable(rule, name)
   return variable
 end
 
+local DEEPEST = 500
+
 -- Calls visit on each term under `x` that is not in `seen` yet, and adds it there.
-local function walk(x, seen, visit)
+local function walk(x, seen, visit, depth)
   if seen[x] or not is_term(x) then return end
-  seen[x] = true
+  seen[x], depth = true, (depth or 0) + 1
+  if depth > DEEPEST then fail(("an expression may be %d deep"):format(DEEPEST), x) end
   visit(x)
   local args, attrs = x.args, x.attrs
-  for i = 1, #args do walk(args[i], seen, visit) end
-  for i = 2, attrs and #attrs or 0, 2 do walk(attrs[i], seen, visit) end
-  if x.other_attrs then walk(x.other_attrs, seen, visit) end
+  for i = 1, #args do walk(args[i], seen, visit, depth) end
+  for i = 2, attrs and #attrs or 0, 2 do walk(attrs[i], seen, visit, depth) end
+  if x.other_attrs then walk(x.other_attrs, seen, visit, depth) end
 end
 
 local function has_attr(term, name)
@@ -73,7 +76,10 @@ local function check_pattern_term(term, sizes)
       fail("in a pattern, an attribute is a literal or a parameter; use need for more", term)
     end
   end
+  local manys = 0
   for i = 1, #term.args do
+    if is_term(term.args[i]) and term.args[i].kind == "many" then manys = manys + 1 end
+    if manys > 1 then fail("in a pattern, an op can have only one many(...)", term) end
     if type(term.args[i]) == "userdata" or kind == "list" and is_term(term.args[i]) then
       fail("in a pattern, a constant is a number or a list of numbers; use constant(c) for any", term)
     end
@@ -134,15 +140,23 @@ local function check_variables(rule, bound, sizes)
   for name in pairs(sizes) do rule.names[name] = rule.names[name] or true end
 end
 
+local function one_result(rule, returned)
+  if type(returned) == "string" then fail("the replacement of rule " .. rule.name .. " is a string", rule) end
+  if type(returned) == "table" and not is_term(returned) and is_term(returned[1]) then
+    fail(("rule %s matches one result, and its replacement is a list"):format(rule.name), rule)
+  end
+  return terms.operand(returned)
+end
+
 -- A pattern of several results, and its replacement, are lists.
 function trace.results(rule, returned)
-  if not rule.has_several then return {terms.operand(returned)} end
+  if not rule.has_several then return {one_result(rule, returned)} end
   if type(returned) ~= "table" or is_term(returned) or #returned ~= #rule.pattern then
     fail(("rule %s matches %d results, and needs a list of as many to replace them"):format(rule.name, #rule.pattern),
          rule)
   end
   local results = {}
-  for i = 1, #returned do results[i] = terms.operand(returned[i]) end
+  for i = 1, #returned do results[i] = one_result(rule, returned[i]) end
   return results
 end
 

@@ -129,4 +129,8 @@ function words.note(text, node)
   native.note(file, line, tostring(text), node)
 end
 
+for name, word in pairs(words) do
+  if type(word) == "function" then words[name] = native.placed(word) end
+end
+
 return words
