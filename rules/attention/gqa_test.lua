@@ -20,7 +20,8 @@ example.gqa {
     }]],
 }
 
-local CACHE = "g (float[B, 2, S, 8] q, float[B, 2, S, 8] k, float[B, 2, S, 8] v, float[B, 2, P, 8] pk, float[B, 2, P, 8] pv)"
+local CACHE =
+  "g (float[B, 2, S, 8] q, float[B, 2, S, 8] k, float[B, 2, S, 8] v, float[B, 2, P, 8] pk, float[B, 2, P, 8] pv)"
 
 example.kv_cache {
   name = "the joined keys and values become SDPA's presents",

@@ -9,7 +9,8 @@ end
 
 -- Clean-up later takes the two Transposes away.
 local function fused_as(call)
-  return G .. "{ kt = Transpose <perm = [0, 1, 3, 2]> (k)  keys = Transpose <perm = [0, 1, 3, 2]> (kt)  y = " .. call .. " }"
+  return G .. "{ kt = Transpose <perm = [0, 1, 3, 2]> (k)  keys = Transpose <perm = [0, 1, 3, 2]> (kt)  y = " .. call
+    .. " }"
 end
 
 example.sdpa {

@@ -29,5 +29,6 @@ example.fold_constants {
 
 example.fold_constants {
   name = "a quantized weight",
-  before = "g (float[2] x) => (y) <int8[2] w = {4, 9}, float step = {0.5}> { a = DequantizeLinear(w, step)  y = Add(x, a) }",
+  before = [[g (float[2] x) => (y) <int8[2] w = {4, 9}, float step = {0.5}> { a = DequantizeLinear(w, step)  y = Add(x,
+    a) }]],
 }

@@ -6,7 +6,10 @@ example.common_subexpression {
   after = G .. "{ a = Add(x, z)  y = Mul(a, a) }",
 }
 
-example.common_subexpression {name = "differences in two orders", before = G .. "{ a = Sub(x, z)  b = Sub(z, x)  y = Mul(a, b) }"}
+example.common_subexpression {
+  name = "differences in two orders",
+  before = G .. "{ a = Sub(x, z)  b = Sub(z, x)  y = Mul(a, b) }",
+}
 
 example.common_subexpression {
   name = "another attribute",
@@ -40,4 +43,7 @@ example.common_subexpression {
     <domain: "local"> Noise (a) => (b) { b = RandomNormalLike(a) }]],
 }
 
-example.common_subexpression {name = "unknown ops", before = G .. "{ a = acme.Next(x)  b = acme.Next(x)  y = Sub(a, b) }"}
+example.common_subexpression {
+  name = "unknown ops",
+  before = G .. "{ a = acme.Next(x)  b = acme.Next(x)  y = Sub(a, b) }",
+}

@@ -6,4 +6,7 @@ example.keep_attention {
   after = G .. "{ y = Attention <scale = 0.5> (q, k, k, mask) }",
 }
 
-example.keep_attention {name = "attention from plain ops", before = G .. "{ y = fused.SDPA <scale = 0.5> (q, k, k, mask) }"}
+example.keep_attention {
+  name = "attention from plain ops",
+  before = G .. "{ y = fused.SDPA <scale = 0.5> (q, k, k, mask) }",
+}

@@ -11,7 +11,8 @@ example.upgrade_opset {
 example.upgrade_opset {
   name = "Softmax used to flatten",
   before = graph(11, "{ y = Softmax(x) }"),
-  after = graph(23, "{ flat = Flatten(x)  p = Softmax(flat)  sizes = Shape(x)  y = Reshape <allowzero = 1> (p, sizes) }"),
+  after = graph(23,
+                "{ flat = Flatten(x)  p = Softmax(flat)  sizes = Shape(x)  y = Reshape <allowzero = 1> (p, sizes) }"),
 }
 
 example.upgrade_opset {

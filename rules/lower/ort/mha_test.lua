@@ -4,7 +4,8 @@ example.sdpa_via_mha {
   name = "two query heads of a group become twice the queries",
   before = G .. "{ y = fused.SDPA <scale = 0.5> (q, k, v) }",
   after = G .. [[
-    <int64[4] split = {2, 2, 3, 8}, int64[3] flat = {1, 6, 16}, int64[3] rows = {6, 2, 8}, int64[4] heads = {1, 4, 3, 8}> {
+    <int64[4] split = {2, 2, 3, 8}, int64[3] flat = {1, 6, 16}, int64[3] rows = {6, 2, 8}, int64[4] heads = {1, 4, 3,
+      8}> {
       a = Reshape(q, split)  b = Transpose <perm = [1, 2, 0, 3]> (a)  queries = Reshape(b, flat)
       z = com.microsoft.MultiHeadAttention <num_heads = 2, scale = 0.5> (queries, k, v)
       c = Reshape(z, rows)  d = Transpose <perm = [1, 0, 2]> (c)  y = Reshape(d, heads)

@@ -7,7 +7,10 @@ example.skip_rms_norm_ort {
     y, "", "", sum = com.microsoft.SkipSimplifiedLayerNormalization <epsilon = 1e-3> (x, skip, w)
   }]],
 }
-example.skip_rms_norm_ort {name = "the sum broadcasts", before = G .. " => (y) { sum = Add(x, w)  y = fused.RMSNorm(sum, w) }"}
+example.skip_rms_norm_ort {
+  name = "the sum broadcasts",
+  before = G .. " => (y) { sum = Add(x, w)  y = fused.RMSNorm(sum, w) }",
+}
 
 local BLOCK = G .. " => (y) { n = LayerNormalization(skip, w)  p = MatMul(x, m)  "
 
