@@ -1,10 +1,26 @@
 #include "cli/inputs.h"
 
 #include "api/model.h"
+#include "base/suggest.h"
 #include "cli/output.h"
+
+#include <string.h>
 
 mf_status cli_load_model(const char *path, mf_model **out, mf_error *err) {
   return mf_model_open(&(mf_model_source){.path = path}, NULL, out, err);
+}
+
+mf_status cli_find_value(const mf_model *model, const char *name, mf_value **out, mf_error *err) {
+  *out = NULL;
+  MF_EACH (value, &model->values)
+    if (strcmp((*value)->name, name) == 0 && (!*out || (*value)->graph == model->graph)) *out = *value;
+  MF_EACH (node, &model->nodes)
+    if (!*out && *name && strcmp((*node)->name, name) == 0) *out = mf_node_output(*node, 0);
+  if (*out) return MF_OK;
+  mf_suggestion nearest = {.typed = name};
+  MF_EACH (value, &model->values) mf_suggestion_offer(&nearest, (*value)->name);
+  return mf_fail(err, MF_EINVAL, "the model has no value \"%s\"%s", name,
+                 nearest.best ? mf_suggestion_text(&nearest).text : "; \"moonfuse show\" lists them");
 }
 
 static void log_line(void *context, const char *line) { cli_print(context, CLI_PLAIN, "%s\n", line); }

@@ -8,6 +8,9 @@
  * mf_model_free. */
 mf_status cli_load_model(const char *path, mf_model **out, mf_error *err);
 
+/* The value of this name, or else the first output of the node of this name. The main graph's come first. */
+mf_status cli_find_value(const mf_model *model, const char *name, mf_value **out, mf_error *err);
+
 /* For a command's table of flags. */
 /* clang-format off */
 #define CLI_FLAGS_RULES \

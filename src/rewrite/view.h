@@ -42,6 +42,12 @@ void mf_view_cut_at_source(mf_view *view, mf_sizes *sizes, const mf_facts *sourc
 const char *mf_view_text(mf_arena *arena, const mf_view *view, mf_sizes *sizes, const mf_facts *source,
                          const mf_fit *like);
 
+/* The notation alone, with the caller's names; NULL if there is none. A name cannot come twice on one side,
+ * so `earlier` counts the factors of this size that have a name already. */
+typedef const char *mf_size_namer(void *context, mf_dim size, int earlier);
+const char *mf_view_notation(mf_arena *arena, const mf_view *view, mf_sizes *sizes, const mf_facts *source,
+                             mf_size_namer *name, void *context);
+
 /* The shortest chain that makes a view: Reshape to `split`, Transpose by `perm`, Tile by `repeats`, and
  * Reshape to the view's shape, less the steps that do nothing. */
 typedef struct {

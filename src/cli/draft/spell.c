@@ -1,0 +1,206 @@
+/* Names, constants, ops and attributes, as a rule file spells them. */
+#include "cli/draft/draft.h"
+
+#include <ctype.h>
+#include <float.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { LONGEST_LIST = 8 };
+
+#define TEXT(...) cli_text(arena, __VA_ARGS__)
+
+/* ---- Names ---- */
+
+static const char *const KEYWORDS[] = {"and",      "break",  "do",   "else", "elseif", "end",  "false", "for",
+                                       "function", "goto",   "if",   "in",   "local",  "nil",  "not",   "or",
+                                       "repeat",   "return", "then", "true", "until",  "while"};
+
+void cli_draft_reserve_names(cli_drafting *draft) {
+  /* What a draft uses, and what its author is likely to add. */
+  static const char *const words[] = {"attrs", "chain", "constant",  "domain",  "example", "fused",
+                                      "given", "m",     "many",      "math",    "ms",      "named",
+                                      "need",  "op",    "optional",  "reshape", "rule",    "scalar",
+                                      "shape", "sizes", "tolerance", "trust",   "view"};
+  for (int i = 0; i < MF_COUNT(KEYWORDS); i++) cli_unique_name(draft->arena, &draft->names, KEYWORDS[i]);
+  for (int i = 0; i < MF_COUNT(words); i++) cli_unique_name(draft->arena, &draft->names, words[i]);
+}
+
+static const char *take_name(cli_drafting *draft, const char *text, const char *otherwise) {
+  const char *stem = cli_snake_case(draft->arena, text);
+  size_t length = strlen(stem);
+  bool binds_attrs = length >= strlen("attrs") && strcmp(stem + length - strlen("attrs"), "attrs") == 0;
+  return cli_unique_name(draft->arena, &draft->names, length && !binds_attrs ? stem : otherwise);
+}
+
+/* Exporters' names are paths, whose last two parts say the most: "layers.0.q_proj.weight". */
+const char *cli_draft_value_name(cli_drafting *draft, const mf_value *value) {
+  const char *name = value->name, *slash = strrchr(name, '/');
+  if (slash) name = slash + 1;
+  for (const char *dot; (dot = strchr(name, '.')) && strchr(dot + 1, '.');) name = dot + 1;
+  const char *suffix = strstr(name, "_output_");
+  if (suffix) name = cli_text(draft->arena, "%.*s", (int)(suffix - name), name);
+  return take_name(draft, name, "x");
+}
+
+const char *cli_draft_size_name(void *context, mf_dim size, int earlier) {
+  cli_drafting *draft = context;
+  MF_EACH (known, &draft->sizes)
+    if (mf_dim_equal((*known)->size, size) && (*known)->earlier == earlier) return (*known)->name;
+  char letter[] = "c";
+  while (*letter < 'z' && mf_map_get(&draft->names, letter, 1)) ++*letter;
+  cli_size *named = MF_NEW(draft->arena, cli_size, 1);
+  if (!named || !MF_PUSH(draft->arena, &draft->sizes, named)) return "?";
+  *named = (cli_size){take_name(draft, mf_dim_text(draft->arena, size), cli_text(draft->arena, "%s", letter)),
+                      size, .earlier = earlier};
+  return named->name;
+}
+
+const char *cli_lua_string(mf_arena *arena, const char *text) {
+  char *quoted = MF_NEW(arena, char, 4 * strlen(text) + 3), *end = quoted;
+  if (!quoted) return "?";
+  *end++ = '"';
+  for (const unsigned char *c = (const unsigned char *)text; *c; c++)
+    end += sprintf(end, iscntrl(*c) ? "\\%03d" : *c == '"' || *c == '\\' ? "\\%c" : "%c", *c);
+  *end = '"';
+  return quoted;
+}
+
+static bool is_identifier(const char *text) {
+  for (int i = 0; i < MF_COUNT(KEYWORDS); i++)
+    if (strcmp(KEYWORDS[i], text) == 0) return false;
+  const unsigned char *c = (const unsigned char *)text;
+  while (isalnum(*c) || *c == '_') c++;
+  return *text && !*c && !isdigit((unsigned char)*text);
+}
+
+const char *cli_lua_op(mf_arena *arena, const mf_node *node) {
+  bool is_ms = strcmp(node->domain, MF_DOMAIN_MS) == 0, is_fused = strcmp(node->domain, MF_DOMAIN_FUSED) == 0;
+  if (!*node->domain || is_ms || (is_fused && node->op)) return cli_op_name(arena, node);
+  const char *domain = TEXT("domain(%s)", cli_lua_string(arena, node->domain));
+  return is_identifier(node->op_type) ? TEXT("%s.%s", domain, node->op_type)
+                                      : TEXT("%s[%s]", domain, cli_lua_string(arena, node->op_type));
+}
+
+/* ---- Constants ---- */
+
+/* The fewest digits that round to the same number. NULL for NaN, which equals nothing. */
+static const char *real_text(mf_arena *arena, mf_type type, double number) {
+  if (isnan(number)) return NULL;
+  if (isinf(number)) return number < 0 ? "-math.huge" : "math.huge";
+  char text[32];
+  for (int digits = FLT_DIG; digits <= DBL_DECIMAL_DIG; digits++) {
+    snprintf(text, sizeof text, "%.*g", digits, number);
+    if (mf_round_to(type, strtod(text, NULL)) == number) break;
+  }
+  return TEXT("%s%s", text, strpbrk(text, ".e") ? "" : ".0");
+}
+
+static const char *integer_text(mf_arena *arena, int64_t number) {
+  return number == INT64_MIN   ? "math.mininteger"
+         : number == INT64_MAX ? "math.maxinteger"
+                               : TEXT("%lld", (long long)number);
+}
+
+static const char *tensor_text(mf_arena *arena, const mf_tensor *tensor, bool as_list) {
+  cli_strings items = {0};
+  for (int64_t i = 0; i < mf_tensor_count(tensor); i++) {
+    const char *item = mf_type_is_float(tensor->type)
+                           ? real_text(arena, tensor->type, mf_tensor_float(tensor, i))
+                           : integer_text(arena, mf_tensor_int(tensor, i));
+    if (!item || !MF_PUSH(arena, &items, item)) return NULL;
+  }
+  return !items.count ? NULL : TEXT(as_list ? "{%s}" : "%s", cli_join(arena, &items, ", "));
+}
+
+static const char *constant_text(mf_arena *arena, mf_constant *constant, bool as_list) {
+  mf_tensor tensor;
+  bool is_small = mf_type_wide(constant->type) && mf_constant_count(constant) <= (as_list ? LONGEST_LIST : 1);
+  return is_small && mf_constant_read(constant, &tensor, &(mf_error){0}) == MF_OK
+             ? tensor_text(arena, &tensor, as_list)
+             : NULL;
+}
+
+/* A number is built with the type of the op's first input that is no number, and adds no axes. */
+static bool has_neighbour(const mf_node *node, const mf_constant *constant) {
+  for (int i = mf_node_is(node, "Where"); i < node->input_count; i++) {
+    const mf_value *other = node->inputs[i].value;
+    if (other && (!other->facts.constant || mf_facts_count(&other->facts) > 1))
+      return (other->facts.type == constant->type || (i == 0 && mf_node_is(node, "Pow"))) &&
+             (!constant->rank || other->facts.rank >= constant->rank);
+  }
+  return false;
+}
+
+const char *cli_lua_literal(mf_arena *arena, const mf_node *node, int input) {
+  mf_constant *constant = node->inputs[input].value->facts.constant;
+  if (!constant || !node->op || constant->type == MF_BOOL || constant->type == MF_UINT64) return NULL;
+  bool is_range = mf_node_is(node, "Range"), is_int64 = constant->type == MF_INT64;
+  if (input == 1 && (mf_node_is(node, "Gather") || mf_node_is(node, "Trilu") || mf_node_is(node, "CumSum")))
+    return is_int64 && constant->rank <= 1 ? constant_text(arena, constant, constant->rank) : NULL;
+  if (!is_range && input < 32 && node->op->shape_inputs >> input & 1)
+    return is_int64 && constant->rank == 1 ? constant_text(arena, constant, true) : NULL;
+  bool takes_numbers = node->op->flags & MF_OP_POINTWISE || is_range;
+  return takes_numbers && has_neighbour(node, constant) ? constant_text(arena, constant, false) : NULL;
+}
+
+/* ---- Attributes ---- */
+
+static const char *tensor_attr_text(mf_arena *arena, mf_constant *constant, bool in_pattern) {
+  const char *number = constant->rank == 1 ? constant_text(arena, constant, false) : NULL;
+  if (!number || in_pattern || constant->type == MF_FLOAT32 || constant->type == MF_INT64) return number;
+  return TEXT("constant(%s, \"%s\")", number, mf_type_name(constant->type));
+}
+
+static const char *attr_text(mf_arena *arena, const mf_node *node, const mf_attr *attr, bool in_pattern) {
+  int64_t count = attr->count;
+  mf_tensor numbers;
+  cli_strings items = {0};
+  switch (attr->ref ? 0 : attr->kind) {
+  case MF_ATTR_INT:
+    if (mf_node_is(node, "Cast") && strcmp(attr->name, "to") == 0 && mf_type_bits((mf_type)attr->i))
+      return TEXT("\"%s\"", mf_type_name((mf_type)attr->i));
+    return integer_text(arena, attr->i);
+  case MF_ATTR_FLOAT: return real_text(arena, MF_FLOAT32, attr->f);
+  case MF_ATTR_STRING: return cli_lua_string(arena, attr->s);
+  case MF_ATTR_TENSOR: return tensor_attr_text(arena, attr->tensor, in_pattern);
+  case MF_ATTR_INTS: numbers = mf_tensor_over((void *)attr->ints, MF_INT64, 1, &count); break;
+  case MF_ATTR_FLOATS: numbers = mf_tensor_over((void *)attr->floats, MF_FLOAT32, 1, &count); break;
+  case MF_ATTR_STRINGS:
+    for (int i = 0; i < count; i++) (void)MF_PUSH(arena, &items, cli_lua_string(arena, attr->strings[i]));
+    return TEXT("{%s}", cli_join(arena, &items, ", "));
+  default: return NULL;
+  }
+  return count ? tensor_text(arena, &numbers, true) : "{}";
+}
+
+static bool add_attr(mf_arena *arena, cli_strings *fields, const mf_node *node, const mf_attr *attr,
+                     bool in_pattern) {
+  const mf_op *newest = node->op ? mf_op_find(NULL, node->domain, node->op_type, MF_NEWEST_OPSET) : NULL;
+  const mf_attr_spec *spec = newest ? mf_op_attr(newest, attr->name) : NULL;
+  if (newest && !spec) return cli_is_default(node, attr);
+  if (spec && spec->has_default && mf_attr_equal(&spec->value, attr)) return true;
+  const char *text = attr_text(arena, node, attr, in_pattern);
+  if (text)
+    CLI_ADD(arena, fields, "%s = %s",
+            is_identifier(attr->name) ? attr->name : TEXT("[%s]", cli_lua_string(arena, attr->name)), text);
+  return text;
+}
+
+/* Rules speak the newest opset, whose defaults may not be the node's. */
+const char *cli_lua_attrs(mf_arena *arena, const mf_node *node, bool in_pattern) {
+  cli_strings fields = {0};
+  MF_EACH (attr, &node->attrs)
+    if (!add_attr(arena, &fields, node, attr, in_pattern)) return NULL;
+  for (const mf_attr_spec *spec = node->op ? node->op->attrs : NULL; spec && spec->value.name; spec++) {
+    bool is_given = mf_node_find_attr(node, spec->value.name) ||
+                    (mf_attr_is_input(node->op, spec) && mf_node_input(node, spec->input));
+    if (spec->has_default && !is_given && !add_attr(arena, &fields, node, &spec->value, in_pattern))
+      return NULL;
+  }
+  if (mf_node_is(node, "Split") && !mf_node_input(node, 1) && !mf_node_find_attr(node, "split") &&
+      !mf_node_find_attr(node, "num_outputs"))
+    CLI_ADD(arena, &fields, "num_outputs = %d", node->output_count);
+  return fields.count ? TEXT("{%s}", cli_join(arena, &fields, ", ")) : "";
+}
