@@ -1,7 +1,8 @@
 /* The model-local functions behind `op.`-defined ops.
  *
- * A body may depend on its inputs' types and sizes and on its attributes, so there is one function for each
- * set of those. It gives the op its shapes, its reference for checks and its form in a saved file. */
+ * A body may depend on its inputs' types and sizes, on the contents of those that are shapes, and on its
+ * attributes, so there is one function for each set of those. It gives the op its shapes, its reference for
+ * checks and its form in a saved file. */
 #include "rewrite/build.h"
 
 #include <string.h>
@@ -17,6 +18,9 @@ static const char *signature(mf_arena *arena, const mf_definition *definition, c
     for (int axis = 0; key && axis < facts->rank; axis++)
       key = mf_arena_printf(arena, "%s,%llx%p", key, (long long)facts->dims[axis].constant,
                             (const void *)facts->dims[axis].poly);
+    for (int64_t at = 0; key && facts->elements && at < mf_facts_count(facts); at++)
+      key = mf_arena_printf(arena, "%s=%llx%p", key, (long long)facts->elements[at].constant,
+                            (const void *)facts->elements[at].poly);
   }
   return key;
 }
@@ -41,8 +45,10 @@ static mf_status add_parameters(mf_builder *b, mf_function *function, const mf_n
         !MF_PUSH(b->edit.scratch, given, argument ? parameter : NULL))
       return mf_fail_memory(b->err);
     if (argument)
-      parameter->facts = (mf_facts){
-          .type = argument->facts.type, .rank = argument->facts.rank, .dims = argument->facts.dims};
+      parameter->facts = (mf_facts){.type = argument->facts.type,
+                                    .rank = argument->facts.rank,
+                                    .dims = argument->facts.dims,
+                                    .elements = argument->facts.elements};
   }
   return mf_graph_set_opset(function->body, "", mf_graph_opset(call->graph, "")) ? MF_OK
                                                                                  : mf_fail_memory(b->err);

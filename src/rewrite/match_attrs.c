@@ -62,6 +62,9 @@ static bool match_given(attr_matcher *a, const mf_term *given, const char *name,
     mf_match_bind(m, given, (mf_binding){MF_BOUND_ATTR, .attrs = found});
     return true;
   }
+  if (found && found->kind == MF_ATTR_TENSOR && given->kind == MF_TERM_NUMBER &&
+      mf_value_is_literal(&(mf_value){.facts.constant = found->tensor}, given))
+    return true;
   mf_attr wanted = {.name = name, .kind = found ? found->kind : 0};
   mf_error ignored;
   if (mf_term_to_attr(m, given, m->scratch, &wanted, &ignored) != MF_OK) wanted.kind = MF_ATTR_GRAPHS;
@@ -81,7 +84,8 @@ static bool match_attr(attr_matcher *a, const char *name, const mf_attr_spec *sp
   const mf_attr *found = mf_node_find_attr(node, name);
   bool is_input = own && mf_attr_is_input(node->op, own);
 
-  bool is_in_many = spec && mf_term_many_at(a->term) < a->term->count && spec->input >= mf_term_many_at(a->term);
+  bool is_in_many =
+      spec && mf_term_many_at(a->term) < a->term->count && spec->input >= mf_term_many_at(a->term);
   if (is_input && is_in_many && !given) return true;
   if (spec && spec->input_since && !given && !is_in_many && spec->input < a->term->count) {
     given = a->term->args[spec->input];

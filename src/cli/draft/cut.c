@@ -83,6 +83,9 @@ static cli_piece *view_piece(cutter *c, const mf_value *value) {
   while (length && !has_notation(c, &view, chain[length], value)) length--;
   cli_piece *piece = length ? new_piece(c, CLI_VIEW, value, NULL) : NULL;
   if (!piece) return NULL;
+  mf_view unchanged;
+  piece->is_idle = mf_view_start(&unchanged, c->draft->model->sizes, &chain[length]->facts) &&
+                   mf_view_equal(&view, &unchanged);
   for (int i = 0; i < length; i++) c->is_covered[chain[i]->producer->id] = true;
   (void)MF_PUSH(c->draft->arena, &piece->operands, operand_of(c, chain[length]));
   piece->text = mf_view_notation(c->draft->arena, &view, c->draft->model->sizes, &chain[length]->facts,
@@ -132,8 +135,13 @@ static bool give_sizes(cli_drafting *draft, cli_piece *view) {
 static cli_operand input_of(cutter *c, const mf_node *node, int input) {
   const mf_value *value = node->inputs[input].value;
   if (!value) return (cli_operand){0};
-  const char *literal = holds(&c->draft->from, value) ? NULL : cli_lua_literal(c->draft->arena, node, input);
-  if (literal) return (cli_operand){new_piece(c, CLI_LITERAL, value, literal), 0};
+  const char *literal =
+      holds(&c->draft->from, value) ? NULL : cli_lua_literal(c->draft->arena, node, input, true);
+  if (literal) {
+    cli_piece *piece = new_piece(c, CLI_LITERAL, value, literal);
+    if (piece) piece->built = cli_lua_literal(c->draft->arena, node, input, false);
+    return (cli_operand){piece, 0};
+  }
   /* Each exporter has its own way to compute a shape, so that is no part of a pattern. */
   bool gives_sizes = node->op && input < 32 && node->op->shape_inputs >> input & 1;
   if (gives_sizes && !c->by_value[value->id] && !holds(&c->draft->results, value)) {

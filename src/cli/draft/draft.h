@@ -24,6 +24,8 @@ struct cli_piece {
   const mf_value *value; /* of an op: one of its outputs */
   MF_VEC(cli_operand) operands;
   int readers;
+  const char *built;        /* a literal, as the definition spells it */
+  bool is_idle;             /* a view that changes nothing, which the definition leaves out */
   const char *name;         /* of a parameter, or a local if it has one */
   const char *text;         /* a literal, a view's notation, or why a parameter is one */
   bool gives_sizes;         /* a parameter that is a shape, axes or bounds */
@@ -53,7 +55,7 @@ const char *cli_draft_size_name(void *draft, mf_dim size, int earlier);
 
 const char *cli_lua_string(mf_arena *arena, const char *text);
 /* An input as a number or a list, where that both matches it and builds it again; otherwise NULL. */
-const char *cli_lua_literal(mf_arena *arena, const mf_node *node, int input);
+const char *cli_lua_literal(mf_arena *arena, const mf_node *node, int input, bool in_pattern);
 /* "Softmax", "ms.FastGelu" or "domain("com.acme").Foo". */
 const char *cli_lua_op(mf_arena *arena, const mf_node *node);
 /* "{axis = 1}", or "" if all are at their defaults. NULL if a rule cannot say them. */

@@ -36,12 +36,13 @@ static const char *take_name(cli_drafting *draft, const char *text, const char *
 
 /* Exporters' names are paths, whose last two parts say the most: "layers.0.q_proj.weight". */
 const char *cli_draft_value_name(cli_drafting *draft, const mf_value *value) {
-  const char *name = value->name, *slash = strrchr(name, '/');
-  if (slash) name = slash + 1;
-  for (const char *dot; (dot = strchr(name, '.')) && strchr(dot + 1, '.');) name = dot + 1;
-  const char *suffix = strstr(name, "_output_");
-  if (suffix) name = cli_text(draft->arena, "%.*s", (int)(suffix - name), name);
-  return take_name(draft, name, "x");
+  const char *slash = strrchr(value->name, '/'), *last = "", *before = "";
+  char *rest = mf_arena_string(draft->arena, slash ? slash + 1 : value->name);
+  char *suffix = rest ? strstr(rest, "_output_") : NULL;
+  if (suffix) *suffix = '\0';
+  for (const char *part; (part = strsep(&rest, "."));)
+    if (!isdigit((unsigned char)*part)) before = last, last = part;
+  return take_name(draft, cli_text(draft->arena, "%s %s", before, last), "x");
 }
 
 const char *cli_draft_size_name(void *context, mf_dim size, int earlier) {
@@ -122,6 +123,10 @@ static const char *constant_text(mf_arena *arena, mf_constant *constant, bool as
              : NULL;
 }
 
+static const char *with_type(mf_arena *arena, const char *number, mf_type type) {
+  return TEXT("constant(%s, \"%s\")", number, mf_type_name(type));
+}
+
 /* A number is built with the type of the op's first input that is no number, and adds no axes. */
 static bool has_neighbour(const mf_node *node, const mf_constant *constant) {
   for (int i = mf_node_is(node, "Where"); i < node->input_count; i++) {
@@ -133,7 +138,7 @@ static bool has_neighbour(const mf_node *node, const mf_constant *constant) {
   return false;
 }
 
-const char *cli_lua_literal(mf_arena *arena, const mf_node *node, int input) {
+const char *cli_lua_literal(mf_arena *arena, const mf_node *node, int input, bool in_pattern) {
   mf_constant *constant = node->inputs[input].value->facts.constant;
   if (!constant || !node->op || constant->type == MF_BOOL || constant->type == MF_UINT64) return NULL;
   bool is_range = mf_node_is(node, "Range"), is_int64 = constant->type == MF_INT64;
@@ -142,7 +147,10 @@ const char *cli_lua_literal(mf_arena *arena, const mf_node *node, int input) {
   if (!is_range && input < 32 && node->op->shape_inputs >> input & 1)
     return is_int64 && constant->rank == 1 ? constant_text(arena, constant, true) : NULL;
   bool takes_numbers = node->op->flags & MF_OP_POINTWISE || is_range;
-  return takes_numbers && has_neighbour(node, constant) ? constant_text(arena, constant, false) : NULL;
+  if (takes_numbers && has_neighbour(node, constant)) return constant_text(arena, constant, false);
+  const char *number =
+      mf_node_is(node, "Where") && !constant->rank ? constant_text(arena, constant, false) : NULL;
+  return !number || in_pattern ? number : with_type(arena, number, constant->type);
 }
 
 /* ---- Attributes ---- */
@@ -150,7 +158,7 @@ const char *cli_lua_literal(mf_arena *arena, const mf_node *node, int input) {
 static const char *tensor_attr_text(mf_arena *arena, mf_constant *constant, bool in_pattern) {
   const char *number = constant->rank == 1 ? constant_text(arena, constant, false) : NULL;
   if (!number || in_pattern || constant->type == MF_FLOAT32 || constant->type == MF_INT64) return number;
-  return TEXT("constant(%s, \"%s\")", number, mf_type_name(constant->type));
+  return with_type(arena, number, constant->type);
 }
 
 static const char *attr_text(mf_arena *arena, const mf_node *node, const mf_attr *attr, bool in_pattern) {

@@ -94,7 +94,10 @@ static expression op_text(writer *w, const cli_piece *piece) {
 }
 
 static expression piece_text(writer *w, const cli_piece *piece) {
-  if (piece->kind == CLI_LITERAL) return (expression){piece->text, *piece->text == '-' ? NEGATION : ATOM};
+  if (piece->kind == CLI_LITERAL)
+    return (expression){w->in_pattern ? piece->text : piece->built, *piece->text == '-' ? NEGATION : ATOM};
+  if (piece->is_idle && !w->in_pattern)
+    return (expression){operand_text(w, piece->operands.items[0], ATOM), ATOM};
   return piece->kind == CLI_VIEW ? (expression){view_text(w, piece), ATOM} : op_text(w, piece);
 }
 
@@ -189,8 +192,35 @@ static void write_rule(writer *w, cli_strings *lines, const char *parameters, co
     CLI_ADD(w->arena, lines, "  local %s = %s", name, call);
     replacement = TEXT("{%s}", joined(w, &outputs));
   }
-  CLI_ADD(w->arena, lines, "  return %s,%s%s\nend\n", pattern,
-          strlen(pattern) + strlen(replacement) > WIDTH ? "\n         " : " ", replacement);
+  if (strlen(pattern) + strlen(replacement) > WIDTH) {
+    CLI_ADD(w->arena, lines, "  return %s,", pattern);
+    CLI_ADD(w->arena, lines, "         %s", replacement);
+  } else {
+    CLI_ADD(w->arena, lines, "  return %s, %s", pattern, replacement);
+  }
+  CLI_ADD(w->arena, lines, "end\n");
+}
+
+/* Breaks the code's long lines after commas that are not in strings. */
+static const char *wrapped(writer *w, const char *text) {
+  enum { LONGEST_LINE = 116, HANG = 6 };
+  cli_strings lines = {0};
+  const char *start = text, *comma = NULL;
+  bool in_string = false;
+  for (const char *c = text; *c && strncmp(text, "--", 2) != 0; c++) {
+    if (*c == '\\')
+      c++;
+    else if (*c == '"')
+      in_string = !in_string;
+    else if (*c == ' ' && c > text && c[-1] == ',' && !in_string)
+      comma = c;
+    if (!comma || c - start + (lines.count ? HANG : 0) < LONGEST_LINE) continue;
+    CLI_ADD(w->arena, &lines, "%.*s", (int)(comma - start), start);
+    start = comma + 1;
+    comma = NULL;
+  }
+  CLI_ADD(w->arena, &lines, "%s", start);
+  return cli_join(w->arena, &lines, TEXT("\n%*s", HANG, ""));
 }
 
 const char *cli_draft_write(cli_drafting *draft) {
@@ -219,5 +249,6 @@ const char *cli_draft_write(cli_drafting *draft) {
   const char *results = write_body(draft, &lines, false);
   CLI_ADD(w->arena, &lines, "  return %s\nend\n", results);
   write_rule(w, &lines, joined(w, &variables), TEXT("fused.Draft(%s)", joined(w, &arguments)));
+  MF_EACH (line, &lines) *line = wrapped(w, *line);
   return cli_join(w->arena, &lines, "\n");
 }
