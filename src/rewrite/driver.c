@@ -194,7 +194,8 @@ mf_status mf_drive(mf_model *model, const mf_rules *rules, const mf_driver_optio
   mf_status status = run.arena.failed || report->arena.failed ? mf_fail_memory(err) : run_stages(&run);
   mf_model_drop_idle_functions(model);
   if (status == MF_OK) finish_report(&run);
-  if (status == MF_OK && (run.arena.failed || report->arena.failed || model->arena.failed))
+  /* Whatever else went wrong may follow from this: a size that became unknown can make a rule fail. */
+  if (run.arena.failed || run.scratch.failed || report->arena.failed || model->arena.failed)
     status = mf_fail_memory(err);
   mf_arena_free(&run.arena);
   mf_arena_free(&run.scratch);
