@@ -1,5 +1,6 @@
 std = "lua54"
 max_line_length = 120
+max_string_line_length = false -- text graphs keep a node to a line
 exclude_files = { "build", "dist" }
 
 -- What a rule file sees beyond Lua's own globals.

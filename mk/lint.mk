@@ -13,7 +13,7 @@ lint-layers:
 	awk -v layers="$(LAYERS) cli" -f mk/layers.awk $(filter src/%,$(C_FILES))
 
 lint-lua:
-	luacheck --quiet .
+	luacheck --quiet --formatter=plain .
 
 lint-python: $(VENV)/made-from.txt
 	$(VENV)/bin/ruff check --quiet --output-format=concise

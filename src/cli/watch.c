@@ -45,7 +45,7 @@ static int stop_event;
 static void stop(int signal_number) {
   (void)signal_number;
   is_stopping = true;
-  eventfd_write(stop_event, 1);
+  eventfd_write(stop_event, 1); /* NOLINT(bugprone-signal-handler): it is a plain write() */
 }
 
 static void depend_on(void *watcher, const char *path) { cli_watcher_add(watcher, path, RULES); }

@@ -101,7 +101,8 @@ static void confine(mf_type type, const mf_tensor *wide) {
     for (int64_t i = 0; i < count; i++) values[i] = mf_wrap_to(type, values[i]);
     return;
   }
-  /* What would round back to the largest number is in range: float16's lowest plus a score keeps the score. */
+  /* What would round back to the largest number is in range: float16's lowest plus a score keeps the score.
+   */
   double *values = wide->data, epsilon = mf_type_epsilon(type);
   double limit = mf_type_max(type) * ((2 - epsilon / 2) / (2 - epsilon));
   for (int64_t i = 0; i < count; i++)

@@ -23,7 +23,7 @@ typedef struct {
   size_t memory_limit, memory_used;
   double time_limit;
   bool is_own_code; /* only the library's own Lua has been loaded so far */
-  int depth; /* of mf_vm_call */
+  int depth;        /* of mf_vm_call */
   mf_spending call;
   long last_tick; /* of the coarse clock */
 
