@@ -1,4 +1,4 @@
-# Adds up the closing lines of cmocka, busted and pytest in a log, and prints: passed failed skipped.
+# Adds up the closing lines of cmocka, busted, `moonfuse test` and pytest in a log, and prints: passed failed skipped.
 /^\[  PASSED  \] [0-9]+ test/ { passed += $4 }
 /^\[  FAILED  \] [0-9]+ test/ { failed += $4 }
 /^\[  SKIPPED \] [0-9]+ test/ { skipped += $4 }
@@ -7,6 +7,11 @@
   passed += $1
   failed += $4 + $7
   skipped += $10
+}
+
+/^[0-9]+ examples?: [0-9]+ passed, [0-9]+ failed/ {
+  passed += $3
+  failed += $5
 }
 
 /^[0-9]+ [a-z]+(, [0-9]+ [a-z]+)* in [0-9.]+s/ {
