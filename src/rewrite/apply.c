@@ -189,6 +189,16 @@ static mf_status commit(attempt *a) {
   return MF_OK;
 }
 
+/* Nothing reads what would be replaced, and the node stays for its other outputs, so it would match forever.
+ */
+static bool is_moot(const mf_edit *edit, const mf_node *root) {
+  MF_EACH (replacement, &edit->replacements)
+    if (replacement->old->use_count) return false;
+  for (int i = 0; i < root->output_count; i++)
+    if (root->outputs[i] && root->outputs[i]->use_count) return true;
+  return false;
+}
+
 static mf_status decline_idle(mf_match *m) {
   m->is_idle = true;
   (void)MF_MISS(m, m->rule, NULL, AT_CONDITION, "the replacement is what the graph already has");
@@ -220,7 +230,7 @@ static mf_status replace(attempt *a, const mf_terms *terms) {
   mf_node **twins = mf_edit_find_twins(&b->edit);
   if (!twins) return mf_fail_memory(m->err);
   mf_edit net = mf_edit_with_twins(&b->edit, twins, true);
-  if (mf_edit_is_empty(&net)) return decline_idle(m);
+  if (mf_edit_is_empty(&net) || is_moot(&net, m->root)) return decline_idle(m);
   if (mf_edit_makes_cycle(&b->edit))
     return DECLINE(m, m->rule, AT_COMMIT, "the graph would depend on its own result");
   list_matched(a);

@@ -120,6 +120,9 @@ static bool give_sizes(cli_drafting *draft, cli_piece *view) {
     for (int i = 0; i < group->count; i++)
       if (!mf_dim_is_fixed(size_named(draft, notation.names[group->names[i]])->size)) told = i;
     if (group->count) is_told[group->names[told]] = true;
+    /* To build the view, even a size that a division would tell has to be at hand. */
+    if (group->count > 1 && !size_source(draft, size_named(draft, notation.names[group->names[told]])))
+      return false;
   }
   for (int i = 0; i < notation.name_count; i++) {
     cli_size *size = size_named(draft, notation.names[i]);
@@ -187,6 +190,7 @@ static bool escapes(const cutter *c, const mf_value *value) {
 }
 
 /* There is no match where heavy work would stay for another reader, so what that one reads is a result too.
+ * The same goes for an op with several outputs, which would else be left half replaced.
  */
 static bool add_results(cutter *c) {
   cli_drafting *draft = c->draft;
@@ -194,7 +198,8 @@ static bool add_results(cutter *c) {
   int64_t is_costly = mf_model_new_mark(draft->model);
   MF_EACH_NODE (node, draft->results.items[0]->graph) {
     if (!c->is_covered[node->id]) continue;
-    if (node->function || (node->op && node->op->flags & MF_OP_HEAVY)) node->mark = is_costly;
+    if (node->function || node->output_count > 1 || (node->op && node->op->flags & MF_OP_HEAVY))
+      node->mark = is_costly;
     for (int i = 0; i < node->input_count; i++) {
       const mf_value *input = node->inputs[i].value;
       if (input && input->producer && input->producer->mark == is_costly && !holds(&draft->results, input))

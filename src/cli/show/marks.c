@@ -85,11 +85,11 @@ static void mark_replaced(mf_arena *arena, const cli_picture *old, const cli_pic
   side before = {arena, old->marks, .others = values_by_name(arena, new->model)};
   side after = {arena, new->marks, .others = values_by_name(arena, old->model)};
   MF_EACH (node, &old->model->nodes) old->marks[(*node)->id].rule = is_kept(&before, *node) ? NULL : "";
-  MF_EACH (node, &new->model->nodes) {
+  for (int id = new->model->nodes.count; id--;) { /* last first, so that a region is met at its end */
+    mf_node *node = new->model->nodes.items[id];
     bool takes_over = false;
-    for (int i = 0; i < (*node)->output_count; i++)
-      takes_over |= counterpart(&after, (*node)->outputs[i]) != NULL;
-    if (takes_over && rule_of(*node)) mark_region(&before, &after, *node);
+    for (int i = 0; i < node->output_count; i++) takes_over |= counterpart(&after, node->outputs[i]) != NULL;
+    if (takes_over && rule_of(node)) mark_region(&before, &after, node);
   }
 }
 

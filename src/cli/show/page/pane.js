@@ -54,8 +54,10 @@ class Pane {
 
   draw({folds, sizes}) {
     this.items = new Map();
+    const isDrawn = (box) => !(folds && box.hidden) && (sizes || !box.node?.sizes);
     for (const box of this.picture.boxes) {
-      if ((folds && box.hidden) || (!sizes && box.node?.sizes)) continue;
+      const isIdleInput = folds && !box.node && box.readers.some(({hidden}) => hidden) && !box.readers.some(isDrawn);
+      if (!isDrawn(box) || isIdleInput) continue;
       const title = shortened(box.node?.op ?? box.value.name);
       const caption = shortened((box.value ?? box.node.outputs[0])?.type ?? "");
       const width = Math.max(textWidth(title, "600 13px"), textWidth(caption, "10px")) + 22;
