@@ -3,6 +3,7 @@
 stage "lower"
 target{except = "moonfuse"}
 
+-- SDPA that came from Attention => Attention.
 function rule.keep_attention(q, k, v, mask, past_k, past_v, scale, softcap, causal, align)
   local y = fused.SDPA(q "b h s d", k "b hkv l d", v, optional(mask), optional(past_k "b hkv p d"), optional(past_v),
                        {scale = scale, softcap = softcap, causal = causal, align = align, dead_row = "runtime"})
@@ -11,7 +12,9 @@ function rule.keep_attention(q, k, v, mask, past_k, past_v, scale, softcap, caus
   return {y, y[3], y[4]}, function(m)
     local seen, t = m.mask, m.l + (m.p or 0)
     -- onnxruntime broadcasts a mask over batch and heads only.
-    if seen and (seen.shape[seen.rank - 1] ~= m.s or seen.shape[seen.rank] ~= t) then seen = Expand(seen, shape{m.s, t}) end
+    if seen and (seen.shape[seen.rank - 1] ~= m.s or seen.shape[seen.rank] ~= t) then
+      seen = Expand(seen, shape{m.s, t})
+    end
     local attrs = {scale = m.scale, softcap = m.softcap, is_causal = m.causal}
     -- Attention's diagonal starts after the past, and SDPA's ends at the last key.
     if m.causal == 1 and m.l ~= m.s and m.past_k then

@@ -3,40 +3,46 @@ local need_kernel = require "lower.types"
 
 stage "lower"
 
--- Both ops take x as [batch, heads, tokens, size] or as [batch, tokens, heads * size], and a whole table of
--- [batch, tokens, n]. `build(x, cos, sin, attrs, batch, tokens, n)` makes the node.
+local function batch_of(t) return t.shape[t.rank - 3] or 1 end
+
+-- Both ops take x as [batch, heads, tokens, size] or as [batch, tokens, heads * size].
+-- `build(m, x, whole, attrs)` makes the node, where `whole(t, batch)` gives a table as [batch, tokens, n].
 local function lowering(build)
-  return function(x, cos, sin, interleaved)
-    local heads_first = fused.RoPE(x "b h s d", cos "b? 1? s? n", sin "b? 1? s? n", {interleaved = interleaved})
-    local heads_last = fused.RoPE(x "b s h d", cos "b? s? 1? n", sin "b? s? 1? n", {interleaved = interleaved})
+  return function(x, cos, sin, interleaved, heads_first)
+    local function rope(axes, table_axes)
+      return fused.RoPE(x(axes), cos(table_axes), sin(table_axes), {interleaved = interleaved})
+    end
     need_kernel("x")
     need(function(m) return math.type(m.h) and math.type(m.d) end, "the number and size of the heads are not fixed")
-    return heads_first | heads_last, function(m)
-      local is_heads_first = m.x.shape[2] == m.h and m.x.shape[3] == m.s and (m.cos.shape[m.cos.rank - 2] or 1) == 1
-          and (m.sin.shape[m.sin.rank - 2] or 1) == 1
-      local function whole(t)
-        local sizes = t.shape
-        local batch, tokens = sizes[t.rank - 3] or 1, sizes[t.rank - (is_heads_first and 1 or 2)] or 1
-        t = reshape(t, {batch, tokens, m.n})
-        return batch == m.b and tokens == m.s and t or Expand(t, shape{m.b, m.s, 1})
+    return named(heads_first, rope("b h s d", "b? 1? s? n")) | rope("b s h d", "b? s? 1? n"), function(m)
+      local function whole(t, batch)
+        local tokens = t.shape[t.rank - (m.heads_first and 1 or 2)] or 1
+        local given = reshape(t, {batch_of(t), tokens, m.n})
+        return batch_of(t) == batch and tokens == m.s and given or Expand(given, shape{batch, m.s, 1})
       end
-      local attrs = {interleaved = m.interleaved, num_heads = m.h, rotary_embedding_dim = 2 * m.n == m.d and 0 or 2 * m.n}
+      local turned = 2 * m.n == m.d and 0 or 2 * m.n
+      local attrs = {interleaved = m.interleaved, num_heads = m.h, rotary_embedding_dim = turned}
       -- Going back before the Transpose that split the heads lets it cancel against the one that joins them.
-      local axes = is_heads_first and "b h s d" or "b s h d"
-      local is_flat = not is_heads_first or m.x.producer and m.x.producer.op == "Transpose"
-      local y = build(is_flat and view(m.x, axes .. " -> b s (h d)") or m.x, whole(m.cos), whole(m.sin), attrs, m.b, m.s, m.n)
-      return is_flat and view(y, "b s (h d) -> " .. axes) or y
+      local is_transposed = m.x.producer and m.x.producer.op == "Transpose"
+      if m.heads_first and not is_transposed then return build(m, m.x, whole, attrs) end
+      local axes = m.heads_first and "b h s d" or "b s h d"
+      return view(build(m, view(m.x, axes .. " -> b s (h d)"), whole, attrs), "b s (h d) -> " .. axes)
     end
   end
 end
 
 -- RoPE => RotaryEmbedding.
-rule.rope_standard = lowering(function(x, cos, sin, attrs) return RotaryEmbedding(x, cos, sin, attrs) end)
+rule.rope_standard = lowering(function(m, x, whole, attrs)
+  return RotaryEmbedding(x, whole(m.cos, m.b), whole(m.sin, m.b), attrs)
+end)
 
 target("ort", "moonfuse")
 
 -- RoPE => com.microsoft RotaryEmbedding, which looks its tables up by position: here each token has a row.
-rule.rope_ort = lowering(function(x, cos, sin, attrs, batch, tokens, n)
-  local rows = reshape(Range(0, batch * tokens, 1), {batch, tokens})
-  return ms.RotaryEmbedding(x, rows, reshape(cos, {batch * tokens, n}), reshape(sin, {batch * tokens, n}), attrs)
+rule.rope_ort = lowering(function(m, x, whole, attrs)
+  local batch = batch_of(m.cos) == 1 and batch_of(m.sin) == 1 and 1 or m.b
+  local function rows(t) return reshape(whole(t, batch), {batch * m.s, m.n}) end
+  local positions = reshape(Range(0, batch * m.s, 1), {batch, m.s})
+  if batch ~= m.b then positions = Expand(positions, shape{m.b, 1}) end
+  return ms.RotaryEmbedding(x, positions, rows(m.cos), rows(m.sin), attrs)
 end)

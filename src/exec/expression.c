@@ -106,6 +106,22 @@ static mf_status run_attention(mf_task *task) {
   return mf_task_evaluate(task, attend_wide);
 }
 
+/* com.microsoft Attention: a matrix product with a bias, and attention on views of its result. */
+static mf_status run_projected(mf_task *task) {
+  const mf_tensor *x = &task->in[0], *weights = &task->in[1];
+  MF_TRY(mf_task_outputs(task));
+  int64_t shape[] = {x->shape[0], x->shape[1], weights->shape[1]};
+  mf_tensor all = mf_tensor_over(NULL, MF_FLOAT32, 3, shape), bias;
+  MF_TRY(mf_task_allocate(task, &all));
+  mf_sdpa_args args;
+  if (!mf_projected_attention_args(task->node, task->in, &all, task->out, &args) || !has_one_type(&args) ||
+      !mf_tensor_broadcast(&task->in[2], 3, shape, &bias))
+    return mf_task_evaluate(task, attend_wide);
+  mf_task_copy(task, &all, &bias);
+  MF_TRY(mf_matmul(x, weights, &all, 1, 1, task->parallel, task->err));
+  return mf_sdpa(&args, task->parallel, task->err);
+}
+
 static mf_status run_multihead(mf_task *task) {
   MF_TRY(mf_task_outputs(task));
   mf_mha_args args = mf_multihead_args(task->node, task->in, task->out);
@@ -129,7 +145,7 @@ static const expression expressions[] = {
     {MF_DOMAIN_MS, "MultiHeadAttention", run_attention, 3},
     {MF_DOMAIN_FUSED, "MultiheadAttention", run_multihead, 0},
     {MF_DOMAIN_MS, "GroupQueryAttention", run_attention, 3},
-    {MF_DOMAIN_MS, "Attention", run_attention, 0},
+    {MF_DOMAIN_MS, "Attention", run_projected, 0},
 };
 
 static const expression *expression_for(const mf_node *node) {

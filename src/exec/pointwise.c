@@ -42,6 +42,7 @@ static const recipe recipes[] = {
     {"", "Sigmoid", MF_DO_SIGMOID, PLAIN},
     {"", "Relu", MF_DO_RELU, PLAIN},
     {"", "LeakyRelu", MF_DO_LEAKY_RELU, PLAIN},
+    {"", "ThresholdedRelu", MF_DO_THRESHOLD, PLAIN},
     {"", "Swish", MF_DO_SWISH, PLAIN},
     {"", "SwiGLU", MF_DO_SWISH, GATED},
     {"", "Gelu", MF_DO_GELU, PLAIN},

@@ -27,6 +27,7 @@ typedef enum {
   MF_DO_SIGMOID,
   MF_DO_RELU,
   MF_DO_LEAKY_RELU, /* a, or alpha a below 0 */
+  MF_DO_THRESHOLD,  /* a where it is above alpha, else 0 */
   MF_DO_SWISH,      /* a sigmoid(alpha a) */
   MF_DO_GELU,
   MF_DO_TANH_GELU,

@@ -114,6 +114,7 @@ static void execute(mf_opcode opcode, float alpha, float *y, const float *const 
   case MF_DO_SIGMOID: VECTORS(sigmoid(a));
   case MF_DO_RELU: VECTORS(vec_max(vec_splat(0), a));
   case MF_DO_LEAKY_RELU: VECTORS(vec_select(a < 0, (alpha * a), a));
+  case MF_DO_THRESHOLD: VECTORS(vec_select(a > alpha, a, vec_splat(0)));
   case MF_DO_SWISH: VECTORS((a * sigmoid(alpha * a)));
   case MF_DO_GELU: VECTORS(gelu(a));
   case MF_DO_TANH_GELU: VECTORS(tanh_gelu(a));

@@ -10,5 +10,8 @@
  * any other op, and for a node that needs more than views: a projection bias, a mask to build, its scores. */
 bool mf_attention_args(const mf_node *node, const mf_tensor *inputs, const mf_tensor *outputs,
                        mf_sdpa_args *args);
+/* The same for com.microsoft Attention, given its projection: [B,S,columns of its weights]. */
+bool mf_projected_attention_args(const mf_node *node, const mf_tensor *inputs, const mf_tensor *projection,
+                                 const mf_tensor *outputs, mf_sdpa_args *args);
 /* Describes a node of moonfuse's own MultiheadAttention. */
 mf_mha_args mf_multihead_args(const mf_node *node, const mf_tensor *inputs, const mf_tensor *outputs);

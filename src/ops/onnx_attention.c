@@ -148,8 +148,8 @@ static mf_status attention_eval(mf_eval_call *call) {
 
 #define ATTENTION(since, inputs)                                                                             \
   MF_OP("Attention", since, 3, inputs, 1, 4), .flags = MF_OP_HEAVY, .mask_inputs = 1U << MASK,               \
-                                              .shape = attention_shape, .axes = attention_axes,              \
-                                              .eval = attention_eval
+                                              .past_input = PAST_KEY, .shape = attention_shape,              \
+                                              .axes = attention_axes, .eval = attention_eval
 #define COMMON_ATTRS                                                                                         \
   MF_INT_ATTR("is_causal", 0), MF_ATTR("kv_num_heads", INT), MF_ATTR("q_num_heads", INT),                    \
       MF_INT_ATTR("qk_matmul_output_mode", 0), MF_ATTR("scale", FLOAT), MF_FLOAT_ATTR("softcap", 0),         \

@@ -49,6 +49,9 @@ typedef struct mf_op {
   unsigned index_inputs;
   /* Bit i: input i is an attention mask or bias. */
   unsigned mask_inputs;
+  /* If not 0, the input that is a past. With it, onnxruntime needs outputs 1 and 2 even if nothing reads
+   * them. */
+  int past_input;
   const mf_attr_spec *attrs; /* ends at a NULL name; NULL if there are none */
   /* For an old entry: whether this node means what the newest entry would. NULL: always. */
   bool (*means_newest)(const mf_node *node);

@@ -1,4 +1,5 @@
 /* com.microsoft's MultiHeadAttention and Attention, as onnxruntime's CPU kernels compute and refuse them. */
+#include "ops/attention.h"
 #include "ops/heads.h"
 
 #include <float.h>
@@ -256,26 +257,41 @@ static mf_tensor half_of(const mf_tensor *both, int which) {
   return mf_tensor_over(mf_tensor_slice(both, 0, which, 1).data, both->type, 4, both->shape + 1);
 }
 
+/* `all` is the projection: query, key and value side by side. */
+static mf_sdpa_args projected_args(const mf_ports *ports, const mf_tensor *all) {
+  int64_t values = ports->outputs[RESULT].shape[2], keys = (all->shape[2] - values) / 2;
+  int64_t heads = mf_node_int(ports->node, "num_heads");
+  mf_tensor parts[3], past = mf_port_in(ports, PAST), present = mf_port_out(ports, PRESENT);
+  for (int i = QUERY; i <= VALUE; i++)
+    parts[i] = mf_tensor_slice(all, 2, i * keys, i == VALUE ? values : keys);
+  mf_sdpa_args args = mf_heads_args(&(mf_ports){ports->node, parts, ports->outputs}, heads, heads);
+  read_scale(ports->node, &args);
+  args.mask = mf_port_in(ports, PROJECTED_SCORE_BIAS);
+  args.past_key = half_of(&past, 0);
+  args.past_value = half_of(&past, 1);
+  args.present_key = half_of(&present, 0);
+  args.present_value = half_of(&present, 1);
+  return args;
+}
+
+bool mf_projected_attention_args(const mf_node *node, const mf_tensor *inputs, const mf_tensor *projection,
+                                 const mf_tensor *outputs, mf_sdpa_args *args) {
+  *args = projected_args(&(mf_ports){node, inputs, outputs}, projection);
+  return !mf_node_input(node, MASK_INDEX) && mf_node_int(node, "unidirectional") != 1 &&
+         !mf_node_int(node, "past_present_share_buffer");
+}
+
 static mf_status projected_eval(mf_eval_call *call) {
   if (mf_node_int(call->node, "past_present_share_buffer"))
     return mf_decline(call, "past_present_share_buffer has no evaluator");
   const int64_t *shape = call->in[INPUT].shape;
-  mf_tensor all, parts[3];
-  mf_dim hidden[3];
-  MF_TRY(read_hidden_sizes(call->shape, hidden));
+  mf_tensor all;
   MF_TRY(mf_eval_scratch(call, MF_FLOAT64, 3, (int64_t[]){shape[0], shape[1], call->in[WEIGHTS].shape[1]},
                          &all));
   MF_TRY(mf_multiply(call, &all, &call->in[INPUT], &call->in[WEIGHTS]));
   mf_add_into(&all, &call->in[WEIGHT_BIAS]);
-  for (int i = 0; i < 3; i++) parts[i] = mf_tensor_slice(&all, 2, i * hidden[0].constant, hidden[i].constant);
-  int64_t heads = mf_node_int(call->node, "num_heads");
-  mf_sdpa_args args = mf_heads_args(&(mf_ports){call->node, parts, call->out}, heads, heads);
-  read_scale(call->node, &args);
-  args.mask = call->in[PROJECTED_SCORE_BIAS];
-  args.past_key = half_of(&call->in[PAST], 0);
-  args.past_value = half_of(&call->in[PAST], 1);
-  args.present_key = half_of(&call->out[PRESENT], 0);
-  args.present_value = half_of(&call->out[PRESENT], 1);
+  mf_ports ports = mf_ports_of(call);
+  mf_sdpa_args args = projected_args(&ports, &all);
   MF_TRY(add_masks(call, &args, &call->in[MASK_INDEX]));
   return mf_heads_attend(call, &args, NULL, MF_SCORES_MASKED);
 }
@@ -286,8 +302,8 @@ static mf_status projected_eval(mf_eval_call *call) {
 
 const mf_op mf_ort_attention_ops[] = {
     {MF_MS_OP("MultiHeadAttention", 1, 10, 1, 4), MF_ATTRS(COMMON_ATTRS), .flags = MF_OP_HEAVY,
-     .mask_inputs = 1U << PADDING | 1U << SCORE_BIAS, .shape = multi_head_shape, .axes = multi_head_axes,
-     .eval = multi_head_eval},
+     .mask_inputs = 1U << PADDING | 1U << SCORE_BIAS, .past_input = PAST_KEY, .shape = multi_head_shape,
+     .axes = multi_head_axes, .eval = multi_head_eval},
     {MF_MS_OP("Attention", 2, 7, 1, 2),
      MF_ATTRS(COMMON_ATTRS, MF_ATTR("qkv_hidden_sizes", INTS), MF_INT_ATTR("do_rotary", 0),
               MF_INT_ATTR("past_present_share_buffer", 0), MF_INT_ATTR("rotary_embedding_dim", 0)),

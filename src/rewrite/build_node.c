@@ -62,6 +62,8 @@ static mf_status respell(mf_builder *b, mf_node_draft *draft, const mf_op *op, c
 /* How many outputs the node has, and which of them are present. */
 static int count_outputs(mf_node_draft *draft, const mf_op *op, uint64_t *present) {
   *present = draft->outputs ? draft->outputs : 1;
+  int past = op ? op->past_input : 0;
+  if (past && past < draft->inputs.count && draft->inputs.items[past]) *present |= 1U << 1 | 1U << 2;
   int count = 64 - __builtin_clzll(*present), least = op ? op->min_outputs : count;
   if (op && op->max_outputs == MF_VARIADIC) {
     const mf_attr *parts = find_attr(draft, "num_outputs"), *sizes = find_attr(draft, "split");

@@ -107,6 +107,8 @@ static const struct {
     {"expression", "g ($[1,s,32] q, $[1,s,16] k, $[1,2,p,8] pk, int32[1] last, int32 all, $[4] sinks) => (y, "
                    "nk, nv) { y, nk, nv = com.microsoft.GroupQueryAttention<num_heads = 4, kv_num_heads = "
                    "2>(q, k, k, pk, pk, last, all, , , , , sinks) }"},
+    {"expression", "g ($[b,s,6] x, $[6,24] w, $[24] c, $[1,2,s,s] m) => (y) { y = com.microsoft.Attention<"
+                   "num_heads = 2, qkv_hidden_sizes = [4, 4, 16]>(x, w, c, , , m) }"},
     {"reference", "g ($[b,2,s,8] q) => (y, scores) { y, , , scores = Attention(q, q, q) }"},
     {"rows rows", "g ($[a,3,7] x, $[3,7] s, $[7] r) => (y) { n = LayerNormalization<axis = 1>(x, s, s) y = "
                   "RMSNormalization(n, r) }"},

@@ -61,6 +61,7 @@ static double plain(mf_opcode opcode, double a, double b, double c, double alpha
   case MF_DO_SIGMOID: return 1 / (1 + exp(-a));
   case MF_DO_RELU: return a < 0 ? 0 : a;
   case MF_DO_LEAKY_RELU: return a < 0 ? alpha * a : a;
+  case MF_DO_THRESHOLD: return a > alpha ? a : 0;
   case MF_DO_SWISH: return a * (1 / (1 + exp(-alpha * a)));
   case MF_DO_GELU: return 0.5 * a * erfc(-a * M_SQRT1_2);
   case MF_DO_TANH_GELU: return a * (1 / (1 + exp(-2 * sqrt(M_2_PI) * (a + 0.044715 * a * a * a))));

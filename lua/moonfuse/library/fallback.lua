@@ -17,27 +17,31 @@ end
 
 target{except = "moonfuse"}
 
+-- SDPA => plain ops. The query heads that share a key head become the rows of one matrix, so nothing is repeated.
 function rule.expand_sdpa(q, k, v, mask, past_k, past_v, attrs)
   local y = fused.SDPA(q "b (hkv g) s d", k "b hkv l d", v "b hkv l dv", optional(mask),
                        optional(past_k "b hkv p d"), optional(past_v), attrs)
   return {y, y[2], y[3], y[4]}, function(m)
-    local a, sharing = m.attrs, m.hkv == 1 and "b hkv t e -> b hkv t e" or "b hkv t e -> b (hkv g) t e"
+    local a, t = m.attrs, m.l + (m.p or 0)
     local keys = m.past_k and Concat(m.past_k, m.k, {axis = 2}) or m.k
     local values = m.past_v and Concat(m.past_v, m.v, {axis = 2}) or m.v
     -- SDPA's scores are float32 at least: in float16 they would overflow where its result does not.
     local is_narrow = m.q.type == "float16" or m.q.type == "bfloat16"
-    local function wide(t) return is_narrow and Cast(t, {to = "float32"}) or t end
+    local function wide(x) return is_narrow and Cast(x, {to = "float32"}) or x end
+    local function grouped(x) return view(x, "b (hkv g) s e -> b hkv (g s) e") end
+    local function by_head(x) return view(x, "b hkv (g s) e -> b (hkv g) s e") end
     local scale = a.scale or math.type(m.d) and m.d ^ -0.5
     if not scale then return nil, "the default scale needs a fixed head size" end
-    local x = MatMul(wide(m.q) * scale, Transpose(view(wide(keys), sharing), {perm = {0, 1, 3, 2}}))
+    local x = by_head(MatMul(grouped(wide(m.q) * scale), Transpose(wide(keys), {perm = {0, 1, 3, 2}})))
     if a.softcap ~= 0 then x = Tanh(x / a.softcap) * a.softcap end
-    if m.mask then x = m.mask.type == "bool" and Where(m.mask, x, a.mask_fill) or x + wide(m.mask) end
-    local visible = masks.visible(a, m.s, m.l + (m.p or 0))
-    if visible then x = Where(visible, x, -math.huge) end
+    -- One bias serves all layers, and adding it is several times as fast as choosing.
+    local bias = masks.bias(m.mask, a, m.q.type, m.s, t)
+    if bias == nil then x, bias = Where(m.mask, x, a.mask_fill), masks.bias(nil, a, m.q.type, m.s, t) end
+    if bias then x = x + wide(bias) end
     local p = Softmax(x, {axis = -1})
-    if a.dead_row == "zero" then p = Where(IsNaN(p), 0, p) end
+    if a.dead_row == "zero" then p = m.q.type == "float64" and Where(IsNaN(p), 0, p) or masks.zero_nans(p) end
     if a.dead_row == "runtime" then p = Where(Equal(ReduceMax(x, {-1}), -math.huge), 0, p) end
     if is_narrow then p = Cast(p, {to = m.q.type}) end
-    return {MatMul(p, view(values, sharing)), ReduceLogSumExp(x, {-1}, {keepdims = 0}), keys, values}
+    return {by_head(MatMul(grouped(p), values)), ReduceLogSumExp(x, {-1}, {keepdims = 0}), keys, values}
   end
 end

@@ -25,10 +25,10 @@ function masks.visible(attrs, queries, keys)
   return attrs.window > 0 and And(seen, Greater(Range(0, keys, 1), position - attrs.window)) or seen
 end
 
----Whether the flags are the causality that other ops have: each new token sees the past, itself and those before it.
+---Whether the flags are the causality that other ops have: each new token sees the past, itself and those before it,
+---as far as any window reaches.
 function masks.is_lower_triangle(attrs, queries, new_keys, past_keys)
-  return attrs.causal == 1 and attrs.offset == 0 and attrs.window == 0 and queries == new_keys
-     and (attrs.align == "end" or not past_keys)
+  return attrs.causal == 1 and attrs.offset == 0 and queries == new_keys and (attrs.align == "end" or not past_keys)
 end
 
 ---All that SDPA does to its scores after the cap, as one tensor to add, of rank 4 and with whole rows and columns.
@@ -46,6 +46,11 @@ function masks.bias(mask, attrs, type, queries, keys, values)
   if visible then bias = Where(visible, bias or constant(0, type), -math.huge) end
   local is_whole = #sizes == 4 and (visible or sizes[3] == queries and sizes[4] == keys)
   return bias and (is_whole and bias or Expand(bias, shape{1, 1, queries, keys})) or false
+end
+
+---`x` with 0 for each NaN, and for -inf. One op that onnxruntime runs four times as fast as IsNaN and Where.
+function masks.zero_nans(x)
+  return ThresholdedRelu(x, {alpha = -math.huge})
 end
 
 ---The size of a mask's head axis.

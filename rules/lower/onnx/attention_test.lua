@@ -5,7 +5,9 @@ example.sdpa_via_attention {
   before = G .. [[ => (y, keys, values) {
     y, "", keys, values = fused.SDPA <scale = 0.5, causal = 1, align = "end"> (q, k, k, "", past, past)
   }]],
-  after = G .. ' => (y, keys, values) { y, keys, values = Attention <scale = 0.5, is_causal = 1> (q, k, k, "", past, past) }',
+  after = G .. [[ => (y, keys, values) {
+    y, keys, values = Attention <scale = 0.5, is_causal = 1> (q, k, k, "", past, past)
+  }]],
 }
 
 example.sdpa_via_attention {

@@ -1,28 +1,4 @@
-local G = "g (float[B, S, 8] x, float[B, S, 8] skip, float[8] w, float[8, 8] m, double[S, 8] d, double[8] dw)"
-
-example.skip_rms_norm_ort {
-  name = "the sum goes on to the next layer",
-  before = G .. " => (y, sum) { sum = Add(x, skip)  y = fused.RMSNorm <epsilon = 1e-3> (sum, w) }",
-  after = G .. [[ => (y, sum) {
-    y, "", "", sum = com.microsoft.SkipSimplifiedLayerNormalization <epsilon = 1e-3> (x, skip, w)
-  }]],
-}
-example.skip_rms_norm_ort {
-  name = "the sum broadcasts",
-  before = G .. " => (y) { sum = Add(x, w)  y = fused.RMSNorm(sum, w) }",
-}
-
-local BLOCK = G .. " => (y) { n = LayerNormalization(skip, w)  p = MatMul(x, m)  "
-
-example.skip_layer_norm_ort {
-  name = "a projection and its bias, added to a normalized stream",
-  before = BLOCK .. "a = Add(p, w)  sum = Add(a, n)  y = fused.LayerNorm <epsilon = 1e-3> (sum, w, w) }",
-  after = BLOCK .. "y = com.microsoft.SkipLayerNormalization <epsilon = 1e-3> (p, n, w, w, w) }",
-}
-example.skip_layer_norm_ort {
-  name = "the stream is not normalized",
-  before = BLOCK .. "sum = Add(p, skip)  y = fused.LayerNorm(sum, w, w) }",
-}
+local G = "g (float[B, S, 8] x, float[B, S, 8] skip, float[8] w, double[S, 8] d, double[8] dw)"
 
 local function one(node, opset)
   return ('<ir_version: 10, opset_import: ["" : %d]> %s => (y) { y = %s }'):format(opset or 23, G, node)
@@ -41,3 +17,13 @@ example.layer_norm_ort {
   after = one "LayerNormalization <epsilon = 1e-3> (x, w)",
 }
 example.layer_norm_ort {name = "float64 has no kernel", before = one "fused.LayerNorm(d, dw)"}
+
+example.residual_sum_ort {
+  name = "only the norm reads the sum",
+  before = G .. " => (y) { sum = Add(x, skip)  y = LayerNormalization(sum, w) }",
+  after = G .. " => (y) { sum = Sum(x, skip)  y = LayerNormalization(sum, w) }",
+}
+example.residual_sum_ort {
+  name = "the sum goes on to the next layer",
+  before = G .. " => (y, sum) { sum = Add(x, skip)  y = LayerNormalization(sum, w) }",
+}

@@ -1,0 +1,35 @@
+-- com.microsoft Attention projects each head straight into place, which saves the passes that add biases and split
+-- heads. Weights are joined by Concat nodes, which onnxruntime folds as it loads, so they need not be read here.
+stage "lower"
+target "ort"
+
+local function projected(x, weights, bias, columns)
+  local product = MatMul(x "b s e", constant(weights)("e " .. columns))
+  return product + constant(bias)(columns) | product
+end
+
+local function attention(q, k, v, mask, heads, scale)
+  need(function(m) return m.x.type == "float32" end, "com.microsoft Attention has a kernel only for float32")
+  local function seen(x) return view(x, "... -> ...") end
+  return ms.MultiHeadAttention(seen(q), seen(k), seen(v), nil, nil, optional(mask), {num_heads = heads, scale = scale})
+end
+
+-- onnxruntime crashes without a bias.
+local function or_zeros(bias, size) return bias or Expand(constant(0, "float32"), shape{size}) end
+
+-- MultiHeadAttention of three projections of one input => com.microsoft Attention.
+function rule.join_projections(x, wq, wk, wv, bq, bk, bv, mask, heads, scale)
+  local q, k, v = projected(x, wq, bq, "n"), projected(x, wk, bk, "n"), projected(x, wv, bv, "n")
+  return attention(q, k, v, mask, heads, scale), function(m)
+    local bias = Concat(or_zeros(m.bq, m.n), or_zeros(m.bk, m.n), or_zeros(m.bv, m.n), {axis = 0})
+    return ms.Attention(x, Concat(wq, wk, wv, {axis = 1}), bias, nil, nil, m.mask, {num_heads = heads, scale = scale})
+  end
+end
+
+-- MultiHeadAttention of the thirds of one projection => com.microsoft Attention.
+function rule.packed_projection(x, weights, bias, lengths, attrs, mask, heads, scale)
+  local thirds = Split(projected(x, weights, bias, "(3 n)"), many(lengths), attrs{axis = -1})
+  return attention(thirds "b s n", thirds[2] "b s n", thirds[3] "b s n", mask, heads, scale), function(m)
+    return ms.Attention(x, weights, or_zeros(m.bias, 3 * m.n), nil, nil, m.mask, {num_heads = heads, scale = scale})
+  end
+end
