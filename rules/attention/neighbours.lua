@@ -37,6 +37,7 @@ target{except = "moonfuse"}
 
 -- float16 attention whose mask selects the lowest float16 runs in float32, where adding the lowest float selects too.
 function rule.sdpa_widened(q, k, v, mask, past_k, past_v, attrs)
+  trust "only scores past the range of float16 tell the two fills apart"
   need(function(m) return m.q.type == "float16" and m.mask.type == "bool" end, "only for float16 with a boolean mask")
   local y = fused.SDPA(q, k, v, mask, optional(past_k), optional(past_v), attrs{mask_fill = masks.LOWEST.float16})
   return {y, y[3], y[4]}, function(m)

@@ -17,6 +17,7 @@ end
 -- SDPA has one mask, so a selection that meets another mask has to become a bias.
 function Scores:make_additive()
   if not self.keep then return true end
+  if self.fill > -1e30 then return nil, "another mask may outweigh the fill of a selection" end
   local addend, why = masks.addend(self.fill, self.type)
   self.bias, self.keep, self.fill = addend and Where(self.keep, self.bias or constant(0, self.type), addend), nil, nil
   return addend, why

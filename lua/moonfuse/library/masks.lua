@@ -21,7 +21,7 @@ function masks.visible(attrs, queries, keys)
   if attrs.causal == 0 then return nil end
   local first = attrs.offset + (attrs.align == "end" and keys - queries or 0)
   local position = Unsqueeze(Range(first, first + queries, 1), {1})
-  local seen = LessOrEqual(Range(0, keys, 1), position)
+  local seen = Less(Range(0, keys, 1), position + 1) -- opset 11 has no LessOrEqual
   return attrs.window > 0 and And(seen, Greater(Range(0, keys, 1), position - attrs.window)) or seen
 end
 
