@@ -87,6 +87,22 @@ static mf_status add_output_copies(mf_edit *edit, mf_error *err) {
   return MF_OK;
 }
 
+/* A graph of other domains' ops alone need not import the standard one, but a copy or a constant does. */
+static bool import_standard_ops(mf_graph *graph) {
+  enum { USUAL_OPSET = 17 };
+  if (mf_graph_opset(graph, "")) return true;
+  int version = mf_graph_opset(graph->model->graph, "");
+  MF_EACH (function, &graph->model->functions)
+    if (!version) version = mf_graph_opset((*function)->body, "");
+  return mf_graph_set_opset(graph, "", version ? version : USUAL_OPSET);
+}
+
+static bool needs_standard_ops(const mf_edit *edit) {
+  MF_EACH (node, &edit->nodes)
+    if (!*(*node)->domain) return true;
+  return edit->constants.count;
+}
+
 static const char *fresh_name(const mf_edit *edit, const char *prefix, const char *suffix) {
   const char *stem = prefix ? mf_arena_printf(edit->scratch, "%s_%s", prefix, suffix) : suffix;
   return stem ? mf_model_fresh_name(edit->graph->model, stem) : NULL;
@@ -191,6 +207,7 @@ mf_status mf_edit_commit(mf_edit *edit, mf_error *err) {
     return mf_fail(err, MF_EINVAL, "the edit would make the graph depend on its own result");
   mf_use **taken = MF_NEW(edit->scratch, mf_use *, edit->replacements.count);
   if (edit->scratch->failed || !give_names(edit)) return mf_fail_memory(err);
+  if (needs_standard_ops(edit) && !import_standard_ops(edit->graph)) return mf_fail_memory(err);
   MF_TRY(list_constants(edit, err));
 
   take_over_names(edit);

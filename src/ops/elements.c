@@ -79,12 +79,20 @@ static const element_rule rules[] = {{"Add", FOLD, mf_dim_add},
                                      {"ReduceMin", REDUCE, mf_dim_min},
                                      {"ReduceMax", REDUCE, mf_dim_max}};
 
+/* A factor this large is meant to wrap around, as in a hash. */
+static bool has_huge_factor(mf_dim d, mf_type type) {
+  int64_t huge = (int64_t)1 << (type == MF_INT64 ? 32 : 24);
+  for (int i = 0; d.poly && i < d.poly->count; i++)
+    if (d.poly->terms[i].coefficient >= huge || d.poly->terms[i].coefficient <= -huge) return true;
+  return false;
+}
+
 /* A symbolic size is taken to fit the int32 in which a model computes it. */
 static mf_dim as_type(mf_sizes *sizes, mf_type type, mf_dim d) {
   if (mf_dim_is_fixed(d)) return mf_dim_of(mf_wrap_to(type, d.constant));
   if (type == MF_BOOL) return unequal(sizes, d, mf_dim_of(0));
   bool fits = type == MF_INT64 || (type == MF_INT32 && d.constant == (int32_t)d.constant);
-  return fits ? d : mf_dim_unknown();
+  return fits && !has_huge_factor(d, type) ? d : mf_dim_unknown();
 }
 
 /* The input's element that broadcasts to place `index` of the output. */

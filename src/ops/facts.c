@@ -63,10 +63,16 @@ static bool is_input_size(const mf_graph *graph, mf_dim size) {
   return false;
 }
 
+/* Runtimes work out a standard op's sizes, so a model runs even if its annotations have gone stale. */
+static bool has_defined_sizes(const mf_node *node) {
+  return !*node->domain || strncmp(node->domain, "ai.onnx", strlen("ai.onnx")) == 0;
+}
+
 /* A name that an input has is that input's size, except in a function, whose names are its own. Any other is
  * one size only in the main graph, since in a loop it may differ from one turn to the next. */
 mf_shape mf_annotated_shape(mf_inference *run, const mf_value *value) {
   mf_shape shape = mf_input_shape(value);
+  if (has_defined_sizes(value->producer)) mf_shape_set_rank(&shape, shape.rank);
   const mf_graph *outermost = run->model->graph;
   for (int axis = 0; axis < shape.rank; axis++) {
     mf_dim *size = &shape.dims[axis];

@@ -1,5 +1,5 @@
-/* Standard ops that are known by their signature alone. Rules can match and build them, but the shapes of
- * their outputs come from annotations, and nothing evaluates them. */
+/* Standard ops that are known by their signature alone. Rules can match and build them, but the types and
+ * ranks of their outputs come from annotations, and nothing evaluates them. */
 #include "ops/define.h"
 
 const mf_op mf_opaque_ops[] = {

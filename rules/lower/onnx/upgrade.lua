@@ -36,9 +36,9 @@ local function along_one_axis(node)
   local x, axis = node.inputs[1], node.attrs.axis
   if axis == -1 or x.rank and axis == x.rank - 1 then return function() node:set_attr("axis", -1) end end
   return function()
-    local graph = node.graph
-    local flat = graph:add(node.op, {graph:add("Flatten", {x}, {axis = axis})}, {axis = -1})
-    node.outputs[1]:replace_with(graph:add("Reshape", {flat, graph:add("Shape", {x})}, {allowzero = 1}))
+    local graph, input = node.graph, node.inputs[1] -- an earlier mend may have replaced x
+    local flat = graph:add(node.op, {graph:add("Flatten", {input}, {axis = axis})}, {axis = -1})
+    node.outputs[1]:replace_with(graph:add("Reshape", {flat, graph:add("Shape", {input})}, {allowzero = 1}))
   end
 end
 
@@ -54,13 +54,19 @@ local function per_channel(node)
   end
 end
 
+local function dropout(node)
+  local mask = node.outputs[2]
+  if mask and (mask.is_output or mask.readers[1]) then return nil, "its mask would change from false to true" end
+  return to_input("ratio", 2, "float32")(node)
+end
+
 local GRID_MODES = {bilinear = "linear", bicubic = "cubic"}
 
 -- For each op, the opsets at which it changed in more than optional additions.
 local CHANGES = {
   BatchNormalization = {[14] = refuse_if(function(node) return #node.outputs > 1 end, "it is in training mode")},
   DFT = {[20] = to_input("axis", 3, "int64")},
-  Dropout = {[12] = to_input("ratio", 2, "float32")},
+  Dropout = {[12] = dropout},
   Erf = {[13] = refuse_if(function(node) return not (node.inputs[1].type or ""):find "float" end, "its input may be an integer")},
   GridSample = {[20] = with_attr("mode", function(node) return GRID_MODES[node.attrs.mode] end)},
   GroupNormalization = {[21] = per_channel},
