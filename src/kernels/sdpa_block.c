@@ -4,12 +4,16 @@
  * held no NaN or infinity, and if it cannot (a dead row, say), it runs again without skipping. */
 #include "kernels/sdpa.h"
 
+#include "kernels/stream.h"
+
 #include <math.h>
 
 /* e^x is 0 in float32 below this. */
 #define UNDERFLOW (-104.0F)
 
 enum { LEAST_STEP_KEYS = 16, STREAMING_ROWS = 8, STREAMED_FLOATS = 8500 };
+/* Elements of a present that is too large to be still cached when the next call reads it. */
+enum { LARGE_PRESENT = 1 << 18 };
 
 static const mf_range no_keys = {INT64_MAX, 0}; /* the neutral element of hull() */
 
@@ -167,7 +171,7 @@ static void append(const mf_sdpa_block *block, bool values, mf_range keys) {
     mf_tensor from = mf_sdpa_span_matrix(span);
     mf_tensor to = mf_sdpa_span_matrix((mf_sdpa_span){
         present, mf_row_offset(present->strides, block->batch, block->kv_head, keys.begin), span.count});
-    mf_tensor_copy(&to, &from);
+    if (mf_tensor_count(present) < LARGE_PRESENT || !mf_stream_matrix(&to, &from)) mf_tensor_copy(&to, &from);
     keys.begin += span.count;
   }
 }
@@ -230,6 +234,7 @@ static bool skipped_weigh_nothing(mf_sdpa_block *block, mf_range skipped) {
 void mf_sdpa_block_attend(mf_sdpa_block *block, const mf_sdpa_task *task) {
   mf_range skipped = plan_strips(block, true);
   run_steps(block, task->appends ? task->keys : no_keys);
+  if (task->appends) mf_stream_end();
   if (!is_empty(skipped) && !skipped_weigh_nothing(block, skipped)) {
     plan_strips(block, false);
     run_steps(block, no_keys);

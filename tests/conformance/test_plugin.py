@@ -74,6 +74,7 @@ def reference(feed, scale=8**-0.5, softcap=0, mask_fill=-np.inf, causal=0, align
         ({"past": 9}, {"causal": 1, "offset": 2, "window": 4}),
         ({"past": 9}, {"causal": 1, "align": "end", "offset": -1, "window": 4}),
         ({"past": 700, "queries": 1}, {}),
+        ({"past": 12000, "queries": 2}, {}),
         ({"queries": 150}, {"causal": 1}),
     ],
 )
