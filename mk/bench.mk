@@ -14,3 +14,20 @@ BENCHMARKS += bench-rewriting
 .PHONY: bench-rewriting
 bench-rewriting: $(BUILD)/moonfuse $(VENV)/made-from.txt
 	$(or $(PEERS_PYTHON),$(VENV)/bin/python) tests/bench/rewriting.py $< $(dir $(BENCH_MODELS))
+
+# Rewritten models in onnxruntime. With PEERS_PYTHON, a Python that has torch, transformers and onnxscript, two whole
+# models are exported and timed beside the peers' output.
+BENCHMARKS += bench-models
+.PHONY: bench-models
+bench-models: all $(VENV)/made-from.txt $(if $(PEERS_PYTHON),$(BUILD)/wide/exported)
+	$(VENV)/bin/python tests/bench/forms.py
+	PYTHONPATH=$(abspath $(VENV))/oldest $(VENV)/bin/python tests/bench/forms.py
+ifdef PEERS_PYTHON
+	$(PEERS_PYTHON) tests/bench/models.py $(BUILD)/moonfuse $(BUILD)/libmoonfuse_ort.so $(BUILD)/wide/*/
+endif
+
+EXPORT_WIDE = $(PEERS_PYTHON) $< --out $(@D) --layers 4 --intermediate 1536
+$(BUILD)/wide/exported: tests/bench/export_models.py
+	$(EXPORT_WIDE) llama-dynamo18 --hidden 576 --heads 9 --kv-heads 3 --positions 4096
+	$(EXPORT_WIDE) bert-ts17 --hidden 384 --heads 12 --positions 512
+	touch $@
