@@ -5,7 +5,8 @@ override PREFIX := $(shell realpath --canonicalize-missing --no-symlinks -- "$(o
 ROOT = $(DESTDIR)$(PREFIX)
 REAL_NAME := libmoonfuse.so.$(VERSION)
 INSTALLED := bin/moonfuse include/moonfuse.h share/man/man1/moonfuse.1 lib/pkgconfig/moonfuse.pc \
-  lib/libmoonfuse.a lib/libmoonfuse.so lib/$(SONAME) lib/$(REAL_NAME) lib/libmoonfuse_ort.so lib/lua/5.4/moonfuse.so
+  lib/libmoonfuse.a lib/libmoonfuse.so lib/$(SONAME) lib/$(REAL_NAME) lib/libmoonfuse_ort.so lib/lua/5.4/moonfuse.so \
+  $(addprefix share/moonfuse/types/,moonfuse.lua rules.lua ops.lua)
 
 # pkg-config splits at spaces that are not escaped.
 SPACE := $() $()
@@ -29,13 +30,14 @@ $(BUILD)/moonfuse.1: mk/manual.lua $(BUILD)/moonfuse docs/moonfuse.1.in
 	$(LUA) $^ >$@
 
 .PHONY: install uninstall dist
-install: all $(BUILD)/moonfuse.1
+install: all $(BUILD)/moonfuse.1 types
 	$(file >$(BUILD)/moonfuse.pc,$(PKG_CONFIG_FILE))
 	install -D -m 755 -t "$(ROOT)/bin" $(BUILD)/moonfuse
 	install -D -m 644 -t "$(ROOT)/include" src/moonfuse.h
 	install -D -m 644 -t "$(ROOT)/share/man/man1" $(BUILD)/moonfuse.1
 	install -D -m 644 -t "$(ROOT)/lib/pkgconfig" $(BUILD)/moonfuse.pc
 	install -D -m 644 -t "$(ROOT)/lib/lua/5.4" $(BUILD)/lua/moonfuse.so
+	install -D -m 644 -t "$(ROOT)/share/moonfuse/types" $(BUILD)/types/*.lua
 	install -m 644 -t "$(ROOT)/lib" $(BUILD)/libmoonfuse.a $(ORT_PLUGIN)
 	install -m 644 $(BUILD)/$(SONAME) "$(ROOT)/lib/$(REAL_NAME)"
 	ln -sf $(REAL_NAME) "$(ROOT)/lib/$(SONAME)"

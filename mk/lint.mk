@@ -1,5 +1,5 @@
 # `make lint` runs every linter, and `make format` mends what can be mended by machine.
-C_FILES = $(shell find src tests $(wildcard examples) -name '*.[ch]')
+C_FILES = $(shell find src tests mk $(wildcard examples) -name '*.[ch]')
 # One stamp for each file, so that they are checked in parallel, and again only when their object changes.
 TIDY_STAMPS = $(patsubst %.o,%.tidy,$(filter $(BUILD)/src/%,$(LIB_SOURCES:%.c=$(BUILD)/%.o) $(CLI_OBJECTS) $(PLUGIN_OBJECTS)))
 

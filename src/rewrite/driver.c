@@ -30,13 +30,14 @@ static bool on_match(mf_match *match, void *context) {
   if (!current->author) current->author = mf_arena_string(&run->model->arena, current->rule->name);
   run->application.author = current->author;
   const char *label = mf_node_label(match->root); /* the commit hands an output's name over */
+  const char *result = mf_node_output(match->root, 0) ? match->root->outputs[0]->name : NULL;
   run->fate = mf_match_apply(match, &run->application);
   if (match->status != MF_OK || run->fate == MF_DECLINED) return match->status != MF_OK;
   if (run->fate != MF_APPLIED) {
     if (!run->application.is_dry) count_refusal(run);
     return true;
   }
-  if (current == run->explained) mf_run_hear_match(run, label);
+  if (current == run->explained) mf_run_hear_match(run, label, result);
   if (run->application.is_dry) return true;
   current->outcome.applied++;
   current->last_applied = ++run->rewrites;

@@ -8,6 +8,7 @@
 
 typedef struct mf_near_miss {
   const mf_node *root;
+  const char *result; /* the name of its first output, which passes to whatever replaces it */
   mf_miss miss;
   const char *label; /* of miss.node */
   /* The nearest miss with no chain passed over. A view that fails falls back on matching no nodes; where that
@@ -24,6 +25,7 @@ static near_miss *record_of(mf_run *run, mf_miss_table *table, const mf_node *no
   near_miss *record = MF_NEW(&run->arena, near_miss, 1);
   if (!record || !MF_PUSH(&run->arena, &table->all, record)) return NULL;
   record->root = node;
+  record->result = mf_node_output(node, 0) ? node->outputs[0]->name : NULL;
   record->label = mf_node_label(node);
   return *slot = record;
 }
@@ -72,7 +74,7 @@ void mf_run_hear_miss(mf_match *match, const mf_miss *miss, void *context) {
     }
 }
 
-void mf_run_hear_match(mf_run *run, const char *root_label) {
+void mf_run_hear_match(mf_run *run, const char *root_label, const char *result) {
   const mf_match *match = &run->match;
   near_miss *record = record_of(run, &run->by_root, match->root);
   if (!record) return;
@@ -83,6 +85,7 @@ void mf_run_hear_match(mf_run *run, const char *root_label) {
     return;
   }
   record->was_applied = true;
+  record->result = result;
   const char *sizes = mf_describe_sizes(&run->scratch, &match->sizes, NULL);
   mf_finding finding = {match->rule->file, match->rule->line, .text = *sizes ? sizes + 1 : sizes};
   mf_report_add(run->report, &run->explained->outcome.matches, finding, root_label);
@@ -181,6 +184,20 @@ static void note_no_start(mf_run *run) {
   if (text) mf_report_add(run->report, misses, (mf_finding){root->file, root->line, .text = text}, NULL);
 }
 
+/* A node that other rules replace before or after this one is no miss, if this one rewrote the same result.
+ */
+static void spread_successes(mf_run *run) {
+  mf_map rewritten = {0};
+  MF_EACH (it, &run->by_root.all) {
+    const char *result = (*it)->was_applied ? (*it)->result : NULL;
+    void **slot = result ? mf_map_slot(&rewritten, &run->arena, result, strlen(result)) : NULL;
+    if (slot) *slot = *it;
+  }
+  MF_EACH (it, &run->by_root.all)
+    if ((*it)->result && mf_map_get(&rewritten, (*it)->result, strlen((*it)->result)))
+      (*it)->was_applied = true;
+}
+
 void mf_run_report_misses(mf_run *run) {
   const mf_rule *rule = run->explained->rule;
   mf_rule_outcome *outcome = &run->explained->outcome;
@@ -194,6 +211,7 @@ void mf_run_report_misses(mf_run *run) {
     }
     note_theft(run, record);
   }
+  spread_successes(run);
   qsort((void *)run->by_root.all.items, (size_t)run->by_root.all.count, sizeof(near_miss *), nearest_first);
   const mf_miss *previous = NULL;
   MF_EACH (it, &run->by_root.all) {

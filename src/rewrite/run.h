@@ -50,7 +50,7 @@ mf_status mf_run_try(mf_run *run, mf_active_rule *rule, mf_node *node);
 
 /* The listener for the rule being explained, and for surveys. */
 void mf_run_hear_miss(mf_match *match, const mf_miss *miss, void *context);
-void mf_run_hear_match(mf_run *run, const char *root_label);
+void mf_run_hear_match(mf_run *run, const char *root_label, const char *result);
 /* Notes where the rule being explained would match now, to see later who took those nodes. */
 mf_status mf_run_probe(mf_run *run);
 /* Says why each node that a rule of this stage expected to take is still there. */

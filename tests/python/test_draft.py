@@ -14,7 +14,9 @@ SUBGRAPHS = int(os.environ.get("MOONFUSE_DRAFTS", "6"))
 def random_subgraph(graph, chance):
     """The values at which a random connected piece of the graph begins, and the one in which it ends."""
     makers = {name: node for node in graph.node if node.op_type != "Constant" for name in node.output if name}
-    end = chance.choice(sorted(name for name, node in makers.items() if node.op_type not in ("If", "Loop", "Scan")))
+    end = chance.choice(
+        sorted(name for name, node in makers.items() if node.op_type not in ("If", "Loop", "Scan"))
+    )
     inside, border = set(), {end}
     for _ in range(chance.choice([1, 3, 6, 12, 30])):
         if border:
@@ -37,7 +39,9 @@ def fuse(moonfuse, tmp_path):
         text = moonfuse("draft", model, *(f"--from={name}" for name in starts), f"--to={end}").stdout
         rules = tmp_path / "draft.lua"
         rules.write_text(text)
-        done = moonfuse("rewrite", model, "-o", tmp_path / "out.onnx", "--no-builtin", "--rules", rules, "--json")
+        done = moonfuse(
+            "rewrite", model, "-o", tmp_path / "out.onnx", "--no-builtin", "--rules", rules, "--json"
+        )
         return text, json.loads(done.stdout)["rules"]["draft"]
 
     return run
@@ -117,10 +121,14 @@ def test_a_product_that_others_read_is_a_second_result(draft):
     assert "{y, y[2]}" in text
 
 
-@pytest.mark.parametrize("name", ["end", "view", "größe", "名前", "2nd", "my_attrs", "a,b", 'q"]]\n--', "Relu"])
+@pytest.mark.parametrize(
+    "name", ["end", "view", "größe", "名前", "2nd", "my_attrs", "a,b", 'q"]]\n--', "Relu"]
+)
 def test_any_name_will_do(draft, name):
     quoted = '"' + name.replace('"', '\\"') + '"'
-    draft(f"g (float[{quoted}, 3] x) => (y) {{ {quoted} = Abs(x)  r = Relu({quoted})  y = Add(r, x) }}", [name])
+    draft(
+        f"g (float[{quoted}, 3] x) => (y) {{ {quoted} = Abs(x)  r = Relu({quoted})  y = Add(r, x) }}", [name]
+    )
 
 
 def test_an_unknown_op_is_trusted(draft):

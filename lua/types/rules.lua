@@ -1,0 +1,171 @@
+---@meta _
+-- The globals of a rule file, for editors that use LuaLS. docs/rules.md is their manual.
+-- luacheck: no unused args, no global
+
+---A piece of a pattern or of a replacement.
+---@class moonfuse.Term
+---@field [integer] moonfuse.Term The op's output of that number, from 1.
+---@operator add(moonfuse.Operand): moonfuse.Term
+---@operator sub(moonfuse.Operand): moonfuse.Term
+---@operator mul(moonfuse.Operand): moonfuse.Term
+---@operator div(moonfuse.Operand): moonfuse.Term
+---@operator pow(moonfuse.Operand): moonfuse.Term
+---@operator unm: moonfuse.Term
+---@operator bor(moonfuse.Operand): moonfuse.Term
+---@overload fun(shape: string|table): moonfuse.Term
+
+---@alias moonfuse.Operand moonfuse.Term|moonfuse.Value|moonfuse.Tensor|moonfuse.Dim|number|moonfuse.Operand[]
+---@alias moonfuse.Match table<string, any> The variables and sizes of the pattern, by name.
+
+---@class moonfuse.Example
+---@field name? string
+---@field before string A text graph.
+---@field after? string What the rule makes of it; without this, the rule must not match.
+
+---`function rule.NAME(variables)` returns a pattern and its replacement.
+rule = {}
+
+---`function op.NAME(inputs, attrs)` returns what a new op computes. `fused.NAME` is then that op.
+op = {}
+
+---`function pass.NAME(model)` edits the whole model, once.
+---@type table<string, fun(model: moonfuse.Model)>
+pass = {}
+
+---`example.RULE{before = ..., after = ...}` is a test that `moonfuse test` runs.
+---@type table<string, fun(example: moonfuse.Example)>
+example = {}
+
+---The ops of com.microsoft.
+ms = {}
+
+---Internal ops, a host's ops, and those that `op.` defines.
+---@class moonfuse.FusedOps
+---@field [string] fun(...): moonfuse.Term
+fused = {}
+
+---The ops of any other domain.
+---@param name string
+---@param version? integer At which a replacement imports it; by default 1.
+---@return table<string, fun(...): moonfuse.Term>
+function domain(name, version) end
+
+---Says when the rest of this file runs.
+---@param name "cleanup"|"raise"|"absorb"|"lower"|"finish"
+function stage(name) end
+
+---Says for which targets the rest of this file runs.
+---@param ... "ort"|"onnx"|"moonfuse"|string|{except: string}
+function target(...) end
+
+---An input that may be absent.
+---@param x moonfuse.Operand
+---@return moonfuse.Term
+function optional(x) end
+
+---Any one-element constant, whose number `c` then is.
+---@param c moonfuse.Term A parameter.
+---@return moonfuse.Term
+function scalar(c) end
+
+---In a pattern, any constant. In a replacement, a literal of the given type.
+---@param x moonfuse.Operand|boolean
+---@param type? moonfuse.Type
+---@return moonfuse.Term
+function constant(x, type) end
+
+---Any number of inputs.
+---@param xs moonfuse.Term A parameter.
+---@return moonfuse.Term
+function many(xs) end
+
+---The pattern, with its value bound to `y`.
+---@param y moonfuse.Term A parameter.
+---@param pattern moonfuse.Operand
+---@return moonfuse.Term
+function named(y, pattern) end
+
+---`start`, followed by up to `most` steps, which `m[steps]` lists.
+---@param steps moonfuse.Term A parameter.
+---@param start moonfuse.Operand
+---@param most integer
+---@param step fun(x: moonfuse.Term, ...: moonfuse.Term): moonfuse.Term
+---@return moonfuse.Term
+function chain(steps, start, most, step) end
+
+---Any chain of Reshape, Transpose and the like that moves elements so.
+---@param x moonfuse.Operand
+---@param notation? string Such as "b s (h d) -> b h s d".
+---@param sizes? table<string, moonfuse.Operand> Those that the pattern does not tell.
+---@return moonfuse.Term
+function view(x, notation, sizes) end
+
+---The view that `view(x)` matched, in fewer nodes.
+---@param matched moonfuse.Term
+---@return moonfuse.Term
+function shortest(matched) end
+
+---These sizes as a tensor.
+---@param sizes (moonfuse.Operand|string)[]
+---@return moonfuse.Term
+function shape(sizes) end
+
+---`x` with these sizes, by the cheapest op.
+---@param x moonfuse.Operand
+---@param sizes (moonfuse.Operand|string)[]
+---@return moonfuse.Term
+function reshape(x, sizes) end
+
+---The result of an op on constants alone.
+---@param y moonfuse.Term
+---@return moonfuse.Term
+function foldable(y) end
+
+---A small integer tensor whose elements inference has worked out.
+---@param y moonfuse.Term
+---@return moonfuse.Term
+function sizes(y) end
+
+---A node that nothing reads. The replacement `false` removes it.
+---@param y moonfuse.Term
+---@return moonfuse.Term
+function unread(y) end
+
+---A value that the earlier value `first` is computed just like.
+---@param y moonfuse.Term
+---@param first moonfuse.Term A parameter.
+---@return moonfuse.Term
+function duplicate(y, first) end
+
+---A condition on the match. `explain` shows `why` where it fails.
+---@param condition fun(m: moonfuse.Match): any, string?
+---@param why string
+function need(condition, why) end
+
+---In a condition: it depends on this value's contents, so the check computes the value rather than sampling it.
+---@param value moonfuse.Value
+function rely_on(value) end
+
+---The rule approximates.
+---@param allowed number The error, relative to an output's magnitude.
+function tolerance(allowed) end
+
+---The rule is applied without a check.
+---@param why string
+function trust(why) end
+
+---The report gets a note for each such node that outlasts the rule's stage.
+---@param op_name string
+---@param heading string
+---@param otherwise? string The reason to give where no miss came near.
+function expect(op_name, heading, otherwise) end
+
+---In a pass: adds to the report.
+---@param text string
+---@param node? moonfuse.Node
+function note(text, node) end
+
+---Whether a model's function stands for one of the internal ops.
+---@param callee moonfuse.Function
+---@return boolean
+function is_internal(callee) end
