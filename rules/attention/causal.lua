@@ -25,38 +25,31 @@ local function band(m, mask, fill, must_be_infinite)
   return {causal = 1, align = align, offset = offset, window = window}
 end
 
-local JOINS = {And = And, Add = Add}
-local MOST_JOINS = 4
-
--- The band that hides with -inf as a part of `mask`, and the rest of the mask; or nil.
--- With a finite fill, a row that the rest leaves dead would weigh the keys that the band hides.
-local function split(m, mask, fill, depth)
-  local node = mask.producer
-  if not node or depth > MOST_JOINS then return nil end
-  local inputs = node.inputs
-  if node.op == "Where" and mask.type ~= "bool" and inputs[2].number == 0 and inputs[3].number then
-    local flags, rest = split(m, inputs[1], inputs[3].number, depth + 1)
-    return flags, flags and Where(rest, inputs[2], inputs[3])
-  end
-  if node.op == "Expand" then return split(m, inputs[1], fill, depth + 1) end
-  for k, part in ipairs(JOINS[node.op] and inputs or {}) do
-    local flags, other = band(m, part, fill, true), inputs[3 - k]
-    if flags then return flags, other end
-    local inner, rest = split(m, part, fill, depth + 1)
-    if inner then return inner, JOINS[node.op](rest, other) end
-  end
-end
-
--- SDPA with a mask that its ops prove causal or a sliding window => SDPA with those attributes and any other mask.
-function rule.sdpa_causal(q, k, v, mask, past_k, past_v, attrs)
+local function attention(q, k, v, mask, past_k, past_v, attrs)
   need(function(m) return m.attrs.dead_row ~= "runtime" end, "a model's own Attention keeps its mask")
   local y = fused.SDPA(q "b h s d", k "b hkv l d", v, mask, optional(past_k "b hkv p d"), optional(past_v), attrs{causal = 0})
-  return {y, y[3], y[4]}, function(m)
-    local flags, rest = band(m, m.mask, m.attrs.mask_fill), nil
-    if not flags then flags, rest = split(m, m.mask, m.attrs.mask_fill, 1) end
-    if not flags then return nil, "the ops that build the mask do not prove it causal" end
-    rely_on(m.mask)
-    local z = fused.SDPA(q, k, v, rest, past_k, past_v, attrs(flags))
-    return {z, z[3], z[4]}
+  return {y, y[3], y[4]}
+end
+
+local function flagged(m, mask, attrs, flags)
+  if not flags then return nil, "the ops that build the mask do not prove it causal" end
+  local y = fused.SDPA(m.q, m.k, m.v, mask, m.past_k, m.past_v, attrs(flags))
+  return {y, y[3], y[4]}
+end
+
+-- SDPA with a mask that its ops prove causal, or a sliding window => SDPA with those attributes.
+function rule.sdpa_causal(q, k, v, mask, past_k, past_v, attrs)
+  return attention(q, k, v, mask, past_k, past_v, attrs),
+         function(m) return flagged(m, nil, attrs, band(m, m.mask, m.attrs.mask_fill)) end
+end
+
+-- SDPA with such a mask and another, both of which hide with -inf => SDPA with the attributes and the other mask.
+function rule.sdpa_causal_part(q, k, v, part, other, lengths, fill, past_k, past_v, attrs)
+  local both = And(part, other)
+  both = Expand(both, lengths) | both
+  return attention(q, k, v, Where(both, 0, scalar(fill)) | both | part + other, past_k, past_v, attrs), function(m)
+    -- With a finite fill, a row that the other mask leaves dead would weigh the keys that this part hides.
+    local flags = band(m, m.part, m.fill or m.attrs.mask_fill, true)
+    return flagged(m, m.fill and Where(other, constant(0, m.q.type), fill) or other, attrs, flags)
   end
 end

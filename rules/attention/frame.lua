@@ -38,7 +38,7 @@ function Frame.of(m, type)
   if not frame then return nil, why end
   local axes = leading(frame.qk)
   for _, step in ipairs(m.steps) do
-    local scores = #axes == 1 and step.value.rank == 4 and frame.of(step.value, step)
+    local scores = #axes == 1 and step.value.rank == 4 and frame.scores_at(step)
     if scores and rows(scores) == rows(frame.qk) then axes = leading(scores) end
   end
   if rows(frame.weights) ~= rows(frame.qk) then return nil, "the weights have other rows than the scores" end
@@ -74,8 +74,12 @@ end
 function Frame:arrange(x, like, group)
   local term = x.term
   if product(leading(x)) * group ~= self.batch * self.heads then
-    local full = leading(like)
-    term = Expand(term, shape(table.move({1, 1}, 1, 2, #full + 1, full)))
+    -- No tensor outside the match may have the broadcast sizes, so it is expanded by their sources.
+    local done = leading(x)
+    for _, span in ipairs(same(leading(like), leading(self.qk)) and self.spans or {like}) do
+      local axes = leading(span)
+      if not same(axes, done) then term, done = Expand(term, shape(table.move({1, 1}, 1, 2, #axes + 1, axes))), leading(span) end
+    end
   end
   return reshape(term, {self.batch, self.heads // group, rows(x), columns(x)})
 end
@@ -96,7 +100,7 @@ function Frame:values() return cast(self:arrange(self.v, self.y, self.group), se
 
 -- The operand of a step, as a term that broadcasts to [batch, heads, queries, keys]; and whether it varies by key.
 function Frame:operand(value, step)
-  local x, like = self.of(value, step), self.of(step.value, step)
+  local x, like = self.of(value, step), self.scores_at(step)
   local own, varies = padded(x, like), columns(x) ~= 1
   if rows(like) ~= rows(self.qk) and (product(own) ~= 1 or rows(x) ~= 1) then
     like.shape[#like.shape] = columns(x)

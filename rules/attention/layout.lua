@@ -46,17 +46,27 @@ local function follow(order, from, to, path)
   return (keeps_rows or not is_swapped) and straight(#new, is_swapped) or nil
 end
 
+-- Whether a step's result has more matrices than the scores before it, but the same rows and columns.
+local function adds_matrices(value, before)
+  local old, new = before.shape, value.shape
+  return #old == #new and old[#old] == new[#new] and old[#old - 1] == new[#new - 1]
+end
+
 -- Gives each step its order, and returns the last one's; or nil and the reason.
+-- `path.wideners` gets the steps that add matrices by broadcasting.
 local function walk(steps, before, order, path)
   for _, step in ipairs(steps) do
     local value = step.value
     if views.OPS[value.producer.op] then
-      order = follow(order, before, value, path)
+      order, path.has_views = follow(order, before, value, path), true
       if not order then return nil, "a view mixes the keys' axis with others" end
     elseif not value.rank or not layout.same(value.shape, before.shape) then
-      return nil, "a mask or a factor may be larger than the scores"
+      if not value.rank or path.has_views or not adds_matrices(value, before) then
+        return nil, "a mask or a factor may be larger than the scores"
+      end
+      table.insert(path.wideners, step)
     end
-    step.order, before = order, value
+    step.order, step.whole, before = order, path.has_views and value, value
   end
   return order
 end
@@ -72,9 +82,11 @@ end
 
 local function matrices(value, is_swapped) return turned(value, straight(value.rank), is_swapped) end
 
----The match's tensors upright: q, kt, v, qk, weights, y, and `of(value, step)` for those of a step. Or nil and the reason.
+---The match's tensors upright, or nil and the reason: q, kt, v, qk, weights and y; `of(value, step)` for a step's
+---operand; and `scores_at(step)` for the shape to which that broadcasts. The leading axes of qk are the broadcast of
+---those of the values in `spans`.
 function layout.upright(m)
-  local path, v = {}, m.v or m.vt
+  local path, v = {wideners = {}}, m.v or m.vt
   if math.min(m.q.rank or 0, m.kt.rank or 0, v.rank or 0, m.qk.rank or 0, m.y.rank or 0) < 2 then
     return nil, "queries, keys or values are not known to be matrices"
   end
@@ -90,13 +102,18 @@ function layout.upright(m)
   if not moves_matrices_only(order) or is_flipped and path.regroups_rows then
     return nil, "the weights are arranged otherwise than the scores"
   end
+  local scores, spans = m.qk, {m.q, m.kt}
+  for _, step in ipairs(path.wideners) do
+    scores, spans[#spans + 1] = step.value, step.bias or step.less or step.keep or step.drop or step.times or step.over
+  end
   local left, right = matrices(m.q, is_flipped), matrices(m.kt, is_flipped)
   return {
     q = is_flipped and right or left, kt = is_flipped and left or right, v = matrices(v, m.vt),
-    qk = matrices(m.qk, is_flipped), y = matrices(m.y, m.vt),
-    has_constant_keys = (is_flipped and m.q or m.kt).is_constant,
+    qk = matrices(scores, is_flipped), y = matrices(m.y, m.vt),
+    spans = spans, has_constant_keys = (is_flipped and m.q or m.kt).is_constant,
     weights = turned(#m.after > 0 and m.after[#m.after].value or m.p, order, is_flipped),
     of = function(value, step) return turned(value, step.order, is_flipped) end,
+    scores_at = function(step) return turned(step.whole or scores, step.order, is_flipped) end,
   }
 end
 

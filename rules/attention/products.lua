@@ -1,4 +1,4 @@
--- The products before and after a Softmax become MatMul, the one spelling that sdpa.lua knows.
+-- The parts of attention become MatMul and Softmax, the one spelling of each that sdpa.lua knows.
 local views = require "attention.views"
 
 stage "raise"
@@ -9,12 +9,22 @@ local function need_softmax()
   end, "no Softmax is next to it")
 end
 
+-- The result that an Einsum without "->" has: any "...", then in order the subscripts that appear once.
+local function implied(operands)
+  local once = {}
+  for name in operands:gmatch "%a" do
+    if select(2, operands:gsub(name, "")) == 1 then once[#once + 1] = name end
+  end
+  table.sort(once)
+  return (operands:match "%.%.%." or "") .. table.concat(once)
+end
+
 -- An Einsum's subscripts with a character for each axis. The axes of "..." get digits, counted from the last.
 local function subscripts(m)
-  local a, b, y = m.equation:gsub(" ", ""):match "^([%a.]+),([%a.]+)%->([%a.]+)$"
-  if not a or not (m.a.rank and m.b.rank and m.y.rank) then return nil end
+  local a, b, arrow, y = m.equation:gsub(" ", ""):match "^([%a.]+),([%a.]+)(%-?>?)([%a.]*)$"
+  if not a or not (m.a.rank and m.b.rank and m.y.rank) or m.y.rank < 2 then return nil end
   local function spelt(text, value) return (text:gsub("%.%.%.", ("987654321"):sub(10 - (value.rank - #text + 3)))) end
-  return spelt(a, m.a), spelt(b, m.b), spelt(y, m.y)
+  return spelt(a, m.a), spelt(b, m.b), spelt(arrow == "" and implied(a .. b) or y, m.y)
 end
 
 local function only(text, kept) return (text:gsub("[^" .. kept .. "]", "")) end
@@ -72,4 +82,15 @@ function rule.fused_matmul_to_matmul(a, b, y, attrs)
     local product = MatMul(operand(m.a, "A"), operand(m.b, "B"))
     return m.attrs.alpha == 1 and product or product * m.attrs.alpha
   end
+end
+
+-- exp(x - max(x)) / sum(exp(x - max(x))) of a product's result => Softmax.
+function rule.softmax_from_exp(x, axes, sum_axes)
+  need(function(m)
+    local max, sum = m.axes, m.sum_axes
+    return m.x.rank and #max == 1 and #sum == 1 and (max[1] - sum[1]) % m.x.rank == 0
+  end, "the maximum and the sum are not over one axis")
+  need(function(m) return views.comes_from(m.x, "MatMul") or views.comes_from(m.x, "Einsum") end, "no product comes before it")
+  local power = Exp(x - ReduceMax(x, {axes = axes}))
+  return power / ReduceSum(power, {axes = sum_axes}), function(m) return Softmax(x, {axis = m.axes[1]}) end
 end

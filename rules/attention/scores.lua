@@ -53,7 +53,7 @@ function Scores:times_queries(step, frame)
   local factor, varies = frame:operand(step.times or step.over, step)
   if varies then return nil, "the scores are multiplied by a tensor that varies by key" end
   if self.cap or self.bias or self.keep then return nil, "a factor that is no constant comes after a mask or a cap" end
-  if step.value.type ~= self.type then factor = Cast(factor, {to = self.type}) end
+  if step.value.type ~= frame.type then factor = Cast(factor, {to = frame.type}) end
   table.insert(frame.factors, function(q) return step.times and q * factor or q / factor end)
   return true
 end
@@ -61,17 +61,23 @@ end
 -- What a Cast has widened from `type`, or else the value itself.
 local function narrowed(value, type)
   local source = value.producer and value.producer.op == "Cast" and value.producer.inputs[1]
-  return source and value.type == "float32" and source.type == type and source or value
+  return source and source.type == type and source or value
+end
+
+-- The masks so far have been added up in their own type; from here on they are in `type`.
+function Scores:widen(type)
+  self.bias, self.type = self.bias and self.type ~= type and Cast(self.bias, {to = type}) or self.bias, type
 end
 
 function Scores:take(step, frame)
   local factor, addend, choice = step.times or step.over, step.bias or step.less, step.keep or step.drop
   local operand = factor or addend or choice
   if operand and not operand.rank then return nil, "the rank of a mask or a factor is not known" end
+  if step.value.type == frame.type then self:widen(frame.type) end
   if factor and factor.number then return self:times(step.times and factor.number or 1 / factor.number) end
   if factor then return self:times_queries(step, frame) end
   if addend then
-    addend = narrowed(addend, self.type)
+    if addend.type ~= self.type then addend = narrowed(addend, self.type) end
     if addend.type ~= self.type then return nil, "the mask is of another type than the queries" end
     local bias = frame:operand(addend, step)
     return self:add(step.less and -bias or bias)
@@ -89,14 +95,16 @@ end
 
 local KERNEL_TYPES = {float32 = true, float16 = true, bfloat16 = true}
 
--- Narrow attention is computed in float32 where a part of it has values that the narrow type cannot hold.
+-- Narrow attention is computed in float32 where a step that is done in float32 may leave the narrow type's range.
 local function working_type(m)
-  local type = m.q.type
+  local type, is_masked = m.q.type, false
   if m.y.type ~= type then return "float32" end
   for _, step in ipairs(m.steps) do
-    local operand = step.bias or step.less or step.times or step.over
-    local is_wide = operand and not operand.number and narrowed(operand, type).type ~= type
-    if is_wide or step.fill and step.fill ~= -math.huge and step.value.type ~= type then return "float32" end
+    local factor, addend = step.times or step.over, step.bias or step.less
+    local may_overflow = step.floor or step.fill and step.fill ~= -math.huge or factor and (is_masked or not factor.number)
+        or addend and (is_masked or narrowed(addend, type).type ~= type)
+    if may_overflow and step.value.type ~= type then return "float32" end
+    is_masked = is_masked or addend or step.fill
   end
   return type
 end
@@ -112,12 +120,13 @@ function scores.read(m)
   end
   local frame, why = Frame.of(m, working_type(m))
   if not frame then return nil, why end
-  local state = setmetatable({type = frame.type, scale = (m.cq or 1) * (m.ck or 1)}, Scores)
+  local state = setmetatable({type = m.q.type, scale = (m.cq or 1) * (m.ck or 1)}, Scores)
   for _, step in ipairs(m.steps) do
     if not is_precise(step.value, m.q.type) then return nil, "the scores pass through " .. step.value.type end
     local ok, problem = state:take(step, frame)
     if not ok then return nil, problem end
   end
+  state:widen(frame.type)
   local dead_row = "nan"
   for _, step in ipairs(m.after) do
     if not is_precise(step.value, m.y.type) then return nil, "the weights pass through " .. step.value.type end

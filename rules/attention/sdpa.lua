@@ -4,7 +4,7 @@ stage "raise"
 
 -- softmax(steps(Q K^T)) V => SDPA, where the steps scale, cap, mask and rearrange the scores in any order.
 function rule.sdpa(q, kt, v, vt, cq, ck, qk, steps, p, axis, after, y)
-  expect("Softmax", "Softmax is not fused", "its result is not multiplied with values")
+  expect("Softmax", "Softmax is not fused", "no MatMul multiplies its result with values")
   local product = named(qk, MatMul(q * scalar(cq) | q, kt * scalar(ck) | kt))
   local x = chain(steps, product, 10, function(x, times, over, bias, less, keep, drop, fill, floor, to)
     return x * times | x / over | x + bias | x - less | Where(keep, x, scalar(fill)) | Where(drop, scalar(fill), x)
@@ -12,7 +12,7 @@ function rule.sdpa(q, kt, v, vt, cq, ck, qk, steps, p, axis, after, y)
   end)
   local softmax = named(p, Softmax(x - ReduceMax(x, {-1}), {axis = -1}) | Softmax(x, {axis = axis}))
   local weights = chain(after, softmax, 4, function(w, to)
-    return Where(IsNaN(w), 0, w) | Cast(w, {to = to}) | view(w)
+    return Where(IsNaN(Cast(w, {to = "float16"}) | w), 0, w) | Cast(w, {to = to}) | view(w)
   end)
   return named(y, MatMul(weights, v) | MatMul(vt, weights)), function(m)
     local mask, attrs, frame = scores.read(m)

@@ -14,3 +14,25 @@ example.layer_norm {
   after = G .. "{ y = fused.LayerNorm <epsilon = 1e-3> (x, gain, bias) }",
 }
 example.layer_norm {name = "the variance is not taken about the mean", before = norm "x"}
+
+local CHANNELS = "g (float[N, 8] x, float[8] gain, float[8] bias) => (y)"
+
+example.layer_norm {
+  name = "the variance from the mean square, and the mean folded into the bias",
+  before = CHANNELS .. [[<int64[1] last = {-1}, float epsilon = {0.001}> {
+    mean = ReduceMean(x, last)
+    squares = Mul(x, x)
+    mean_square = ReduceMean(squares, last)
+    square_mean = Mul(mean, mean)
+    variance = Sub(mean_square, square_mean)
+    padded = Add(variance, epsilon)
+    root = Sqrt(padded)
+    inverse = Reciprocal(root)
+    factor = Mul(inverse, gain)
+    scaled = Mul(x, factor)
+    shift = Mul(mean, factor)
+    offset = Sub(bias, shift)
+    y = Add(scaled, offset)
+  }]],
+  after = CHANNELS .. "{ y = fused.LayerNorm <epsilon = 0.001> (x, gain, bias) }",
+}

@@ -51,3 +51,43 @@ end
 
 example.rope_partial {name = "8 of 12", before = partial "i8, i12", after = G .. "{ y = fused.RoPE(wide, cos, sin) }"}
 example.rope_partial {name = "another part is put back", before = partial "i4, i8"}
+
+local function picked(reader)
+  return ([[g (float[S, 8] x, float[S, 4] cos) => (y) <int64[3] in_pairs = {0, 4, 2}, int64 second = {1}> {
+    couples = Reshape(x, in_pairs)
+    odd = Gather <axis = -1> (couples, second)
+    y = %s(odd, cos)
+  }]]):format(reader)
+end
+
+example.pair_element {
+  name = "the second of each pair",
+  before = picked "Mul",
+  after = [[
+    g (float[S, 8] x, float[S, 4] cos) => (y)
+    <int64[1] from = {1}, int64[1] to = {8}, int64[1] last = {-1}, int64[1] step = {2}> {
+      odd = Slice(x, from, to, last, step)
+      y = Mul(odd, cos)
+    }]],
+}
+
+example.pair_element {name = "it is not multiplied", before = picked "Add"}
+
+local function with_stored(table_elements)
+  return ([[g (float[S, 4] x) => (y) <float[4] angles = {%s}, int64[2] halves = {2, 2}> {
+    first, second = Split <axis = -1> (x, halves)
+    minus = Neg(second)
+    turned = Concat <axis = -1> (minus, first)
+    a = Mul(x, angles)
+    b = Mul(turned, angles)
+    y = Add(a, b)
+  }]]):format(table_elements)
+end
+
+example.rope {
+  name = "stored tables that hold each entry twice",
+  before = with_stored "0.5, 0.25, 0.5, 0.25",
+  after = "g (float[S, 4] x) => (y) <float[2] angles = {0.5, 0.25}> { y = fused.RoPE(x, angles, angles) }",
+}
+
+example.rope {name = "stored tables whose halves differ", before = with_stored "0.5, 0.5, 0.25, 0.25"}

@@ -19,9 +19,9 @@ local function stored_half(stored, interleaved)
   local sizes = stored.shape
   local n = sizes[#sizes] // 2
   local all = stored.tensor:reshape(interleaved == 1 and {-1, 2} or {-1, 2, n})
-  local first = all:slice(2, 1, 1):copy()
+  local first = all:slice(1, 1, 1):copy()
   sizes[#sizes] = n
-  return first:bytes() == all:slice(2, 2, 2):bytes() and first:reshape(sizes)
+  return first:bytes() == all:slice(1, 2, 2):bytes() and first:reshape(sizes)
 end
 
 local function touches_columns(step)

@@ -5,12 +5,12 @@
 #include <string.h>
 
 /* Sizes of real models stay far below these, which keep each operation on a size quick. */
-enum { MAX_DEGREE = 6, MAX_TERMS = 24, MAX_WEIGHT = 48 };
+enum { MAX_TERMS = 24, MAX_WEIGHT = 48 };
 
 /* Without padding, and with unused symbols NULL, so that its bytes are a key. */
 typedef struct {
   int64_t coefficient, degree;
-  const mf_symbol *symbols[MAX_DEGREE];
+  const mf_symbol *symbols[MF_MAX_DEGREE];
 } term;
 
 /* A polynomial in the making: higher degrees first, then lower ids; the constant is a term of degree 0. */
@@ -62,7 +62,7 @@ static void add_term(sum *total, const term *added) {
 
 static void add_product(sum *total, const term *a, const term *b) {
   term product = {.degree = a->degree + b->degree};
-  total->failed |= product.degree > MAX_DEGREE ||
+  total->failed |= product.degree > MF_MAX_DEGREE ||
                    __builtin_mul_overflow(a->coefficient, b->coefficient, &product.coefficient);
   if (total->failed) return;
   for (int i = 0, j = 0; i + j < product.degree;) {

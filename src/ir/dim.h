@@ -78,7 +78,7 @@ static inline bool mf_dim_at_least(mf_sizes *sizes, mf_dim d, int64_t n) {
 /* The size when each free symbol is value_of(context, symbol); false if it is unknown or overflows. */
 bool mf_dim_evaluate(mf_dim d, int64_t (*value_of)(void *context, const mf_symbol *), void *context,
                      int64_t *out);
-/* False if these values of the free symbols go against a bound that inference has learnt, so that the model
+/* False if these values of the free symbols go against what inference has learnt, so that the model
  * would not run at them. value_of gives -1 for a symbol that may have any value. */
 bool mf_sizes_allow(const mf_sizes *sizes, int64_t (*value_of)(void *context, const mf_symbol *),
                     void *context);

@@ -191,10 +191,41 @@ static mf_dim cancel_factors(mf_sizes *sizes, mf_dim zero) {
   return zero;
 }
 
+/* Whether `wide` is `narrow`, or a broadcast of it with other sizes. */
+static bool is_broadcast_of(const mf_symbol *wide, const mf_symbol *narrow) {
+  if (!wide || wide == narrow) return wide;
+  return wide->kind == MF_SYMBOL_BROADCAST &&
+         ((!wide->left.constant && is_broadcast_of(mf_dim_lone_symbol(wide->left), narrow)) ||
+          (!wide->right.constant && is_broadcast_of(mf_dim_lone_symbol(wide->right), narrow)));
+}
+
+/* A broadcast that is not 0 is at least as large as its operands. So where a product of broadcasts equals one
+ * of their operands, and is not 0, each broadcast is its operand. */
+static bool learn_from_broadcasts(mf_sizes *sizes, const mf_monomial *wide, const mf_monomial *narrow) {
+  if (wide->degree != narrow->degree || wide->coefficient != -narrow->coefficient) return false;
+  const mf_symbol *partners[MF_MAX_DEGREE] = {0};
+  for (int i = 0; i < narrow->degree; i++) {
+    int at = 0;
+    while (at < wide->degree && (partners[at] || !is_broadcast_of(wide->symbols[at], narrow->symbols[i])))
+      at++;
+    if (at == wide->degree || !mf_dim_at_least(sizes, mf_dim_of_symbol(sizes, narrow->symbols[i]), 1))
+      return false;
+    partners[at] = narrow->symbols[i];
+  }
+  for (int at = 0; at < wide->degree; at++)
+    mf_sizes_learn_equal(sizes, mf_dim_of_symbol(sizes, wide->symbols[at]),
+                         mf_dim_of_symbol(sizes, partners[at]));
+  return true;
+}
+
 void mf_sizes_learn_equal(mf_sizes *sizes, mf_dim a, mf_dim b) {
   mf_dim zero = mf_dim_resolve(sizes, mf_dim_sub(sizes, a, b));
   if (!zero.poly || mf_dim_is_unknown(zero)) return;
   zero = cancel_factors(sizes, zero);
+  const mf_monomial *terms = zero.poly ? zero.poly->terms : NULL;
+  if (terms && zero.poly->count == 2 && !zero.constant && terms->degree > 1 &&
+      (learn_from_broadcasts(sizes, terms, terms + 1) || learn_from_broadcasts(sizes, terms + 1, terms)))
+    return;
   /* From the back: the terms of degree 1, newest first. */
   for (int i = zero.poly ? zero.poly->count - 1 : -1; i >= 0 && zero.poly->terms[i].degree == 1; i--) {
     const mf_monomial *term = &zero.poly->terms[i];

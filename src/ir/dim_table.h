@@ -5,6 +5,7 @@
 #include "ir/dim.h"
 
 #define MF_UNBOUNDED INT64_MAX
+enum { MF_MAX_DEGREE = 6 };
 
 /* From -MF_UNBOUNDED to MF_UNBOUNDED where nothing is known. */
 typedef struct {

@@ -48,10 +48,13 @@ static int64_t value_if_any(void *context, const mf_symbol *symbol) {
 bool mf_sizes_allow(const mf_sizes *sizes, symbol_values value_of, void *context) {
   MF_EACH (lesson, &sizes->lessons) {
     partial_values values = {value_of, context, false};
-    mf_bounds bounds = lesson->about->belief.bounds;
-    int64_t value;
-    if (mf_dim_evaluate((mf_dim){0, &lesson->about->poly}, value_if_any, &values, &value) && !values.open &&
-        (value < bounds.low || value > bounds.high))
+    const mf_belief *belief = &lesson->about->belief;
+    mf_dim about = {0, &lesson->about->poly};
+    int64_t value, replacement;
+    if (!mf_dim_evaluate(about, value_if_any, &values, &value) || values.open) continue;
+    if (value < belief->bounds.low || value > belief->bounds.high) return false;
+    if (belief->replaced && mf_dim_evaluate(belief->value, value_if_any, &values, &replacement) &&
+        !values.open && value != replacement)
       return false;
   }
   return true;

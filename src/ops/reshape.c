@@ -77,7 +77,9 @@ static mf_status solve_size(const mf_shape_call *call, int open, bool needs_elem
       return mf_refuse(call, "-1 is ambiguous beside a size of 0");
   mf_dim in_count, out_count, common[MF_MAX_RANK];
   uncancelled(call, open, &in_count, &out_count, common);
-  return mf_require_quotient(call, in_count, out_count, "the number of elements", &out->dims[open]);
+  MF_TRY(mf_require_quotient(call, in_count, out_count, "the number of elements", &out->dims[open]));
+  /* The quotient is exact, which says something of the other sizes once a later op has fixed it. */
+  return mf_dim_is_fixed(out->dims[open]) ? require_same_count(call) : MF_OK;
 }
 
 static bool others_have_elements(const mf_shape_call *call, int open) {

@@ -139,6 +139,13 @@ TEST(functions_are_inferred_for_each_call_and_for_all) {
   assert_y("float32[?, 4]", CALLS("q", "y"));
 }
 
+TEST(a_tensor_that_gets_its_old_sizes_back_has_not_grown) {
+  assert_y("float32[a, b, 4]",
+           "(float[a,b,4] x, float[c,d,1] mask, float[4,2] w) => (y, z) <int64[1] rest = {-1}>"
+           "{ y = Add (x, mask)  n = Shape <end = 2> (x)  t = Concat <axis = 0> (n, rest)"
+           "  r = Reshape (y, t)  z = MatMul (r, w) }");
+}
+
 TEST(only_some_annotations_and_initializers_count) {
   assert_y("float32[a]", "(float[a] x) => (float[7] y) { y = Relu (x) }");
   assert_y("float32[a, ?, 7]", "(float[a] x) => (float[a,b,7] y) { y = acme.Op (x) }");
@@ -226,6 +233,7 @@ int main(void) {
                                      cmocka_unit_test(a_branch_teaches_nothing_outside),
                                      cmocka_unit_test(a_loop_keeps_what_no_turn_changes),
                                      cmocka_unit_test(functions_are_inferred_for_each_call_and_for_all),
+                                     cmocka_unit_test(a_tensor_that_gets_its_old_sizes_back_has_not_grown),
                                      cmocka_unit_test(only_some_annotations_and_initializers_count),
                                      cmocka_unit_test(an_impossible_node_has_no_op_and_a_reason),
                                      cmocka_unit_test(an_opset_past_the_table_binds_nothing),
