@@ -17,7 +17,8 @@ function rule.sdpa_from_attention(q, k, v, mask, past_k, past_v, scale, softcap,
     local is_flat, size = m.q.rank == 3, m.q.shape[m.q.rank]
     local function split(x, h) return is_flat and view(x, "b t (h e) -> b h t e", {h = h}) or x end
     if not m.scale and not math.type(size) then return nil, "the default scale needs a fixed head size" end
-    local z = fused.SDPA(split(m.q, m.heads), split(m.k, m.kv_heads), split(m.v, m.kv_heads), m.mask, m.past_k, m.past_v, {
+    local z = fused.SDPA(split(m.q, m.heads), split(m.k, m.kv_heads), split(m.v, m.kv_heads),
+                         m.mask, m.past_k, m.past_v, {
       scale = m.scale or (size / (is_flat and m.heads or 1)) ^ -0.5, softcap = m.softcap, causal = m.causal,
       align = m.causal == 1 and "end" or nil, dead_row = "runtime"})
     return {is_flat and view(z, "b h s e -> b s (h e)") or z, z[3], z[4]}

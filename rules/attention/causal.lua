@@ -27,7 +27,8 @@ end
 
 local function attention(q, k, v, mask, past_k, past_v, attrs)
   need(function(m) return m.attrs.dead_row ~= "runtime" end, "a model's own Attention keeps its mask")
-  local y = fused.SDPA(q "b h s d", k "b hkv l d", v, mask, optional(past_k "b hkv p d"), optional(past_v), attrs{causal = 0})
+  local y = fused.SDPA(q "b h s d", k "b hkv l d", v, mask, optional(past_k "b hkv p d"),
+                       optional(past_v), attrs{causal = 0})
   return {y, y[3], y[4]}
 end
 

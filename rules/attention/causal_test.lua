@@ -59,7 +59,8 @@ end
 example.sdpa_causal {
   name = "a corner of a stored triangle",
   before = stored "1, 0, 0,  1, 1, 0,  1, 1, 1",
-  after = [[g (float[B, 2, S, 8] q) => (y) { y = fused.SDPA <causal = 1, align = "end", mask_fill = -3e38> (q, q, q) }]],
+  after = [[g (float[B, 2, S, 8] q) => (y) {
+    y = fused.SDPA <causal = 1, align = "end", mask_fill = -3e38> (q, q, q) }]],
 }
 
 example.sdpa_causal {name = "the stored table has a hole", before = stored "1, 0, 0,  1, 1, 0,  1, 0, 1"}

@@ -42,7 +42,9 @@ function Frame.of(m, type)
     if scores and rows(scores) == rows(frame.qk) then axes = leading(scores) end
   end
   if rows(frame.weights) ~= rows(frame.qk) then return nil, "the weights have other rows than the scores" end
-  if not same(leading(frame.y), leading(frame.weights)) then return nil, "the values have more matrices than the scores" end
+  if not same(leading(frame.y), leading(frame.weights)) then
+    return nil, "the values have more matrices than the scores"
+  end
   if product(leading(frame.kt)) == 1 and frame.has_constant_keys then return nil, "the keys are a weight matrix" end
   if product(axes) == 0 then return nil, "the tensors are empty" end
   setmetatable(frame, Frame)
@@ -78,7 +80,9 @@ function Frame:arrange(x, like, group)
     local done = leading(x)
     for _, span in ipairs(same(leading(like), leading(self.qk)) and self.spans or {like}) do
       local axes = leading(span)
-      if not same(axes, done) then term, done = Expand(term, shape(table.move({1, 1}, 1, 2, #axes + 1, axes))), leading(span) end
+      if not same(axes, done) then
+        term, done = Expand(term, shape(table.move({1, 1}, 1, 2, #axes + 1, axes))), leading(span)
+      end
     end
   end
   return reshape(term, {self.batch, self.heads // group, rows(x), columns(x)})

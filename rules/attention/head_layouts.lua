@@ -3,7 +3,8 @@ local masks = require "moonfuse.masks"
 
 stage "absorb"
 
-local LAYOUTS = {"b hkv t %s", "b t hkv %s", "b t (hkv %s)", "b hkv %s t", "b hkv 1 t %s", "b 1 hkv t %s", "b t hkv 1 %s"}
+local LAYOUTS = {"b hkv t %s", "b t hkv %s", "b t (hkv %s)", "b hkv %s t",
+                 "b hkv 1 t %s", "b 1 hkv t %s", "b t hkv 1 %s"}
 
 -- A pattern for `x` with its heads repeated as `heads`, and a term for it as [batch, heads, keys, size].
 local function repeated(x, size, heads)
@@ -33,7 +34,8 @@ function rule.gqa_tiled(q, k, v, mask, attrs)
   need(function(m) return m.g ~= 1 end, "nothing is repeated")
   return fused.SDPA(q, keys, values, optional(mask), attrs), function(m)
     local function sorted(x) return view(x, "... (g hkv) i j -> ... (hkv g) i j") end
-    local y = fused.SDPA(sorted(q), shared_keys, shared_values, masks.heads(m.mask) == 1 and mask or sorted(mask), attrs)
+    local y = fused.SDPA(sorted(q), shared_keys, shared_values,
+                         masks.heads(m.mask) == 1 and mask or sorted(mask), attrs)
     return view(y, "b (hkv g) s dv -> b (g hkv) s dv")
   end
 end

@@ -1,6 +1,7 @@
 -- A module of sdpa.lua: follows the axes of the scores from the first product to the second, so that every tensor
 -- can be read upright, with queries down the rows and keys along the columns.
--- An order says, for each axis of a tensor, which axis of the first product it is, however the leading ones are grouped.
+-- An order says, for each axis of a tensor, which axis of the first product it is, however the leading ones
+-- are grouped.
 local views = require "attention.views"
 
 local layout = {}
@@ -40,7 +41,9 @@ local function follow(order, from, to, path)
     return moved
   end
   if layout.same(old, new) then return order end
-  if node.op == "Expand" or node.op == "Tile" or not moves_matrices_only(order) or old[#old] ~= new[#new] then return nil end
+  if node.op == "Expand" or node.op == "Tile" or not moves_matrices_only(order) or old[#old] ~= new[#new] then
+    return nil
+  end
   local is_swapped, keeps_rows = order[#order] ~= #order, old[#old - 1] == new[#new - 1]
   path.regroups_rows = path.regroups_rows or not keeps_rows
   return (keeps_rows or not is_swapped) and straight(#new, is_swapped) or nil

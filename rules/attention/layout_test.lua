@@ -25,7 +25,8 @@ example.sdpa {
 example.sdpa {name = "transposed scores whose softmax runs over the queries", before = transposed(3)}
 
 local function stepped(step)
-  return "g (float[B, 2, S, 8] q, float[B, 2, 8, T] kt, float[B, 2, T, 8] v, float[2, 1, 1] by_head, float[T] by_key) => (y)"
+  return "g (float[B, 2, S, 8] q, float[B, 2, 8, T] kt, float[B, 2, T, 8] v,"
+      .. "float[2, 1, 1] by_head, float[T] by_key) => (y)"
       .. (step and "{ qk = MatMul(q, kt)  s = " .. step .. "  p = Softmax(s)  y = MatMul(p, v) }" or "")
 end
 

@@ -9,10 +9,12 @@ function rule.sdpa_scale(q, k, v, mask, past_k, past_v, x, scaled, times, over, 
   local product = named(scaled, x * scalar(times) | x / scalar(over))
   local viewed = view(product) | product
   local function with(queries, keys)
-    return fused.SDPA(named(q, queries), named(k, keys), v, optional(mask), optional(past_k), optional(past_v), attrs{scale = scale})
+    return fused.SDPA(named(q, queries), named(k, keys), v, optional(mask), optional(past_k), optional(past_v),
+                      attrs{scale = scale})
   end
   return with(viewed, k) | with(q, viewed), function(m)
-    local factor, queries, keys = m.times or 1 / m.over, views.replay(m.scaled, m.q, m.x), views.replay(m.scaled, m.k, m.x)
+    local factor = m.times or 1 / m.over
+    local queries, keys = views.replay(m.scaled, m.q, m.x), views.replay(m.scaled, m.k, m.x)
     if not m.scale then return nil, "the scale is not stated" end
     if keys and m.past_k then return nil, "the past keys lack the factor" end
     if factor - factor ~= 0 then return nil, "the factor is not finite" end

@@ -53,4 +53,7 @@ example.sdpa_widened {
   }]],
 }
 
-example.sdpa_widened {name = "a higher fill", before = HALF .. "{ y = fused.SDPA <mask_fill = -10000.0> (q, q, q, keep) }"}
+example.sdpa_widened {
+  name = "a higher fill",
+  before = HALF .. "{ y = fused.SDPA <mask_fill = -10000.0> (q, q, q, keep) }",
+}

@@ -41,7 +41,7 @@ local function arranged(x, from, to)
   return #added > 0 and Unsqueeze(x, added) or x
 end
 
--- Of the axes that only `x` has, the one for its matrices: the last that is not fixed, as a length is, or else the last.
+-- Of the axes that only `x` has, the one for its matrices: the last of varying size, or else the last.
 local function matrix_axis(names, x, own)
   for name in names:reverse():gmatch "." do
     if not math.type(x.shape[own:find(name)]) then return name end
@@ -90,7 +90,8 @@ function rule.softmax_from_exp(x, axes, sum_axes)
     local max, sum = m.axes, m.sum_axes
     return m.x.rank and #max == 1 and #sum == 1 and (max[1] - sum[1]) % m.x.rank == 0
   end, "the maximum and the sum are not over one axis")
-  need(function(m) return views.comes_from(m.x, "MatMul") or views.comes_from(m.x, "Einsum") end, "no product comes before it")
+  need(function(m) return views.comes_from(m.x, "MatMul") or views.comes_from(m.x, "Einsum") end,
+       "no product comes before it")
   local power = Exp(x - ReduceMax(x, {axes = axes}))
   return power / ReduceSum(power, {axes = sum_axes}), function(m) return Softmax(x, {axis = m.axes[1]}) end
 end

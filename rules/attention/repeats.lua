@@ -57,7 +57,8 @@ function rule.repeat_by_gather(x, indices, y, attrs)
 end
 
 -- The ways of rounding with which output i is input i / g.
-local REPEATING = {["asymmetric floor"] = true, ["half_pixel round_prefer_floor"] = true, ["half_pixel round_prefer_ceil"] = true}
+local REPEATING = {["asymmetric floor"] = true, ["half_pixel round_prefer_floor"] = true,
+                   ["half_pixel round_prefer_ceil"] = true}
 
 -- Resize to the nearest element by a whole factor, for attention => a view.
 function rule.repeat_by_resize(x, roi, scales, lengths, y, attrs)
@@ -90,5 +91,6 @@ function rule.cast_before_repeat(x, spread, y, attrs)
     return m.x.rank and m.spread.rank and count(m.x) ~= count(m.spread) and m.x.type:find "float"
   end, "nothing is repeated")
   need_attention()
-  return named(y, Cast(named(spread, view(x)), attrs)), function(m) return views.replay(m.x, m.spread, Cast(m.x, attrs)) end
+  return named(y, Cast(named(spread, view(x)), attrs)),
+         function(m) return views.replay(m.x, m.spread, Cast(m.x, attrs)) end
 end

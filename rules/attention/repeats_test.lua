@@ -1,6 +1,8 @@
 local function attention(constants, repeating)
-  return ("g (float[3, 4, 3, 8] q, float[3, 2, 5, 8] k, float[3, 2, 5, 8] other) => (y) %s { %s  y = fused.SDPA(q, keys, keys) }")
-      :format(constants, repeating)
+  return ([[g (float[3, 4, 3, 8] q, float[3, 2, 5, 8] k, float[3, 2, 5, 8] other) => (y) %s {
+    %s
+    y = fused.SDPA(q, keys, keys)
+  }]]):format(constants, repeating)
 end
 
 local TILED = attention("<int64[4] twice = {1, 2, 1, 1}>", "keys = Tile(k, twice)")

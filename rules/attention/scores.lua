@@ -101,7 +101,8 @@ local function working_type(m)
   if m.y.type ~= type then return "float32" end
   for _, step in ipairs(m.steps) do
     local factor, addend = step.times or step.over, step.bias or step.less
-    local may_overflow = step.floor or step.fill and step.fill ~= -math.huge or factor and (is_masked or not factor.number)
+    local may_overflow = step.floor or step.fill and step.fill ~= -math.huge
+        or factor and (is_masked or not factor.number)
         or addend and (is_masked or narrowed(addend, type).type ~= type)
     if may_overflow and step.value.type ~= type then return "float32" end
     is_masked = is_masked or addend or step.fill
@@ -116,7 +117,9 @@ end
 -- Returns SDPA's mask and attributes and the frame of its axes; or nil and the reason.
 function scores.read(m)
   for _, value in ipairs{m.q, m.y} do
-    if not KERNEL_TYPES[value.type] then return nil, "attention has no kernel for " .. (value.type or "an unknown type") end
+    if not KERNEL_TYPES[value.type] then
+      return nil, "attention has no kernel for " .. (value.type or "an unknown type")
+    end
   end
   local frame, why = Frame.of(m, working_type(m))
   if not frame then return nil, why end
@@ -133,7 +136,8 @@ function scores.read(m)
     if step.value.producer.op == "Where" then dead_row = "zero" end
   end
   if state.scale - state.scale ~= 0 then return nil, "the scale is not finite" end
-  return state.keep or state.bias, {scale = state.scale, softcap = state.cap, mask_fill = state.fill, dead_row = dead_row}, frame
+  local attrs = {scale = state.scale, softcap = state.cap, mask_fill = state.fill, dead_row = dead_row}
+  return state.keep or state.bias, attrs, frame
 end
 
 return scores

@@ -23,7 +23,8 @@ example.sdpa {
   name = "a soft cap, a selecting mask and the NaN guard",
   before = attention [[a = Div(x, c)  b = Tanh(a)  d = Mul(b, c)  e = Where(keep, d, fill)  p = Softmax(e)
                        dead = IsNaN(p)  w = Where(dead, zero, p)]],
-  after = fused_as 'fused.SDPA <scale = 1.0, softcap = 4.0, mask_fill = -10000.0, dead_row = "zero"> (q, keys, v, keep)',
+  after = fused_as [[fused.SDPA <scale = 1.0, softcap = 4.0, mask_fill = -10000.0, dead_row = "zero">
+                     (q, keys, v, keep)]],
 }
 
 example.sdpa {name = "the Softmax is over the queries", before = attention "w = Softmax <axis = 2> (x)"}

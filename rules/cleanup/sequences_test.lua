@@ -11,6 +11,6 @@ local function sliced(from, to)
   }]]):format(from, to)
 end
 
-example.piece_of_sequence {name = "pieces of one length", before = piece("int64 lengths = {2}", 1), after = sliced(2, 4)}
-example.piece_of_sequence {name = "listed lengths", before = piece("int64[3] lengths = {1, 2, 3}", 2), after = sliced(3, 6)}
+example.piece_of_sequence {name = "one length", before = piece("int64 lengths = {2}", 1), after = sliced(2, 4)}
+example.piece_of_sequence {name = "a list", before = piece("int64[3] lengths = {1, 2, 3}", 2), after = sliced(3, 6)}
 example.piece_of_sequence {name = "counted from the end", before = piece("int64 lengths = {4}", -1)}

@@ -22,7 +22,9 @@ function rule.pair_element(x, couples, index, part, bounds, attrs, axes, squeeze
   return named(y, picked) "... n", function(m)
     local start, _, count = m.index and m.index % 2, 1, 1
     if m.part then start, _, count = halves.range(m.part, m.couples) end
-    if count ~= 1 or m.part and m.part.shape[m.part.rank - 1] ~= m.n then return nil, "it is no element of each pair" end
+    if count ~= 1 or m.part and m.part.shape[m.part.rank - 1] ~= m.n then
+      return nil, "it is no element of each pair"
+    end
     return Slice(m.x or view(m.couples, "... n 2 -> ... (n 2)"), {start}, {2 * m.n}, {-1}, {2})
   end
 end
@@ -31,7 +33,8 @@ for interleaved = 0, 1 do
   local join, suffix = JOINS[interleaved], interleaved == 1 and "_interleaved" or ""
 
   -- x * cos + (-second, first) * sin => RoPE, where the tables hold each entry twice.
-  rule["rope" .. suffix] = function(x, y, first, second, from, to, attrs, cos_steps, cos, cos_stored, sin_steps, sin, sin_stored)
+  rule["rope" .. suffix] = function(x, y, first, second, from, to, attrs,
+                                    cos_steps, cos, cos_stored, sin_steps, sin, sin_stored)
     local turned = join(-halves.part(second, x, to, attrs), halves.part(first, x, from, attrs))
     need_pairs(interleaved)
     return named(y, turned * tables.doubled(sin_steps, sin, sin_stored, interleaved)
@@ -63,7 +66,8 @@ function rule.rope_partial(x, front, rest, from, to, split_attrs, cos, sin, attr
   need(function(m)
     local start, step, count = halves.range(m.front, m.x)
     local next_start, next_step, next_count = halves.range(m.rest, m.x)
-    return start == 0 and step == 1 and next_start == count and next_step == 1 and count + next_count == m.x.shape[m.x.rank]
+    return start == 0 and step == 1 and next_start == count and next_step == 1
+       and count + next_count == m.x.shape[m.x.rank]
   end, "the two parts do not make up x")
   return Concat(turned, halves.part(rest, x, to, split_attrs), {axis = -1}), fused.RoPE(x, cos, sin, attrs)
 end

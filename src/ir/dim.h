@@ -67,6 +67,8 @@ mf_dim mf_dim_min(mf_sizes *sizes, mf_dim a, mf_dim b);
 mf_dim mf_dim_max(mf_sizes *sizes, mf_dim a, mf_dim b);
 /* What numpy's rule makes of two sizes that it accepts. */
 mf_dim mf_dim_broadcast(mf_sizes *sizes, mf_dim a, mf_dim b);
+/* Whether `wide` is `narrow`, or a broadcast of it with other sizes. */
+bool mf_symbol_is_broadcast_of(const mf_symbol *wide, const mf_symbol *narrow);
 mf_answer mf_dim_at_most(mf_sizes *sizes, mf_dim a, mf_dim b);
 mf_answer mf_dim_same(mf_sizes *sizes, mf_dim a, mf_dim b);
 /* Proved: whenever a is 1, so is b. */

@@ -99,3 +99,10 @@ mf_dim mf_dim_broadcast(mf_sizes *sizes, mf_dim a, mf_dim b) {
   if (a_stands || b_stands) return a_stands ? a : b;
   return derive(sizes, MF_SYMBOL_BROADCAST, a, b);
 }
+
+bool mf_symbol_is_broadcast_of(const mf_symbol *wide, const mf_symbol *narrow) {
+  if (!wide || wide == narrow) return wide;
+  return wide->kind == MF_SYMBOL_BROADCAST &&
+         ((!wide->left.constant && mf_symbol_is_broadcast_of(mf_dim_lone_symbol(wide->left), narrow)) ||
+          (!wide->right.constant && mf_symbol_is_broadcast_of(mf_dim_lone_symbol(wide->right), narrow)));
+}

@@ -191,14 +191,6 @@ static mf_dim cancel_factors(mf_sizes *sizes, mf_dim zero) {
   return zero;
 }
 
-/* Whether `wide` is `narrow`, or a broadcast of it with other sizes. */
-static bool is_broadcast_of(const mf_symbol *wide, const mf_symbol *narrow) {
-  if (!wide || wide == narrow) return wide;
-  return wide->kind == MF_SYMBOL_BROADCAST &&
-         ((!wide->left.constant && is_broadcast_of(mf_dim_lone_symbol(wide->left), narrow)) ||
-          (!wide->right.constant && is_broadcast_of(mf_dim_lone_symbol(wide->right), narrow)));
-}
-
 /* A broadcast that is not 0 is at least as large as its operands. So where a product of broadcasts equals one
  * of their operands, and is not 0, each broadcast is its operand. */
 static bool learn_from_broadcasts(mf_sizes *sizes, const mf_monomial *wide, const mf_monomial *narrow) {
@@ -206,7 +198,8 @@ static bool learn_from_broadcasts(mf_sizes *sizes, const mf_monomial *wide, cons
   const mf_symbol *partners[MF_MAX_DEGREE] = {0};
   for (int i = 0; i < narrow->degree; i++) {
     int at = 0;
-    while (at < wide->degree && (partners[at] || !is_broadcast_of(wide->symbols[at], narrow->symbols[i])))
+    while (at < wide->degree &&
+           (partners[at] || !mf_symbol_is_broadcast_of(wide->symbols[at], narrow->symbols[i])))
       at++;
     if (at == wide->degree || !mf_dim_at_least(sizes, mf_dim_of_symbol(sizes, narrow->symbols[i]), 1))
       return false;

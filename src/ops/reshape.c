@@ -6,14 +6,25 @@
 
 /* ---- Sizes ---- */
 
+/* Whether each term of `size` has `symbol` as a factor, or a broadcast of it. */
+static bool has_factor(mf_dim size, const mf_symbol *symbol) {
+  if (size.constant || mf_dim_is_unknown(size)) return false;
+  for (int i = 0; size.poly && i < size.poly->count; i++) {
+    const mf_monomial *term = &size.poly->terms[i];
+    int at = 0;
+    while (at < term->degree && !mf_symbol_is_broadcast_of(term->symbols[at], symbol)) at++;
+    if (at == term->degree) return false;
+  }
+  return true;
+}
+
 /* Whether `b` is 0 whenever `a` is. */
 static bool vanishes_with(const mf_shape_call *call, mf_dim a, mf_dim b) {
   if (a.constant || a.poly->count > 1) return mf_dim_divide(call->sizes, b, a, &(mf_dim){0});
   const mf_monomial *term = a.poly->terms;
   for (int i = 0; i < term->degree; i++) {
     mf_dim factor = mf_dim_of_symbol(call->sizes, term->symbols[i]);
-    if (!mf_dim_at_least(call->sizes, factor, 1) && !mf_dim_divide(call->sizes, b, factor, &(mf_dim){0}))
-      return false;
+    if (!mf_dim_at_least(call->sizes, factor, 1) && !has_factor(b, term->symbols[i])) return false;
   }
   return true;
 }
