@@ -15,8 +15,8 @@ function views.replay(from, to, x)
   return domain("")[node.op](table.unpack(arguments))
 end
 
-local STEPS = {Mul = true, Div = true, Add = true, Sub = true, Where = true, Tanh = true, Max = true,
-               Clip = true, Cast = true}
+local STEPS = {Mul = true, Div = true, Add = true, Sum = true, Sub = true, Where = true, Tanh = true,
+               Max = true, Clip = true, Cast = true}
 local MOST_STEPS = 16
 
 -- A search, nearest first, along views and the steps that scores go through. `beyond` lists a node's neighbours.

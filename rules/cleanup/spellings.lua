@@ -1,11 +1,6 @@
 -- Rarer spellings become the usual ones, so that fusions need know only those.
 stage "cleanup"
 
--- Sum of two => Add.
-function rule.sum_of_two(x, y)
-  return Sum(x, y), x + y
-end
-
 -- Where with one number spread to the shape of its other choice => Where with that number.
 function rule.where_spread_number(condition, x, c, value, lengths, spread, y)
   local number = named(spread, Expand(scalar(c), lengths) | ConstantOfShape(lengths, {value = value}))

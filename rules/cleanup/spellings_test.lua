@@ -1,8 +1,3 @@
-local VECTORS = "g (float[N] a, float[N] b) => (y)"
-
-example.sum_of_two {name = "two", before = VECTORS .. "{ y = Sum(a, b) }", after = VECTORS .. "{ y = Add(a, b) }"}
-example.sum_of_two {name = "three", before = VECTORS .. "{ y = Sum(a, b, a) }"}
-
 local function chosen(x_shape)
   return ([[g (bool[N] keep, float[%s] x, float[M, N] like) => (y) {
     sizes = Shape(like)
