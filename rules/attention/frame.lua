@@ -119,6 +119,7 @@ end
 
 -- SDPA's result as the match has it.
 function Frame:restore(z)
+  if self.live_rows then z = Where(self.live_rows, z, 0) end
   local y = reshape(cast(z, self.type, self.match.y.type), self.y.shape)
   return self.match.vt and view(y, "... i j -> ... j i") or y
 end

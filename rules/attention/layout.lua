@@ -95,7 +95,7 @@ function layout.upright(m)
   end
   local order, why = walk(m.steps, m.qk, straight(m.qk.rank), path)
   if not order then return nil, why end
-  local from_end = #order - order[(m.axis or -1) % #order + 1]
+  local from_end = #order - order[m.axis % #order + 1]
   local is_flipped = from_end == 1
   order, why = walk(m.after, m.p, order, path)
   if not order then return nil, why end
@@ -116,6 +116,7 @@ function layout.upright(m)
     spans = spans, has_constant_keys = (is_flipped and m.q or m.kt).is_constant,
     weights = turned(#m.after > 0 and m.after[#m.after].value or m.p, order, is_flipped),
     of = function(value, step) return turned(value, step.order, is_flipped) end,
+    has_keys_last = function(step) return step.order[#step.order] == #step.order - from_end end,
     scores_at = function(step) return turned(step.whole or scores, step.order, is_flipped) end,
   }
 end

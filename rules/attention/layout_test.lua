@@ -51,3 +51,24 @@ example.sdpa {
     y = fused.SDPA <scale = 1.0> (q, k, v, bias)
   }]],
 }
+
+local function masked(steps)
+  return [[g (float[2, S, 8] q, float[2, 8, T] kt, float[2, T, 8] v, float[S, T] bias, bool[S, T] keep) => (y)
+    <float zero = {0}, float low = {-10000}, float lowest = {-3.4028235e38}, int64[1] last = {-1}> {
+      qk = MatMul(q, kt) ]] .. steps .. " y = MatMul(w, v) }"
+end
+
+example.sdpa {
+  name = "zeroed weights that may count, since the bias can be as low as the fill",
+  before = masked "x = Add(qk, bias)  s = Where(keep, x, lowest)  p = Softmax(s)  w = Where(keep, p, zero)",
+}
+
+example.sdpa {
+  name = "the kept weights are zeroed",
+  before = masked "s = Where(keep, qk, lowest)  p = Softmax(s)  w = Where(keep, zero, p)",
+}
+
+example.sdpa {
+  name = "a fill that counts from the maximum",
+  before = masked "top = ReduceMax(qk, last)  x = Sub(qk, top)  s = Where(keep, x, low)  w = Softmax(s)",
+}

@@ -48,6 +48,12 @@ function Scores:clamp(floor)
   return ok, why
 end
 
+-- Subtracting each row's maximum changes no weight, as long as the later steps do not mind a shift.
+function Scores:shift(step, frame)
+  self.is_shifted, self.may_be_nan = true, self.bias or self.keep
+  return frame.has_keys_last(step), "the maximum that is subtracted is not over the keys"
+end
+
 -- A factor that is no constant goes on the queries, if it is the same for all keys and nothing came before it.
 function Scores:times_queries(step, frame)
   local factor, varies = frame:operand(step.times or step.over, step)
@@ -71,7 +77,10 @@ end
 
 function Scores:take(step, frame)
   local factor, addend, choice = step.times or step.over, step.bias or step.less, step.keep or step.drop
-  local operand = factor or addend or choice
+  local op, operand = step.value.producer.op, factor or addend or choice
+  if self.is_shifted and (op == "Tanh" or step.floor or choice and (self.may_be_nan or step.fill > -1e9)) then
+    return nil, "a cap or a fill comes after the maximum is subtracted"
+  end
   if operand and not operand.rank then return nil, "the rank of a mask or a factor is not known" end
   if step.value.type == frame.type then self:widen(frame.type) end
   if factor and factor.number then return self:times(step.times and factor.number or 1 / factor.number) end
@@ -87,10 +96,29 @@ function Scores:take(step, frame)
     return self:select(step.keep and mask or Not(mask), step.fill)
   end
   if step.floor then return self:clamp(step.floor) end
-  if step.value.producer.op ~= "Tanh" then return true end
+  if op == "Sub" then return self:shift(step, frame) end
+  if op ~= "Tanh" then return true end
   if self.cap or self.bias or self.keep then return nil, "the cap comes after a mask or a cap" end
   self.cap = 1
   return true
+end
+
+-- Zeroing the weights of the keys that the last step hid changes only the rows in which it hid them all.
+-- Returns which rows have a key left; or nil and the reason.
+local function live_rows(m, step, frame)
+  local hiding, has_bias = {}, false
+  for _, earlier in ipairs(m.steps) do
+    if earlier.value.producer.op ~= "Cast" then
+      hiding, has_bias = earlier, has_bias or hiding.bias or hiding.less or hiding.fill
+    end
+  end
+  local is_hidden = hiding.fill == -math.huge or hiding.fill and hiding.fill < -1e30 and not has_bias
+  if not is_hidden or hiding.keep ~= step.keep or hiding.drop ~= step.drop or hiding.order ~= step.order then
+    return nil, "weights are zeroed that need not be 0 already"
+  end
+  if (step.keep or step.drop).rank == 0 then return nil, "the mask has no axis for the keys" end
+  local mask = frame:operand(step.keep or step.drop, step)
+  return Cast(ReduceMax(Cast(step.keep and mask or Not(mask), {to = "float32"}), {-1}), {to = "bool"})
 end
 
 local KERNEL_TYPES = {float32 = true, float16 = true, bfloat16 = true}
@@ -133,7 +161,12 @@ function scores.read(m)
   local dead_row = "nan"
   for _, step in ipairs(m.after) do
     if not is_precise(step.value, m.y.type) then return nil, "the weights pass through " .. step.value.type end
-    if step.value.producer.op == "Where" then dead_row = "zero" end
+    if step.keep or step.drop then
+      frame.live_rows, why = live_rows(m, step, frame)
+      if why then return nil, why end
+    elseif step.value.producer.op == "Where" then
+      dead_row = "zero"
+    end
   end
   if state.scale - state.scale ~= 0 then return nil, "the scale is not finite" end
   local attrs = {scale = state.scale, softcap = state.cap, mask_fill = state.fill, dead_row = dead_row}

@@ -82,8 +82,10 @@ static bool attention_axes(const mf_shape_call *call, mf_axis_map *map) {
 static bool mask_means_newest(const mf_node *node) {
   const mf_value *mask = mf_node_input(node, MASK);
   if (!mask) return true;
-  const mf_facts *facts = &mask->facts;
-  return facts->rank > 0 && !mf_dim_is(facts->dims[facts->rank - 1], 1);
+  const mf_facts *facts = &mask->facts, *key = &mf_node_input(node, KEY)->facts;
+  bool has_one_key =
+      !mf_node_input(node, PAST_KEY) && key->rank > 2 && mf_dim_is(key->dims[key->rank - 2], 1);
+  return facts->rank > 0 && (has_one_key || !mf_dim_is(facts->dims[facts->rank - 1], 1));
 }
 
 /* -1 where the node has no bound on that side. */

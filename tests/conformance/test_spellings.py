@@ -64,6 +64,10 @@ def attention(steps="s = Mul(qk, c)", q="q", k="k", v="v", y="y"):
                p = Softmax(s)  {y} = MatMul(p, {v}) """
 
 
+def zeroed(steps, weights):
+    return attention(steps).replace("y = MatMul(p,", f"w = {weights}  y = MatMul(w,")
+
+
 def repeated(repeat):
     """Attention on keys and values that `repeat` makes from X, as Y."""
     return "".join(repeat.replace("X", f"{x}2").replace("Y", f"{x}4") for x in "kv") + attention(k="k4", v="v4")
@@ -126,6 +130,9 @@ SPELLINGS = {
     "fill_of_shape": attention("""sizes = Shape(qk)  fill = ConstantOfShape <value = float[1] {-1e9}> (sizes)
         s = Where(keep, fill, qk)"""),
     "mask_of_another_batch": attention("s = Add(qk, foreign)"),
+    "maximum_before_mask": attention("top = ReduceMax(qk, last)  x = Sub(qk, top)  s = Where(keep, x, lowest)"),
+    "hidden_weights_zeroed": zeroed("s = Where(keep, qk, lowest)", "Where(keep, p, zero)"),
+    "hidden_weights_zeroed_after_bias": zeroed("x = Add(qk, mask)  s = Where(keep, hidden, x)", "Where(keep, zero, p)"),
     "mask_subtracted": attention("s = Sub(qk, mask)"),
     "mask_by_sum": attention("s = Sum(qk, mask)"),
     "fill_expanded": attention("sizes = Shape(qk)  fill = Expand(lowest, sizes)  s = Where(keep, qk, fill)"),
