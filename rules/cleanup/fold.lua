@@ -18,7 +18,7 @@ local function leaves_range(node)
   local x, to = node.inputs[1], node.outputs[1].type
   local unsigned, bits = to:match "^(u?)int(%d+)$"
   if not bits or not is_float(x) then return false end
-  local limit, elements = 2.0 ^ (unsigned == "" and bits - 1 or bits), x.tensor
+  local limit, elements = 2.0 ^ (unsigned == "" and bits - 1 or bits), x.tensor:reshape{count(x)}
   for k = 1, #elements do
     if not (elements[k] < limit and elements[k] > (unsigned == "" and -limit or 0) - 1) then return true end
   end

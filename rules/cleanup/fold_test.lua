@@ -32,3 +32,9 @@ example.fold_constants {
   before = [[g (float[2] x) => (y) <int8[2] w = {4, 9}, float step = {0.5}> { a = DequantizeLinear(w, step)  y = Add(x,
     a) }]],
 }
+
+example.fold_constants {
+  name = "a matrix of floats becomes integers",
+  before = "g (int64[1, 2] x) => (y) <float[1, 2] c = {1.5, 2.5}> { n = Cast <to = 7> (c)  y = Add(x, n) }",
+  after = "g (int64[1, 2] x) => (y) <int64[1, 2] n = {1, 2}> { y = Add(x, n) }",
+}
