@@ -50,8 +50,8 @@ const char *cli_draft_write(cli_drafting *draft);
 /* Takes the names that Lua and the rule language have a use for. */
 void cli_draft_reserve_names(cli_drafting *draft);
 const char *cli_draft_value_name(cli_drafting *draft, const mf_value *value);
-/* An mf_size_namer, for a draft. */
-const char *cli_draft_size_name(void *draft, mf_dim size, int earlier);
+/* An mf_size_namer whose context is a draft. */
+const char *cli_draft_size_name(void *context, mf_dim size, int earlier);
 
 const char *cli_lua_string(mf_arena *arena, const char *text);
 /* An input as a number or a list, where that both matches it and builds it again; otherwise NULL. */

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LONGEST_LIST = 8 };
+enum { LONGEST_LIST = 8, LONGEST_NAME = 20 };
 
 #define TEXT(...) cli_text(arena, __VA_ARGS__)
 
@@ -42,6 +42,10 @@ const char *cli_draft_value_name(cli_drafting *draft, const mf_value *value) {
   if (suffix) *suffix = '\0';
   for (const char *part; (part = strsep(&rest, "."));)
     if (!isdigit((unsigned char)*part)) before = last, last = part;
+  if (strlen(before) + strlen(last) > LONGEST_NAME) before = "";
+  bool is_numbered = *last && isdigit((unsigned char)last[strlen(last) - 1]); /* as "onnx::MatMul_233" is */
+  if (is_numbered && value->facts.constant && mf_facts_count(&value->facts) > LONGEST_LIST)
+    before = "", last = "weight";
   return take_name(draft, cli_text(draft->arena, "%s %s", before, last), "x");
 }
 

@@ -101,7 +101,7 @@ function edgePath(source, item) {
   let {x} = source, path = `M${x} ${source.y + half}`;
   for (const next of [...lanes, end]) {
     // A lane bends over its whole row where that is gentler than bending in the gap alone.
-    const isSlight = next !== end && Math.abs(next.x - x) < 2 * BOX_GAP;
+    const isSlight = next !== end && Math.abs(next.x - x) < ROW_HEIGHT;
     const top = next.y - half;
     path += isSlight ? `L${next.x} ${next.y + half}` : `C${x} ${top - gap / 3} ${next.x} ${top - gap * 2 / 3} ${next.x} ${top}`;
     if (!isSlight && next !== end) path += `v${BOX_HEIGHT}`;
