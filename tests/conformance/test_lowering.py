@@ -207,9 +207,9 @@ def test_attention_without_an_exact_form_is_plain_ops(check_sdpa, case):
 @pytest.mark.parametrize(("packed", "biases"), [(False, "qkv"), (False, "qv"), (True, "w"), (True, "")])
 @pytest.mark.parametrize("masked", [False, True])
 def test_attention_takes_in_its_projections(lower, packed, biases, masked):
-    hidden, make = 160, helper.make_node  # too wide for moonfuse to fold the weights itself
+    width, hidden, make = 120, 160, helper.make_node  # too wide for moonfuse to fold the weights itself
     widths = {"w": 3 * hidden} if packed else dict.fromkeys("qkv", hidden)
-    shapes = {f"weights_{x}": [hidden, n] for x, n in widths.items()} | {
+    shapes = {f"weights_{x}": [width, n] for x, n in widths.items()} | {
         f"bias_{x}": [widths[x]] for x in biases
     }
     constants = {name: x / 9 for name, x in draw({n: (np.float32, s) for n, s in shapes.items()}).items()}
@@ -222,7 +222,7 @@ def test_attention_takes_in_its_projections(lower, packed, biases, masked):
             make("Transpose", [x * 2], [x * 3], perm=[0, 2, 1, 3]),
         ]
     nodes += [make("SDPA", ["qqq", "kkk", "vvv"] + ["mask"] * masked, ["y"], domain="moonfuse", scale=0.1)]
-    inputs = {"x": (np.float32, ["B", "S", hidden])} | (
+    inputs = {"x": (np.float32, ["B", "S", width])} | (
         {"mask": (np.float32, ["B", 1, 1, "S"])} if masked else {}
     )
     ops, run = lower(nodes, inputs, constants=constants | {"heads": np.array([0, 0, 4, hidden // 4])})
@@ -237,6 +237,29 @@ def test_attention_takes_in_its_projections(lower, packed, biases, masked):
         )
         q, k, v = joined.reshape(b, s, 3, 4, -1).transpose(2, 0, 3, 1, 4)
         assert_close(run(feed), attend(feed | {"q": q, "k": k, "v": v}, scale=0.1))
+
+
+@pytest.mark.parametrize("target", ["ort", "onnx"])
+@pytest.mark.parametrize("causal", [0, 1])
+@pytest.mark.parametrize("mask_type", [np.float32, bool])
+def test_a_models_own_attention_keeps_this_releases_dead_rows(lower, tmp_path, target, causal, mask_type):
+    inputs = {name: (np.float32, ["B", 2, "S", 8]) for name in "kv"}
+    inputs |= {"q": (np.float32, ["B", 4, "S", 8]), "mask": (mask_type, ["B", 1, "S", "S"])}
+    make = helper.make_node
+    nodes = [make("Unsqueeze", [x, "at"], [x * 2]) for x in "kv"]
+    nodes += [make("Expand", [x * 2, "twice"], [x * 3]) for x in "kv"]
+    nodes += [make("Reshape", [x * 3, "merged"], [x * 4]) for x in "kv"]
+    nodes += [make("Attention", ["q", "kkkk", "vvvv", "mask"], ["y"], is_causal=causal)]
+    lists = {"at": [2], "twice": [1, 1, 2, 1, 1], "merged": [0, 4, -1, 8]}
+    ops, run = lower(
+        nodes, inputs, constants={n: np.array(x) for n, x in lists.items()}, target=target, opset=23
+    )
+    assert ops == ["Attention"]
+    original = ort.InferenceSession(tmp_path / "in.onnx")
+    for (b, s, _), fill in itertools.product(SIZES, [-np.inf, LOWEST]):
+        feed = draw(inputs, B=b, S=s)
+        feed["mask"] = padded_on_the_left(feed["mask"], fill)
+        assert_close(run(feed), original.run(None, feed))
 
 
 # ---- Rotary embedding and norms ----

@@ -3,6 +3,9 @@
 stage "lower"
 target "ort"
 
+-- The gain shrinks as the weights grow, and joining them slows the load.
+local MOST_JOINED = 1024 * 1024
+
 local function projected(x, weights, bias, columns)
   local product = MatMul(x "b s e", constant(weights)("e " .. columns))
   return product + constant(bias)(columns) | product
@@ -20,6 +23,7 @@ local function or_zeros(bias, size) return bias or Expand(constant(0, "float32")
 -- MultiHeadAttention of three projections of one input => com.microsoft Attention.
 function rule.join_projections(x, wq, wk, wv, bq, bk, bv, mask, heads, scale)
   local q, k, v = projected(x, wq, bq, "n"), projected(x, wk, bk, "n"), projected(x, wv, bv, "n")
+  need(function(m) return m.e * m.n <= MOST_JOINED end, "the weights are too large to be worth joining")
   return attention(q, k, v, mask, heads, scale), function(m)
     local bias = Concat(or_zeros(m.bq, m.n), or_zeros(m.bk, m.n), or_zeros(m.bv, m.n), {axis = 0})
     return ms.Attention(x, Concat(wq, wk, wv, {axis = 1}), bias, nil, nil, m.mask, {num_heads = heads, scale = scale})
