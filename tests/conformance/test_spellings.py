@@ -70,7 +70,9 @@ def zeroed(steps, weights):
 
 def repeated(repeat):
     """Attention on keys and values that `repeat` makes from X, as Y."""
-    return "".join(repeat.replace("X", f"{x}2").replace("Y", f"{x}4") for x in "kv") + attention(k="k4", v="v4")
+    return "".join(repeat.replace("X", f"{x}2").replace("Y", f"{x}4") for x in "kv") + attention(
+        k="k4", v="v4"
+    )
 
 
 def projected(projection):
@@ -101,7 +103,9 @@ SPELLINGS = {
     "fused_matmul": """s = com.microsoft.FusedMatMul <transB = 1, alpha = 0.3> (q, k)  p = Softmax(s)
         y = com.microsoft.FusedMatMul(p, v)""",
     "repeat_concat": repeated(" Y = Concat <axis = 1> (X, X) "),
-    "repeat_stack": repeated(" Ya = Unsqueeze(X, third)  Yb = Concat <axis = 2> (Ya, Ya)  Y = Reshape(Yb, merged) "),
+    "repeat_stack": repeated(
+        " Ya = Unsqueeze(X, third)  Yb = Concat <axis = 2> (Ya, Ya)  Y = Reshape(Yb, merged) "
+    ),
     "repeat_gather": repeated(" Y = Gather <axis = 1> (X, grouped) "),
     "repeat_gather_tiled": repeated(" Y = Gather <axis = 1> (X, tiled) "),
     "repeat_resize": repeated(' Y = Resize <mode = "nearest"> (X, "", scales) '),
@@ -130,9 +134,13 @@ SPELLINGS = {
     "fill_of_shape": attention("""sizes = Shape(qk)  fill = ConstantOfShape <value = float[1] {-1e9}> (sizes)
         s = Where(keep, fill, qk)"""),
     "mask_of_another_batch": attention("s = Add(qk, foreign)"),
-    "maximum_before_mask": attention("top = ReduceMax(qk, last)  x = Sub(qk, top)  s = Where(keep, x, lowest)"),
+    "maximum_before_mask": attention(
+        "top = ReduceMax(qk, last)  x = Sub(qk, top)  s = Where(keep, x, lowest)"
+    ),
     "hidden_weights_zeroed": zeroed("s = Where(keep, qk, lowest)", "Where(keep, p, zero)"),
-    "hidden_weights_zeroed_after_bias": zeroed("x = Add(qk, mask)  s = Where(keep, hidden, x)", "Where(keep, zero, p)"),
+    "hidden_weights_zeroed_after_bias": zeroed(
+        "x = Add(qk, mask)  s = Where(keep, hidden, x)", "Where(keep, zero, p)"
+    ),
     "mask_subtracted": attention("s = Sub(qk, mask)"),
     "mask_by_sum": attention("s = Sum(qk, mask)"),
     "fill_expanded": attention("sizes = Shape(qk)  fill = Expand(lowest, sizes)  s = Where(keep, qk, fill)"),
