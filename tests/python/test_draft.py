@@ -116,6 +116,23 @@ def test_several_outputs_and_an_old_opset(draft):
     assert "split * split[3]" in text
 
 
+def test_a_split_is_replaced_whole_and_half_a_replacement_ends(draft, moonfuse, tmp_path):
+    assert "{y, y[2]}" in draft("g (float[4] x) => (y, z) { y, z = Split<num_outputs = 2>(x) }", ["x"])
+    half = tmp_path / "half.lua"
+    half.write_text("function rule.half(x) return Split(x, {num_outputs = 2}), Slice(x, {0}, {2}) end")
+    done = moonfuse("explain", tmp_path / "model.onnxtxt", "--no-builtin", "--rules", half, "--rule", "half")
+    assert "matches 1 time" in done.stdout
+
+
+def test_a_computed_shape_is_a_parameter_whose_sizes_the_definition_knows(draft):
+    text = draft(
+        """g (float[n, 3] x) => (y) {
+          s = Shape(x)  c = ConstantOfShape<value = bool[1] {1}>(s)  y = Transpose(c) }""",
+        [],
+    )
+    assert 'view(ConstantOfShape(s, {value = constant(1, "bool")}), "n c -> c n")' in text
+
+
 def test_a_product_that_others_read_is_a_second_result(draft):
     text = draft("g (float[n, 4] x, float[4, 4] w) => (y, p) { p = MatMul(x, w)  y = Relu(p) }", ["x", "w"])
     assert "{y, y[2]}" in text
