@@ -262,8 +262,9 @@ static mf_status run_steps(attempt *a) {
 
 mf_fate mf_match_apply(mf_match *m, mf_application *application) {
   mf_graph *graph = m->root->graph;
-  attempt a = {m, application,
-               .builder = {.edit = {graph, m->scratch, application->author}, m, application->cache, m->err}};
+  attempt a = {
+      m, application,
+      .builder = {.edit = {graph, m->scratch, .author = application->author}, m, application->cache, m->err}};
   application->touched = (mf_nodes){0};
   int imports = graph->model->opsets.count, own_imports = graph->function ? graph->function->opsets.count : 0;
   m->status = run_steps(&a);

@@ -164,7 +164,7 @@ static void activate(mf_run *run, const mf_rules *rules) {
       const mf_rule *rule = *it;
       if (rule->stage != stage) continue;
       mf_active_rule active = {rule, .outcome = {mf_arena_string(strings, rule->name),
-                                                 mf_arena_string(strings, rule->file), rule->line}};
+                                                 mf_arena_string(strings, rule->file), .line = rule->line}};
       mf_worklist_subscribe(&run->worklist, rule, &active.subscription);
       (void)MF_PUSH(&run->arena, &run->rules, active);
     }
