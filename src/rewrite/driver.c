@@ -80,6 +80,7 @@ static mf_status drain(mf_run *run, mf_active_rule *rule) {
   if (rule != run->explained && !mf_subscription_may_match(&rule->subscription)) return MF_OK;
   MF_EACH (cursor, &rule->subscription.cursors) {
     int from = cursor->next, end = cursor->next = cursor->log->nodes.count;
+    run->worklist.round++;
     while (end-- > from)
       if (cursor->log->nodes.items[end]->linked) MF_TRY(mf_run_try(run, rule, cursor->log->nodes.items[end]));
   }

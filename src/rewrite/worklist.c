@@ -23,11 +23,25 @@ static op_kind *kind_of(mf_worklist *list, const mf_node *node) {
   return *kind ? *kind : (*kind = kind_named(list, node->op_type));
 }
 
+/* Notes that the node is queued in this round. */
+static bool is_queued_already(mf_worklist *list, const mf_node *node) {
+  void **slot = mf_map_slot(&list->wide_nodes, list->arena, &node->id, sizeof node->id);
+  if (!slot || (!*slot && !(*slot = MF_NEW(list->arena, int64_t, 1)))) return false;
+  int64_t *round = *slot, before = *round;
+  *round = list->round;
+  return before == list->round;
+}
+
 void mf_worklist_add(mf_worklist *list, mf_node *node) {
+  enum { WIDE = 64 };
   op_kind *kind = kind_of(list, node);
+  /* An edit to each of its inputs queues a wide node, and each visit costs its width. */
+  bool is_wide = kind && node->input_count > WIDE;
+  if (is_wide && is_queued_already(list, node)) return;
   if (!kind || !MF_PUSH(list->arena, &kind->log.nodes, node) || !MF_PUSH(list->arena, &list->all.nodes, node))
     return;
-  for (int i = 0; i < node->input_count; i++) {
+  if (is_wide) memset(kind->log.feeders, 0xff, sizeof kind->log.feeders);
+  for (int i = 0; !is_wide && i < node->input_count; i++) {
     const mf_value *input = node->inputs[i].value;
     const op_kind *feeder = input && input->producer ? kind_of(list, input->producer) : NULL;
     if (feeder) kind->log.feeders[feeder->bit / 64] |= (uint64_t)1 << feeder->bit % 64;
@@ -47,6 +61,7 @@ bool mf_is_definition_body(const mf_graph *graph) {
 }
 
 void mf_worklist_fill(mf_worklist *list, const mf_model *model, bool with_definitions) {
+  list->round++;
   list->all.nodes.count = 0;
   MF_EACH (log, &list->logs) **log = (mf_op_log){.nodes = {(*log)->nodes.items, 0, (*log)->nodes.capacity}};
   add_graph(list, model->graph);

@@ -18,6 +18,8 @@ typedef struct {
   MF_VEC(mf_op_log *) logs;
   mf_op_log all;
   MF_VEC(struct mf_op_kind *) kinds; /* by node id, once looked up */
+  mf_map wide_nodes;                 /* by id, the round in which each was last queued */
+  int64_t round;                     /* to be raised whenever a cursor moves */
 } mf_worklist;
 
 typedef struct {
