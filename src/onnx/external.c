@@ -80,11 +80,11 @@ static mf_status open_file(mf_externals *externals, mf_arena *arena, const char 
   if (!path) return mf_fail_memory(err);
   if (!realpath(path, real) || stat(real, &file->info) != 0)
     return mf_fail_errno(err, "read external data", path);
+  if (!S_ISREG(file->info.st_mode))
+    return mf_fail(err, MF_EMODEL, "external data %s is not a plain file", path);
   if (!is_allowed(externals, real, location))
     return mf_fail(err, MF_EMODEL,
                    "external data %s is a symbolic link that leads outside the model's folder", path);
-  if (!S_ISREG(file->info.st_mode))
-    return mf_fail(err, MF_EMODEL, "external data %s is not a plain file", path);
   if (!(file->path = mf_arena_string(arena, real)) || !MF_PUSH(arena, &externals->files, file))
     return mf_fail_memory(err);
   if (externals->files.count > MAX_OPEN_FILES) return MF_OK;

@@ -135,20 +135,44 @@ static uint64_t parse_unsigned(mf_lexer *lexer, mf_type type) {
   return number;
 }
 
+typedef MF_VEC(uint8_t) number_run;
+
+static void add_bytes(mf_lexer *lexer, number_run *run, const void *bytes, size_t count) {
+  for (size_t i = 0; i < count; i++)
+    mf_lex_need(lexer, MF_PUSH(lexer->arena, run, ((const uint8_t *)bytes)[i]));
+}
+
+static void add_varint(mf_lexer *lexer, number_run *run, uint64_t number) {
+  for (; number >= 0x80; number >>= 7) add_bytes(lexer, run, &(uint8_t){number | 0x80}, 1);
+  add_bytes(lexer, run, &(uint8_t){number}, 1);
+}
+
+static void store_run(mf_lexer *lexer, Mf__Tensor *tensor, ProtobufCBinaryData run) {
+  switch (mf_field_of(tensor->type)) {
+  case MF_IN_FLOATS: MF_PARSE_ADD(lexer, tensor, floats, run); break;
+  case MF_IN_DOUBLES: MF_PARSE_ADD(lexer, tensor, doubles, run); break;
+  case MF_IN_INT64S: MF_PARSE_ADD(lexer, tensor, int64s, run); break;
+  case MF_IN_UINT64S: MF_PARSE_ADD(lexer, tensor, uint64s, run); break;
+  default: MF_PARSE_ADD(lexer, tensor, int32s, run);
+  }
+}
+
 static void parse_elements(mf_lexer *lexer, Mf__Tensor *tensor) {
+  number_run run = {0};
   mf_lex_expect(lexer, '{');
   for (size_t i = 0; mf_lex_item(lexer, i, '}'); i++) {
     if (lexer->token.kind == '.' && lexer->next.kind == '.')
       mf_lex_fail(lexer, MF_EMODEL, "this tensor's values were left out when the text was printed");
     switch (mf_field_of(tensor->type)) {
-    case MF_IN_FLOATS: MF_PARSE_ADD(lexer, tensor, floats, mf_lex_float(lexer)); break;
-    case MF_IN_DOUBLES: MF_PARSE_ADD(lexer, tensor, doubles, mf_lex_double(lexer)); break;
-    case MF_IN_INT64S: MF_PARSE_ADD(lexer, tensor, int64s, mf_lex_integer(lexer)); break;
-    case MF_IN_UINT64S: MF_PARSE_ADD(lexer, tensor, uint64s, parse_unsigned(lexer, tensor->type)); break;
+    case MF_IN_FLOATS: add_bytes(lexer, &run, &(float){mf_lex_float(lexer)}, sizeof(float)); break;
+    case MF_IN_DOUBLES: add_bytes(lexer, &run, &(double){mf_lex_double(lexer)}, sizeof(double)); break;
+    case MF_IN_INT64S: add_varint(lexer, &run, (uint64_t)mf_lex_integer(lexer)); break;
+    case MF_IN_UINT64S: add_varint(lexer, &run, parse_unsigned(lexer, tensor->type)); break;
     case MF_IN_STRINGS: MF_PARSE_ADD(lexer, tensor, strings, mf_parse_bytes(lexer)); break;
-    case MF_IN_INT32S: MF_PARSE_ADD(lexer, tensor, int32s, parse_narrow(lexer, tensor->type)); break;
+    case MF_IN_INT32S: add_varint(lexer, &run, (uint64_t)parse_narrow(lexer, tensor->type)); break;
     }
   }
+  if (run.count) store_run(lexer, tensor, (ProtobufCBinaryData){(size_t)run.count, run.items});
 }
 
 Mf__Tensor *mf_parse_tensor(mf_lexer *lexer, const Mf__Type *type, char *name) {

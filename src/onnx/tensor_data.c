@@ -23,20 +23,46 @@ size_t mf_field_step(mf_type type) {
   return type == MF_COMPLEX64 || type == MF_COMPLEX128 ? bits / 16 : (bits + 7) / 8;
 }
 
+/* A list of numbers in protobuf's encoding, in any number of runs. */
 typedef struct {
-  const void *items;
-  size_t count, width;
+  const ProtobufCBinaryData *runs;
+  size_t run_count;
+  size_t width; /* of a number; 0 for varints */
 } typed_field;
 
 static typed_field typed(const Mf__Tensor *t) {
   switch (mf_field_of(t->type)) {
-  case MF_IN_FLOATS: return (typed_field){t->floats, t->n_floats, sizeof *t->floats};
-  case MF_IN_DOUBLES: return (typed_field){t->doubles, t->n_doubles, sizeof *t->doubles};
-  case MF_IN_UINT64S: return (typed_field){t->uint64s, t->n_uint64s, sizeof *t->uint64s};
-  case MF_IN_INT64S: return (typed_field){t->int64s, t->n_int64s, sizeof *t->int64s};
-  case MF_IN_STRINGS: return (typed_field){t->strings, t->n_strings, sizeof *t->strings};
-  default: return (typed_field){t->int32s, t->n_int32s, sizeof *t->int32s};
+  case MF_IN_FLOATS: return (typed_field){t->floats, t->n_floats, sizeof(float)};
+  case MF_IN_DOUBLES: return (typed_field){t->doubles, t->n_doubles, sizeof(double)};
+  case MF_IN_UINT64S: return (typed_field){t->uint64s, t->n_uint64s, 0};
+  case MF_IN_INT64S: return (typed_field){t->int64s, t->n_int64s, 0};
+  default: return (typed_field){t->int32s, t->n_int32s, 0};
   }
+}
+
+static mf_status count_numbers(typed_field field, uint64_t *count, mf_error *err) {
+  *count = 0;
+  for (size_t i = 0; i < field.run_count; i++) {
+    ProtobufCBinaryData run = field.runs[i];
+    if (field.width ? run.len % field.width : run.len && run.data[run.len - 1] >= 0x80)
+      return mf_fail(err, MF_EMODEL, "it is damaged: its list of numbers ends inside a number");
+    if (field.width) *count += run.len / field.width;
+    for (size_t at = 0; !field.width && at < run.len; at++) *count += run.data[at] < 0x80;
+  }
+  return MF_OK;
+}
+
+/* Writes the low `step` bytes of each number, and returns the end of them. */
+static uint8_t *decode_varints(ProtobufCBinaryData run, size_t step, uint8_t *to) {
+  uint64_t number = 0;
+  for (size_t at = 0, shift = 0; at < run.len; at++) {
+    if (shift < 64) number |= (uint64_t)(run.data[at] & 0x7f) << shift;
+    shift += 7;
+    if (run.data[at] >= 0x80) continue;
+    to = mempcpy(to, &number, step);
+    number = shift = 0;
+  }
+  return to;
 }
 
 uint64_t mf_stored_count(const Mf__Tensor *tensor) {
@@ -80,14 +106,16 @@ mf_status mf_stored_check(const Mf__Tensor *tensor, mf_externals *externals, mf_
   if (!mf_type_bits(tensor->type)) return MF_OK; /* a type newer than we are passes through */
   if (extent.file || extent.length)
     return expect(tensor, extent.length, mf_stored_bytes(tensor), "bytes", err);
-  return expect(tensor, typed(tensor).count, mf_stored_bytes(tensor) / mf_field_step(tensor->type), "numbers",
-                err);
+  uint64_t count;
+  MF_TRY(count_numbers(typed(tensor), &count, err));
+  return expect(tensor, count, mf_stored_bytes(tensor) / mf_field_step(tensor->type), "numbers", err);
 }
 
 const void *mf_stored_view(const Mf__Tensor *tensor) {
   if (mf_is_external(tensor) || !mf_type_bits(tensor->type)) return NULL;
   if (tensor->raw.len) return tensor->raw.data;
-  return typed(tensor).width == mf_field_step(tensor->type) ? typed(tensor).items : NULL;
+  typed_field field = typed(tensor);
+  return field.width && field.run_count == 1 ? field.runs->data : NULL;
 }
 
 mf_status mf_stored_read(const Mf__Tensor *tensor, const mf_externals *externals, mf_arena *arena,
@@ -99,9 +127,10 @@ mf_status mf_stored_read(const Mf__Tensor *tensor, const mf_externals *externals
   if (!(out->data = mf_arena_take(arena, out->len, 1))) return mf_fail_memory(err);
   if (extent.file) return mf_extent_read(extent, out->data, err);
   typed_field field = typed(tensor);
-  size_t step = mf_field_step(tensor->type);
-  for (size_t i = 0; i * step < out->len; i++)
-    memcpy(out->data + i * step, (const char *)field.items + i * field.width, step);
+  uint8_t *to = out->data;
+  for (size_t i = 0; out->len && i < field.run_count; i++)
+    to = field.width ? mempcpy(to, field.runs[i].data, field.runs[i].len)
+                     : decode_varints(field.runs[i], mf_field_step(tensor->type), to);
   return MF_OK;
 }
 

@@ -2,7 +2,8 @@
  *
  * protobuf-c has no limit on nesting, gives no reason when it fails, and copies all that it reads. So the
  * stream is first checked field by field, and copied to an outline that protobuf-c then unpacks. In the
- * outline a tensor's raw data is replaced by a pointer to it: weights are read once, to where they stay. */
+ * outline a tensor's raw data, or list of numbers, is replaced by a pointer to it: weights are read once, to
+ * where they stay. */
 #include "onnx/messages.h"
 
 #include <stdlib.h>
@@ -72,19 +73,67 @@ static mf_status copy_bytes(reader *r, size_t count, size_t end) {
   return MF_OK;
 }
 
-static mf_status set_raw_data_aside(reader *r, size_t count, size_t end) {
-  ProtobufCBinaryData raw = {count, mf_arena_take(r->arena, count, 1)};
-  if (!raw.data) return mf_fail_memory(r->err);
-  memcpy(r->outline + r->used, &raw, sizeof raw);
-  r->used += sizeof raw;
-  return read_bytes(r, raw.data, count, end);
+/* ---- Weights ---- */
+
+/* The wire type of one number in a tensor's list; -1 for any other field. */
+static int number_wire_type(const ProtobufCMessageDescriptor *type, const ProtobufCFieldDescriptor *field) {
+  if (!field || type != &mf__tensor__descriptor) return -1;
+  switch (field->offset) {
+  case offsetof(Mf__Tensor, floats): return PROTOBUF_C_WIRE_TYPE_32BIT;
+  case offsetof(Mf__Tensor, doubles): return PROTOBUF_C_WIRE_TYPE_64BIT;
+  case offsetof(Mf__Tensor, int32s):
+  case offsetof(Mf__Tensor, int64s):
+  case offsetof(Mf__Tensor, uint64s): return PROTOBUF_C_WIRE_TYPE_VARINT;
+  default: return -1;
+  }
 }
 
-static mf_status take_raw_data_back(void *context, Mf__Tensor **tensor, mf_error *err) {
-  (void)context, (void)err;
-  if ((*tensor)->has_raw) memcpy(&(*tensor)->raw, (*tensor)->raw.data, sizeof(ProtobufCBinaryData));
+static bool holds_weights(const ProtobufCMessageDescriptor *type, const ProtobufCFieldDescriptor *field) {
+  return number_wire_type(type, field) >= 0 ||
+         (field && type == &mf__tensor__descriptor && field->offset == offsetof(Mf__Tensor, raw));
+}
+
+static void put_pointer(reader *r, ProtobufCBinaryData weights) {
+  memcpy(r->outline + r->used, &weights, sizeof weights);
+  r->used += sizeof weights;
+}
+
+static mf_status set_weights_aside(reader *r, size_t count, size_t end) {
+  ProtobufCBinaryData weights = {count, mf_arena_take(r->arena, count, 1)};
+  if (!weights.data) return mf_fail_memory(r->err);
+  put_pointer(r, weights);
+  return read_bytes(r, weights.data, count, end);
+}
+
+/* A writer may give a list number by number. The field just copied, from `tag` on, becomes a run of one. */
+static mf_status set_number_aside(reader *r, size_t tag, size_t number) {
+  size_t count = r->used - number;
+  ProtobufCBinaryData run = {count, mf_arena_copy(r->arena, r->outline + number, count, 1)};
+  if (!run.data) return mf_fail_memory(r->err);
+  r->outline[tag] = (r->outline[tag] & ~7U) | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED;
+  r->used = number;
+  r->outline[r->used++] = sizeof run;
+  put_pointer(r, run);
   return MF_OK;
 }
+
+static void follow_pointers(ProtobufCBinaryData *runs, size_t count) {
+  for (size_t i = 0; i < count; i++) memcpy(&runs[i], runs[i].data, sizeof *runs);
+}
+
+static mf_status take_weights_back(void *context, Mf__Tensor **tensor, mf_error *err) {
+  (void)context, (void)err;
+  Mf__Tensor *t = *tensor;
+  follow_pointers(&t->raw, t->has_raw);
+  follow_pointers(t->floats, t->n_floats);
+  follow_pointers(t->doubles, t->n_doubles);
+  follow_pointers(t->int32s, t->n_int32s);
+  follow_pointers(t->int64s, t->n_int64s);
+  follow_pointers(t->uint64s, t->n_uint64s);
+  return MF_OK;
+}
+
+/* ---- Messages ---- */
 
 static mf_status copy_message(reader *r, const ProtobufCMessageDescriptor *type, size_t end, int depth);
 
@@ -98,9 +147,9 @@ static mf_status copy_delimited(reader *r, const ProtobufCMessageDescriptor *typ
   if (field && field->type == PROTOBUF_C_TYPE_MESSAGE) {
     r->used = start;
     MF_TRY(copy_message(r, field->descriptor, r->at + length, depth + 1));
-  } else if (field && type == &mf__tensor__descriptor && field->offset == offsetof(Mf__Tensor, raw)) {
+  } else if (holds_weights(type, field)) {
     r->used = start;
-    MF_TRY(set_raw_data_aside(r, length, end));
+    MF_TRY(set_weights_aside(r, length, end));
   } else {
     MF_TRY(copy_bytes(r, length, end));
     bool is_text = field && field->type == PROTOBUF_C_TYPE_STRING;
@@ -134,12 +183,16 @@ static mf_status copy_message(reader *r, const ProtobufCMessageDescriptor *type,
   while (r->at < end) {
     uint64_t tag, number;
     MF_TRY(reserve(r, FIELD_ROOM));
+    size_t tag_at = r->used;
     MF_TRY(copy_varint(r, end, &tag));
+    size_t value_at = r->used;
     unsigned wire = tag & 7;
     if (tag < 8 || tag > UINT32_MAX) return damaged(r, "an impossible field number");
     const ProtobufCFieldDescriptor *field =
         protobuf_c_message_descriptor_get_field(type, (unsigned)(tag >> 3));
-    if (field && !fits_wire_type(field, wire)) return damaged(r, "a field of the wrong type");
+    bool is_lone_number = number_wire_type(type, field) == (int)wire;
+    if (field && !is_lone_number && !fits_wire_type(field, wire))
+      return damaged(r, "a field of the wrong type");
     if (field && field->type == PROTOBUF_C_TYPE_MESSAGE && field->label != PROTOBUF_C_LABEL_REPEATED) {
       uint64_t bit = (uint64_t)1 << (field - type->fields);
       if (seen & bit) return damaged(r, "a part that is given twice");
@@ -152,6 +205,7 @@ static mf_status copy_message(reader *r, const ProtobufCMessageDescriptor *type,
     case PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED: MF_TRY(copy_delimited(r, type, field, end, depth)); break;
     default: return damaged(r, "a field of no known type");
     }
+    if (is_lone_number) MF_TRY(set_number_aside(r, tag_at, value_at));
   }
   return MF_OK;
 }
@@ -171,7 +225,7 @@ static mf_status unpack(reader *r, Mf__Model **out) {
   if (!*out) return mf_fail(r->err, MF_EMODEL, "the model is damaged: a list of numbers cannot be read");
   if (!(*out)->graph)
     return mf_fail(r->err, MF_EMODEL, "not an ONNX model, or one cut short: it has no graph");
-  return mf_pb_each_tensor(r->arena, out, take_raw_data_back, NULL, r->err);
+  return mf_pb_each_tensor(r->arena, out, take_weights_back, NULL, r->err);
 }
 
 mf_status mf_pb_read(mf_arena *arena, FILE *stream, size_t size, Mf__Model **out, mf_error *err) {

@@ -230,3 +230,13 @@ def test_weights_are_copied_without_being_held(build, tmp_path):
     assert peak(write(tmp_path / "in.onnx", model)) < usual + size // 8
     assert (tmp_path / "out.onnx.data").stat().st_size == size + WEIGHTS.nbytes
     (tmp_path / "out.onnx.data").unlink()
+
+
+def test_a_list_of_small_numbers_is_held_as_the_file_has_it(resave, tmp_path):
+    size, model = 32 << 20, adder()
+    tensor = model.graph.initializer.add(name="large", data_type=onnx.TensorProto.INT64, dims=[size])
+    tensor.MergeFromString(b"\x3a\x80\x80\x80\x10" + bytes(size))  # int64_data: a byte for each zero
+    source = write(tmp_path / "in.onnx", model)
+    room = (4 * size, 4 * size)  # half of what the numbers take once decoded
+    resave(source, tmp_path / "out.onnx", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, room))
+    assert (tmp_path / "out.onnx").stat().st_size == source.stat().st_size

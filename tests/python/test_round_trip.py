@@ -134,3 +134,30 @@ def test_the_manuals_graphs_are_valid_models(resave, root, tmp_path):
         (tmp_path / "in.onnxtxt").write_text(graph)
         resave(tmp_path / "in.onnxtxt", tmp_path / "out.onnx")
         onnx.checker.check_model(tmp_path / "out.onnx", full_check=True)
+
+
+def field(number, payload):
+    assert len(payload) < 128
+    return bytes([number << 3 | 2, len(payload)]) + payload
+
+
+@pytest.mark.parametrize(
+    ("kind", "numbers", "text"),
+    [
+        (TensorProto.INT64, b"\x38\x81\x01" + field(7, b"\x02") + field(7, b"") + b"\x38\x03", "129, 2, 3"),
+        (
+            TensorProto.FLOAT,
+            b"\x25\0\0\xc0\x3f" + field(4, np.float32([2.5, -0.5]).tobytes()),
+            "1.5, 2.5, -0.5",
+        ),
+    ],
+)
+def test_a_list_may_come_in_pieces_and_number_by_number(resave, tmp_path, kind, numbers, text):
+    tensor = TensorProto(name="w", data_type=kind, dims=[3]).SerializeToString() + numbers
+    graph = onnx.GraphProto(name="g", output=[helper.make_tensor_value_info("w", kind, [3])])
+    head = onnx.ModelProto(ir_version=8, opset_import=[helper.make_opsetid("", 17)]).SerializeToString()
+    (tmp_path / "in.onnx").write_bytes(head + field(7, graph.SerializeToString() + field(5, tensor)))
+    resave(tmp_path / "in.onnx", tmp_path / "out.onnx")
+    assert onnx.load(tmp_path / "out.onnx") == onnx.load(tmp_path / "in.onnx")
+    resave(tmp_path / "in.onnx", tmp_path / "out.onnxtxt")
+    assert text in (tmp_path / "out.onnxtxt").read_text()
