@@ -49,9 +49,12 @@ VEC_INLINE uintptr_t multiply_tile(const product *p, int64_t first, uintptr_t ah
   for (const vec *b = p->b, *end = b + p->depth; b < end; b++, a += p->a_step, ahead += bytes_read) {
     VEC_UNROLL for (int line = 0; line < bytes_read; line += LINE_BYTES)
         __builtin_prefetch((const char *)ahead + line);
+    vec column[MAX_STRIPS];
+    VEC_UNROLL for (int s = 0; s < strips; s++) column[s] = vec_held(b[s * p->b_pitch]);
     VEC_UNROLL for (int i = 0; i < height; i++) {
       vec factor = vec_load_repeated(a + i * p->a_pitch, spread);
-      VEC_UNROLL for (int s = 0; s < strips; s++) sums[i][s] += factor * b[s * p->b_pitch];
+      if (strips > 1) factor = vec_held(factor);
+      VEC_UNROLL for (int s = 0; s < strips; s++) sums[i][s] += factor * column[s];
     }
   }
   vec *c = p->c + first;

@@ -52,6 +52,14 @@ VEC_INLINE vec vec_load(const void *from) {
   return x;
 }
 
+/* Keeps x in a register. GCC would rather load it again for each use, and loads are what a product lacks. */
+VEC_INLINE vec vec_held(vec x) {
+#ifdef __x86_64__
+  __asm__("" : "+v"(x));
+#endif
+  return x;
+}
+
 /* 0, 1, 2 ... */
 VEC_INLINE ivec vec_lane_numbers(void) {
   ivec numbers = {0};
