@@ -63,13 +63,13 @@ static mf_status check_types(const mf_sdpa_args *args, mf_error *err) {
 
 /* ---- Rows whose result is not finite ---- */
 
-static bool has_zero_weights(const mf_sdpa_call *call, const mf_sdpa_row *row) {
+static bool has_zero_weights(const mf_sdpa_block *block, int r) {
+  const mf_sdpa_call *call = block->call;
   const mf_sdpa_args *args = call->args;
   if (args->dead_row != MF_DEAD_ROW_RUNTIME) return args->dead_row == MF_DEAD_ROW_ZERO;
-  mf_range visible = mf_sdpa_visible(args, call->n.keys, row->query);
-  return call->mask.type
-             ? call->mask_reader->kills(&call->mask, args->mask_fill, row->at[MF_SDPA_IN_MASK], visible)
-             : visible.begin == visible.end;
+  mf_range visible = mf_sdpa_visible(args, call->n.keys, block->rows[r].query);
+  return call->mask.type ? call->mask_reader->kills(&call->mask, args->mask_fill, block->in_mask[r], visible)
+                         : visible.begin == visible.end;
 }
 
 static void fill_row(const mf_tensor *y, int64_t at, double value) {
@@ -84,7 +84,7 @@ static void weigh_by_zero(const mf_sdpa_block *block, const mf_sdpa_row *row, in
   for (mf_range keys = mf_sdpa_visible(call->args, call->n.keys, row->query); keys.begin < keys.end;) {
     mf_sdpa_span span = mf_sdpa_span_of(block, true, keys);
     keys.begin += span.count;
-    if (isfinite(call->kernel->sum_squares(span))) continue;
+    if (isfinite(call->kernel->sum_squares(block, span))) continue;
     for (int64_t d = 0; d < call->n.value_size; d++) {
       const int64_t *strides = span.tensor->strides;
       int64_t j = 0;
@@ -111,7 +111,8 @@ static void attend_alone(const mf_sdpa_block *block, const mf_sdpa_row *row) {
 }
 
 /* Finishes a row that has been written to y. */
-static inline void settle(const mf_sdpa_block *block, const mf_sdpa_row *row, row_total total) {
+static inline void settle(const mf_sdpa_block *block, int r, row_total total) {
+  const mf_sdpa_row *row = &block->rows[r];
   const mf_sdpa_args *args = block->call->args;
   if (args->logsumexp.type)
     mf_tensor_set_float(&args->logsumexp,
@@ -119,10 +120,10 @@ static inline void settle(const mf_sdpa_block *block, const mf_sdpa_row *row, ro
                         total.top + logf(total.sum));
   if (total.sum > 0) {
     if (!total.finite && args->causal) attend_alone(block, row);
-  } else if (block->call->n.keys > 0 && !has_zero_weights(block->call, row)) {
-    fill_row(&args->y, row->at[MF_SDPA_IN_OUT], NAN);
+  } else if (block->call->n.keys > 0 && !has_zero_weights(block, r)) {
+    fill_row(&args->y, block->in_out[r], NAN);
   } else if (!total.finite) {
-    weigh_by_zero(block, row, row->at[MF_SDPA_IN_OUT]);
+    weigh_by_zero(block, row, block->in_out[r]);
   }
 }
 
@@ -168,7 +169,7 @@ static void run_task(const job *j, mf_sdpa_block *block, int64_t index) {
     if (j->parts > 1)
       j->totals[partial_row(j, part, task.batch, &block->rows[r])] = total_of(block, r);
     else
-      settle(block, &block->rows[r], total_of(block, r));
+      settle(block, r, total_of(block, r));
 }
 
 static mf_sdpa_block *open_workspace(const job *j, size_t thread) {
@@ -193,7 +194,7 @@ static void work(void *data, size_t thread) {
 }
 
 /* Weighs each part's result by its share of the row's softmax, and writes the sum to y. */
-static row_total merge_row(const job *j, int64_t batch, const mf_sdpa_row *row) {
+static row_total merge_row(const job *j, int64_t batch, const mf_sdpa_row *row, int64_t at) {
   int64_t size = j->call.n.value_size, first = partial_row(j, 0, batch, row),
           apart = partial_row(j, 1, batch, row) - first;
   const row_total *parts = j->totals + first;
@@ -208,7 +209,7 @@ static row_total merge_row(const job *j, int64_t batch, const mf_sdpa_row *row) 
     for (int64_t d = 0; d < size; d++) merged[d] = (p ? merged[d] : 0) + share * merged[p * apart * size + d];
     total.finite = total.finite && parts[p * apart].finite;
   }
-  mf_tensor to = mf_sdpa_span_matrix((mf_sdpa_span){&j->call.args->y, row->at[MF_SDPA_IN_OUT], 1});
+  mf_tensor to = mf_sdpa_span_matrix((mf_sdpa_span){&j->call.args->y, at, 1});
   mf_tensor from = mf_tensor_over(merged, MF_FLOAT32, 2, to.shape);
   mf_tensor_copy(&to, &from);
   return total;
@@ -220,8 +221,8 @@ static void merge_parts(const job *j) {
     if (index / j->blocks % j->parts) continue;
     mf_sdpa_task task = task_at(j, index);
     mf_sdpa_block_load(block, &task, &j->call.args->y);
-    for (const mf_sdpa_row *row = block->rows; row < block->rows + task.row_count; row++)
-      settle(block, row, merge_row(j, task.batch, row));
+    for (int r = 0; r < task.row_count; r++)
+      settle(block, r, merge_row(j, task.batch, &block->rows[r], block->in_out[r]));
   }
 }
 

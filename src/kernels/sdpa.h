@@ -47,13 +47,9 @@ typedef struct {
   int64_t summary_strides[3];
 } mf_sdpa_call;
 
-enum { MF_SDPA_IN_Q, MF_SDPA_IN_MASK, MF_SDPA_IN_OUT, MF_SDPA_PLACES };
-
 typedef struct {
   int64_t head, query;
-  int64_t at[MF_SDPA_PLACES]; /* where it starts in q, the mask and the block's `out` */
-  mf_range visible;
-  float ceiling;
+  float ceiling; /* of its mask's summary */
 } mf_sdpa_row;
 
 /* The rows that share a vector. */
@@ -92,6 +88,8 @@ typedef struct {
   int row_count, strip_count, spread;
   int64_t step_keys;
   mf_sdpa_row rows[MF_SDPA_MAX_LANES]; /* the last is repeated to fill its strip */
+  /* Where each row starts in q, in the mask and in `out`. */
+  int64_t in_q[MF_SDPA_MAX_LANES], in_mask[MF_SDPA_MAX_LANES], in_out[MF_SDPA_MAX_LANES];
   mf_sdpa_strip strips[MF_SDPA_MAX_STRIPS];
 
   mf_sdpa_upcoming upcoming;
@@ -150,6 +148,6 @@ struct mf_sdpa_kernel {
   void (*begin)(mf_sdpa_block *block);
   void (*step)(mf_sdpa_block *block, const mf_sdpa_step *step);
   void (*end)(mf_sdpa_block *block);
-  float (*sum_squares)(mf_sdpa_span span);
+  float (*sum_squares)(const mf_sdpa_block *block, mf_sdpa_span span);
 };
 MF_SIMD_DECLARE(const mf_sdpa_kernel, mf_sdpa_kernel);

@@ -4,6 +4,7 @@
  * the vectors and needs no sums across them. With a spread of n, a vector holds n neighbouring elements (or
  * keys) of each of VEC_LANES / n rows. */
 #include "kernels/sdpa.h"
+#include "kernels/floats.h"
 #include "kernels/sdpa_product.h"
 
 #include <float.h>
@@ -31,20 +32,25 @@ _Static_assert(MF_SDPA_STEP_KEYS % VEC_LANES == 0, "masks are applied to whole v
 
 static int64_t whole_vectors(int64_t size) { return mf_ceil_div(size, VEC_LANES) * VEC_LANES; }
 
+static int64_t staged_vectors(const mf_sdpa_sizes *n) {
+  return MF_SDPA_STEP_KEYS * mf_ceil_div(mf_max(n->head_size, n->value_size), VEC_LANES);
+}
+
 static size_t scratch_bytes(const mf_sdpa_sizes *n) {
   int64_t vectors =
       MAX_STRIPS * (whole_vectors(n->head_size) + 1 + whole_vectors(n->value_size) + 1 + SCORE_PITCH) +
-      MF_SDPA_STEP_KEYS * mf_ceil_div(mf_max(n->head_size, n->value_size), VEC_LANES);
+      staged_vectors(n);
   return (size_t)mf_ceil_div(vectors * (int64_t)sizeof(vec), LINE_BYTES) * LINE_BYTES;
 }
 
 VEC_INLINE buffers buffers_of(const mf_sdpa_block *block, int spread) {
-  buffers b = {.queries = block->scratch,
-               .query_pitch = whole_vectors(block->call->n.head_size) / spread + 1,
-               .result_pitch = whole_vectors(block->call->n.value_size) / spread + 1};
+  const mf_sdpa_sizes *n = &block->call->n;
+  buffers b = {.staged = block->scratch,
+               .queries = (vec *)block->scratch + staged_vectors(n),
+               .query_pitch = whole_vectors(n->head_size) / spread + 1,
+               .result_pitch = whole_vectors(n->value_size) / spread + 1};
   b.results = b.queries + block->strip_count * b.query_pitch;
   b.scores = b.results + block->strip_count * b.result_pitch;
-  b.staged = (float *)(b.scores + (int64_t)block->strip_count * SCORE_PITCH);
   return b;
 }
 
@@ -105,27 +111,22 @@ VEC_INLINE void transpose(vec *x, int spread) {
 }
 
 /* A piece of each row of a strip, transposed. */
-VEC_INLINE void load_strip(const mf_tensor *t, const mf_sdpa_row *rows, int place, int64_t first, int64_t end,
-                           vec *x, int spread) {
+VEC_INLINE void load_strip(const mf_tensor *t, const int64_t *rows, int64_t first, int64_t end, vec *x,
+                           int spread) {
   if (has_float_rows(t) && end - first >= VEC_LANES) {
     VEC_UNROLL for (int r = 0; r < VEC_LANES / spread; r++) x[r] =
-        vec_load((const char *)t->data + 4 * (rows[r].at[place] + first));
+        vec_load((const char *)t->data + 4 * (rows[r] + first));
   } else {
     vec pieces[VEC_LANES];
-    for (int r = 0; r < VEC_LANES / spread; r++) pieces[r] = load_piece(t, rows[r].at[place], first, end);
+    for (int r = 0; r < VEC_LANES / spread; r++) pieces[r] = load_piece(t, rows[r], first, end);
     VEC_UNROLL for (int r = 0; r < VEC_LANES / spread; r++) x[r] = pieces[r];
   }
   transpose(x, spread);
 }
 
-/* Returns a span's rows as float32, and the bytes from one to the next. */
-static const char *float_rows(mf_sdpa_span span, float *staged, int64_t *pitch) {
+static void stage_rows(mf_sdpa_span span, float *staged) {
   const mf_tensor *t = span.tensor;
   int64_t size = t->shape[3], padded = whole_vectors(size);
-  if (size > 0 && has_float_rows(t)) {
-    *pitch = 4 * t->strides[2];
-    return (const char *)t->data + 4 * span.at;
-  }
   int64_t whole = t->strides[3] == 1 ? size / VEC_LANES * VEC_LANES : 0;
   bool bfloat = t->type == MF_BFLOAT16;
   for (int64_t j = 0; j < span.count; j++) {
@@ -138,20 +139,66 @@ static const char *float_rows(mf_sdpa_span span, float *staged, int64_t *pitch) 
     }
     for (int64_t d = whole; d < size; d += VEC_LANES) *to++ = load_piece(t, row, d, size);
   }
-  *pitch = 4 * padded;
+}
+
+/* For a tensor that was saved transposed, so that neighbouring keys lie together. */
+static void stage_columns(mf_sdpa_span span, float *staged) {
+  mf_tensor columns = *span.tensor;
+  const int64_t size = columns.shape[3], apart = columns.strides[3], padded = whole_vectors(size);
+  columns.strides[3] = 1;
+  for (int64_t d = 0; d < size; d += VEC_LANES) {
+    int64_t starts[VEC_LANES];
+    for (int i = 0; i < VEC_LANES; i++) starts[i] = span.at + mf_min(d + i, size - 1) * apart;
+    for (int64_t j = 0; j < span.count; j += VEC_LANES) {
+      vec x[VEC_LANES];
+      load_strip(&columns, starts, j, span.count, x, 1);
+      VEC_UNROLL for (int i = 0; i < VEC_LANES; i++) {
+        vec_store(staged + (j + i) * padded + d, x[i]);
+        __builtin_prefetch((const char *)mf_sdpa_address(&columns, starts[i] + j + span.count));
+      }
+    }
+  }
+}
+
+/* Returns a span's rows as float32, and the bytes from one to the next. */
+VEC_INLINE const char *float_rows(mf_sdpa_span span, float *staged, int64_t *pitch) {
+  const mf_tensor *t = span.tensor;
+  if (t->shape[3] > 0 && has_float_rows(t)) {
+    *pitch = 4 * t->strides[2];
+    return (const char *)t->data + 4 * span.at;
+  }
+  if (t->strides[2] == 1 && t->strides[3] != 1)
+    stage_columns(span, staged);
+  else
+    stage_rows(span, staged);
+  *pitch = 4 * whole_vectors(t->shape[3]);
   return (const char *)staged;
 }
 
-static float sum_squares(mf_sdpa_span span) {
-  const mf_tensor *t = span.tensor;
+/* Of `count` floats, lane by lane. */
+VEC_INLINE vec squares(const char *from, int64_t count) {
+  vec sums[VEC_BATCH] = {0};
+  for (; count >= VEC_BATCH * VEC_LANES; count -= VEC_BATCH * VEC_LANES)
+    VEC_UNROLL for (int i = 0; i < VEC_BATCH; i++, from += sizeof(vec)) sums[i] +=
+        vec_load(from) * vec_load(from);
+  for (; count > 0; count -= VEC_LANES, from += sizeof(vec))
+    sums[0] += vec_load_some(from, count) * vec_load_some(from, count);
+  VEC_UNROLL for (int i = 1; i < VEC_BATCH; i++) sums[0] += sums[i];
+  return sums[0];
+}
+
+static float sum_squares(const mf_sdpa_block *block, mf_sdpa_span span) {
+  const int64_t size = span.tensor->shape[3];
+  float *staged = buffers_of(block, 1).staged;
   vec total = {0};
-  for (int64_t j = 0; j < span.count; j++) {
-    vec row = {0}; /* apart from the total, so that rows do not wait for each other */
-    for (int64_t d = 0; d < t->shape[3]; d += VEC_LANES) {
-      vec x = load_piece(t, span.at + j * t->strides[2], d, t->shape[3]);
-      row += x * x;
-    }
-    total += row;
+  for (int64_t left = span.count, pitch; left > 0;
+       left -= span.count, span.at += span.count * span.tensor->strides[2]) {
+    span.count = mf_min(left, MF_SDPA_STEP_KEYS);
+    const char *rows = float_rows(span, staged, &pitch);
+    if (pitch == 4 * size) /* one long row, then */
+      total += squares(rows, span.count * size);
+    else
+      for (int64_t j = 0; j < span.count; j++) total += squares(rows + j * pitch, size);
   }
   return vec_sum(total);
 }
@@ -167,7 +214,7 @@ VEC_INLINE void pack_queries(mf_sdpa_block *block, int spread) {
     vec square = {0}, *to = b.queries + s * b.query_pitch;
     for (int64_t d = 0; d < q->shape[3]; d += VEC_LANES, to += height) {
       vec x[VEC_LANES], piece = {0};
-      load_strip(q, block->rows + (int64_t)s * height, MF_SDPA_IN_Q, d, q->shape[3], x, spread);
+      load_strip(q, block->in_q + (int64_t)s * height, d, q->shape[3], x, spread);
       VEC_UNROLL for (int i = 0; i < height; i++) {
         to[i] = x[i] * scale;
         piece += x[i] * x[i];
@@ -189,7 +236,7 @@ VEC_INLINE void write_results(mf_sdpa_block *block, int spread) {
     vec sum = vec_group_sum(((vec *)block->sum)[s], spread), poison = {0};
     vec inverse = vec_select(sum == 0, (vec){0}, 1 / sum);
     const vec *from = b.results + s * b.result_pitch;
-    const mf_sdpa_row *rows = block->rows + (int64_t)s * height;
+    const int64_t *rows = block->in_out + (int64_t)s * height;
     for (int64_t d = 0; d < out->shape[3]; d += VEC_LANES, from += height) {
       vec x[VEC_LANES], piece = {0};
       VEC_UNROLL for (int i = 0; i < height; i++) piece += x[i] = from[i] * inverse;
@@ -198,12 +245,12 @@ VEC_INLINE void write_results(mf_sdpa_block *block, int spread) {
       /* The rows that fill the last strip are copies, and write the same again. */
       if (has_float_rows(out) && out->shape[3] - d >= VEC_LANES) {
         char *to = (char *)out->data + 4 * d;
-        VEC_UNROLL for (int r = 0; r < height; r++) vec_store(to + 4 * rows[r].at[MF_SDPA_IN_OUT], x[r]);
+        VEC_UNROLL for (int r = 0; r < height; r++) vec_store(to + 4 * rows[r], x[r]);
       } else {
         vec pieces[VEC_LANES];
         VEC_UNROLL for (int r = 0; r < height; r++) pieces[r] = x[r];
         for (int r = 0; r < height && s * height + r < block->row_count; r++)
-          store_piece(out, rows[r].at[MF_SDPA_IN_OUT], d, pieces[r]);
+          store_piece(out, rows[r], d, pieces[r]);
       }
     }
     ((vec *)block->sum)[s] = sum;
@@ -230,14 +277,8 @@ VEC_INLINE void gather_scores(vec *scores, int vectors, int spread) {
 
 /* Back to a vector for each key, with a weight in all the lanes of its row. */
 VEC_INLINE void scatter_weights(vec weights, vec *to, int spread) {
-  vec x[VEC_LANES];
-  x[0] = weights;
-  VEC_UNROLL for (int stage = __builtin_ctz(spread) - 1; stage >= 0; stage--)
-      VEC_UNROLL for (int i = 0; i < spread; i += 2 << stage) {
-    x[i + (1 << stage)] = x[i];
-    vec_exchange(&x[i], &x[i + (1 << stage)], 1 << stage);
-  }
-  VEC_UNROLL for (int i = 0; i < spread; i++) to[i] = x[i];
+  VEC_UNROLL for (int i = 0; i < spread; i++) to[i] =
+      spread == 1 ? weights : vec_permute(weights, (vec_lane_numbers() & -spread) + i);
 }
 
 static void cap_scores(vec *scores, int vectors, float cap) {
@@ -252,15 +293,15 @@ static bool covers(mf_range outer, int64_t begin, int64_t end) {
 VEC_INLINE void mask_scores(const mf_sdpa_block *block, int strip, mf_range keys, vec *scores, int spread) {
   const mf_tensor *mask = &block->call->mask;
   const int height = VEC_LANES / spread;
+  const int64_t *rows = block->in_mask + (int64_t)strip * height;
   const vec fill = vec_splat((float)block->call->args->mask_fill);
   for (int64_t j = keys.begin; j < keys.end; j += VEC_LANES, scores += height) {
     if (covers(block->strips[strip].clear, j, mf_min(j + VEC_LANES, keys.end))) continue;
     vec x[VEC_LANES];
-    load_strip(mask, block->rows + (int64_t)strip * height, MF_SDPA_IN_MASK, j, mask->shape[3], x, spread);
+    load_strip(mask, rows, j, mask->shape[3], x, spread);
     /* Too many rows for the processor to follow by itself. */
     for (int r = 0; r < height && has_float_rows(mask); r++)
-      __builtin_prefetch((const char *)mf_sdpa_address(
-          mask, block->rows[strip * height + r].at[MF_SDPA_IN_MASK] + j + MF_SDPA_STEP_KEYS));
+      __builtin_prefetch((const char *)mf_sdpa_address(mask, rows[r] + j + MF_SDPA_STEP_KEYS));
     if (mask->type == MF_BOOL) {
       VEC_UNROLL for (int i = 0; i < height; i++) scores[i] = vec_select(x[i] == 0, fill, scores[i]);
     } else {
@@ -274,7 +315,8 @@ VEC_INLINE void hide_scores(const mf_sdpa_block *block, int strip, mf_range keys
                             int spread) {
   int32_t begins[VEC_LANES], ends[VEC_LANES];
   for (int lane = 0; lane < VEC_LANES; lane++) {
-    mf_range visible = block->rows[(strip * VEC_LANES + lane) / spread].visible;
+    mf_range visible = mf_sdpa_visible(block->call->args, block->call->n.keys,
+                                       block->rows[(strip * VEC_LANES + lane) / spread].query);
     begins[lane] = (int32_t)(mf_min(mf_max(visible.begin, keys.begin), keys.end) - keys.begin);
     ends[lane] = (int32_t)(mf_min(mf_max(visible.end, keys.begin), keys.end) - keys.begin);
   }
@@ -304,12 +346,12 @@ VEC_INLINE vec weigh_batch(vec *scores, int first, int count, vec top, int sprea
 /* Turns scores into weights, and returns the factor that brings earlier results to the new top. A NaN among
  * the scores may be missed by the top, but reaches the sum. */
 VEC_INLINE vec weigh_scores(vec *scores, int vectors, vec *top, vec *sum, int spread) {
-  vec before = *top, now = vec_group_max(highest(scores, vectors, before), spread), added = {0};
+  vec now = vec_group_max(highest(scores, vectors, *top), spread), added = {0};
+  vec keep = vec_exp_bounded(*top - now);
+  *top = now;
   int g = vectors; /* backwards, since scattering overwrites later vectors */
   for (; g >= VEC_BATCH; g -= VEC_BATCH) added += weigh_batch(scores, g - VEC_BATCH, VEC_BATCH, now, spread);
   for (; g >= 1; g--) added += weigh_batch(scores, g - 1, 1, now, spread);
-  vec keep = vec_exp_bounded(before - now);
-  *top = now;
   *sum = *sum * keep + added;
   return keep;
 }
@@ -333,8 +375,6 @@ VEC_INLINE vec weigh_strip(mf_sdpa_block *block, int strip, mf_range keys, vec *
 }
 
 /* ---- A step ---- */
-
-enum { EARLY_LINES = 24 };
 
 static uintptr_t row_address(mf_sdpa_span span, int64_t row) {
   return mf_sdpa_address(span.tensor, span.at + row * span.tensor->strides[2]);
@@ -396,10 +436,6 @@ NOT_INLINE void accumulate(mf_sdpa_block *block, const mf_sdpa_step *step, const
 static void run_step(mf_sdpa_block *block, const mf_sdpa_step *step) {
   vec keep[MAX_STRIPS];
   score(block, step);
-  /* Memory would be idle while the scores are weighed. */
-  const char *next_keys = (const char *)row_address(step->keys, step->keys.count);
-  for (int line = 0; block->spread > 1 && line < EARLY_LINES; line++)
-    __builtin_prefetch(next_keys + line * LINE_BYTES);
   WITH_SPREAD(block->spread, weigh_keys, block, step, keep);
   accumulate(block, step, keep);
 }

@@ -36,10 +36,9 @@ static void choose_layout(mf_sdpa_block *block) {
        spread *= 2) {
     int strips = (block->row_count * spread + lanes - 1) / lanes;
     if (strips > call->kernel->max_strips) break;
-    float passes = strips == 1 ? 1.15F : (float)strips; /* a lone strip waits for its loads */
-    float cycles =
-        (products * passes + 4 * (float)strips) / (float)spread + (spread > 1 ? 2 * (float)strips : 0);
-
+    float passes = strips == 1 ? 1.3F : (float)strips; /* a lone strip waits for its loads */
+    float shuffles = 1.5F * (float)(strips * __builtin_ctz((unsigned)spread));
+    float cycles = (products * passes + 4 * (float)strips) / (float)spread + shuffles;
     if (cycles >= least) continue;
     least = cycles;
     block->spread = spread;
@@ -55,6 +54,12 @@ static void choose_layout(mf_sdpa_block *block) {
 
 static int rows_per_strip(const mf_sdpa_block *block) { return block->call->kernel->lanes / block->spread; }
 
+static void locate_rows(const mf_sdpa_block *block, int count, const int64_t *strides,
+                        int64_t *restrict offsets) {
+  for (int r = 0; r < count; r++)
+    offsets[r] = mf_row_offset(strides, block->batch, block->rows[r].head, block->rows[r].query);
+}
+
 void mf_sdpa_block_load(mf_sdpa_block *block, const mf_sdpa_task *task, const mf_tensor *out) {
   const mf_sdpa_call *call = block->call;
   block->out = out;
@@ -62,18 +67,15 @@ void mf_sdpa_block_load(mf_sdpa_block *block, const mf_sdpa_task *task, const mf
   block->kv_head = task->kv_head;
   block->row_count = task->row_count;
   choose_layout(block);
+  const int filled = block->strip_count * rows_per_strip(block);
   int64_t query = task->first_row / call->group, member = task->first_row % call->group;
-  for (int r = 0, filled = block->strip_count * rows_per_strip(block); r < filled; r++) {
-    int64_t head = task->kv_head * call->group + member;
-    block->rows[r] =
-        (mf_sdpa_row){.head = head,
-                      .query = query,
-                      .at[MF_SDPA_IN_Q] = mf_row_offset(call->args->q.strides, task->batch, head, query),
-                      .at[MF_SDPA_IN_MASK] = mf_row_offset(call->mask.strides, task->batch, head, query),
-                      .at[MF_SDPA_IN_OUT] = mf_row_offset(out->strides, task->batch, head, query),
-                      .visible = overlap(mf_sdpa_visible(call->args, call->n.keys, query), task->keys)};
+  for (int r = 0; r < filled; r++) {
+    block->rows[r] = (mf_sdpa_row){.head = task->kv_head * call->group + member, .query = query};
     if (r + 1 < task->row_count && ++member == call->group) member = 0, query++;
   }
+  locate_rows(block, filled, call->args->q.strides, block->in_q);
+  locate_rows(block, filled, out->strides, block->in_out);
+  if (call->mask.type) locate_rows(block, filled, call->mask.strides, block->in_mask);
 }
 
 void mf_sdpa_block_foresee(mf_sdpa_block *block, const mf_sdpa_task *next) {
@@ -86,34 +88,42 @@ void mf_sdpa_block_foresee(mf_sdpa_block *block, const mf_sdpa_task *next) {
         q, mf_row_offset(q->strides, next->batch, next->kv_head * call->group + member, query));
     if (++member == call->group) member = 0, query++;
   }
-  for (int r = 0; r < block->row_count; r++)
-    *to++ = mf_sdpa_address(block->out, block->rows[r].at[MF_SDPA_IN_OUT]);
+  for (int r = 0; r < block->row_count; r++) *to++ = mf_sdpa_address(block->out, block->in_out[r]);
   block->upcoming.count = next->row_count + block->row_count;
   block->upcoming.row_bytes = mf_max(call->n.head_size, call->n.value_size) * mf_type_bits(q->type) / 8;
 }
 
-/* Finds the keys that each strip must read. Returns those of the others that a row could see. */
-static mf_range plan_strips(mf_sdpa_block *block, bool skip) {
+/* Finds what the mask does to a strip's rows. */
+static void read_summaries(mf_sdpa_block *block, mf_sdpa_row *rows, mf_sdpa_strip *strip) {
   const mf_sdpa_call *call = block->call;
-  mf_range skipped = no_keys, all = {0, call->n.keys};
-  mf_sdpa_row *row = block->rows;
+  mf_range live = no_keys, clear = {0, call->n.keys};
+  for (mf_sdpa_row *row = rows, *end = rows + rows_per_strip(block); row < end; row++) {
+    const mf_mask_summary *summary =
+        &call->summaries[mf_row_offset(call->summary_strides, block->batch, row->head, row->query)];
+    live = hull(live, summary->live);
+    clear = overlap(clear, summary->clear);
+    row->ceiling = summary->ceiling;
+  }
+  strip->live = overlap(strip->live, live);
+  strip->clear = clear;
+}
+
+/* Finds which of those keys each strip must read. Returns those of the others that a row could see. */
+static mf_range plan_strips(mf_sdpa_block *block, mf_range keys, bool skip) {
+  const mf_sdpa_call *call = block->call;
+  const int64_t height = rows_per_strip(block);
+  mf_range skipped = no_keys;
   for (int s = 0; s < block->strip_count; s++) {
-    mf_sdpa_strip strip = {.live = no_keys, .clear = all, .open = all};
-    for (const mf_sdpa_row *last = row + rows_per_strip(block); row < last; row++) {
-      mf_range live = row->visible;
-      if (call->summaries) {
-        const mf_mask_summary *summary =
-            &call->summaries[mf_row_offset(call->summary_strides, block->batch, row->head, row->query)];
-        if (skip) live = overlap(live, summary->live);
-        skipped = hull(skipped, overlap(row->visible, (mf_range){0, live.begin}));
-        skipped = hull(skipped, overlap(row->visible, (mf_range){live.end, all.end}));
-        strip.clear = overlap(strip.clear, summary->clear);
-        row->ceiling = summary->ceiling;
-      }
-      strip.live = hull(strip.live, live);
-      strip.open = overlap(strip.open, row->visible);
-    }
-    block->strips[s] = strip;
+    mf_sdpa_row *rows = block->rows + s * height;
+    mf_range first = mf_sdpa_visible(call->args, call->n.keys, rows[0].query),
+             last = mf_sdpa_visible(call->args, call->n.keys, rows[height - 1].query),
+             seen = overlap(keys, (mf_range){first.begin, last.end});
+    mf_sdpa_strip *strip = &block->strips[s];
+    *strip = (mf_sdpa_strip){.live = seen, .open = overlap(first, last)};
+    if (call->summaries) read_summaries(block, rows, strip);
+    if (!skip) strip->live = seen;
+    skipped = hull(skipped, overlap(seen, (mf_range){0, strip->live.begin}));
+    skipped = hull(skipped, overlap(seen, (mf_range){strip->live.end, seen.end}));
   }
   return skipped;
 }
@@ -200,8 +210,9 @@ static void run_steps(mf_sdpa_block *block, mf_range unappended) {
 static void scan(mf_sdpa_block *block, mf_range keys) {
   while (!is_empty(keys)) {
     mf_sdpa_span span = mf_sdpa_span_of(block, false, keys);
-    block->scanned.key_square += block->call->kernel->sum_squares(span);
-    block->scanned.value_square += block->call->kernel->sum_squares(mf_sdpa_span_of(block, true, keys));
+    block->scanned.key_square += block->call->kernel->sum_squares(block, span);
+    block->scanned.value_square +=
+        block->call->kernel->sum_squares(block, mf_sdpa_span_of(block, true, keys));
     keys.begin += span.count;
   }
 }
@@ -232,11 +243,11 @@ static bool skipped_weigh_nothing(mf_sdpa_block *block, mf_range skipped) {
 }
 
 void mf_sdpa_block_attend(mf_sdpa_block *block, const mf_sdpa_task *task) {
-  mf_range skipped = plan_strips(block, true);
+  mf_range skipped = plan_strips(block, task->keys, true);
   run_steps(block, task->appends ? task->keys : no_keys);
   if (task->appends) mf_stream_end();
   if (!is_empty(skipped) && !skipped_weigh_nothing(block, skipped)) {
-    plan_strips(block, false);
+    plan_strips(block, task->keys, false);
     run_steps(block, no_keys);
   }
   block->call->kernel->end(block);

@@ -76,7 +76,7 @@ VEC_INLINE void multiply_strips(const product *p, int spread, int strips) {
   uintptr_t ahead = p->ahead;
   int64_t i = 0;
   for (; p->count - i >= height; i += height) {
-    if (spread == 1) prefetch_upcoming(p->upcoming);
+    prefetch_upcoming(p->upcoming);
     ahead = multiply_tile(p, i, ahead, spread, strips, height);
   }
   if (height > 4 && p->count - i >= 4) ahead = multiply_tile(p, i, ahead, spread, strips, 4), i += 4;

@@ -75,6 +75,7 @@ VEC_INLINE ivec vec_lane_numbers(void) {
  * vec_load_first(from, count)   the first lanes, and zeros; touches nothing past them, nor does
  * vec_store_first(to, x, count)
  * vec_load_repeated(from, n)    n floats, a power of two, repeated to fill the vector
+ * vec_permute(x, lanes)         lane i gets x[lanes[i]]
  * vec_exchange(&a, &b, n)       in each group of 2n lanes, swaps the upper n of a with the lower n of b
  * vec_load_bytes(from), vec_load_bfloat16(from), vec_load_float16(from)   VEC_LANES elements, widened */
 
@@ -82,6 +83,7 @@ VEC_INLINE ivec vec_lane_numbers(void) {
 
 VEC_INLINE vec vec_select(ivec where, vec a, vec b) { return (vec)((where & (ivec)a) | (~where & (ivec)b)); }
 VEC_INLINE bool vec_same_bits(vec a, vec b) { return !_mm512_cmpneq_epi32_mask((__m512i)a, (__m512i)b); }
+VEC_INLINE vec vec_permute(vec x, ivec lanes) { return _mm512_permutexvar_ps((__m512i)lanes, x); }
 VEC_INLINE vec vec_max(vec a, vec b) { return _mm512_max_ps(a, b); }
 VEC_INLINE vec vec_min(vec a, vec b) { return _mm512_min_ps(a, b); }
 VEC_INLINE vec vec_load_first(const void *from, int count) {
@@ -130,6 +132,7 @@ VEC_INLINE vec vec_load_float16(const void *from) { return _mm512_cvtph_ps(_mm25
 
 VEC_INLINE vec vec_select(ivec where, vec a, vec b) { return _mm256_blendv_ps(b, a, (__m256)where); }
 VEC_INLINE bool vec_same_bits(vec a, vec b) { return _mm256_movemask_ps((__m256)((ivec)a != (ivec)b)) == 0; }
+VEC_INLINE vec vec_permute(vec x, ivec lanes) { return _mm256_permutevar8x32_ps(x, (__m256i)lanes); }
 VEC_INLINE vec vec_max(vec a, vec b) { return _mm256_max_ps(a, b); }
 VEC_INLINE vec vec_min(vec a, vec b) { return _mm256_min_ps(a, b); }
 VEC_INLINE vec vec_load_first(const void *from, int count) {
@@ -176,6 +179,9 @@ VEC_INLINE vec vec_select(ivec where, vec a, vec b) { return (vec)((where & (ive
 VEC_INLINE bool vec_same_bits(vec a, vec b) {
   ivec different = (ivec)a ^ (ivec)b;
   return !(different[0] | different[1] | different[2] | different[3]);
+}
+VEC_INLINE vec vec_permute(vec x, ivec lanes) {
+  return (vec){x[lanes[0]], x[lanes[1]], x[lanes[2]], x[lanes[3]]};
 }
 VEC_INLINE vec vec_max(vec a, vec b) { return vec_select(a > b, a, b); }
 VEC_INLINE vec vec_min(vec a, vec b) { return vec_select(a < b, a, b); }
