@@ -1,5 +1,7 @@
 /* Multihead attention: works out the sizes from whichever inputs are given, and arranges them as views for
  * mf_sdpa. Only a bias and a mask, which must be added to something, cost a copy. */
+#include "kernels/mha.h"
+
 #include "kernels/sdpa_args.h"
 #include "kernels/sdpa_reference.h"
 
@@ -7,13 +9,15 @@
 #include <math.h>
 
 enum { QUERY, KEY, VALUE, ROLES };
-static const char *const role_names[] = {"query", "key", "value"};
 
-/* An input that holds `count` of the roles, from `first` on. */
+const mf_mha_source mf_mha_sources[] = {{"query", QUERY, 1},           {"key", KEY, 1},
+                                        {"value", VALUE, 1},           {"stacked_query_key", QUERY, 2},
+                                        {"stacked_key_value", KEY, 2}, {"stacked_query_key_value", QUERY, 3}};
+
+/* One of those that the caller gave. */
 typedef struct {
-  const char *name;
+  const mf_mha_source *input;
   const mf_tensor *tensor;
-  int first, count;
 } source;
 
 typedef struct {
@@ -47,8 +51,9 @@ static bool squeeze_to(const mf_tensor *tensor, int rank, mf_tensor *out) {
   return true;
 }
 
-static mf_status view_role(const source *from, int role, int64_t heads, mf_tensor *out, mf_error *err) {
-  const mf_tensor *t = from->tensor;
+static mf_status view_role(const source *given, int role, int64_t heads, mf_tensor *out, mf_error *err) {
+  const mf_mha_source *from = given->input;
+  const mf_tensor *t = given->tensor;
   if (from->count == 1) {
     mf_tensor flat;
     if (!squeeze_to(t, 3, &flat)) return bad_shape(from->name, t, "[batch, length, heads * size]", err);
@@ -75,32 +80,32 @@ static mf_status view_role(const source *from, int role, int64_t heads, mf_tenso
 }
 
 static mf_status find_sources(const mf_mha_args *args, source found[ROLES], mf_error *err) {
-  const source all[] = {{"query", &args->query, QUERY, 1},
-                        {"key", &args->key, KEY, 1},
-                        {"value", &args->value, VALUE, 1},
-                        {"stacked_query_key", &args->stacked_query_key, QUERY, 2},
-                        {"stacked_key_value", &args->stacked_key_value, KEY, 2},
-                        {"stacked_query_key_value", &args->stacked_query_key_value, QUERY, 3}};
+  const mf_tensor *const tensors[MF_MHA_SOURCES] = {&args->query,
+                                                    &args->key,
+                                                    &args->value,
+                                                    &args->stacked_query_key,
+                                                    &args->stacked_key_value,
+                                                    &args->stacked_query_key_value};
   for (int role = 0; role < ROLES; role++) {
-    const source *only = NULL;
-    for (const source *s = all; s < all + MF_COUNT(all); s++) {
-      if (!s->tensor->type || role < s->first || role >= s->first + s->count) continue;
-      if (only)
-        return mf_fail(err, MF_EINVAL, "the %s is given twice: in %s and in %s", role_names[role], only->name,
-                       s->name);
-      only = s;
+    const char *name = mf_mha_sources[role].name;
+    source only = {0};
+    for (int i = 0; i < MF_MHA_SOURCES; i++) {
+      if (!tensors[i]->type || !mf_mha_holds(&mf_mha_sources[i], role)) continue;
+      if (only.input)
+        return mf_fail(err, MF_EINVAL, "the %s is given twice: in %s and in %s", name, only.input->name,
+                       mf_mha_sources[i].name);
+      only = (source){&mf_mha_sources[i], tensors[i]};
     }
-    if (!only)
-      return mf_fail(err, MF_EINVAL, "the %s is missing: give it alone or stacked", role_names[role]);
-    MF_TRY(mf_check_tensor(only->name, only->tensor, err));
-    found[role] = *only;
+    if (!only.input) return mf_fail(err, MF_EINVAL, "the %s is missing: give it alone or stacked", name);
+    MF_TRY(mf_check_tensor(only.input->name, only.tensor, err));
+    found[role] = only;
   }
   return MF_OK;
 }
 
 static mf_status count_heads(const mf_mha_args *args, const source *key, int64_t *heads, mf_error *err) {
   *heads = args->head_count;
-  if (*heads == 0 && key->count > 1 && key->tensor->rank > 2) *heads = key->tensor->shape[2];
+  if (*heads == 0 && key->input->count > 1 && key->tensor->rank > 2) *heads = key->tensor->shape[2];
   if (*heads == 0 && args->past_key.type && args->past_key.rank == 4) *heads = args->past_key.shape[1];
   if (*heads > 0) return MF_OK;
   return mf_fail(err, MF_EINVAL, "head_count is %" PRId64 ", but must be positive", *heads);
@@ -110,8 +115,8 @@ static mf_status check_agreement(const layout *l, const source *sources, int rol
                                  const char *what, mf_error *err) {
   int64_t size = l->roles[role].shape[axis], wanted = l->roles[other].shape[axis];
   if (size == wanted) return MF_OK;
-  return mf_fail(err, MF_EINVAL, "%s has a %s of %" PRId64 ", but %s has %" PRId64, sources[role].name, what,
-                 size, sources[other].name, wanted);
+  return mf_fail(err, MF_EINVAL, "%s has a %s of %" PRId64 ", but %s has %" PRId64, sources[role].input->name,
+                 what, size, sources[other].input->name, wanted);
 }
 
 static mf_status view_roles(layout *l, mf_error *err) {
@@ -120,10 +125,10 @@ static mf_status view_roles(layout *l, mf_error *err) {
   MF_TRY(count_heads(l->args, &sources[KEY], &l->heads, err));
   l->type = sources[QUERY].tensor->type;
   if (!mf_type_is_float(l->type) || mf_type_bits(l->type) < 16)
-    return mf_fail(err, MF_EINVAL, "%s is %s, but must be of floats of 16 bits or more", sources[QUERY].name,
-                   mf_type_name(l->type));
+    return mf_fail(err, MF_EINVAL, "%s is %s, but must be of floats of 16 bits or more",
+                   sources[QUERY].input->name, mf_type_name(l->type));
   for (int role = 0; role < ROLES; role++) {
-    MF_TRY(mf_check_type(sources[role].name, sources[role].tensor, l->type, err));
+    MF_TRY(mf_check_type(sources[role].input->name, sources[role].tensor, l->type, err));
     MF_TRY(view_role(&sources[role], role, l->heads, &l->roles[role], err));
     MF_TRY(check_agreement(l, sources, role, QUERY, 0, "batch", err));
   }

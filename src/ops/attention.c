@@ -1,6 +1,7 @@
 /* moonfuse's own attention ops, SDPA and MultiheadAttention. docs/attention.md is their specification. */
 #include "ops/attention.h"
 
+#include "kernels/mha.h"
 #include "ops/heads.h"
 
 /* ---- SDPA ---- */
@@ -87,38 +88,29 @@ bool mf_attention_args(const mf_node *node, const mf_tensor *inputs, const mf_te
 
 enum { QUERY_KEY = VALUE + 1, KEY_VALUE, QUERY_KEY_VALUE, BIAS, KEY_MASK, POSITION_BIAS, PAST };
 
-/* The inputs that can hold query, key and value: `count` of them, from `first` on. */
-static const struct {
-  const char *name;
-  int first, count;
-} sources[] = {{"query", QUERY, 1},           {"key", KEY, 1},
-               {"value", VALUE, 1},           {"stacked_query_key", QUERY, 2},
-               {"stacked_key_value", KEY, 2}, {"stacked_query_key_value", QUERY, 3}};
-
 static mf_status find_source(const mf_shape_call *call, int role, int *found) {
   int count = 0;
-  for (int input = 0; input < MF_COUNT(sources); input++) {
-    if (!call->in[input] || role < sources[input].first ||
-        role >= sources[input].first + sources[input].count)
-      continue;
+  for (int input = 0; input < MF_MHA_SOURCES; input++) {
+    if (!call->in[input] || !mf_mha_holds(&mf_mha_sources[input], role)) continue;
     *found = input;
     count++;
   }
-  return count == 1 ? MF_OK
-                    : mf_refuse(call, "the %s must be given once, alone or stacked", sources[role].name);
+  return count == 1
+             ? MF_OK
+             : mf_refuse(call, "the %s must be given once, alone or stacked", mf_mha_sources[role].name);
 }
 
 /* A role's sizes as [B,H,length,size]. */
 static mf_status read_role(const mf_shape_call *call, int input, mf_dim heads, mf_dim *dims) {
-  int rank = call->in[input]->rank, batch = sources[input].count > 1 ? 0 : rank - 3;
+  int rank = call->in[input]->rank, batch = mf_mha_sources[input].count > 1 ? 0 : rank - 3;
   mf_dim any = mf_dim_unknown();
   dims[0] = mf_input_size(call, input, batch);
   dims[1] = heads;
   dims[2] = mf_input_size(call, input, batch + 1);
   dims[3] = mf_input_size(call, input, rank - 1);
-  if (sources[input].count > 1)
-    return MF_REQUIRE_SHAPE(call, input, sources[input].name, any, any, heads,
-                            mf_dim_of(sources[input].count), any);
+  if (mf_mha_sources[input].count > 1)
+    return MF_REQUIRE_SHAPE(call, input, mf_mha_sources[input].name, any, any, heads,
+                            mf_dim_of(mf_mha_sources[input].count), any);
   MF_TRY(mf_require_rank(call, input, 3, 5));
   return mf_require_quotient(call, dims[3], heads, "a hidden size and head_count", &dims[3]);
 }
@@ -159,11 +151,11 @@ static bool multihead_axes(const mf_shape_call *call, mf_axis_map *map) {
   enum { BATCH, QUERIES, OWN_KEYS };
   int keys = call->in[QUERY] ? OWN_KEYS : QUERIES;
   mf_axes_labels(map, keys + 1);
-  for (int input = 0; input < MF_COUNT(sources); input++) {
+  for (int input = 0; input < MF_MHA_SOURCES; input++) {
     if (!call->in[input]) continue;
-    int batch = sources[input].count > 1 ? 0 : call->in[input]->rank - 3;
+    int batch = mf_mha_sources[input].count > 1 ? 0 : call->in[input]->rank - 3;
     if (batch < 0) return false;
-    MF_AXES_SET(map->inputs[input] + batch, BATCH, sources[input].first == QUERY ? QUERIES : keys);
+    MF_AXES_SET(map->inputs[input] + batch, BATCH, mf_mha_sources[input].first == QUERY ? QUERIES : keys);
   }
   MF_AXES_SET(map->outputs[MF_MHA_OUTPUT], BATCH, QUERIES);
   map->output_ranks[MF_MHA_OUTPUT] = 3;
