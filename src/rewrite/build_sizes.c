@@ -42,17 +42,24 @@ static bool find_in_match(const mf_match *match, mf_dim size, source *out) {
   return earliest != INT64_MAX;
 }
 
-/* Whether the size can be computed from the graph's inputs, or with `or_match` from the match's too. */
-static bool is_within_reach(mf_builder *b, mf_dim size, bool or_match) {
+/* Those, or else what has been built so far, which may have a size of its own by broadcasting. */
+static bool find_nearby(const mf_builder *b, mf_dim size, source *out) {
+  if (find_in_match(b->match, size, out)) return true;
+  MF_EACH (node, &b->edit.nodes)
+    if ((*node)->outputs[0] && find_in((*node)->outputs[0], size, out)) return true;
+  return false;
+}
+
+/* Whether the size can be computed from the graph's inputs, or with `or_nearby` from those values too. */
+static bool is_within_reach(mf_builder *b, mf_dim size, bool or_nearby) {
   source found;
   if (mf_dim_is_fixed(size)) return true;
-  if (find_in_inputs(b->edit.graph, size, &found) || (or_match && find_in_match(b->match, size, &found)))
-    return true;
+  if (find_in_inputs(b->edit.graph, size, &found) || (or_nearby && find_nearby(b, size, &found))) return true;
   mf_sizes *sizes = b->edit.graph->model->sizes;
   for (int i = 0; i < size.poly->count; i++)
     for (int k = 0; k < size.poly->terms[i].degree; k++) {
       mf_dim symbol = mf_dim_of_symbol(sizes, size.poly->terms[i].symbols[k]);
-      if (mf_dim_equal(symbol, size) || !is_within_reach(b, symbol, or_match)) return false;
+      if (mf_dim_equal(symbol, size) || !is_within_reach(b, symbol, or_nearby)) return false;
     }
   return size.poly->count;
 }
@@ -114,8 +121,7 @@ static mf_status build_polynomial(mf_builder *b, mf_dim size, mf_value **out) {
 static mf_status build_size(mf_builder *b, mf_dim size, mf_value **out) {
   source found;
   if (find_in_inputs(b->edit.graph, size, &found)) return build_axis(b, found, out);
-  if (!is_within_reach(b, size, false) && find_in_match(b->match, size, &found))
-    return build_axis(b, found, out);
+  if (!is_within_reach(b, size, false) && find_nearby(b, size, &found)) return build_axis(b, found, out);
   return build_polynomial(b, size, out);
 }
 
@@ -166,7 +172,7 @@ mf_status mf_build_sizes(mf_builder *b, const mf_dim *sizes, int count, int rank
   for (int i = 0; i < count; i++) {
     if (is_within_reach(b, sizes[i], false)) continue;
     is_from_inputs = false;
-    if (!b->match || !is_within_reach(b, sizes[i], true))
+    if (!is_within_reach(b, sizes[i], true))
       return mf_fail(b->err, MF_EUNSUPPORTED, "no value at hand has the size %s",
                      mf_dim_text(b->edit.scratch, sizes[i]));
   }

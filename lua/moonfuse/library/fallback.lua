@@ -3,6 +3,7 @@ local masks = require "moonfuse.masks"
 
 stage "finish"
 
+-- The other internal ops => their definitions.
 -- Users' own ops stay calls of model-local functions, which a runtime may have kernels for.
 function pass.inline_internal_ops(model)
   local internal = {}
@@ -18,7 +19,9 @@ end
 target{except = "moonfuse"}
 
 -- SDPA => plain ops. The query heads that share a key head become the rows of one matrix, so nothing is repeated.
+-- SDPA => MatMul, Softmax and the steps between them.
 function rule.expand_sdpa(q, k, v, mask, past_k, past_v, attrs)
+  expect("SDPA", "attention stays moonfuse's own op, which onnxruntime runs only with the plugin")
   local y = fused.SDPA(q "b (hkv g) s d", k "b hkv l d", v "b hkv l dv", optional(mask),
                        optional(past_k "b hkv p d"), optional(past_v), attrs)
   return {y, y[2], y[3], y[4]}, function(m)

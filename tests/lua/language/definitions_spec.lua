@@ -176,7 +176,8 @@ describe("a defined op", function()
 
   it("cannot stand on itself", function()
     support.raises("op Loop is defined by way of itself", rewriting.rewrite,
-                   "function op.Loop(x) return fused.Loop(x) end function rule.r(x) return Sigmoid(x), fused.Loop(x) end", GRAPH)
+                   "function op.Loop(x) return fused.Loop(x) end function rule.r(x) return Sigmoid(x), fused.Loop(x) end",
+                   GRAPH)
   end)
 end)
 

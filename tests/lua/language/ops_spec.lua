@@ -50,7 +50,8 @@ describe("an op's attributes", function()
     assert.equal("tanh", matches("x, a", "Gelu(x, {approximate = a})", "m.a", graph, 20))
     assert.equal("", matches("x", 'Gelu(x, {approximate = "none"})', "1", graph, 20))
     assert.equal("2", matches("x, p", "Transpose(x, {perm = p})", "m.p[1]", on_x "y = Transpose(x)"))
-    local rule = 'function rule.r(x) return Cast(Cast(x, {to = "float64"}), {to = "float16"}), Cast(x, {to = "float16"}) end'
+    local rule = [[function rule.r(x)
+      return Cast(Cast(x, {to = "float64"}), {to = "float16"}), Cast(x, {to = "float16"}) end]]
     assert.equal(10, last((gives("Cast(x)", rule, on_x "d = Cast <to = 11> (x)  y = Cast <to = 10> (d)"))).attrs.to)
   end)
 
@@ -68,8 +69,9 @@ describe("an op's attributes", function()
 
   it("can be passed on from m.attrs", function()
     local graph = on_x "a = Neg(x)  b = Neg(a)  y = ReduceMax <axes = [1], keepdims = 0> (b)"
-    local rule = "function rule.r(x, attrs) return ReduceMax(-(-x), attrs), function(m) return ReduceMax(m.x, %s) end end"
-    gives("ReduceMax(x)", rule:format "m.attrs", graph, { opset = 13 })
+    local rule = [[function rule.r(x, attrs)
+      return ReduceMax(-(-x), attrs), function(m) return ReduceMax(m.x, m.attrs) end end]]
+    gives("ReduceMax(x)", rule, graph, { opset = 13 })
   end)
 
   it("are the same in two ops that share attrs", function()

@@ -120,7 +120,8 @@ describe("rules that never end", function()
 
   it("are named if they undo each other", function()
     local why = stops(turn("Abs", "Abs", "idle") .. "function rule.there(x) return Relu(x), Max(x, 0) end\n"
-                      .. "function rule.back(x) return Max(x, 0), Relu(x) end", nil, "there (mine.lua:2)", "back (mine.lua:3)")
+                      .. "function rule.back(x) return Max(x, 0), Relu(x) end",
+                      nil, "there (mine.lua:2)", "back (mine.lua:3)")
     assert.is_nil(why:find "idle")
   end)
 

@@ -1,4 +1,5 @@
 -- Shapes, views and sizes.
+local mf = require "moonfuse"
 local rewriting = require "rewriting"
 local support = require "support"
 local gives, leaves, matches, last = rewriting.gives, rewriting.leaves, rewriting.matches, rewriting.last
@@ -69,7 +70,8 @@ describe("a shape", function()
     local graph = "g (float[n, 4] x) => (y) <int64[1] axes = {1}> { y = ReduceMean(x, axes) }"
     for _, parameters in ipairs { "x", "x, d" } do
       gives("Div(ReduceSum(x, {1}), 4)",
-            ('function rule.r(%s) return ReduceMean(x "b d", {1}), ReduceSum(x, {1}) / d end'):format(parameters), graph)
+            ('function rule.r(%s) return ReduceMean(x "b d", {1}), ReduceSum(x, {1}) / d end'):format(parameters),
+            graph)
     end
     gives("Div(ReduceSum(x, {0}), Cast(Squeeze(Shape(x))))",
           'function rule.r(x) return ReduceMean(x "b d", {0}), ReduceSum(x, {0}) / b end', graph:gsub("{1}", "{0}"),
@@ -215,6 +217,14 @@ describe("shape{...} and reshape", function()
       assert.same({ 13, 4 }, model:run(model:sample { sizes = { p = 3, s = 5 } }).y.shape)
       assert.equal("Expand", last(model).op)
     end
+  end)
+
+  it("may be a size that only the replacement has", function()
+    local graph = "g (float[2, p] x, float[2, q] z) => (y) { a = Relu(x)  s = Add(a, z)  y = Abs(s) }"
+    local model = rewriting.rewrite([[function rule.r(x, z)
+      return Abs(Relu(x) + z), Abs(view(view(Max(x, 0) + z, "a b -> (a b)"), "(2 b) -> 2 b")) end]], graph)
+    assert.equal("Max", support.ops(model, "Max"))
+    assert.same({ 2, 3 }, model:run { x = mf.zeros { 2, 1 }, z = mf.zeros { 2, 3 } }.y.shape)
   end)
 
   it("reshape by the cheapest op", function()
