@@ -1,6 +1,6 @@
--- The standard Attention op => SDPA, which remembers that its dead rows are the runtime's to decide.
 stage "raise"
 
+-- The standard Attention op => SDPA, which remembers that its dead rows are the runtime's to decide.
 function rule.sdpa_from_attention(q, k, v, mask, past_k, past_v, scale, softcap, causal, heads, kv_heads, precision)
   local y = Attention(q "b ... s _", k "b ... l _", v, optional(mask), optional(past_k "b _ p _"), optional(past_v), {
     scale = scale, softcap = softcap, is_causal = causal, q_num_heads = heads, kv_num_heads = kv_heads,

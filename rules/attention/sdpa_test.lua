@@ -31,3 +31,9 @@ example.sdpa {name = "the Softmax is over the queries", before = attention "w = 
 example.sdpa {name = "the cap comes after the mask", before = attention "a = Add(x, bias)  b = Tanh(a)  w = Softmax(b)"}
 example.sdpa {name = "the weights are scaled", before = attention "p = Softmax(x)  w = Mul(p, bias)"}
 example.sdpa {name = "the weights are an output too", before = (attention "w = Softmax(x)":gsub("%(y%)", "(y, w)"))}
+
+example.sdpa {
+  name = "an added mask may outweigh the fill of a selection",
+  before = attention [[low = Constant <value_float = -1e9> ()
+                       a = Where(keep, x, low)  b = Add(a, bias)  w = Softmax(b)]],
+}

@@ -6,6 +6,7 @@ function rule.no_op_view(x)
   return Identity(x) | view(x, "... -> ..."), x
 end
 
+-- A Cast to the type that the value has.
 function rule.no_op_cast(x, y, attrs)
   trust "the types are the same"
   need(function(m) return m.x.type and m.x.type == m.y.type end, "the type changes")
@@ -23,20 +24,24 @@ function rule.no_op_arithmetic(x)
   return x * 1 | x / 1 | x - 0 | x ^ 1, x
 end
 
+-- An integer plus 0.
 function rule.no_op_integer_sum(x)
   need(function(m) return m.x.type and m.x.type:find "int" end, "only for integers")
   return x + 0, x
 end
 
+-- x and true, x or false, and not not x.
 function rule.no_op_logic(x)
   return And(x, true) | Or(x, 0) | Not(Not(x)), x
 end
 
+-- Dropout that is not in training mode.
 function rule.no_op_dropout(x, ratio, attrs)
   trust "outside training, Dropout copies its input"
   return Dropout(x, optional(ratio), optional(0), attrs), x
 end
 
+-- Concat of one part.
 function rule.no_op_concat(x, axis)
   trust "there is one part"
   return Concat(x, {axis = axis}), x

@@ -34,7 +34,7 @@ def difference(expected, found, tolerance):
         want, got = want.astype(float), got.astype(float)
         bound = tolerance * max(1, np.abs(want[np.isfinite(want)]).max(initial=0))
         if (wrong := ~np.isclose(got, want, rtol=0, atol=bound, equal_nan=True)).any():
-            return f"output {index} of {want.shape} has {got[wrong][0]} for {want[wrong][0]}, and {wrong.sum() - 1} more"
+            return f"output {index} has {got[wrong][0]} for {want[wrong][0]}, and {wrong.sum() - 1} more such"
     return None
 
 
