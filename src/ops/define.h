@@ -87,7 +87,8 @@ bool mf_ranks_known(const mf_shape_call *call); /* of all present inputs */
 mf_status mf_require_rank(const mf_shape_call *call, int input, int least, int most);
 mf_status mf_require_float(const mf_shape_call *call, int input);
 mf_status mf_require_integer(const mf_shape_call *call, int input);
-/* The inputs whose bits are set have one type (inputs past 31 follow bit 31). */
+/* The inputs whose bits are set have one type (inputs past 31 follow bit 31). If that is all of them, any
+ * can stand in for input 0 in giving the first output its type. */
 mf_status mf_require_same_type(const mf_shape_call *call, unsigned inputs);
 /* Refuses sizes that are proved to differ ("WHAT differ: 3 and 4"), and otherwise learns that they are equal
  * if the call may assume so. Either may then stand for both. */

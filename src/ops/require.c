@@ -51,6 +51,7 @@ mf_status mf_require_same_type(const mf_shape_call *call, unsigned inputs) {
       return mf_refuse(call, "input %d is %s, but input %d is %s", first + 1,
                        mf_type_name(call->in[first]->type), i + 1, mf_type_name(call->in[i]->type));
   }
+  if (inputs == ~0U && first > 0 && !call->out->type) call->out->type = call->in[first]->type;
   return MF_OK;
 }
 

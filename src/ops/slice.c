@@ -25,7 +25,6 @@ static mf_status concat_shape(mf_shape_call *call) {
   int axis = 0;
   for (int i = 0; i < call->input_count; i++) {
     const mf_facts *part = call->in[i];
-    if (part->type) out->type = part->type;
     if (part->rank < 0) continue;
     if (out->rank < 0) {
       MF_TRY(find_axis(call, part->rank, &axis));

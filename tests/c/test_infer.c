@@ -147,6 +147,8 @@ TEST(a_tensor_that_gets_its_old_sizes_back_has_not_grown) {
 }
 
 TEST(only_some_annotations_and_initializers_count) {
+  assert_y("float32[?, ?]", "(float[a] x) => (float[a,7] y) { y = LRN <size = 1> (x) }");
+  assert_y("float32[...]", "(float[a] x) => (y) { u = acme.Op (x)  y = MatMul (u, x) }");
   assert_y("float32[a]", "(float[a] x) => (float[7] y) { y = Relu (x) }");
   assert_y("float32[a, ?, 7]", "(float[a] x) => (float[a,b,7] y) { y = acme.Op (x) }");
   assert_y("float32[?, ?]", "(float[6] x, int64[2] t) => (y) <int64[2] t = {2, 3}> { y = Reshape (x, t) }");
