@@ -224,10 +224,10 @@ static void test_softmax_and_mean(void **state) {
     mf_rows(&(mf_rows_args){.kind = MF_ROWS_SOFTMAX, ROWS, length, x, y}, isa, NULL);
     mf_rows(&(mf_rows_args){.kind = MF_ROWS_MEAN, 1, length, x, &mean}, isa, NULL);
     double weights = 0, sum = 0;
-    for (int64_t i = 0; i < length; i++) weights += exp(x[i]), sum += x[i];
+    for (int64_t i = 0; i < length; i++) weights += exp((double)x[i]), sum += x[i];
     assert_near(mean, sum / (double)length, 2e-4);
     for (int64_t i = 0; i < length; i++) {
-      assert_near(y[i], exp(x[i]) / weights, 2e-6 * y[i]);
+      assert_near(y[i], exp((double)x[i]) / weights, 2e-6 * y[i]);
       assert_near(y[LOWEST * length + i], 1 / (double)length, 1e-7);
       assert_true(isnan(y[DEAD * length + i]) && isnan(y[WITH_NAN * length + i]) &&
                   isnan(y[WITH_INFINITY * length + i]));
