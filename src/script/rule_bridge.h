@@ -27,6 +27,8 @@ struct mf_ruleset {
   /* What the callback in progress is about, or NULL. */
   mf_match *match;
   mf_rewrite_report *report;
+  const mf_graph *body; /* of a definition; it comes before the match */
+  int trial_builds;     /* that the outermost callback has asked for */
 };
 
 /* Copies terms out of Lua. */
@@ -60,6 +62,10 @@ extern const luaL_Reg mf_rule_file_functions[];
 void mf_push_language_function(lua_State *L, const char *name);
 /* The registry key of a list of each rule's table of copied terms. */
 extern const char mf_copied_terms_key;
+
+/* facts{term}: a table of the type, rank and shape of what a replacement function or a definition has built,
+ * as far as they are known. Nothing if neither runs. */
+int mf_lua_term_facts(lua_State *L);
 
 mf_status mf_lua_consult(const mf_rule *rule, mf_match *match, mf_advice *advice, mf_error *err);
 mf_status mf_lua_run_pass(const mf_rule *rule, mf_model *model, mf_rewrite_report *report, int *edits,

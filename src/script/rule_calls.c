@@ -1,5 +1,6 @@
 /* The calls from the driver into Lua: conditions and replacements, passes, and the bodies of `op.`
  * definitions. */
+#include "rewrite/build.h"
 #include "rewrite/literal.h"
 #include "script/rule_bridge.h"
 
@@ -60,6 +61,61 @@ static void push_match(lua_State *L, const mf_match *match) {
   }
 }
 
+/* Terms that may hold pieces of the pattern. */
+static mf_terms read_for_match(lua_State *L, int index, const mf_match *match) {
+  const mf_rule *rule = match->rule;
+  lua_rawgetp(L, LUA_REGISTRYINDEX, &mf_copied_terms_key);
+  lua_rawgeti(L, -1, rule->index);
+  lua_newtable(L);
+  mf_term_reader reader = {rule->context,
+                           match->scratch,
+                           .known = lua_gettop(L),
+                           .inherited = lua_gettop(L) - 1,
+                           .next_id = rule->pattern.id_limit,
+                           .graph = match->root->graph,
+                           .place = rule->pattern.items[0]};
+  return mf_read_terms(L, index, &reader);
+}
+
+static mf_terms read_for_body(lua_State *L, int index, mf_ruleset *set, mf_arena *scratch) {
+  lua_newtable(L);
+  mf_term_reader reader = {set, scratch, .known = lua_gettop(L), .graph = set->body,
+                           .place = &(mf_term){.file = "?"}};
+  return mf_read_terms(L, index, &reader);
+}
+
+/* It builds the term into an edit that is never committed. */
+int mf_lua_term_facts(lua_State *L) {
+  enum { TERMS = 1, MOST_TRIALS = 256 };
+  mf_ruleset *set = mf_ruleset_of(L);
+  const mf_match *match = set->body ? NULL : set->match;
+  if (!set->body && (!match || match->rule->replacement.count)) return 0;
+  if (++set->trial_builds > MOST_TRIALS)
+    return luaL_error(L, "a rule may ask for the shapes of %d new values", MOST_TRIALS);
+  mf_graph *graph = match ? match->root->graph : (mf_graph *)set->body;
+  mf_arena *scratch = match ? match->scratch : &graph->model->arena;
+  mf_terms terms = match ? read_for_match(L, TERMS, match) : read_for_body(L, TERMS, set, scratch);
+  mf_error err;
+  mf_value *value;
+  mf_builder builder = {
+      {.graph = graph, .scratch = scratch}, match, &(mf_build_cache){.arena = scratch}, .err = &err};
+  int imports = graph->model->opsets.count, own_imports = graph->function ? graph->function->opsets.count : 0;
+  mf_status status = terms.count == 1 ? mf_build(&builder, &terms, NULL, &value) : MF_EUNSUPPORTED;
+  graph->model->opsets.count = imports;
+  if (graph->function) graph->function->opsets.count = own_imports;
+  lua_createtable(L, 0, 3);
+  if (status == MF_EUNSUPPORTED) return 1;
+  mf_lua_check_status(L, status, &err);
+  lua_pushstring(L, value->facts.type ? mf_type_name(value->facts.type) : NULL);
+  lua_setfield(L, -2, "type");
+  if (value->facts.rank < 0) return 1;
+  lua_pushinteger(L, value->facts.rank);
+  lua_setfield(L, -2, "rank");
+  mf_lua_push_dims(L, graph->model, value->facts.dims, value->facts.rank);
+  lua_setfield(L, -2, "shape");
+  return 1;
+}
+
 typedef struct {
   mf_match *match;
   mf_advice *advice;
@@ -80,17 +136,7 @@ static int consult(lua_State *L) {
     c->advice->file = mf_lua_check_text(L, FILE_NAME, scratch);
     c->advice->line = (int)lua_tointeger(L, LINE);
   } else if (lua_istable(L, ANSWER)) {
-    lua_rawgetp(L, LUA_REGISTRYINDEX, &mf_copied_terms_key);
-    lua_rawgeti(L, -1, rule->index);
-    lua_newtable(L);
-    mf_term_reader reader = {rule->context,
-                             scratch,
-                             .known = lua_gettop(L),
-                             .inherited = lua_gettop(L) - 1,
-                             .next_id = rule->pattern.id_limit,
-                             .graph = c->match->root->graph,
-                             .place = rule->pattern.items[0]};
-    c->advice->replacement = mf_read_terms(L, ANSWER, &reader);
+    c->advice->replacement = read_for_match(L, ANSWER, c->match);
     if (c->advice->replacement.count != rule->pattern.count)
       luaL_error(L, "%s:%d: rule %s matches %d results, but its replacement has %d", rule->file, rule->line,
                  rule->name, rule->pattern.count, c->advice->replacement.count);
@@ -101,6 +147,7 @@ static int consult(lua_State *L) {
 mf_status mf_lua_consult(const mf_rule *rule, mf_match *match, mf_advice *advice, mf_error *err) {
   mf_ruleset *set = rule->context;
   set->match = match;
+  set->trial_builds = 0;
   mf_status status = mf_vm_call(set->L, consult, &(consultation){match, advice}, err);
   set->match = NULL;
   return status;
@@ -150,15 +197,18 @@ static int expand(lua_State *L) {
   push_attrs(L, e->body->model, e->call->attrs.items, e->call->attrs.count);
   MF_EACH (input, e->inputs) mf_lua_push_value(L, *input);
   lua_call(L, 2 + e->inputs->count, 1);
-  lua_newtable(L);
-  mf_term_reader reader = {e->definition->context, e->scratch, .known = lua_gettop(L), .graph = e->body,
-                           .place = &(mf_term){.file = "?"}};
-  *e->out = mf_read_terms(L, -2, &reader);
+  *e->out = read_for_body(L, lua_gettop(L), e->definition->context, e->scratch);
   return 0;
 }
 
 mf_status mf_lua_expand(const mf_definition *definition, const mf_graph *body, const mf_values *inputs,
                         const mf_node *call, mf_arena *scratch, mf_terms *out, mf_error *err) {
-  const mf_ruleset *set = definition->context;
-  return mf_vm_call(set->L, expand, &(expansion){definition, body, inputs, call, scratch, out}, err);
+  mf_ruleset *set = definition->context;
+  const mf_graph *outer = set->body;
+  if (!outer && !set->match) set->trial_builds = 0;
+  set->body = body;
+  mf_status status =
+      mf_vm_call(set->L, expand, &(expansion){definition, body, inputs, call, scratch, out}, err);
+  set->body = outer;
+  return status;
 }

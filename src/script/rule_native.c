@@ -186,6 +186,7 @@ static int open_native(lua_State *L) {
                                        {"suggest", native_suggest},
                                        {"notation", native_notation},
                                        {"place", native_place},
+                                       {"facts", mf_lua_term_facts},
                                        {"placed", native_placed},
                                        {"term_maker", native_term_maker},
                                        {"type_number", native_type_number},

@@ -45,7 +45,8 @@ end
 -- A name that is not defined may still be a size that the pattern names, which shows when the rule returns.
 local function undefined(globals, name)
   local rule = trace.rule
-  if rule and name:find("^%l") and not rule.names[name] and terms.suggest(name, words) == "" then
+  if rule and not rule.names[name] and (terms.sizes_named[name] or name:find("^%l") and terms.suggest(name, words) == "")
+  then
     local file, line = native.place()
     trace.add_variable(rule, name).first_use = {file = file, line = line}
   end

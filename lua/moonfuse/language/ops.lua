@@ -28,7 +28,7 @@ local function check_attrs(name, signature, given)
       value = native.type_number(value)
           or fail(("the %s of %s is an integer or an element type, not \"%s\""):format(attr, name, value))
     end
-    attrs[attr] = value
+    attrs[attr] = value == false and spec and spec.kind == INT_ATTR and 0 or value
   end
   return terms.pairs_of(attrs)
 end

@@ -71,6 +71,8 @@ function terms.pairs_of(map)
 end
 
 local notations = {}
+-- The names in the notations of the rule that is being traced, so far.
+terms.sizes_named = {}
 
 -- The names in a notation, each true if it is on the left.
 function terms.parse_notation(text, as_view)
@@ -81,6 +83,7 @@ function terms.parse_notation(text, as_view)
     notations[text] = {names, is_view}
   end
   local names, is_view = notations[text][1], notations[text][2]
+  for name in pairs(names) do terms.sizes_named[name] = true end
   if as_view ~= nil and is_view ~= as_view then
     terms.fail(is_view and "only view(x, \"...\") takes a notation with \"->\"" or "a view needs \"->\"")
   end
@@ -132,6 +135,8 @@ local FACTS = {type = true, rank = true, shape = true, elements = true, producer
                tensor = true, is_constant = true}
 
 function Term.__index(term, key)
+  local facts = (key == "type" or key == "rank" or key == "shape") and native.facts{term}
+  if facts then return facts[key] end
   if FACTS[key] then error(LATER:format("the " .. key .. " of a value is not known yet"), 2) end
   if math.type(key) ~= "integer" then return nil end
   if term.kind ~= "op" then terms.fail("only an op has outputs to choose from") end

@@ -164,7 +164,7 @@ function trace.run(rule)
   rule.variables, rule.names, rule.needs, rule.chains = {}, {}, {}, {}
   local arguments = {}
   for i, name in ipairs(trace.parameters(rule)) do arguments[i] = trace.add_variable(rule, name) end
-  trace.rule = rule
+  trace.rule, terms.sizes_named = rule, {}
   local pattern, replacement = rule.body(table.unpack(arguments))
   rule.has_several = type(pattern) == "table" and not is_term(pattern)
   rule.pattern = rule.has_several and pattern or {pattern}

@@ -90,6 +90,14 @@ describe("a defined op", function()
       <int64[1] last = {-1}> { a = ReduceMean(x, last)  b = ReduceMean(z, last)  c = ReduceMean(w, last) }]])
   end)
 
+  it("sees those of what it builds, from other defined ops too", function()
+    gives("Mean(x)", [[function op.Flat(x) return Flatten(x, {axis = 0}) end
+      function op.Mean(x) local flat = fused.Flat(x)  return ReduceSum(flat) / flat.shape[2] end
+      function rule.r(x) return ReduceMean(x), fused.Mean(x) end]], "g (float[n, 4] x) => (y) { y = ReduceMean(x) }")
+    support.raises("mine.lua:1", rewriting.rewrite, "function op.F(x) return x * (x.rank and fused.F(x).rank) end "
+                   .. "function rule.r(x) return Sigmoid(x), fused.F(x) end", GRAPH)
+  end)
+
   it("may use views and shapes", function()
     gives("Heads(Max(x, 0))", [[
       function op.Heads(x) return view(x "b s e", "b s (h d) -> b h s d", {h = 2}) end
@@ -175,9 +183,8 @@ describe("a defined op", function()
   end)
 
   it("cannot stand on itself", function()
-    support.raises("op Loop is defined by way of itself", rewriting.rewrite,
-                   "function op.Loop(x) return fused.Loop(x) end function rule.r(x) return Sigmoid(x), fused.Loop(x) end",
-                   GRAPH)
+    local rules = "function op.Loop(x) return fused.Loop(x) end function rule.r(x) return Sigmoid(x), fused.Loop(x) end"
+    support.raises("op Loop is defined by way of itself", rewriting.rewrite, rules, GRAPH)
   end)
 end)
 

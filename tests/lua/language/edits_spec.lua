@@ -32,6 +32,19 @@ describe("conditions and replacement functions", function()
     leaves(rule:format "false", GRAPH)
   end)
 
+  it("know the type and shape of what they build", function()
+    local model = gives("Squeeze(Mul(Unsqueeze(x, {0}), 2), {0})", [[function rule.r(x)
+      return x "b d" + x, function(m)
+        local row = Unsqueeze(x, {0})
+        assert(row.rank == 3 and row.shape[2] == m.b and ms.Gelu(row).type == "float32" and Mish(x).rank == nil)
+        return Squeeze(row * (row.shape[3] // 2), {0})
+      end
+    end]], GRAPH, { opset = 13 })
+    assert.is_nil(model.graph:opset "com.microsoft")
+    support.raises("mine.lua:1", rewriting.rewrite,
+                   "function rule.r(x) return x + x, function() while (-x).rank do end end end", GRAPH)
+  end)
+
   it("name their file and line when they fail", function()
     local rule = "function rule.r(x)\n  return x + x, function(m)\n    return %s\n  end\nend"
     for body, message in pairs { ["m.z"] = "mine.lua:3: the pattern of rule r binds no z",
