@@ -10,3 +10,9 @@ example.merge_views {
   name = "splitting heads takes both nodes",
   before = G .. "{ a = Reshape(x, heads)  y = Transpose <perm = [0, 2, 1, 3]> (a) }",
 }
+
+example.merge_views {
+  name = "before opset 14, one Reshape would misread a size of 0",
+  before = '<ir_version: 8, opset_import: ["" : 13]>' .. G:gsub(">$", ", int64[1] front = {0}>")
+      .. "{ a = Reshape(x, heads)  y = Unsqueeze(a, front) }",
+}

@@ -122,14 +122,15 @@ mf_status mf_build_shortest(mf_builder *b, const mf_term *term, mf_value **out) 
   /* A node that others read stays, so only the nodes after it count as saved, and it must not be done again.
    */
   int saved = 0;
-  bool is_shared = false, repeats_work = false;
+  bool is_shared = false, repeats_work = false, moves = false;
   mf_value *source = chain->value;
   for (int i = 0; i < chain->count; i++) {
     const mf_node *node = source->producer;
     is_shared |= i && source->use_count > 1;
     saved += !is_shared;
-    repeats_work |= is_shared &&
-                    (mf_node_is(node, "Transpose") || mf_node_is(node, "Expand") || mf_node_is(node, "Tile"));
+    bool is_work = mf_node_is(node, "Transpose") || mf_node_is(node, "Expand") || mf_node_is(node, "Tile");
+    repeats_work |= is_shared && is_work;
+    moves |= is_work;
     source = node->inputs[0].value;
   }
   mf_dim target[MF_MAX_RANK];
@@ -147,6 +148,13 @@ mf_status mf_build_shortest(mf_builder *b, const mf_term *term, mf_value **out) 
     return mf_fail(b->err, MF_EUNSUPPORTED, "the chain's sizes are not known well enough");
   if ((plan.length >= saved && !fixes_shape) || (repeats_work && (plan.transposes || plan.tiles)))
     return mf_fail(b->err, MF_EUNSUPPORTED, "the chain is as short as it can be");
+  /* Without allowzero a computed size of 0 is misread, and merging what moves nothing is not worth that. */
+  int64_t axes[MF_MAX_RANK];
+  const mf_facts *from = &source->facts;
+  if (!moves && !has_allowzero(b) && !fixed_target(from, view.rank, view.dims, true, target) &&
+      unit_axes(view.rank, view.dims, from->rank, from->dims, axes) < 0 &&
+      unit_axes(from->rank, from->dims, view.rank, view.dims, axes) < 0)
+    return mf_fail(b->err, MF_EUNSUPPORTED, "at this opset one Reshape would fail on empty tensors");
   *out = source;
   return follow_plan(b, &plan, &view, out);
 }

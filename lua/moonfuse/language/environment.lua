@@ -17,7 +17,9 @@ local function definer(word, define)
     __metatable = word,
     __index = function(_, name) fail(("%s.%s can only be defined, not read"):format(word, name)) end,
     __newindex = function(_, name, body)
-      if type(name) ~= "string" or type(body) ~= "function" then fail(word .. "." .. tostring(name) .. " must be a function") end
+      if type(name) ~= "string" or type(body) ~= "function" then
+        fail(word .. "." .. tostring(name) .. " must be a function")
+      end
       local file, line = native.place()
       local about = debug.getinfo(body, "S")
       define(name, body, file, about.source == "@" .. file and about.linedefined or line)
@@ -33,7 +35,9 @@ local function example_adder(layer)
       if type(fields) ~= "table" or type(fields.before) ~= "string" then fail("an example needs a graph `before`") end
       local example = {rule = tostring(rule_name)}
       for name, value in pairs(fields) do
-        if not EXAMPLE_FIELDS[name] then fail(("an example has no field %s%s"):format(name, terms.suggest(name, EXAMPLE_FIELDS))) end
+        if not EXAMPLE_FIELDS[name] then
+          fail(("an example has no field %s%s"):format(name, terms.suggest(name, EXAMPLE_FIELDS)))
+        end
         example[name] = type(value) == "string" and value or fail(("an example's %s is a string"):format(name))
       end
       example.file, example.line = native.place()
@@ -45,8 +49,8 @@ end
 -- A name that is not defined may still be a size that the pattern names, which shows when the rule returns.
 local function undefined(globals, name)
   local rule = trace.rule
-  if rule and not rule.names[name] and (terms.sizes_named[name] or name:find("^%l") and terms.suggest(name, words) == "")
-  then
+  if rule and not rule.names[name]
+      and (terms.sizes_named[name] or name:find("^%l") and terms.suggest(name, words) == "") then
     local file, line = native.place()
     trace.add_variable(rule, name).first_use = {file = file, line = line}
   end
@@ -80,7 +84,9 @@ return function(layer, require_module)
 
   function globals.target(...)
     targets, except = {...}, nil
-    if type(targets[1]) == "table" and type(targets[1].except) == "string" then targets, except = {}, targets[1].except end
+    if type(targets[1]) == "table" and type(targets[1].except) == "string" then
+      targets, except = {}, targets[1].except
+    end
     for _, name in ipairs(targets) do
       if type(name) ~= "string" then fail("target takes names, or {except = NAME}") end
     end

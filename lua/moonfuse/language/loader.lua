@@ -16,7 +16,9 @@ local function new_layer(beneath)
   function layer.add_rule(rule)
     local known = by_name[rule.name]
     if loader.is_sealed then terms.fail("a rule cannot be defined while rules run") end
-    if known then terms.fail(("rule %s is already defined at %s:%d"):format(rule.name, known.file, known.line), rule) end
+    if known then
+      terms.fail(("rule %s is already defined at %s:%d"):format(rule.name, known.file, known.line), rule)
+    end
     by_name[rule.name] = rule
     table.insert(layer.rules, rule)
   end
@@ -73,7 +75,8 @@ function find_module(name, from, layer, root)
     if file then return file, layer, root end
     folder = folder ~= "" and folder_of(folder:sub(1, -2))
   end
-  return embedded_file(BUILTIN .. relative) or terms.fail(("there is no module \"%s\": %s is not beside the rules"):format(name, relative)),
+  return embedded_file(BUILTIN .. relative)
+             or terms.fail(("there is no module \"%s\": %s is not beside the rules"):format(name, relative)),
          builtin, BUILTIN
 end
 

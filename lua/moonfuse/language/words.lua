@@ -100,9 +100,12 @@ end
 
 function words.need(condition, why)
   local rule = trace.current("need")
-  if type(condition) ~= "function" then fail("need takes a function of the match: need(function(m) ... end, \"why\")") end
+  if type(condition) ~= "function" then
+    fail("need takes a function of the match: need(function(m) ... end, \"why\")")
+  end
   local file, line = native.place()
-  table.insert(rule.needs, {condition = condition, why = tostring(why or "a condition fails"), file = file, line = line})
+  table.insert(rule.needs, {condition = condition, why = tostring(why or "a condition fails"),
+                            file = file, line = line})
 end
 
 function words.tolerance(error_allowed)
