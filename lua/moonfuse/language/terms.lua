@@ -90,7 +90,7 @@ function terms.parse_notation(text, as_view)
   return names
 end
 
--- Operators, for terms and for the graph's values alike.
+-- Operators, for terms and for the graph's values alike. Arithmetic works on tensors too.
 
 local function operator(name)
   return function(a, b)
@@ -105,6 +105,8 @@ local operators = {
   __add = operator "Add", __sub = operator "Sub", __mul = operator "Mul", __div = operator "Div",
   __pow = operator "Pow", __unm = operator "Neg",
 }
+
+for event, method in pairs(operators) do core.tensor_metatable[event] = method end
 
 function operators.__bor(a, b)
   return new("either", {operand(a), operand(b)})
