@@ -1,4 +1,5 @@
 #include "cli/text.h"
+#include "rewrite/describe.h"
 
 #include <ctype.h>
 #include <stdarg.h>
@@ -27,11 +28,7 @@ const char *cli_join(mf_arena *arena, const cli_strings *parts, const char *sepa
 }
 
 const char *cli_op_name(mf_arena *arena, const mf_node *node) {
-  if (!*node->domain) return node->op_type;
-  const char *prefix = strcmp(node->domain, MF_DOMAIN_MS) == 0      ? "ms"
-                       : strcmp(node->domain, MF_DOMAIN_FUSED) == 0 ? "fused"
-                                                                    : node->domain;
-  return cli_text(arena, "%s.%s", prefix, node->op_type);
+  return mf_describe_op(arena, node->domain, node->op_type);
 }
 
 const char *cli_snake_case(mf_arena *arena, const char *text) {

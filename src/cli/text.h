@@ -8,7 +8,7 @@ const char *cli_text(mf_arena *arena, const char *format, ...) MF_PRINTF(2, 3);
 const char *cli_join(mf_arena *arena, const cli_strings *parts, const char *separator);
 #define CLI_ADD(arena, strings, ...) ((void)MF_PUSH(arena, strings, cli_text(arena, __VA_ARGS__)))
 
-/* "Softmax", "ms.FastGelu", "fused.SDPA" or "com.acme.Foo". */
+/* As mf_describe_op. */
 const char *cli_op_name(mf_arena *arena, const mf_node *node);
 /* "softmax", "mat_mul": a plain ASCII identifier of few letters, or "" if the text has none to give. */
 const char *cli_snake_case(mf_arena *arena, const char *text);

@@ -43,6 +43,12 @@ const char *mf_describe_attr(mf_arena *arena, const mf_attr *attr) {
   return tensor_text(arena, &numbers);
 }
 
+const char *mf_describe_op(mf_arena *arena, const char *domain, const char *name) {
+  if (!*domain) return name;
+  if (strcmp(domain, MF_DOMAIN_MS) == 0) return TEXT("ms.%s", name);
+  return TEXT("%s.%s", strcmp(domain, MF_DOMAIN_FUSED) == 0 ? "fused" : domain, name);
+}
+
 /* A variable of a chain's step, "steps.2.bias", as its author wrote it. */
 static const char *plain_name(const mf_term *variable) {
   const char *dot = strrchr(variable->name, '.');
@@ -70,7 +76,7 @@ const char *mf_describe_term(mf_arena *arena, const mf_term *term) {
   case MF_TERM_GUARD:
     return term->guard->expects ? term->guard->expects : mf_describe_term(arena, term->args[0]);
   case MF_TERM_VARIABLE: return TEXT("a value for %s", plain_name(term));
-  case MF_TERM_OP: return term->name;
+  case MF_TERM_OP: return mf_describe_op(arena, term->domain, term->name);
   case MF_TERM_VIEW: return term->notation ? TEXT("the view \"%s\"", term->name) : "a view";
   case MF_TERM_EITHER:
     text = with_alternatives(arena, joint, term);
@@ -95,7 +101,7 @@ const char *mf_describe_value(mf_arena *arena, const mf_value *value) {
                 facts);
   const char *remark = node->made_by ? TEXT(" (made by rule %s)", node->made_by) : "";
   if (!node->op && !node->function) remark = " (a node that is unknown or not valid)";
-  return TEXT("%s%s, %s", node->op_type, remark, facts);
+  return TEXT("%s%s, %s", mf_describe_op(arena, node->domain, node->op_type), remark, facts);
 }
 
 const char *mf_describe_sizes(mf_arena *arena, const mf_named_sizes *sizes, const mf_notation *only) {

@@ -9,3 +9,5 @@ const char *mf_describe_value(mf_arena *arena, const mf_value *value); /* NULL: 
 const char *mf_describe_attr(mf_arena *arena, const mf_attr *attr);    /* NULL: none */
 /* " with h = 6, d = 16", or nothing: the named sizes, all of them or those in a notation. */
 const char *mf_describe_sizes(mf_arena *arena, const mf_named_sizes *sizes, const mf_notation *only);
+/* "Softmax", "ms.FastGelu", "fused.SDPA" or "com.acme.Foo". */
+const char *mf_describe_op(mf_arena *arena, const char *domain, const char *name);

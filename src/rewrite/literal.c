@@ -123,6 +123,12 @@ static const mf_attr *attr_of(const mf_match *match, const mf_term *term) {
   return bound && bound->kind == MF_BOUND_ATTR ? bound->attrs : NULL;
 }
 
+static mf_status fail_no_number(const mf_match *match, const mf_term *term, mf_error *err) {
+  bool hides_size = match && term->kind == MF_TERM_VARIABLE && mf_named_size_find(&match->sizes, term->name);
+  return mf_fail(err, MF_EUNSUPPORTED, "%s is not a number%s", term->name ? term->name : "an operand",
+                 hides_size ? ": the parameter hides the size of that name, so rename one" : "");
+}
+
 mf_status mf_term_to_quantity(const mf_match *match, const mf_term *term, mf_quantity *out, mf_error *err) {
   term = unwrapped(term);
   const mf_attr *attr = attr_of(match, term);
@@ -136,7 +142,7 @@ mf_status mf_term_to_quantity(const mf_match *match, const mf_term *term, mf_qua
   else if (operator_of(term) != NO_OPERATOR)
     return compute(match, term, out, err);
   else if (!mf_value_number(value_of(match, term), out))
-    return mf_fail(err, MF_EUNSUPPORTED, "%s is not a number", term->name ? term->name : "an operand");
+    return fail_no_number(match, term, err);
   return MF_OK;
 }
 

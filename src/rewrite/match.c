@@ -95,9 +95,11 @@ static bool match_variable(mf_match *m, const goal *g, bool is_scalar) {
 
 /* ---- Ops ---- */
 
-static bool is_op(const mf_term *term, const mf_node *node) {
-  if (strcmp(node->op_type, term->name) != 0 || strcmp(node->domain, term->domain) != 0) return false;
-  if (!term->definition || !node->function) return !term->definition && (!term->op || node->op);
+/* Whether a node of the term's name is also of its domain, and is valid or made from its definition. */
+static bool runs_op_of(const mf_term *term, const mf_node *node) {
+  if (strcmp(node->domain, term->domain) != 0) return false;
+  if (!term->definition) return !term->op || node->op;
+  if (!node->function) return false;
   const void *origin = node->function->definition;
   return !origin || origin == node->function || origin == term->definition;
 }
@@ -175,7 +177,8 @@ static bool match_permuted(mf_match *m, const mf_term *term, mf_node *node, int 
 
 static bool match_op(mf_match *m, const goal *g, const mf_term *term, int output) {
   mf_node *node = g->value->producer;
-  if (!node || !is_op(term, node)) return mismatch(m, g, MF_FAR);
+  if (!node || strcmp(node->op_type, term->name) != 0) return mismatch(m, g, MF_FAR);
+  if (!runs_op_of(term, node)) return mismatch(m, g, MF_NEAR);
   if (g->value->index != output)
     return MF_MISS(m, term, node, MF_NEAR, "expected output %d of %s, found output %d", output + 1,
                    term->name, g->value->index + 1);

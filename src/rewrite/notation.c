@@ -31,6 +31,7 @@ static mf_status parse_name(parser *p, mf_group *group) {
   char word[MF_NAME_BYTES] = {0};
   size_t length = 0;
   while (is_word(p->at[length])) length++;
+  if (*p->at == ',') return mf_fail(p->err, MF_ERULE, "axes are separated by spaces, not commas");
   if (!length)
     return mf_fail(p->err, MF_ERULE, *p->at ? "unexpected \"%.12s\"" : "a \")\" is missing%s", p->at);
   if (length >= sizeof word)

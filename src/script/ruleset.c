@@ -47,7 +47,8 @@ static mf_status check_explained(const mf_ruleset *set, const mf_driver_options 
                    options->target, rule->targets.count ? rule->targets.items[0] : "ort");
   }
   return mf_fail(err, MF_EINVAL, "there is no rule \"%s\"%s", options->explain,
-                 mf_suggestion_text(&suggestion).text);
+                 suggestion.best ? mf_suggestion_text(&suggestion).text
+                                 : "; a rule file defines one as \"function rule.NAME(...)\"");
 }
 
 static int lend(lua_State *L) {

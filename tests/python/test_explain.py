@@ -27,6 +27,8 @@ def explain(moonfuse, tmp_path):
             "r.lua:2: expected Exp, found Abs, float32[n]\n    at inner",
         ),
         ("function rule.it(x) return -(Exp(x) | Log(x) | Exp(-x)), x end", "expected Exp or Log, found Abs"),
+        ("function rule.it(x) return -domain('com.acme').Abs(x), x end", "expected com.acme.Abs, found Abs"),
+        ("function rule.it(n) return -Abs(n 'n'), reshape(n, {n}) end", "the parameter hides the size"),
         ("function rule.it(x) return Erf(x), x end", "ends in Erf, and the graph has none"),
         ("function rule.it(x) return -Abs(x), x end", "the rewrite was rejected"),
         (

@@ -139,7 +139,10 @@ local FACTS = {type = true, rank = true, shape = true, elements = true, producer
 function Term.__index(term, key)
   local facts = (key == "type" or key == "rank" or key == "shape") and native.facts{term}
   if facts then return facts[key] end
-  if FACTS[key] then error(LATER:format("the " .. key .. " of a value is not known yet"), 2) end
+  if FACTS[key] then
+    local instead = term.kind == "variable" and (", and in that function m.%s.%s"):format(term.name, key) or ""
+    error(LATER:format("the " .. key .. " of a value is not known yet") .. instead, 2)
+  end
   if math.type(key) ~= "integer" then return nil end
   if term.kind ~= "op" then terms.fail("only an op has outputs to choose from") end
   if key < 1 or key > math.min(term.max_outputs or 1, 64) then

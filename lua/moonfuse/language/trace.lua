@@ -133,7 +133,8 @@ local function check_variables(rule, bound, sizes)
       for other, term in pairs(rule.names) do known[other] = not term.first_use or nil end
       fail(("%s is not a parameter of rule %s%s"):format(name, rule.name, terms.suggest(name, known)), at)
     elseif not bound[variable] and not variable.is_size and not variable.is_of_step then
-      fail(("the pattern of rule %s does not bind its variable %s"):format(rule.name, name), at)
+      local hint = name == "self" and "; write rule." .. rule.name .. " with a dot, not a colon" or ""
+      fail(("the pattern of rule %s does not bind its variable %s%s"):format(rule.name, name, hint), at)
     end
     bound[variable] = true
   end

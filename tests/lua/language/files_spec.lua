@@ -62,6 +62,9 @@ describe("a mistake is an error at load, with file and line:", function()
 
   local IN_A_FILE = {
     ["function rule.r(x, z) return Relu(x), z end"] = "does not bind its variable z",
+    ["function rule:r(x) return Relu(x), x end"] = "with a dot, not a colon",
+    ["function rule.r(x) need(x.rank == 2) end"] = "in that function m.x.rank",
+    ["function rule.r(x) return Relu(x 'a, b'), x end"] = "separated by spaces",
     ["function rule.r(x, z) return {Relu(x), Relu(z)}, {x, z} end"] = "result 2 of the pattern shares nothing",
     ["function rule.r(a, b) return Max(many(a), many(b)), 0 end"] = "only one many",
     ["function rule.r(...) end"] = "use many(xs)",
