@@ -1,8 +1,8 @@
 /* The ways in: a file, bytes or a text. */
 #include "base/file.h"
-#include "ir/text.h"
 #include "onnx/onnx.h"
 #include "onnx/syntax.h"
+#include "onnx/text.h"
 
 #include <limits.h>
 #include <stdlib.h>

@@ -1,9 +1,9 @@
 /* Printing a model as text: what saving it would write, in ONNX's syntax. */
 #include "base/file.h"
-#include "ir/text.h"
 #include "onnx/export.h"
 #include "onnx/syntax.h"
 #include "onnx/tensor_data.h"
+#include "onnx/text.h"
 
 #include <float.h>
 #include <inttypes.h>

@@ -1,10 +1,10 @@
 /* The ways out: a file with its data file, or bytes. */
 #include "base/file.h"
-#include "ir/text.h"
 #include "onnx/data_names.h"
 #include "onnx/export.h"
 #include "onnx/onnx.h"
 #include "onnx/tensor_data.h"
+#include "onnx/text.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* What Lua can ask of a graph or a function. */
-#include "ir/text.h"
+#include "onnx/text.h"
 #include "script/binding.h"
 
 #include <string.h>

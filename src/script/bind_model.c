@@ -1,5 +1,5 @@
 /* What Lua can ask of a model, in a sandbox too. */
-#include "ir/text.h"
+#include "onnx/text.h"
 #include "script/binding.h"
 
 static int model_graph(lua_State *L) {

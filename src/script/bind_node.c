@@ -1,5 +1,5 @@
 /* What Lua can ask of a node. */
-#include "ir/text.h"
+#include "onnx/text.h"
 #include "ops/axes.h"
 #include "ops/eval.h"
 #include "script/binding.h"

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "exec/run.h"
-#include "ir/text.h"
+#include "onnx/text.h"
 #include "script/handles.h"
 #include "script/vm.h"
 

@@ -1,6 +1,6 @@
 /* Choosing a set's rules for a target, and running them. */
 #include "base/suggest.h"
-#include "ir/text.h"
+#include "onnx/text.h"
 #include "ops/infer.h"
 #include "rewrite/build.h"
 #include "script/budget.h"

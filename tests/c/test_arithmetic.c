@@ -1,5 +1,5 @@
 /* The arithmetic ops: symbolic shapes, axis maps, the corners of their evaluators, and random nodes. */
-#include "ir/text.h"
+#include "onnx/text.h"
 #include "ops/axes.h"
 #include "ops/eval.h"
 #include "ops/infer.h"

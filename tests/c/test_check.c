@@ -1,5 +1,5 @@
 /* The checker's cache, and what it reads of a model. tests/lua/check/ holds its verdicts on rules. */
-#include "ir/text.h"
+#include "onnx/text.h"
 #include "ops/infer.h"
 #include "rewrite/check_region.h"
 

@@ -1,6 +1,6 @@
 /* Edits as transactions: what a commit keeps in order, and what an edit without one leaves behind. */
 #include "ir/edit.h"
-#include "ir/text.h"
+#include "onnx/text.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,5 +1,5 @@
 /* The evaluation driver: aliases, storage types, limits, subgraphs and calls. */
-#include "ir/text.h"
+#include "onnx/text.h"
 #include "ops/eval.h"
 #include "ops/infer.h"
 

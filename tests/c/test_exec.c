@@ -2,7 +2,7 @@
 #include "exec/compare.h"
 #include "exec/plan.h"
 #include "exec/sample.h"
-#include "ir/text.h"
+#include "onnx/text.h"
 #include "ops/infer.h"
 
 #include <math.h>

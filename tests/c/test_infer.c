@@ -1,5 +1,5 @@
 /* Shape inference and axis maps, on text graphs. */
-#include "ir/text.h"
+#include "onnx/text.h"
 #include "ops/axes.h"
 #include "ops/infer.h"
 

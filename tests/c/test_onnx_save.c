@@ -1,8 +1,8 @@
 /* What is saved after edits, and the parts of saving that the command cannot reach. */
 #include "base/file.h"
 #include "ir/edit.h"
-#include "ir/text.h"
 #include "onnx/onnx.h"
+#include "onnx/text.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,5 +1,5 @@
 /* Text graphs: the short forms, what the printer writes, and where errors point. */
-#include "ir/text.h"
+#include "onnx/text.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,5 +1,5 @@
 /* The view prover against brute force, on seeded random chains of views. */
-#include "ir/text.h"
+#include "onnx/text.h"
 #include "ops/infer.h"
 #include "rewrite/view.h"
 

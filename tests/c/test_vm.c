@@ -1,5 +1,5 @@
 /* The sandboxed VM: what a rule file can reach, how it is stopped, and the handles that it is lent. */
-#include "ir/text.h"
+#include "onnx/text.h"
 #include "ops/infer.h"
 #include "script/handles.h"
 #include "script/vm.h"

@@ -1,6 +1,6 @@
 /* The parser of text graphs, with shape inference and the printer behind it. */
 #include "fuzz.h"
-#include "ir/text.h"
+#include "onnx/text.h"
 #include "ops/infer.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

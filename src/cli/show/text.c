@@ -1,5 +1,5 @@
 /* A picture as text: a node to a line, with shapes, small constants and rules in comments. */
-#include "ir/text.h"
+#include "onnx/text.h"
 #include "cli/output.h"
 #include "cli/show/picture.h"
 
