@@ -116,23 +116,10 @@ static int attr_ints(const mf_attr *attr, int64_t *out, int capacity) {
   return count;
 }
 
-static int attr_number(const mf_attr *attr, double *out) {
-  if (!attr) return MF_ABSENT;
-  if (attr->ref || (attr->kind != MF_ATTR_INT && attr->kind != MF_ATTR_FLOAT)) return MF_NOT_KNOWN;
-  *out = attr->kind == MF_ATTR_INT ? (double)attr->i : attr->f;
-  return 1;
-}
-
 int mf_node_ints(const mf_node *node, const char *name, int64_t *out, int capacity) {
   int input = input_for(node, name);
   return input < 0 ? attr_ints(mf_node_attr(node, name), out, capacity)
                    : read_ints(&node->inputs[input].value->facts, NULL, out, capacity);
-}
-
-int mf_node_number(const mf_node *node, const char *name, double *out) {
-  int input = input_for(node, name);
-  return input < 0 ? attr_number(mf_node_attr(node, name), out)
-                   : read_number(&node->inputs[input].value->facts, NULL, out);
 }
 
 /* In a function, an input is also absent where the caller left it out. */
@@ -140,10 +127,4 @@ int mf_call_ints(const mf_shape_call *call, const char *name, int64_t *out, int 
   int input = input_for(call->node, name);
   return input < 0 || !call->in[input] ? attr_ints(mf_node_attr(call->node, name), out, capacity)
                                        : mf_input_ints(call, input, out, capacity);
-}
-
-int mf_call_number(const mf_shape_call *call, const char *name, double *out) {
-  int input = input_for(call->node, name);
-  return input < 0 || !call->in[input] ? attr_number(mf_node_attr(call->node, name), out)
-                                       : mf_input_number(call, input, out);
 }

@@ -10,7 +10,8 @@ bool mf_axes_like_input(const mf_shape_call *call, mf_axis_map *map) {
   return true;
 }
 
-bool mf_axes_broadcast(const mf_shape_call *call, mf_axis_map *map) {
+/* Output 0 is all present inputs, broadcast; its axes are labelled from 0. */
+static bool broadcast_axes(const mf_shape_call *call, mf_axis_map *map) {
   int rank = 0, present = 0;
   for (int i = 0; i < call->input_count; i++) {
     present += call->in[i] != NULL;
@@ -39,7 +40,7 @@ static bool make_map(const mf_shape_call *call, mf_axis_map *map) {
   for (int i = 0; i < MF_MAP_PORTS; i++) map->output_ranks[i] = -1;
   clear_ports(map->inputs, mf_input_room(call->node));
   clear_ports(map->outputs, mf_output_room(call->node));
-  bool made = op->axes ? op->axes(call, map) : (op->flags & MF_OP_POINTWISE) && mf_axes_broadcast(call, map);
+  bool made = op->axes ? op->axes(call, map) : (op->flags & MF_OP_POINTWISE) && broadcast_axes(call, map);
   return made && map->label_count <= MF_MAP_LABELS;
 }
 

@@ -130,9 +130,9 @@ mf_status mf_shape_broadcast(mf_shape_call *call);  /* output 0 is all present i
  * If the map's function declines, nothing is known of the sizes, and an evaluation is refused. */
 mf_status mf_shape_from_axes(mf_shape_call *call);
 
-/* As mf_node_ints and mf_node_number, but in an evaluation they read the real inputs. */
+/* As mf_node_ints, but in an evaluation it reads the real inputs. */
 int mf_call_ints(const mf_shape_call *call, const char *name, int64_t *out, int capacity);
-int mf_call_number(const mf_shape_call *call, const char *name, double *out);
+
 /* The same for an input by number. As sizes, its elements may be symbolic, or each unknown. */
 int mf_input_ints(const mf_shape_call *call, int input, int64_t *out, int capacity);
 int mf_input_dims(const mf_shape_call *call, int input, mf_dim *out, int capacity);
@@ -151,8 +151,6 @@ static inline void mf_axes_run(mf_axis *axes, int count, int label, mf_axis_role
 }
 /* Output 0 has input 0's axes, labelled from 0. */
 bool mf_axes_like_input(const mf_shape_call *call, mf_axis_map *map);
-/* Output 0 is all present inputs, broadcast; its axes are labelled from 0. */
-bool mf_axes_broadcast(const mf_shape_call *call, mf_axis_map *map);
 
 /* ---- Evaluators ---- */
 

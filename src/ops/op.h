@@ -89,7 +89,6 @@ static inline bool mf_attr_is_input(const mf_op *op, const mf_attr_spec *spec) {
 }
 
 enum { MF_ABSENT = -1, MF_NOT_KNOWN = -2 };
-/* An attribute in either of its forms: as written, as a constant input, or else its default. They return how
- * many values they wrote, or MF_ABSENT, or MF_NOT_KNOWN (not constant, of another kind, or too many). */
+/* An attribute in either of its forms: as written, as a constant input, or else its default. Returns how
+ * many values it wrote, or MF_ABSENT, or MF_NOT_KNOWN (not constant, of another kind, or too many). */
 int mf_node_ints(const mf_node *node, const char *name, int64_t *out, int capacity);
-int mf_node_number(const mf_node *node, const char *name, double *out);

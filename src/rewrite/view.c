@@ -127,7 +127,8 @@ static bool repeat(mf_view *view, mf_sizes *sizes, const mf_facts *out, bool is_
   return rearrange(view, sizes, out->rank, sources, repeats);
 }
 
-bool mf_view_extend(mf_view *view, mf_sizes *sizes, const mf_node *node) {
+/* Follows the view with an MF_OP_VIEW node. */
+static bool extend(mf_view *view, mf_sizes *sizes, const mf_node *node) {
   const mf_facts *out = &node->outputs[0]->facts;
   bool is_tile = mf_node_is(node, "Tile");
   if (out->rank < 0) return false;
@@ -139,7 +140,7 @@ bool mf_view_extend(mf_view *view, mf_sizes *sizes, const mf_node *node) {
 bool mf_view_between(mf_view *view, mf_sizes *sizes, const mf_value *source, const mf_value *value) {
   if (value == source) return mf_view_start(view, sizes, &source->facts);
   return mf_view_between(view, sizes, source, value->producer->inputs[0].value) &&
-         mf_view_extend(view, sizes, value->producer);
+         extend(view, sizes, value->producer);
 }
 
 bool mf_view_of_fit(mf_view *view, const mf_fit *fit) {

@@ -25,8 +25,6 @@ typedef struct {
 
 /* The view that changes nothing. */
 bool mf_view_start(mf_view *view, mf_sizes *sizes, const mf_facts *source);
-/* Follows the view with an MF_OP_VIEW node. */
-bool mf_view_extend(mf_view *view, mf_sizes *sizes, const mf_node *node);
 /* The view of the chain of such nodes that leads from `source` to `value`. */
 bool mf_view_between(mf_view *view, mf_sizes *sizes, const mf_value *source, const mf_value *value);
 /* The view that a notation describes, once all its names have sizes. */

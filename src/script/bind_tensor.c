@@ -136,7 +136,8 @@ static void walk(lua_State *L, nesting *n, int axis) {
   lua_pop(L, 1);
 }
 
-const mf_tensor *mf_lua_push_parsed(lua_State *L, int index, mf_type type) {
+/* Pushes a tensor made of the number or nested list at `index`; see mf_lua_check_constant for `type`. */
+static const mf_tensor *push_parsed(lua_State *L, int index, mf_type type) {
   index = lua_absindex(L, index);
   luaL_checkstack(L, MF_MAX_RANK + 8, NULL);
   nesting n = {.tensor.type = type};
@@ -156,7 +157,7 @@ const mf_tensor *mf_lua_push_parsed(lua_State *L, int index, mf_type type) {
 mf_constant *mf_lua_check_constant(lua_State *L, int index, mf_type type, mf_arena *arena) {
   int top = lua_gettop(L);
   mf_tensor values;
-  if (!mf_lua_to_tensor(L, index, &values)) values = *mf_lua_push_parsed(L, index, type);
+  if (!mf_lua_to_tensor(L, index, &values)) values = *push_parsed(L, index, type);
   if (type && mf_type_wide(type) == MF_UNDEFINED)
     luaL_error(L, "a tensor cannot hold %s", mf_type_name(type));
   mf_constant *constant = mf_constant_new(arena, type ? type : values.type, &values);
@@ -183,7 +184,7 @@ static const mf_tensor *new_shaped(lua_State *L, int shape_index, mf_type type) 
 static int new_tensor(lua_State *L) {
   luaL_checkany(L, 1);
   lua_settop(L, 3);
-  const mf_tensor *tensor = mf_lua_push_parsed(L, 1, mf_lua_opt_type(L, 2, MF_UNDEFINED));
+  const mf_tensor *tensor = push_parsed(L, 1, mf_lua_opt_type(L, 2, MF_UNDEFINED));
   if (lua_isnil(L, 3)) return 1;
   if (tensor->rank == 0)
     fill(new_shaped(L, 3, tensor->type), tensor);

@@ -153,8 +153,6 @@ void mf_lua_push_constant(lua_State *L, mf_model *model, mf_constant *constant);
 void mf_lua_push_element(lua_State *L, const mf_tensor *tensor, int64_t offset);
 const mf_tensor *mf_lua_check_tensor(lua_State *L, int index);
 const mf_tensor *mf_lua_check_writable(lua_State *L, int index);
-/* Pushes a tensor made of the number or nested list at `index`; see mf_lua_check_constant for `type`. */
-const mf_tensor *mf_lua_push_parsed(lua_State *L, int index, mf_type type);
 /* Stores the number or boolean at `index`. */
 void mf_lua_store_element(lua_State *L, int index, const mf_tensor *tensor, int64_t offset);
 

@@ -261,10 +261,6 @@ mf_value *mf_lua_to_value(lua_State *L, int index) {
   return mf_lua_test_object(L, index, &mf_lua_value_class) ? mf_lua_check_value(L, index) : NULL;
 }
 
-mf_node *mf_lua_to_node(lua_State *L, int index) {
-  return mf_lua_test_object(L, index, &mf_lua_node_class) ? mf_lua_check_node(L, index) : NULL;
-}
-
 bool mf_lua_to_dim(lua_State *L, int index, mf_dim *dim) {
   const mf_lua_handle *handle = mf_lua_test_object(L, index, &mf_lua_dim_class);
   if (handle) {

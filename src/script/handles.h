@@ -25,7 +25,6 @@ void mf_lua_push_attr(lua_State *L, mf_model *model, const mf_attr *attr); /* a 
 
 /* NULL or false if the Lua value is something else. */
 mf_value *mf_lua_to_value(lua_State *L, int index);
-mf_node *mf_lua_to_node(lua_State *L, int index);
 bool mf_lua_to_dim(lua_State *L, int index, mf_dim *dim);          /* an integer or a symbolic size */
 bool mf_lua_to_tensor(lua_State *L, int index, mf_tensor *tensor); /* valid while the Lua value lives */
 /* Fills in attr's value, in the arena, as attr->kind; with kind 0, as the Lua value suggests. */
