@@ -31,7 +31,7 @@ mf_status cli_feed(cli_call *call, const mf_model *model, mf_named_tensors *out,
   return MF_OK;
 }
 
-static mf_status parse_size(mf_arena *arena, const char *text, mf_named_size *out, mf_error *err) {
+static mf_status parse_size(mf_arena *arena, const char *text, mf_given_size *out, mf_error *err) {
   const char *equals = strrchr(text, '=');
   char *end = NULL;
   errno = 0;
@@ -48,7 +48,7 @@ mf_status cli_sample_options(cli_call *call, mf_sample_options *out, mf_error *e
   int seed = 0;
   MF_TRY(cli_integer(call, "seed", 0, INT_MAX, &seed, err));
   cli_strings texts = cli_values(call, "size");
-  mf_named_size *sizes = MF_NEW(&call->arena, mf_named_size, texts.count);
+  mf_given_size *sizes = MF_NEW(&call->arena, mf_given_size, texts.count);
   if (!sizes) return mf_fail_memory(err);
   for (int i = 0; i < texts.count; i++) MF_TRY(parse_size(&call->arena, texts.items[i], &sizes[i], err));
   *out = (mf_sample_options){.seed = (uint64_t)seed, .sizes = sizes, .size_count = texts.count};

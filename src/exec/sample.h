@@ -16,12 +16,12 @@ typedef enum {
 typedef struct {
   const char *name;
   int64_t size;
-} mf_named_size;
+} mf_given_size;
 
 typedef struct {
   mf_sample_setting setting;
   uint64_t seed;
-  const mf_named_size *sizes; /* these are as given; MF_EINVAL names one that no input has */
+  const mf_given_size *sizes; /* these are as given; MF_EINVAL names one that no input has */
   int size_count;
   int64_t usual_size; /* unless 0, in place of `setting`: a batch is 1, and any other size is this */
 } mf_sample_options;

@@ -178,7 +178,7 @@ static bool study_graph(mf_sizing *sizing, const mf_model *model, const mf_role 
 
 /* ---- Choosing ---- */
 
-static mf_status give_size(mf_sizing *sizing, const mf_graph *graph, mf_named_size given, mf_error *err) {
+static mf_status give_size(mf_sizing *sizing, const mf_graph *graph, mf_given_size given, mf_error *err) {
   mf_suggestion nearest = {.typed = given.name};
   MF_EACH (input, &graph->inputs) {
     const mf_facts *facts = &(*input)->facts, *declared = (*input)->declared ? (*input)->declared : facts;

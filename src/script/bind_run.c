@@ -81,11 +81,11 @@ static int model_sample(lua_State *L) {
   const mf_model *model = mf_lua_check_inferred(L, 1)->model;
   mf_lua_check_options(L, OPTIONS, (const char *const[]){"sizes", "seed", NULL});
   mf_arena *arena = &mf_lua_push_box(L)->arena;
-  MF_VEC(mf_named_size) sizes = {0};
+  MF_VEC(mf_given_size) sizes = {0};
   if (mf_lua_get_option(L, OPTIONS, "sizes", LUA_TTABLE)) {
     for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) {
       int is_integer;
-      mf_named_size size = {check_key(L, "sizes"), lua_tointegerx(L, -1, &is_integer)};
+      mf_given_size size = {check_key(L, "sizes"), lua_tointegerx(L, -1, &is_integer)};
       if (!is_integer || size.size < 0)
         return luaL_error(L, "size \"%s\" must be an integer from 0 up", size.name);
       mf_lua_check_memory(L, MF_PUSH(arena, &sizes, size));
