@@ -27,7 +27,7 @@ mf_tolerance mf_model_tolerance(const mf_model *model) {
     const mf_value *value = *item;
     mf_type type = value->facts.type;
     if (value->removed || !value->producer || value->facts.constant || !mf_type_is_float(type)) continue;
-    if (value->producer->op && value->producer->op->flags & MF_OP_MOVES) continue;
+    if (mf_node_has_flag(value->producer, MF_OP_MOVES)) continue;
     if (mf_type_epsilon(type) > mf_type_epsilon(coarsest)) coarsest = type;
   }
   return mf_tolerance_for(coarsest);

@@ -81,7 +81,7 @@ static bool fits_register(const mf_value *value) {
 
 static const char *declines_node(const mf_node *node) {
   if (!recipe_for(node))
-    return node->op && node->op->flags & MF_OP_POINTWISE ? "no kernel for this op" : "not elementwise";
+    return mf_node_has_flag(node, MF_OP_POINTWISE) ? "no kernel for this op" : "not elementwise";
   if (node->op->max_inputs == MF_VARIADIC && node->input_count != 2) return "not two inputs";
   for (int i = node->op->min_inputs; node->graph->function && i < node->input_count; i++)
     if (node->op->max_inputs != MF_VARIADIC && node->inputs[i].value && node->inputs[i].value->is_input)

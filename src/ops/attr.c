@@ -99,6 +99,12 @@ int mf_input_dims(const mf_shape_call *call, int input, mf_dim *out, int capacit
   return count;
 }
 
+int mf_attr_axis_rank(const mf_node *node, const mf_attr_spec *spec) {
+  if (!spec || !spec->axis_of) return 0;
+  const mf_value *value = spec->axis_of == 1 ? mf_node_input(node, 0) : mf_node_output(node, 0);
+  return value && value->facts.rank > 0 ? value->facts.rank : 0;
+}
+
 /* ---- Attributes that later opsets take as inputs ---- */
 
 /* The input that stands for the attribute on this node, or -1. */

@@ -73,6 +73,18 @@ const mf_op *mf_op_find(const mf_host_ops *host, const char *domain, const char 
 const mf_op *mf_op_at(int index);
 const mf_attr_spec *mf_op_attr(const mf_op *op, const char *name);
 
+/* Whether the node runs an op that has any of these MF_OP_ flags. NULL has none. */
+static inline bool mf_node_has_flag(const mf_node *node, unsigned flag) {
+  return node && node->op && (node->op->flags & flag);
+}
+/* Whether the node has MF_OP_HEAVY, or calls a function that holds such a node. */
+bool mf_node_is_heavy(const mf_node *node);
+/* Whether that input gives sizes, axes or bounds. `op` may be NULL. */
+static inline bool mf_op_takes_sizes(const mf_op *op, int input) {
+  return op && input < 32 && (op->shape_inputs >> input & 1);
+}
+/* The rank against which the node's attribute counts axes; 0 if it counts none, or that is not known. */
+int mf_attr_axis_rank(const mf_node *node, const mf_attr_spec *spec);
 /* Whether the node runs the built-in op of that name. */
 bool mf_node_runs(const mf_node *node, const char *domain, const char *name);
 

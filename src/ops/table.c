@@ -72,3 +72,10 @@ bool mf_node_runs(const mf_node *node, const char *domain, const char *name) {
     if (host->ops[i] == op) return false;
   return true;
 }
+
+bool mf_node_is_heavy(const mf_node *node) {
+  if (!node->function) return mf_node_has_flag(node, MF_OP_HEAVY);
+  MF_EACH_NODE (member, node->function->body)
+    if (mf_node_is_heavy(member)) return true;
+  return false;
+}

@@ -46,15 +46,8 @@ static bool is_replaced(const mf_edit *edit, const mf_value *value) {
 
 /* ---- Work done twice ---- */
 
-static bool is_heavy(const mf_node *node) {
-  if (!node->function) return node->op && node->op->flags & MF_OP_HEAVY;
-  MF_EACH_NODE (member, node->function->body)
-    if (is_heavy(member)) return true;
-  return false;
-}
-
 static bool reads_only_sizes(const mf_node *node) {
-  return node && node->op && node->op->flags & MF_OP_READS_SHAPE && node->outputs[0]->facts.elements;
+  return mf_node_has_flag(node, MF_OP_READS_SHAPE) && node->outputs[0]->facts.elements;
 }
 
 typedef struct {
@@ -78,7 +71,8 @@ static bool is_read_outside(const mf_edit *edit, const mf_node *node, const fate
 static const mf_node *doubled_work(const attempt *a, mf_node *const *twins) {
   const mf_edit *edit = &a->builder.edit;
   bool adds_heavy = false;
-  for (int at = 0; at < edit->nodes.count; at++) adds_heavy |= !twins[at] && is_heavy(edit->nodes.items[at]);
+  for (int at = 0; at < edit->nodes.count; at++)
+    adds_heavy |= !twins[at] && mf_node_is_heavy(edit->nodes.items[at]);
   if (!adds_heavy) return NULL;
   mf_model *model = edit->graph->model;
   fates marks = {mf_model_new_mark(model), mf_model_new_mark(model), mf_model_new_mark(model)};
@@ -96,7 +90,7 @@ static const mf_node *doubled_work(const attempt *a, mf_node *const *twins) {
     if (node->mark == marks.reused) {
       for (int i = 0; i < node->input_count; i++) note_reuse(node->inputs[i].value, &marks);
     } else if (is_read_outside(edit, node, &marks)) {
-      if (is_heavy(node)) return node;
+      if (mf_node_is_heavy(node)) return node;
       node->mark = marks.stays;
     }
   }

@@ -14,8 +14,7 @@ static bool has_own_form(const mf_term *term, int input, mf_literal_form *form) 
   static const char *const indexed[] = {"Gather",    "GatherElements", "GatherND", "ScatterElements",
                                         "ScatterND", "Trilu",          "CumSum",   NULL};
   bool is_index = input == 1 && is_named(term, indexed);
-  bool is_shape =
-      term->op && input < 32 && term->op->shape_inputs >> input & 1 && strcmp(term->name, "Range") != 0;
+  bool is_shape = mf_op_takes_sizes(term->op, input) && strcmp(term->name, "Range") != 0;
   bool is_condition = input == 0 && strcmp(term->name, "Where") == 0;
   bool is_scales = is_shape && input < 3 && strcmp(term->name, "Resize") == 0;
   *form = (mf_literal_form){is_condition ? MF_BOOL

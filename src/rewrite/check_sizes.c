@@ -320,17 +320,10 @@ static double count_of(const mf_sizing *s, int slot) {
   return count;
 }
 
-static bool is_heavy(const mf_node *node) {
-  if (!node->function) return mf_node_has_flag(node, MF_OP_HEAVY);
-  MF_EACH_NODE (inner, node->function->body)
-    if (mf_node_has_flag(inner, MF_OP_HEAVY)) return true;
-  return false;
-}
-
 /* Exact for a matrix product, and near enough for its kin. */
 static double multiplications(const mf_sizing *s, const mf_step *step) {
   const mf_op *op = step->node->op;
-  if (step->read_count < 2 || step->reads[1] == MF_NO_SLOT || !is_heavy(step->node)) return 0;
+  if (step->read_count < 2 || step->reads[1] == MF_NO_SLOT || !mf_node_is_heavy(step->node)) return 0;
   double results = count_of(s, step->writes[0]);
   int rank = mf_slot_facts(s->extents.region, step->reads[1])->rank;
   if (op && op->mask_inputs && rank > 1)

@@ -197,7 +197,7 @@ static bool match_op(mf_match *m, const goal *g, const mf_term *term, int output
                    mf_graph_opset(node->graph, node->domain), term->name);
   unsigned settled = 0;
   if (!mf_match_attrs(m, term, node, &settled)) return false;
-  bool commutes = node->op && node->op->flags & MF_OP_COMMUTATIVE && term->count == node->input_count &&
+  bool commutes = mf_node_has_flag(node, MF_OP_COMMUTATIVE) && term->count == node->input_count &&
                   term->count <= MOST_PERMUTED && mf_term_many_at(term) == term->count;
   int order[MOST_PERMUTED] = {0, 1, 2, 3};
   return commutes ? match_permuted(m, term, node, order, 0, g->next)
@@ -208,7 +208,7 @@ static bool match_op(mf_match *m, const goal *g, const mf_term *term, int output
 
 mf_node *mf_view_producer(const mf_value *value) {
   mf_node *node = value->producer;
-  return node && node->op && node->op->flags & MF_OP_VIEW ? node : NULL;
+  return mf_node_has_flag(node, MF_OP_VIEW) ? node : NULL;
 }
 
 static bool match_view(mf_match *m, const goal *g) {

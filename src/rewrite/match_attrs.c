@@ -14,14 +14,6 @@ typedef struct {
   MF_VEC(mf_attr) others;
 } attr_matcher;
 
-/* The rank against which an attribute counts axes, or 0. */
-static int axis_rank(const mf_node *node, const mf_attr_spec *spec) {
-  const mf_value *value = !spec || !spec->axis_of ? NULL
-                          : spec->axis_of == 1    ? mf_node_input(node, 0)
-                                                  : mf_node_output(node, 0);
-  return value && value->facts.rank > 0 ? value->facts.rank : 0;
-}
-
 static bool same_axis(int64_t a, int64_t b, int rank) {
   return (a < 0 ? a + rank : a) == (b < 0 ? b + rank : b);
 }
@@ -106,7 +98,7 @@ static bool match_attr(attr_matcher *a, const char *name, const mf_attr_spec *sp
   if (found && found->ref)
     return MF_MISS(m, a->term, node, MF_NEAR, "%s comes from the function's caller", name);
 
-  int rank = axis_rank(node, own ? own : spec);
+  int rank = mf_attr_axis_rank(node, own ? own : spec);
   if (given) return match_given(a, given, name, found ? found : implied(m, node, name), rank);
   if (a->term->other_attrs) return !found || MF_PUSH(m->scratch, &a->others, *found);
   const mf_attr *usual = default_of(spec ? spec : own);

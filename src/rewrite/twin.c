@@ -27,7 +27,7 @@ static bool is_twin(const mf_node *twin, const mf_node *node, mf_value *const *i
   if (twin->op != node->op || twin->function != node->function || twin->graph != node->graph ||
       twin->input_count != node->input_count || twin->output_count != node->output_count)
     return false;
-  bool straight = true, swapped = node->input_count == 2 && node->op && node->op->flags & MF_OP_COMMUTATIVE;
+  bool straight = true, swapped = node->input_count == 2 && mf_node_has_flag(node, MF_OP_COMMUTATIVE);
   for (int i = 0; i < node->input_count; i++) {
     straight = straight && mf_values_agree(twin->inputs[i].value, input_of(node, inputs, i));
     swapped = swapped && mf_values_agree(twin->inputs[1 - i].value, input_of(node, inputs, i));

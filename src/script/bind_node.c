@@ -122,7 +122,7 @@ static mf_status evaluate(const mf_evaluator *evaluator, const mf_node *node, mf
   /* A loop may never end, and nothing could stop it in there. */
   if (node->function || mf_node_subgraph(node, 0))
     return mf_fail(err, MF_EUNSUPPORTED, "%s runs a graph of its own", node->op_type);
-  if (node->op && (node->op->flags & MF_OP_RANDOM))
+  if (mf_node_has_flag(node, MF_OP_RANDOM))
     return mf_fail(err, MF_EUNSUPPORTED, "%s may give another result on each run", node->op_type);
   mf_tensor *inputs = MF_NEW(evaluator->arena, mf_tensor, node->input_count);
   *outputs = MF_NEW(evaluator->arena, mf_tensor, node->output_count);

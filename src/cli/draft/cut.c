@@ -146,7 +146,7 @@ static cli_operand input_of(cutter *c, const mf_node *node, int input) {
     return (cli_operand){piece, 0};
   }
   /* Each exporter has its own way to compute a shape, so that is no part of a pattern. */
-  bool gives_sizes = node->op && input < 32 && node->op->shape_inputs >> input & 1;
+  bool gives_sizes = mf_op_takes_sizes(node->op, input);
   if (gives_sizes && !c->by_value[value->id] && !holds(&c->draft->results, value)) {
     cli_piece *piece = parameter(c, value, "sizes");
     if (piece) piece->gives_sizes = true;
@@ -183,8 +183,7 @@ static cli_operand operand_of(cutter *c, const mf_value *value) {
 
 static bool escapes(const cutter *c, const mf_value *value) {
   MF_EACH_USE (use, value)
-    if (!use->node ||
-        !(c->is_covered[use->node->id] || (use->node->op && use->node->op->flags & MF_OP_READS_SHAPE)))
+    if (!use->node || !(c->is_covered[use->node->id] || mf_node_has_flag(use->node, MF_OP_READS_SHAPE)))
       return true;
   return false;
 }
@@ -198,7 +197,7 @@ static bool add_results(cutter *c) {
   int64_t is_costly = mf_model_new_mark(draft->model);
   MF_EACH_NODE (node, draft->results.items[0]->graph) {
     if (!c->is_covered[node->id]) continue;
-    if (node->function || node->output_count > 1 || (node->op && node->op->flags & MF_OP_HEAVY))
+    if (node->function || node->output_count > 1 || mf_node_has_flag(node, MF_OP_HEAVY))
       node->mark = is_costly;
     for (int i = 0; i < node->input_count; i++) {
       const mf_value *input = node->inputs[i].value;

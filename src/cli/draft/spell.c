@@ -148,7 +148,7 @@ const char *cli_lua_literal(mf_arena *arena, const mf_node *node, int input, boo
   bool is_range = mf_node_is(node, "Range"), is_int64 = constant->type == MF_INT64;
   if (input == 1 && (mf_node_is(node, "Gather") || mf_node_is(node, "Trilu") || mf_node_is(node, "CumSum")))
     return is_int64 && constant->rank <= 1 ? constant_text(arena, constant, constant->rank) : NULL;
-  if (!is_range && input < 32 && node->op->shape_inputs >> input & 1)
+  if (!is_range && mf_op_takes_sizes(node->op, input))
     return is_int64 && constant->rank == 1 ? constant_text(arena, constant, true) : NULL;
   bool takes_numbers = node->op->flags & MF_OP_POINTWISE || is_range;
   if (takes_numbers && has_neighbour(node, constant)) return constant_text(arena, constant, false);

@@ -58,11 +58,8 @@ static const char *outputs_text(lister *l, const mf_graph *graph) {
 }
 
 static const char *integer_text(lister *l, const mf_node *node, const char *name, int64_t number) {
-  const mf_attr_spec *spec = node->op ? mf_op_attr(node->op, name) : NULL;
-  const mf_value *counted = !spec || !spec->axis_of ? NULL
-                            : spec->axis_of == 1    ? mf_node_input(node, 0)
-                                                    : mf_node_output(node, 0);
-  return TEXT("%lld", (long long)(number < 0 && counted ? number + MAX(counted->facts.rank, 0) : number));
+  int rank = mf_attr_axis_rank(node, node->op ? mf_op_attr(node->op, name) : NULL);
+  return TEXT("%lld", (long long)(number < 0 ? number + rank : number));
 }
 
 static const char *attr_text(lister *l, const mf_node *node, const mf_attr *attr) {
@@ -94,7 +91,7 @@ static const mf_attr *default_of(const mf_node *node, const char *name) {
 
 /* ---- Nodes ---- */
 
-static bool commutes(const mf_node *node) { return node->op && node->op->flags & MF_OP_COMMUTATIVE; }
+static bool commutes(const mf_node *node) { return mf_node_has_flag(node, MF_OP_COMMUTATIVE); }
 
 static const char *call_text(lister *l, const mf_node *node) {
   cli_strings attrs = {0}, inputs = {0};
