@@ -221,6 +221,12 @@ mf_node *mf_node_within(mf_node *node, const mf_graph *graph);
 /* The node of the value's own graph that makes this use, itself or in a subgraph; NULL for its outputs. */
 mf_node *mf_use_reader(const mf_use *use);
 bool mf_value_is_output(const mf_value *value);
+/* Whether nothing reads any of its outputs. */
+bool mf_node_is_unread(const mf_node *node);
+/* Whether it is a Constant node whose value is known. */
+bool mf_node_is_constant(const mf_node *node);
+/* How many graphs are around it. */
+int mf_graph_depth(const mf_graph *graph);
 /* Whether a node of `graph` may read the value. */
 bool mf_graph_sees(const mf_graph *graph, const mf_value *value);
 /* The version of a domain in force in this graph; 0 if it is not imported. */
@@ -231,6 +237,8 @@ bool mf_graph_set_opset(mf_graph *graph, const char *domain, int version);
 int mf_model_node_count(const mf_model *model);
 /* Equal values. Graphs, references and large tensors are equal only to themselves. */
 bool mf_attr_equal(const mf_attr *a, const mf_attr *b);
+/* The number or numbers of an attribute of kind INT, FLOAT, INTS or FLOATS, without a copy. */
+mf_tensor mf_attr_numbers(const mf_attr *attr);
 /* The number of elements, where the shape is fixed; otherwise -1. */
 int64_t mf_facts_count(const mf_facts *facts);
 /* Whether they are proved to differ in type or shape. */

@@ -55,6 +55,22 @@ mf_node *mf_use_reader(const mf_use *use) {
   return mf_node_within(use->node ? use->node : use->graph->owner, use->value->graph);
 }
 
+bool mf_node_is_unread(const mf_node *node) {
+  for (int i = 0; i < node->output_count; i++)
+    if (node->outputs[i] && node->outputs[i]->use_count) return false;
+  return true;
+}
+
+bool mf_node_is_constant(const mf_node *node) {
+  return mf_node_is(node, "Constant") && node->outputs[0] && node->outputs[0]->facts.constant;
+}
+
+int mf_graph_depth(const mf_graph *graph) {
+  int depth = 0;
+  for (; graph->owner; graph = graph->owner->graph) depth++;
+  return depth;
+}
+
 bool mf_value_is_output(const mf_value *value) {
   MF_EACH_USE (use, value)
     if (!use->node) return true;
@@ -83,6 +99,16 @@ int mf_model_node_count(const mf_model *model) {
 
 static bool same_bytes(const void *a, const void *b, int count, size_t size) {
   return count == 0 || memcmp(a, b, (size_t)count * size) == 0;
+}
+
+mf_tensor mf_attr_numbers(const mf_attr *attr) {
+  int64_t count = attr->count;
+  switch (attr->kind) {
+  case MF_ATTR_INT: return mf_tensor_over((void *)&attr->i, MF_INT64, 0, &count);
+  case MF_ATTR_FLOAT: return mf_tensor_over((void *)&attr->f, MF_FLOAT32, 0, &count);
+  case MF_ATTR_INTS: return mf_tensor_over((void *)attr->ints, MF_INT64, 1, &count);
+  default: return mf_tensor_over((void *)attr->floats, MF_FLOAT32, 1, &count);
+  }
 }
 
 bool mf_attr_equal(const mf_attr *a, const mf_attr *b) {

@@ -1,12 +1,6 @@
 /* Removing what an edit has left unread. */
 #include "ir/links.h"
 
-static bool is_unread(const mf_node *node) {
-  for (int i = 0; i < node->output_count; i++)
-    if (node->outputs[i] && node->outputs[i]->use_count) return false;
-  return true;
-}
-
 /* Queues the node in edit->removed. Without memory it merely stays in the graph. */
 static void doom(mf_edit *edit, mf_node *node) {
   if (node->removed || !MF_PUSH(edit->scratch, &edit->removed, node)) return;
@@ -19,7 +13,7 @@ static void doom_source(mf_edit *edit, mf_value *value) {
   if (!value || value->use_count || value->is_input) return;
   if (!value->producer)
     value->removed = true;
-  else if (value->producer->linked && is_unread(value->producer))
+  else if (value->producer->linked && mf_node_is_unread(value->producer))
     doom(edit, value->producer);
 }
 
@@ -52,7 +46,7 @@ void mf_edit_sweep(mf_edit *edit, mf_value *value) {
 }
 
 mf_status mf_edit_remove(mf_edit *edit, mf_node *node, mf_error *err) {
-  if (!is_unread(node))
+  if (!mf_node_is_unread(node))
     return mf_fail(err, MF_EINVAL, "cannot remove %s \"%s\": its output is still read", node->op_type,
                    mf_node_label(node));
   int from = edit->removed.count;

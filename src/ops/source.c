@@ -8,14 +8,8 @@
 
 static mf_constant *constant_of(mf_arena *arena, const mf_attr *attr) {
   if (attr->kind == MF_ATTR_TENSOR) return attr->tensor;
-  bool list = attr->kind >= MF_ATTR_FLOATS;
-  int64_t count = attr->count;
-  if (attr->kind == MF_ATTR_FLOAT || attr->kind == MF_ATTR_FLOATS) {
-    mf_tensor values = mf_tensor_over((void *)(list ? attr->floats : &attr->f), MF_FLOAT32, list, &count);
-    return mf_constant_new(arena, MF_FLOAT32, &values);
-  }
-  mf_tensor values = mf_tensor_over((void *)(list ? attr->ints : &attr->i), MF_INT64, list, &count);
-  return mf_constant_new(arena, MF_INT64, &values);
+  mf_tensor values = mf_attr_numbers(attr);
+  return mf_constant_new(arena, values.type, &values);
 }
 
 static mf_status constant_shape(mf_shape_call *call) {

@@ -17,15 +17,10 @@ typedef struct {
 enum { AT_CONDITION = MF_NEARNESS_LEVELS, AT_BUILD, AT_COMMIT };
 #define DECLINE(m, place, step, ...) ((void)MF_MISS(m, place, NULL, step, __VA_ARGS__), MF_OK)
 
-static int depth_of(const mf_node *node) {
-  int depth = 0;
-  for (; node->graph->owner; node = node->graph->owner) depth++;
-  return depth;
-}
-
 static int by_running_order(const void *left, const void *right) {
   const mf_node *a = *(mf_node *const *)left, *b = *(mf_node *const *)right;
-  return a->graph != b->graph ? depth_of(a) - depth_of(b) : (a->order > b->order) - (a->order < b->order);
+  return a->graph != b->graph ? mf_graph_depth(a->graph) - mf_graph_depth(b->graph)
+                              : (a->order > b->order) - (a->order < b->order);
 }
 
 static void list_matched(attempt *a) {
@@ -188,9 +183,7 @@ static mf_status commit(attempt *a) {
 static bool is_moot(const mf_edit *edit, const mf_node *root) {
   MF_EACH (replacement, &edit->replacements)
     if (replacement->old->use_count) return false;
-  for (int i = 0; i < root->output_count; i++)
-    if (root->outputs[i] && root->outputs[i]->use_count) return true;
-  return false;
+  return !mf_node_is_unread(root);
 }
 
 static mf_status decline_idle(mf_match *m) {

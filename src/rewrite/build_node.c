@@ -12,12 +12,7 @@ static mf_attr *find_attr(mf_node_draft *draft, const char *name) {
 }
 
 static mf_status attr_to_input(mf_builder *b, mf_node_draft *draft, mf_attr *attr, int input) {
-  int64_t count = attr->count;
-  mf_tensor values = attr->kind == MF_ATTR_INTS ? mf_tensor_over((void *)attr->ints, MF_INT64, 1, &count)
-                     : attr->kind == MF_ATTR_FLOATS
-                         ? mf_tensor_over((void *)attr->floats, MF_FLOAT32, 1, &count)
-                     : attr->kind == MF_ATTR_INT ? mf_tensor_over(&attr->i, MF_INT64, 0, &count)
-                                                 : mf_tensor_over(&attr->f, MF_FLOAT32, 0, &count);
+  mf_tensor values = mf_attr_numbers(attr);
   while (draft->inputs.count <= input)
     if (!MF_PUSH(b->edit.scratch, &draft->inputs, NULL)) return mf_fail_memory(b->err);
   attr->kind = 0;

@@ -29,15 +29,14 @@ static const char *constant_text(mf_arena *arena, mf_constant *constant) {
 
 const char *mf_describe_attr(mf_arena *arena, const mf_attr *attr) {
   if (!attr) return "none";
-  int64_t count = attr->count;
   mf_tensor numbers;
   switch (attr->kind) {
   case MF_ATTR_STRING: return TEXT("\"%s\"", attr->s);
   case MF_ATTR_TENSOR: return or_unknown(constant_text(arena, attr->tensor));
-  case MF_ATTR_INT: numbers = mf_tensor_over((void *)&attr->i, MF_INT64, 0, &count); break;
-  case MF_ATTR_FLOAT: numbers = mf_tensor_over((void *)&attr->f, MF_FLOAT32, 0, &count); break;
-  case MF_ATTR_INTS: numbers = mf_tensor_over((void *)attr->ints, MF_INT64, 1, &count); break;
-  case MF_ATTR_FLOATS: numbers = mf_tensor_over((void *)attr->floats, MF_FLOAT32, 1, &count); break;
+  case MF_ATTR_INT:
+  case MF_ATTR_FLOAT:
+  case MF_ATTR_INTS:
+  case MF_ATTR_FLOATS: numbers = mf_attr_numbers(attr); break;
   default: return "another value";
   }
   return tensor_text(arena, &numbers);

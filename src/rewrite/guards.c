@@ -40,9 +40,7 @@ static mf_value *earlier_twin(mf_value *value) {
 
 static mf_value *is_unread(mf_value *value) {
   const mf_node *node = value->producer;
-  for (int i = 0; node && i < node->output_count; i++)
-    if (node->outputs[i] && node->outputs[i]->use_count) return NULL;
-  return node && (node->op || node->function) ? value : NULL;
+  return node && (node->op || node->function) && mf_node_is_unread(node) ? value : NULL;
 }
 
 static const mf_guard guards[] = {

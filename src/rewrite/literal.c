@@ -163,9 +163,7 @@ mf_status mf_term_to_quantities(const mf_match *match, const mf_term *term, mf_a
   const mf_attr *attr = attr_of(match, term);
   mf_tensor tensor;
   if (attr && (attr->kind == MF_ATTR_INTS || attr->kind == MF_ATTR_FLOATS)) {
-    bool is_ints = attr->kind == MF_ATTR_INTS;
-    tensor = mf_tensor_over(is_ints ? (void *)attr->ints : (void *)attr->floats,
-                            is_ints ? MF_INT64 : MF_FLOAT32, 1, &(int64_t){attr->count});
+    tensor = mf_attr_numbers(attr);
     return tensor_quantities(&tensor, arena, out, count, err);
   }
   if (read_constant(value_of(match, term), LONGEST_LIST, &tensor))

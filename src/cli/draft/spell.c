@@ -177,8 +177,8 @@ static const char *attr_text(mf_arena *arena, const mf_node *node, const mf_attr
   case MF_ATTR_FLOAT: return real_text(arena, MF_FLOAT32, attr->f);
   case MF_ATTR_STRING: return cli_lua_string(arena, attr->s);
   case MF_ATTR_TENSOR: return tensor_attr_text(arena, attr->tensor, in_pattern);
-  case MF_ATTR_INTS: numbers = mf_tensor_over((void *)attr->ints, MF_INT64, 1, &count); break;
-  case MF_ATTR_FLOATS: numbers = mf_tensor_over((void *)attr->floats, MF_FLOAT32, 1, &count); break;
+  case MF_ATTR_INTS:
+  case MF_ATTR_FLOATS: numbers = mf_attr_numbers(attr); break;
   case MF_ATTR_STRINGS:
     for (int i = 0; i < count; i++) (void)MF_PUSH(arena, &items, cli_lua_string(arena, attr->strings[i]));
     return TEXT("{%s}", cli_join(arena, &items, ", "));

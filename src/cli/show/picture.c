@@ -14,10 +14,6 @@ typedef struct {
   int distance;   /* of the nodes that the search reaches now */
 } maker;
 
-static bool is_constant(const mf_node *node) {
-  return mf_node_is(node, "Constant") && node->outputs[0] && node->outputs[0]->facts.constant;
-}
-
 static void reach(maker *m, mf_node *node) {
   if (!node || m->steps[node->id] || node->graph != m->picture->focus->graph) return;
   m->steps[node->id] = m->distance;
@@ -70,7 +66,7 @@ void cli_make_boxes(mf_arena *arena, cli_picture *picture, int radius) {
     if (!picture->focus || *input == picture->focus)
       m.by_value[(*input)->id] = add_box(&m, (cli_box){.value = *input});
   MF_EACH_NODE (node, graph) {
-    if (is_constant(node) || (picture->focus && !m.steps[node->id])) continue;
+    if (mf_node_is_constant(node) || (picture->focus && !m.steps[node->id])) continue;
     m.reader = &(cli_box){.node = node};
     mf_node_each_read(node, add_edge, &m);
     cli_box *box = add_box(&m, *m.reader);

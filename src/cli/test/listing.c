@@ -108,26 +108,16 @@ static const char *call_text(lister *l, const mf_node *node) {
               commutes(node) ? sorted(l, &inputs) : cli_join(l->arena, &inputs, ", "));
 }
 
-static bool is_constant(const mf_node *node) {
-  return mf_node_is(node, "Constant") && node->outputs[0] && node->outputs[0]->facts.constant;
-}
-
-static int depth_of(const mf_graph *graph) {
-  int depth = 0;
-  for (; graph->owner; graph = graph->owner->graph) depth++;
-  return depth;
-}
-
 /* Also gathers the nodes that nothing reads. */
 static void hash_graph(lister *l, const mf_graph *graph, mf_nodes *unread) {
   for (int i = 0; i < graph->inputs.count; i++) {
     const char **name = &l->names[graph->inputs.items[i]->id];
-    if (!*name) *name = TEXT("argument_%d_%d", depth_of(graph), i + 1);
+    if (!*name) *name = TEXT("argument_%d_%d", mf_graph_depth(graph), i + 1);
   }
   MF_EACH_NODE (node, graph) {
     for (int i = 0; mf_node_subgraph(node, i); i++) hash_graph(l, mf_node_subgraph(node, i), unread);
     const char *call = l->hashes[node->id] = hash_of(l, call_text(l, node));
-    bool is_read = is_constant(node);
+    bool is_read = mf_node_is_constant(node);
     for (int i = 0; i < node->output_count; i++) {
       if (node->outputs[i]) l->names[node->outputs[i]->id] = TEXT("%s.%d", call, i);
       is_read |= node->outputs[i] && node->outputs[i]->use_count;
@@ -147,7 +137,7 @@ static void sort_nodes(lister *l, mf_nodes *nodes) {
 
 static void add_producer(lister *l, mf_nodes *nodes, const mf_value *value) {
   mf_node *node = value ? value->producer : NULL;
-  if (node && !l->is_listed[node->id] && !is_constant(node)) (void)MF_PUSH(l->arena, nodes, node);
+  if (node && !l->is_listed[node->id] && !mf_node_is_constant(node)) (void)MF_PUSH(l->arena, nodes, node);
 }
 
 /* The nodes that must be listed before this one, and are not yet. */
@@ -170,7 +160,7 @@ static void list_node(lister *l, const mf_node *node) {
     if (node->outputs[i]) l->names[node->outputs[i]->id] = i ? TEXT("%s.%d", stem, i + 1) : stem;
     (void)MF_PUSH(l->arena, &outputs, value_text(l, node->outputs[i]));
   }
-  CLI_ADD(l->arena, &l->lines, "%*s%s = %s", 2 * depth_of(node->graph), "",
+  CLI_ADD(l->arena, &l->lines, "%*s%s = %s", 2 * mf_graph_depth(node->graph), "",
           cli_join(l->arena, &outputs, ", "), call);
   l->is_listed[node->id] = true;
 }
