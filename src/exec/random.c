@@ -1,8 +1,7 @@
 /* The random scheduler. Random ops have no evaluator, so that nothing folds or checks them; here each node
  * has a generator that goes on from run to run. It starts from the node's seed, or else its output's name, so
  * that two forms of a model draw alike and can be compared. */
-#include "exec/random.h"
-
+#include "base/random.h"
 #include "exec/scheduler.h"
 
 #include <string.h>
@@ -28,8 +27,7 @@ static bool prepare(mf_arena *arena, mf_step *step) {
   if (given) memcpy(&seed, &given->f, sizeof given->f);
   for (const char *letter = node->outputs[0]->name; !given && *letter; letter++)
     seed = 257 * seed + (unsigned char)*letter;
-  mf_random random = mf_random_from(seed);
-  return (step->state = mf_arena_copy(arena, &random, 1, sizeof random));
+  return (step->state = mf_arena_copy(arena, &seed, 1, sizeof seed));
 }
 
 static mf_status run(mf_task *task) {

@@ -1,7 +1,6 @@
 /* Fills a model's inputs with elements that fit their roles. */
+#include "base/random.h"
 #include "exec/sample_parts.h"
-
-#include "exec/random.h"
 
 #include <inttypes.h>
 
@@ -9,7 +8,7 @@ enum { SMALL_INTEGERS = 4, WIDE_SPREAD = 4, LARGEST_INPUT = 1 << 30 };
 
 typedef struct {
   mf_sizing *sizing;
-  mf_random random;
+  uint64_t random;
   double spread; /* of float data */
   int64_t turn;  /* varies the padding from one seed and setting to the next */
 } sampler;
@@ -102,7 +101,7 @@ mf_status mf_sample_inputs(mf_arena *arena, const mf_model *model, const mf_samp
   mf_role *roles = mf_find_roles(arena, model);
   mf_named_tensor *tensors = MF_NEW(arena, mf_named_tensor, inputs->count);
   if (!roles || !tensors) return mf_fail_memory(err);
-  sampler source = {.random = mf_random_from(options->seed * MF_SAMPLE_SETTINGS + options->setting),
+  sampler source = {.random = options->seed * MF_SAMPLE_SETTINGS + options->setting,
                     .spread = options->setting == MF_SAMPLE_EMPTY ? WIDE_SPREAD : 1,
                     .turn = (int64_t)(options->seed % 6) + options->setting};
   MF_TRY(mf_choose_sizes(arena, model, roles, options, &source.sizing, err));

@@ -5,9 +5,7 @@
 
 enum { LARGEST_SAMPLED_SIZE = 3, GUESSED_SIZE = 3, MOST_TIES = 24 };
 
-static int64_t below(mf_trial *trial, int64_t count) {
-  return (int64_t)((mf_trial_bits(trial) >> 1) % (uint64_t)count);
-}
+static int64_t below(mf_trial *trial, int64_t count) { return mf_random_below(&trial->random, count); }
 
 bool mf_trial_draws(const mf_trial *trial, const mf_slot *slot) {
   return slot->source == MF_SLOT_INPUT ||
@@ -90,7 +88,7 @@ static void draw_integers(mf_trial *trial, const mf_slot *slot, const mf_tensor 
   int64_t *items = tensor->data, reach = recipe->draw == MF_DRAW_ZEROS ? 0 : integer_reach(recipe, slot);
   for (int64_t i = mf_tensor_count(tensor) - 1; i >= 0; i--) {
     int64_t number = natural ? below(trial, reach + 1) : below(trial, 2 * reach + 1) - reach;
-    if (any) number = (int64_t)mf_trial_bits(trial) >> (below(trial, 2) ? 0 : below(trial, 64));
+    if (any) number = (int64_t)mf_random_bits(&trial->random) >> (below(trial, 2) ? 0 : below(trial, 64));
     items[i] = mf_wrap_to(type, !number && (slot->feeds & MF_FEEDS_DIVISOR) ? 1 : number);
   }
 }

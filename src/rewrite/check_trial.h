@@ -1,6 +1,7 @@
 /* One trial: both sides of a region, run on one choice of sizes and sampled values, and compared. */
 #pragma once
 
+#include "base/random.h"
 #include "rewrite/check_sizes.h"
 
 typedef enum {
@@ -37,16 +38,9 @@ typedef struct {
   mf_tensor *tensors; /* by slot, wide */
 } mf_trial;
 
-/* splitmix64. */
-static inline uint64_t mf_trial_bits(mf_trial *trial) {
-  uint64_t z = trial->random += 0x9e3779b97f4a7c15U;
-  z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9U;
-  z = (z ^ z >> 27) * 0x94d049bb133111ebU;
-  return z ^ z >> 31;
-}
 /* Uniform between -1 and 1. */
 static inline double mf_trial_uniform(mf_trial *trial) {
-  return (double)(int64_t)mf_trial_bits(trial) * 0x1p-63;
+  return (double)(int64_t)mf_random_bits(&trial->random) * 0x1p-63;
 }
 
 /* Gives a tensor to each slot that no step computes. */

@@ -1,5 +1,6 @@
 /* Tensors in Lua: their memory, and making them. The elements lie in a userdata of their own, which each view
  * keeps alive and which counts against Lua's memory; or they are a model's constant, and then read-only. */
+#include "base/random.h"
 #include "exec/compare.h"
 #include "script/binding.h"
 #include "script/budget.h"
@@ -198,14 +199,6 @@ static int new_zeros(lua_State *L) {
   return 1;
 }
 
-/* SplitMix64, as a number in (0, 1). */
-static double next_uniform(uint64_t *state) {
-  uint64_t bits = *state += 0x9e3779b97f4a7c15;
-  bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
-  bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
-  return ((double)((bits ^ bits >> 31) >> 12) + 0.5) * 0x1p-52;
-}
-
 static int new_random(lua_State *L) {
   mf_type type = mf_lua_opt_type(L, 2, MF_FLOAT32);
   luaL_argcheck(L, mf_type_is_float(type), 2, "must be a floating-point type");
@@ -213,8 +206,7 @@ static int new_random(lua_State *L) {
   const mf_tensor *tensor = new_shaped(L, 1, type);
   for (int64_t i = 0, count = mf_tensor_count(tensor); i < count; i++) {
     if (i % 4096 == 0) mf_budget_check(L);
-    double radius = sqrt(-2 * log(next_uniform(&state)));
-    mf_tensor_set_float(tensor, i, radius * cos(2 * M_PI * next_uniform(&state)));
+    mf_tensor_set_float(tensor, i, mf_random_normal(&state));
   }
   return 1;
 }
