@@ -15,12 +15,6 @@ mf_tolerance mf_tolerance_for(mf_type type) {
   return (mf_tolerance){epsilon, fmin(10 * epsilon, 0.25)};
 }
 
-/* Steps to the next index in row-major order. */
-static void advance(const mf_tensor *tensor, int64_t *index) {
-  for (int axis = tensor->rank - 1; axis >= 0 && ++index[axis] == tensor->shape[axis]; axis--)
-    index[axis] = 0;
-}
-
 static int64_t offset_of(const mf_tensor *tensor, const int64_t *index) {
   int64_t offset = 0;
   for (int axis = 0; axis < tensor->rank; axis++) offset += index[axis] * tensor->strides[axis];
@@ -30,7 +24,8 @@ static int64_t offset_of(const mf_tensor *tensor, const int64_t *index) {
 static double largest_finite(const mf_tensor *tensor) {
   double largest = 0;
   int64_t index[MF_MAX_RANK] = {0};
-  for (int64_t left = mf_tensor_count(tensor); left > 0; left--, advance(tensor, index)) {
+  for (int64_t left = mf_tensor_count(tensor); left > 0;
+       left--, mf_index_next(index, tensor->shape, tensor->rank)) {
     double size = fabs(mf_tensor_float(tensor, offset_of(tensor, index)));
     if (isfinite(size) && size > largest) largest = size;
   }
@@ -53,7 +48,8 @@ bool mf_compare(const mf_tensor *expected, const mf_tensor *found, mf_tolerance 
   out->bound = exact ? 0 : tolerance.absolute + tolerance.relative * out->magnitude;
 
   int64_t index[MF_MAX_RANK] = {0};
-  for (int64_t left = mf_tensor_count(expected); left > 0; left--, advance(expected, index)) {
+  for (int64_t left = mf_tensor_count(expected); left > 0;
+       left--, mf_index_next(index, expected->shape, expected->rank)) {
     int64_t expected_at = offset_of(expected, index), found_at = offset_of(found, index);
     double was = mf_tensor_float(expected, expected_at), now = mf_tensor_float(found, found_at);
     double error = error_between(was, now);

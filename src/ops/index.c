@@ -30,11 +30,6 @@ static mf_status read_indices(const mf_eval_call *call, int input, const int64_t
   return MF_OK;
 }
 
-/* Steps to the next place of a shape in row-major order. */
-static inline void advance(int64_t *place, const int64_t *shape, int rank) {
-  for (int axis = rank - 1; axis >= 0 && ++place[axis] == shape[axis]; axis--) place[axis] = 0;
-}
-
 /* ---- Copying blocks: the trailing axes of a strided tensor, to one after the other in a row-major output
  * ---- */
 
@@ -107,7 +102,7 @@ static mf_status gather(const mf_eval_call *call, const mf_tensor *x, int axis, 
   MF_TRY(mf_eval_allocate(call, 0));
   block_copier copier = copier_for(call->out, x, axis + 1);
   int64_t place[MF_MAX_RANK] = {0}, index;
-  for (int64_t left = leading_count(x, axis); left > 0; left--, advance(place, x->shape, axis)) {
+  for (int64_t left = leading_count(x, axis); left > 0; left--, mf_index_next(place, x->shape, axis)) {
     int64_t start = offset_at(x, place, axis);
     for (int64_t i = 0; i < count; i++) {
       MF_TRY(find_index(call, indices[i], x->shape[axis], &index));
@@ -282,7 +277,7 @@ static mf_status elements_eval(mf_eval_call *call) {
   MF_TRY(read_indices(call, 1, &indices));
   MF_TRY(start_indexing(call, x->rank, &copier, &with));
   int64_t place[MF_MAX_RANK] = {0}, count = mf_tensor_count(&call->in[1]), index;
-  for (int64_t i = 0; i < count; i++, advance(place, call->in[1].shape, x->rank)) {
+  for (int64_t i = 0; i < count; i++, mf_index_next(place, call->in[1].shape, x->rank)) {
     MF_TRY(find_index(call, indices[i], x->shape[axis], &index));
     int64_t at = offset_at(x, place, x->rank) + (index - place[axis]) * x->strides[axis];
     if (call->input_count == 2)
@@ -334,7 +329,7 @@ static mf_status nd_eval(mf_eval_call *call) {
   MF_TRY(start_indexing(call, batch + depth, &copier, &with));
   int64_t place[MF_MAX_RANK] = {0}, block = mf_tensor_count(&copier.to), index;
   int64_t count = leading_count(tuples, tuples->rank - 1);
-  for (int64_t i = 0; i < count; i++, advance(place, tuples->shape, tuples->rank - 1)) {
+  for (int64_t i = 0; i < count; i++, mf_index_next(place, tuples->shape, tuples->rank - 1)) {
     int64_t at = offset_at(x, place, batch);
     for (int axis = batch; axis < batch + depth; axis++) {
       MF_TRY(find_index(call, *indices++, x->shape[axis], &index));
@@ -362,7 +357,7 @@ static mf_status nonzero_shape(mf_shape_call *call) {
 static mf_status nonzero_eval(mf_eval_call *call) {
   const mf_tensor *x = call->in;
   int64_t place[MF_MAX_RANK] = {0}, count = call->out->shape[1], *out = call->out->data;
-  for (int64_t at = 0, found = 0; found < count; at++, advance(place, x->shape, x->rank)) {
+  for (int64_t at = 0, found = 0; found < count; at++, mf_index_next(place, x->shape, x->rank)) {
     if (mf_tensor_float(x, at) == 0) continue;
     for (int axis = 0; axis < x->rank; axis++) out[axis * count + found] = place[axis];
     found++;

@@ -144,7 +144,7 @@ static mf_status copy_constant(mf_trial *trial, int slot, const mf_tensor *to, m
       mf_tensor_set_float(to, i, mf_tensor_float(&from, offset));
     else
       mf_tensor_set_int(to, i, mf_tensor_int(&from, offset));
-    for (int axis = to->rank - 1; axis >= 0 && ++index[axis] == to->shape[axis]; axis--) index[axis] = 0;
+    mf_index_next(index, to->shape, to->rank);
   }
   return MF_OK;
 }

@@ -38,6 +38,11 @@ bool mf_tensor_broadcast(const mf_tensor *tensor, int rank, const int64_t *shape
 /* `count` positions of one axis from `start` on, without a copy; for types of 8 bits or more. */
 mf_tensor mf_tensor_slice(const mf_tensor *tensor, int axis, int64_t start, int64_t count);
 
+/* Steps an index to the next in row-major order; after the last it is all zeros again. */
+static inline void mf_index_next(int64_t *index, const int64_t *shape, int rank) {
+  for (int axis = rank - 1; axis >= 0 && ++index[axis] == shape[axis]; axis--) index[axis] = 0;
+}
+
 /* "[2,3]", for messages: mf_shape_text(rank, shape).text lives to the end of the statement. */
 typedef struct {
   char text[MF_MAX_RANK * 21 + 3];
