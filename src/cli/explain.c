@@ -5,27 +5,14 @@
 #include "cli/summary.h"
 
 static mf_status explain(cli_call *call, mf_error *err) {
-  mf_ruleset_options rule_options;
-  mf_driver_options driver;
-  MF_TRY(cli_ruleset_options(call, &rule_options, err));
-  MF_TRY(cli_driver_options(call, &driver, err));
-  driver.explain = cli_value(call, "rule", NULL);
-
-  mf_ruleset *rules = NULL;
-  mf_model *model = NULL;
-  mf_rewrite_report report = {0};
-  mf_status status = mf_ruleset_load(&rule_options, &rules, err);
-  if (status == MF_OK) status = cli_load_model(call->operands.items[0], &model, err);
-  if (status == MF_OK) status = mf_ruleset_apply(rules, model, &driver, &report, err);
-  if (status == MF_OK && cli_has(call, "json")) {
-    status = cli_print_json(mf_json_report(&report), err);
-  } else if (status == MF_OK) {
-    cli_print_explanation(cli_outcome_of(&report, driver.explain), cli_has(call, "all"));
-  }
-  mf_arena_free(&report.arena);
-  mf_model_free(model);
-  mf_ruleset_free(rules);
-  mf_checker_free(driver.checker);
+  const char *rule = cli_value(call, "rule", NULL);
+  cli_rewriting done;
+  mf_status status = cli_rewriting_run(call, rule, &done, err);
+  if (status == MF_OK && cli_has(call, "json"))
+    status = cli_print_json(mf_json_report(&done.report), err);
+  else if (status == MF_OK)
+    cli_print_explanation(cli_outcome_of(&done.report, rule), cli_has(call, "all"));
+  cli_rewriting_free(&done);
   return status;
 }
 

@@ -43,3 +43,21 @@ mf_status cli_driver_options(const cli_call *call, mf_driver_options *out, mf_er
   out->checker = mf_checker_new();
   return out->checker ? MF_OK : mf_fail_memory(err);
 }
+
+mf_status cli_rewriting_run(cli_call *call, const char *explain, cli_rewriting *out, mf_error *err) {
+  *out = (cli_rewriting){0};
+  mf_ruleset_options options;
+  MF_TRY(cli_ruleset_options(call, &options, err));
+  MF_TRY(cli_driver_options(call, &out->driver, err));
+  out->driver.explain = explain;
+  MF_TRY(mf_ruleset_load(&options, &out->rules, err));
+  MF_TRY(cli_load_model(call->operands.items[0], &out->model, err));
+  return mf_ruleset_apply(out->rules, out->model, &out->driver, &out->report, err);
+}
+
+void cli_rewriting_free(cli_rewriting *rewriting) {
+  mf_arena_free(&rewriting->report.arena);
+  mf_model_free(rewriting->model);
+  mf_ruleset_free(rewriting->rules);
+  mf_checker_free(rewriting->driver.checker);
+}

@@ -24,3 +24,15 @@ mf_status cli_find_value(const mf_model *model, const char *name, mf_value **out
 mf_status cli_ruleset_options(cli_call *call, mf_ruleset_options *out, mf_error *err);
 /* What --target and --no-check say. The caller frees out->checker with mf_checker_free. */
 mf_status cli_driver_options(const cli_call *call, mf_driver_options *out, mf_error *err);
+
+/* One run of the rules that the flags choose, on the model that is the first operand. */
+typedef struct {
+  mf_ruleset *rules;
+  mf_driver_options driver;
+  mf_model *model;
+  mf_rewrite_report report;
+} cli_rewriting;
+
+/* `explain` names a rule, or is NULL. The caller frees *out, after a failure too. */
+mf_status cli_rewriting_run(cli_call *call, const char *explain, cli_rewriting *out, mf_error *err);
+void cli_rewriting_free(cli_rewriting *rewriting);

@@ -11,35 +11,22 @@ static bool has_rejection(const mf_rewrite_report *report) {
   return false;
 }
 
-static mf_status rewrite(cli_call *call, mf_error *err) {
-  mf_ruleset_options rule_options;
-  mf_driver_options driver;
-  MF_TRY(cli_ruleset_options(call, &rule_options, err));
-  MF_TRY(cli_driver_options(call, &driver, err));
-
+static mf_status save_and_report(cli_call *call, const cli_rewriting *done, mf_error *err) {
   const char *output = cli_value(call, "output", NULL);
-  mf_ruleset *rules = NULL;
-  mf_model *model = NULL;
-  mf_rewrite_report report = {0};
-  mf_status status = mf_ruleset_load(&rule_options, &rules, err);
-  if (status == MF_OK) status = cli_load_model(call->operands.items[0], &model, err);
-  if (status == MF_OK) status = mf_ruleset_apply(rules, model, &driver, &report, err);
-  if (status == MF_OK) status = cli_save_model(model, output, err);
-  if (status != MF_OK) goto done;
+  MF_TRY(cli_save_model(done->model, output, err));
+  call->failed = cli_has(call, "strict") && has_rejection(&done->report);
+  if (cli_has(call, "json")) return cli_print_json(mf_json_report(&done->report), err);
+  cli_print_summary(&done->report);
+  cli_print(stdout, CLI_PLAIN, "Saved %s for target %s%s\n", output, done->driver.target,
+            done->driver.checker ? "" : ", with no checks");
+  return MF_OK;
+}
 
-  call->failed = cli_has(call, "strict") && has_rejection(&report);
-  if (cli_has(call, "json")) {
-    status = cli_print_json(mf_json_report(&report), err);
-  } else {
-    cli_print_summary(&report);
-    cli_print(stdout, CLI_PLAIN, "Saved %s for target %s%s\n", output, driver.target,
-              driver.checker ? "" : ", with no checks");
-  }
-done:
-  mf_arena_free(&report.arena);
-  mf_model_free(model);
-  mf_ruleset_free(rules);
-  mf_checker_free(driver.checker);
+static mf_status rewrite(cli_call *call, mf_error *err) {
+  cli_rewriting done;
+  mf_status status = cli_rewriting_run(call, NULL, &done, err);
+  if (status == MF_OK) status = save_and_report(call, &done, err);
+  cli_rewriting_free(&done);
   return status;
 }
 

@@ -1,4 +1,5 @@
 /* Engines in Lua. Their rules run in a sandboxed VM of their own, never in the caller's state. */
+#include "script/binding.h"
 #include "script/engine.h"
 #include "script/module.h"
 
@@ -52,16 +53,11 @@ static void pass_on_log(lua_State *L, int index, engine *e) {
 
 /* ---- Reports ---- */
 
-static void set_integer(lua_State *L, const char *name, int number) {
-  lua_pushinteger(L, number);
-  lua_setfield(L, -2, name);
-}
-
 static void set_place(lua_State *L, const char *file, int line) {
   if (!file) return;
   lua_pushstring(L, file);
   lua_setfield(L, -2, "file");
-  set_integer(L, "line", line);
+  mf_lua_set_integer(L, "line", line);
 }
 
 static void set_findings(lua_State *L, const char *name, const mf_findings *findings) {
@@ -86,17 +82,17 @@ static void set_findings(lua_State *L, const char *name, const mf_findings *find
 static void push_report(lua_State *L, const mf_rewrite_report *report) {
   lua_createtable(L, 0, 3);
   lua_createtable(L, 0, 2);
-  set_integer(L, "before", report->nodes_before);
-  set_integer(L, "after", report->nodes_after);
+  mf_lua_set_integer(L, "before", report->nodes_before);
+  mf_lua_set_integer(L, "after", report->nodes_after);
   lua_setfield(L, -2, "nodes");
   set_findings(L, "notes", &report->notes);
   lua_createtable(L, 0, report->rules.count);
   MF_EACH (rule, &report->rules) {
     lua_createtable(L, 0, 9);
     set_place(L, rule->file, rule->line);
-    set_integer(L, "applied", rule->applied);
-    set_integer(L, "rejected", rule->rejected);
-    set_integer(L, "unchecked", rule->unchecked);
+    mf_lua_set_integer(L, "applied", rule->applied);
+    mf_lua_set_integer(L, "rejected", rule->rejected);
+    mf_lua_set_integer(L, "unchecked", rule->unchecked);
     set_findings(L, "rejections", &rule->rejections);
     set_findings(L, "doubts", &rule->doubts);
     set_findings(L, "matches", &rule->matches);

@@ -199,6 +199,11 @@ int mf_lua_check_list(lua_State *L, int index) {
   return (int)length;
 }
 
+void mf_lua_set_integer(lua_State *L, const char *name, lua_Integer number) {
+  lua_pushinteger(L, number);
+  lua_setfield(L, -2, name);
+}
+
 const char *mf_lua_push_names(lua_State *L, const char *const *names) {
   luaL_Buffer list;
   luaL_buffinit(L, &list);

@@ -62,6 +62,8 @@ mf_type mf_lua_opt_type(lua_State *L, int index, mf_type fallback);
 int mf_lua_check_integers(lua_State *L, int index, int64_t *out);
 /* The length of a list. Nil may stand for an element anywhere but last. */
 int mf_lua_check_list(lua_State *L, int index);
+/* Sets a field of the table on top of the stack. */
+void mf_lua_set_integer(lua_State *L, const char *name, lua_Integer number);
 /* Pushes "a, b, c"; the names end at NULL. */
 const char *mf_lua_push_names(lua_State *L, const char *const *names);
 /* Checks that the argument is nil or a table with no keys but `names`, which ends at NULL. */

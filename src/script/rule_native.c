@@ -1,5 +1,6 @@
 /* "moonfuse.language.native": what the rule language needs from C. */
 #include "base/suggest.h"
+#include "script/binding.h"
 #include "script/rule_bridge.h"
 
 #include <string.h>
@@ -13,27 +14,22 @@ mf_ruleset *mf_ruleset_of(lua_State *L) {
   return set;
 }
 
-static void set_integer(lua_State *L, const char *name, lua_Integer value) {
-  lua_pushinteger(L, value);
-  lua_setfield(L, -2, name);
-}
-
 /* op(domain, name): {min_inputs, max_inputs, max_outputs, attrs = {NAME = {required, input}}}, or nil. */
 static int native_op(lua_State *L) {
   const mf_op *op =
       mf_op_find(mf_ruleset_of(L)->host_ops, luaL_checkstring(L, 1), luaL_checkstring(L, 2), MF_NEWEST_OPSET);
   if (!op) return 0;
   lua_createtable(L, 0, 4);
-  set_integer(L, "min_inputs", op->min_inputs);
-  set_integer(L, "max_inputs", op->max_inputs);
-  set_integer(L, "max_outputs", op->max_outputs);
+  mf_lua_set_integer(L, "min_inputs", op->min_inputs);
+  mf_lua_set_integer(L, "max_inputs", op->max_inputs);
+  mf_lua_set_integer(L, "max_outputs", op->max_outputs);
   lua_newtable(L);
   for (const mf_attr_spec *spec = op->attrs; spec && spec->value.name; spec++) {
     lua_createtable(L, 0, 3);
     lua_pushboolean(L, spec->required);
     lua_setfield(L, -2, "required");
-    set_integer(L, "kind", spec->value.kind);
-    if (spec->input_since) set_integer(L, "input", spec->input + 1);
+    mf_lua_set_integer(L, "kind", spec->value.kind);
+    if (spec->input_since) mf_lua_set_integer(L, "input", spec->input + 1);
     lua_setfield(L, -2, spec->value.name);
   }
   lua_setfield(L, -2, "attrs");
