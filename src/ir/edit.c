@@ -177,7 +177,7 @@ static void move_readers(mf_edit *edit, mf_use **taken) {
     mf_value *old = edit->replacements.items[i].old;
     taken[i] = old->uses;
     old->uses = NULL;
-    old->use_count = 0;
+    old->use_count = old->output_use_count = 0;
   }
   for (int i = 0; i < edit->replacements.count; i++)
     for (mf_use *use = taken[i], *next; use; use = next) {

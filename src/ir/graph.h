@@ -52,6 +52,7 @@ struct mf_value {
   mf_node *producer; /* NULL for inputs and initializers */
   int index;         /* among the producer's outputs */
   int use_count;
+  int output_use_count; /* those of its uses that are outputs of a graph */
   mf_use *uses;
   mf_constant *initializer; /* also set on an input that has a default */
   mf_facts facts;

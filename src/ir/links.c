@@ -9,6 +9,7 @@ void mf_use_link(mf_use *use) {
   *(use->prev ? &use->prev->next : &value->uses) = use;
   value->uses->prev = use;
   value->use_count++;
+  value->output_use_count += !use->node;
 }
 
 void mf_use_unlink(mf_use *use) {
@@ -18,6 +19,7 @@ void mf_use_unlink(mf_use *use) {
   *(use == value->uses ? &value->uses : &use->prev->next) = use->next;
   use->prev = use->next = NULL;
   value->use_count--;
+  value->output_use_count -= !use->node;
 }
 
 /* Orders are spaced out, so that most insertions renumber nothing. */

@@ -71,11 +71,7 @@ int mf_graph_depth(const mf_graph *graph) {
   return depth;
 }
 
-bool mf_value_is_output(const mf_value *value) {
-  MF_EACH_USE (use, value)
-    if (!use->node) return true;
-  return false;
-}
+bool mf_value_is_output(const mf_value *value) { return value->output_use_count; }
 
 bool mf_graph_sees(const mf_graph *graph, const mf_value *value) {
   while (graph != value->graph && graph->owner) graph = graph->owner->graph;
