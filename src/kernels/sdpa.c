@@ -25,7 +25,8 @@ typedef struct {
 typedef struct {
   mf_sdpa_call call;
   int64_t threads, block_rows, blocks, parts, tasks;
-  mf_range keys; /* those that any query sees */
+  int64_t last_block_row; /* where the last block starts */
+  mf_range keys;          /* those that any query sees */
   atomic_int_least64_t next_task;
 
   mf_mask_summary *summaries;
@@ -134,12 +135,15 @@ static mf_sdpa_task task_at(const job *j, int64_t index) {
   /* Later blocks come first: under a causal mask they are the long ones. */
   int64_t block = j->blocks - 1 - index % j->blocks, part = index / j->blocks % j->parts,
           head = index / j->blocks / j->parts;
-  int64_t first_row = block * j->block_rows, share = mf_ceil_div(j->keys.end - j->keys.begin, j->parts);
+  int64_t first_row = mf_min(block * j->block_rows, j->last_block_row);
+  int64_t end_row = first_row == j->last_block_row ? n->queries * j->call.group
+                                                   : mf_min(first_row + j->block_rows, j->last_block_row);
+  int64_t share = mf_ceil_div(j->keys.end - j->keys.begin, j->parts);
   return (mf_sdpa_task){
       .batch = head / n->kv_heads,
       .kv_head = head % n->kv_heads,
       .first_row = first_row,
-      .row_count = (int)mf_min(j->block_rows, n->queries * j->call.group - first_row),
+      .row_count = (int)(end_row - first_row),
       .keys = {part == 0 ? 0 : mf_min(j->keys.begin + part * share, n->keys),
                part == j->parts - 1 ? n->keys : mf_min(j->keys.begin + (part + 1) * share, n->keys)},
       .appends =
@@ -250,7 +254,11 @@ static void plan_tasks(job *j, const mf_parallel *parallel) {
   j->keys = (mf_range){mf_sdpa_visible(call->args, n->keys, 0).begin,
                        mf_sdpa_visible(call->args, n->keys, n->queries - 1).end};
   j->block_rows = (int64_t)call->kernel->lanes * call->kernel->max_strips;
-  j->blocks = mf_ceil_div(rows, j->block_rows);
+  /* A few rows beyond a whole strip cost less as a block of their own, unless their block can spread. */
+  int64_t last = (rows - 1) % j->block_rows + 1, beyond = last % call->kernel->lanes;
+  if (last > j->block_rows / 2 && beyond > 0 && beyond <= call->kernel->lanes / 4) last = beyond;
+  j->last_block_row = rows - last;
+  j->blocks = mf_ceil_div(j->last_block_row, j->block_rows) + 1;
 
   /* Few rows wait for memory, and take as long as several. */
   int64_t keys = j->keys.end - j->keys.begin, heads = n->batch * n->kv_heads;
@@ -259,9 +267,10 @@ static void plan_tasks(job *j, const mf_parallel *parallel) {
   j->threads = mf_parallel_threads(parallel);
   if (worthwhile < (double)j->threads) j->threads = mf_max((int64_t)worthwhile, 1);
 
-  int64_t whole = heads * j->blocks;
+  /* Threads get equal shares of heads, or of blocks if those are all of one size. */
+  int64_t whole = heads * j->blocks, alike = rows % j->block_rows ? heads : whole;
   j->parts = 1;
-  while (n->value_size > 0 && whole * j->parts % j->threads && whole * j->parts < 4 * j->threads &&
+  while (n->value_size > 0 && alike * j->parts % j->threads && whole * j->parts < 4 * j->threads &&
          (j->parts + 1) * LEAST_PART_KEYS <= keys)
     j->parts++;
   j->tasks = whole * j->parts;

@@ -225,7 +225,15 @@ VEC_INLINE void pack_queries(mf_sdpa_block *block, int spread) {
     ((vec *)block->top)[s] = vec_splat(-FLT_MAX); /* finite, so that a score of -inf weighs 0 and not NaN */
     ((vec *)block->sum)[s] = (vec){0};
   }
+  block->has_results = false;
+}
+
+/* Most blocks need none: their first step covers every strip, and overwrites. */
+static void zero_unset_results(mf_sdpa_block *block) {
+  if (block->has_results) return;
+  const buffers b = buffers_of(block, block->spread);
   memset(b.results, 0, (size_t)(block->strip_count * b.result_pitch) * sizeof(vec));
+  block->has_results = true;
 }
 
 VEC_INLINE void write_results(mf_sdpa_block *block, int spread) {
@@ -233,9 +241,10 @@ VEC_INLINE void write_results(mf_sdpa_block *block, int spread) {
   const buffers b = buffers_of(block, spread);
   const int height = VEC_LANES / spread;
   for (int s = 0; s < block->strip_count; s++) {
+    vec *from = b.results + s * b.result_pitch;
+    for (int64_t i = out->shape[3] / spread; i < b.result_pitch - 1; i++) from[i] = (vec){0}; /* padding */
     vec sum = vec_group_sum(((vec *)block->sum)[s], spread), poison = {0};
     vec inverse = vec_select(sum == 0, (vec){0}, 1 / sum);
-    const vec *from = b.results + s * b.result_pitch;
     const int64_t *rows = block->in_out + (int64_t)s * height;
     for (int64_t d = 0; d < out->shape[3]; d += VEC_LANES, from += height) {
       vec x[VEC_LANES], piece = {0};
@@ -393,7 +402,6 @@ VEC_INLINE void score_keys(mf_sdpa_block *block, const mf_sdpa_step *step, int s
                      .c_pitch = SCORE_PITCH,
                      .count = step->keys.count,
                      .depth = block->call->n.head_size / spread,
-                     .overwrites = true,
                      .ahead = row_address(step->values, 0),
                      .upcoming = &block->upcoming};
   multiply(&p, step->strip_count, spread);
@@ -437,11 +445,16 @@ static void run_step(mf_sdpa_block *block, const mf_sdpa_step *step) {
   vec keep[MAX_STRIPS];
   score(block, step);
   WITH_SPREAD(block->spread, weigh_keys, block, step, keep);
-  accumulate(block, step, keep);
+  if (step->strip_count < block->strip_count) zero_unset_results(block);
+  accumulate(block, step, block->has_results ? keep : NULL);
+  block->has_results = true;
 }
 
 static void begin(mf_sdpa_block *block) { WITH_SPREAD(block->spread, pack_queries, block); }
-static void end(mf_sdpa_block *block) { WITH_SPREAD(block->spread, write_results, block); }
+static void end(mf_sdpa_block *block) {
+  zero_unset_results(block);
+  WITH_SPREAD(block->spread, write_results, block);
+}
 
 const mf_sdpa_kernel MF_SIMD_NAME(mf_sdpa_kernel) = {.lanes = VEC_LANES,
                                                      .max_strips = MAX_STRIPS,

@@ -24,9 +24,8 @@ typedef struct {
   vec *c;
   int64_t c_pitch;
   int64_t count, depth; /* of i and of k */
-  const vec *keep;
-  bool overwrites; /* c, in place of `keep` */
-  uintptr_t ahead; /* memory that is needed next: as much of it is prefetched as is read of a */
+  const vec *keep;      /* NULL to overwrite c */
+  uintptr_t ahead;      /* memory that is needed next: as much of it is prefetched as is read of a */
   mf_sdpa_upcoming *upcoming;
 } product;
 
@@ -58,7 +57,7 @@ VEC_INLINE uintptr_t multiply_tile(const product *p, int64_t first, uintptr_t ah
     }
   }
   vec *c = p->c + first;
-  if (!p->overwrites) {
+  if (p->keep) {
     VEC_UNROLL for (int s = 0; s < strips; s++) {
       vec kept = p->keep[s];
       VEC_UNROLL for (int i = 0; i < height; i++) c[s * p->c_pitch + i] =
@@ -79,9 +78,8 @@ VEC_INLINE void multiply_strips(const product *p, int spread, int strips) {
     prefetch_upcoming(p->upcoming);
     ahead = multiply_tile(p, i, ahead, spread, strips, height);
   }
-  if (height > 4 && p->count - i >= 4) ahead = multiply_tile(p, i, ahead, spread, strips, 4), i += 4;
-  if (p->count - i >= 2) ahead = multiply_tile(p, i, ahead, spread, strips, 2), i += 2;
-  if (p->count - i >= 1) multiply_tile(p, i, ahead, spread, strips, 1);
+  VEC_UNROLL for (int left = 1; left < height; left++) if (p->count - i == left)
+      multiply_tile(p, i, ahead, spread, strips, left);
 }
 
 /* Inlined, so that the fields which the caller sets to constants fold into the addresses. */
