@@ -64,3 +64,18 @@ def test_a_corner_keeps_its_results(moonfuse, tmp_path, name, target):
     onnx.checker.check_model(after, full_check=True)
     for want, got in zip(run(before), run(after), strict=True):
         np.testing.assert_array_equal(got, want, strict=True)
+
+
+@pytest.mark.parametrize("target", ["ort", "onnx"])
+@pytest.mark.parametrize("source", ["Identity (x)", "MatMul (x, eye)"])
+def test_a_layer_norm_keeps_its_digits_at_a_large_mean(moonfuse, tmp_path, source, target):
+    before, after = tmp_path / "before.onnx", tmp_path / "after.onnx"
+    text = f"""g (float[2,3] x) => (float[2,3] y)
+        <float offset = {{1000.1}}, float epsilon = {{1e-5}}, float[3,3] eye = {{1, 0, 0, 0, 1, 0, 0, 0, 1}}> {{
+        h = {source}  far = Add (h, offset)  mean = ReduceMean <axes = [-1]> (far)  centred = Sub (far, mean)
+        square = Mul (centred, centred)  variance = ReduceMean <axes = [-1]> (square)
+        padded = Add (variance, epsilon)  root = Sqrt (padded)  y = Div (centred, root) }}"""
+    onnx.save(onnx.parser.parse_model(HEADER.format(17) + text), before)
+    moonfuse("rewrite", before, "-o", after, "--target", target)
+    assert "LayerNormalization" in [node.op_type for node in onnx.load(after).graph.node]
+    np.testing.assert_allclose(run(after)[0], run(before)[0], atol=1e-4)

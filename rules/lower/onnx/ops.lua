@@ -1,3 +1,4 @@
+local centred = require "lower.centring"
 local need_kernel = require "lower.types"
 
 stage "lower"
@@ -13,7 +14,9 @@ end
 function rule.layer_norm_onnx(x, gain, bias, attrs)
   need_kernel("x", "gain")
   need(function(m) return m.x.graph:opset() >= 17 end, "before opset 17 it is onnxruntime's own op")
-  return fused.LayerNorm(x, gain, optional(bias), attrs), LayerNormalization(x, gain, bias, attrs)
+  return fused.LayerNorm(x, gain, optional(bias), attrs), function(m)
+    return LayerNormalization(centred(m.x), gain, bias, attrs)
+  end
 end
 
 -- Gelu => the standard Gelu.

@@ -1,5 +1,5 @@
 local function graph(type, node)
-  return ("g (%s[N, 8] x, %s[8] w) => (y) { y = %s }"):format(type, type, node)
+  return ("g (%s[8, 8] h, %s[8] w) => (y) { x = MatMul(h, h)  y = %s }"):format(type, type, node)
 end
 
 local function lowers(rule_name, internal, standard)

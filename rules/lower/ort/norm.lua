@@ -1,3 +1,4 @@
+local centred = require "lower.centring"
 local need_kernel = require "lower.types"
 
 stage "lower"
@@ -14,7 +15,9 @@ end
 -- LayerNorm => LayerNormalization, which onnxruntime has at every opset.
 function rule.layer_norm_ort(x, gain, bias, attrs)
   need_kernel("x", "gain")
-  return fused.LayerNorm(x, gain, optional(bias), attrs), LayerNormalization(x, gain, bias, attrs)
+  return fused.LayerNorm(x, gain, optional(bias), attrs), function(m)
+    return LayerNormalization(centred(m.x), gain, bias, attrs)
+  end
 end
 
 -- LayerNormalization(x + skip) => the same with Sum, which onnxruntime does not fuse into its slower Skip form.

@@ -12,9 +12,16 @@ example.rms_norm_ort {
 example.rms_norm_ort {name = "float64 has no kernel", before = one "fused.RMSNorm(d, dw)"}
 
 example.layer_norm_ort {
-  name = "without a bias",
+  name = "an input may have any mean",
   before = one "fused.LayerNorm <epsilon = 1e-3> (x, w)",
-  after = one "LayerNormalization <epsilon = 1e-3> (x, w)",
+  after = G .. [[=> (y) <int64[1] last = {-1}> {
+    mean = ReduceMean(x, last)  centred = Sub(x, mean)  y = LayerNormalization <epsilon = 1e-3> (centred, w)
+  }]],
+}
+example.layer_norm_ort {
+  name = "after a projection",
+  before = "g (float[S, 8] x, float[8, 8] p, float[8] w) => (y) { h = MatMul(x, p)  y = fused.LayerNorm(h, w) }",
+  after = "g (float[S, 8] x, float[8, 8] p, float[8] w) => (y) { h = MatMul(x, p)  y = LayerNormalization(h, w) }",
 }
 example.layer_norm_ort {name = "float64 has no kernel", before = one "fused.LayerNorm(d, dw)"}
 
