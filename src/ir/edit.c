@@ -289,3 +289,9 @@ bool mf_node_set_attr(mf_node *node, mf_attr attr) {
     memmove(known, known + 1, (size_t)(node->attrs.items + --node->attrs.count - known) * sizeof *known);
   return true;
 }
+
+bool mf_edit_replaces(const mf_edit *edit, const mf_value *value) {
+  MF_EACH (replacement, &edit->replacements)
+    if (replacement->old == value) return true;
+  return false;
+}

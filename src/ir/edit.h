@@ -55,3 +55,6 @@ bool mf_node_set_attr(mf_node *node, mf_attr attr);
 mf_status mf_edit_inline(mf_edit *edit, mf_node *call, mf_error *err);
 /* Marks as removed each function that edits have left without a call. It walks the whole model. */
 void mf_model_drop_idle_functions(mf_model *model);
+
+/* Whether the edit replaces that value. */
+bool mf_edit_replaces(const mf_edit *edit, const mf_value *value);

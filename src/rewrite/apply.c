@@ -1,6 +1,9 @@
+/* The steps from a match to a changed graph. Any of them may decline; none before the commit leaves a trace.
+ */
 #include "rewrite/apply.h"
 
 #include "ops/infer.h"
+#include "rewrite/doubled_work.h"
 #include "rewrite/twin.h"
 
 #include <stdlib.h>
@@ -33,74 +36,15 @@ static void list_matched(attempt *a) {
     qsort((void *)a->matched.items, (size_t)a->matched.count, sizeof(mf_node *), by_running_order);
 }
 
-static bool is_replaced(const mf_edit *edit, const mf_value *value) {
-  MF_EACH (replacement, &edit->replacements)
-    if (replacement->old == value) return true;
-  return false;
-}
-
-/* ---- Work done twice ---- */
-
-static bool reads_only_sizes(const mf_node *node) {
-  return mf_node_has_flag(node, MF_OP_READS_SHAPE) && node->outputs[0]->facts.elements;
-}
-
-typedef struct {
-  int64_t dies, stays, reused;
-} fates;
-
-static void note_reuse(const mf_value *value, const fates *marks) {
-  if (value && value->producer && value->producer->mark == marks->dies) value->producer->mark = marks->reused;
-}
-
-static bool is_read_outside(const mf_edit *edit, const mf_node *node, const fates *marks) {
-  for (int i = 0; i < node->output_count; i++) {
-    if (!node->outputs[i] || is_replaced(edit, node->outputs[i])) continue;
-    MF_EACH_USE (use, node->outputs[i])
-      if (!use->node || (use->node->mark != marks->dies && !reads_only_sizes(use->node))) return true;
-  }
-  return false;
-}
-
-/* A heavy matched node that would stay for other readers, while the replacement does its work again. */
-static const mf_node *doubled_work(const attempt *a, mf_node *const *twins) {
-  const mf_edit *edit = &a->builder.edit;
-  bool adds_heavy = false;
-  for (int at = 0; at < edit->nodes.count; at++)
-    adds_heavy |= !twins[at] && mf_node_is_heavy(edit->nodes.items[at]);
-  if (!adds_heavy) return NULL;
-  mf_model *model = edit->graph->model;
-  fates marks = {mf_model_new_mark(model), mf_model_new_mark(model), mf_model_new_mark(model)};
-  MF_EACH (node, &a->matched) (*node)->mark = marks.dies;
-  MF_EACH (result, &a->m->results)
-    if (!is_replaced(edit, *result)) note_reuse(*result, &marks);
-  MF_EACH (replacement, &edit->replacements) note_reuse(replacement->with, &marks);
-  for (int at = 0; at < edit->nodes.count; at++)
-    if (twins[at] && twins[at]->mark == marks.dies) twins[at]->mark = marks.reused;
-  MF_EACH (node, &edit->nodes)
-    for (int i = 0; i < (*node)->input_count && !reads_only_sizes(*node); i++)
-      note_reuse((*node)->inputs[i].value, &marks);
-  for (int at = a->matched.count; at--;) {
-    mf_node *node = a->matched.items[at];
-    if (node->mark == marks.reused) {
-      for (int i = 0; i < node->input_count; i++) note_reuse(node->inputs[i].value, &marks);
-    } else if (is_read_outside(edit, node, &marks)) {
-      if (mf_node_is_heavy(node)) return node;
-      node->mark = marks.stays;
-    }
-  }
-  return NULL;
-}
-
 /* Shape nodes would keep the values inside the match alive, so they get their sizes from elsewhere. */
 static mf_status redirect_shape_readers(attempt *a) {
   mf_edit *edit = &a->builder.edit;
   MF_EACH (node, &a->matched)
     for (int i = 0; i < (*node)->output_count; i++) {
       const mf_value *inside = (*node)->outputs[i];
-      if (!inside || is_replaced(edit, inside)) continue;
+      if (!inside || mf_edit_replaces(edit, inside)) continue;
       MF_EACH_USE (use, inside) {
-        if (!reads_only_sizes(use->node) || use->graph != edit->graph) continue;
+        if (!mf_node_reads_only_sizes(use->node) || use->graph != edit->graph) continue;
         mf_value *old = use->node->outputs[0], *with;
         mf_status status = mf_build_sizes(&a->builder, old->facts.elements, (int)mf_facts_count(&old->facts),
                                           old->facts.rank, &with);
@@ -221,7 +165,7 @@ static mf_status replace(attempt *a, const mf_terms *terms) {
   if (mf_edit_makes_cycle(&b->edit))
     return DECLINE(m, m->rule, AT_COMMIT, "the graph would depend on its own result");
   list_matched(a);
-  const mf_node *doubled = doubled_work(a, twins);
+  const mf_node *doubled = mf_doubled_work(&b->edit, twins, &a->matched, &m->results);
   if (doubled)
     return DECLINE(m, m->rule, AT_COMMIT,
                    "something else reads a value inside the match, so its %s would be computed twice",
