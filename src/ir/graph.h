@@ -234,6 +234,12 @@ bool mf_graph_sees(const mf_graph *graph, const mf_value *value);
 int mf_graph_opset(const mf_graph *graph, const char *domain);
 /* Imports a domain for this graph, or changes its version. */
 bool mf_graph_set_opset(mf_graph *graph, const char *domain, int version);
+/* How many domains a graph has imported, so that a build that is given up can take back its own. */
+typedef struct {
+  int of_model, of_function;
+} mf_import_count;
+mf_import_count mf_graph_count_imports(const mf_graph *graph);
+void mf_graph_drop_imports_after(mf_graph *graph, mf_import_count kept);
 /* Linked nodes, in subgraphs and functions too. */
 int mf_model_node_count(const mf_model *model);
 /* Equal values. Graphs, references and large tensors are equal only to themselves. */

@@ -84,6 +84,15 @@ int mf_graph_opset(const mf_graph *graph, const char *domain) {
   return 0;
 }
 
+mf_import_count mf_graph_count_imports(const mf_graph *graph) {
+  return (mf_import_count){graph->model->opsets.count, graph->function ? graph->function->opsets.count : 0};
+}
+
+void mf_graph_drop_imports_after(mf_graph *graph, mf_import_count kept) {
+  graph->model->opsets.count = kept.of_model;
+  if (graph->function) graph->function->opsets.count = kept.of_function;
+}
+
 int mf_model_node_count(const mf_model *model) {
   int count = 0;
   MF_EACH (node, &model->nodes) {

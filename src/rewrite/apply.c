@@ -85,8 +85,7 @@ static mf_status check(attempt *a) {
                               : refuse(a, verdict == MF_REJECTED ? MF_WAS_REJECTED : MF_WAS_UNCHECKED, why);
 }
 
-/* The readers' facts were worked out from the old value's, which may say more than inference can of the new.
- */
+/* The readers' facts came from the old value's, which may say more than inference can of the new. */
 static void hand_over_facts(const mf_replacement *pair) {
   mf_facts *facts = &pair->with->facts;
   if (!pair->with->producer || pair->with->producer->linked || facts->constant) return;
@@ -122,8 +121,7 @@ static mf_status commit(attempt *a) {
   return MF_OK;
 }
 
-/* Nothing reads what would be replaced, and the node stays for its other outputs, so it would match forever.
- */
+/* Nothing reads what would be replaced, and the node stays for its other outputs: it would match forever. */
 static bool is_moot(const mf_edit *edit, const mf_node *root) {
   MF_EACH (replacement, &edit->replacements)
     if (replacement->old->use_count) return false;
@@ -193,11 +191,12 @@ static mf_status run_steps(attempt *a) {
 
 mf_fate mf_match_apply(mf_match *m, mf_application *application) {
   mf_graph *graph = m->root->graph;
-  attempt a = {
-      m, application,
-      .builder = {.edit = {graph, m->scratch, .author = application->author}, m, application->cache, m->err}};
+  mf_edit edit = {.graph = graph, .scratch = m->scratch, .author = application->author};
+  attempt a = {.m = m,
+               .application = application,
+               .builder = {.edit = edit, .match = m, .cache = application->cache, .err = m->err}};
   application->touched = (mf_nodes){0};
-  int imports = graph->model->opsets.count, own_imports = graph->function ? graph->function->opsets.count : 0;
+  mf_import_count imports = mf_graph_count_imports(graph);
   m->status = run_steps(&a);
   if (m->status == MF_OK && (m->scratch->failed || graph->model->arena.failed))
     m->status = mf_fail_memory(m->err);
@@ -205,9 +204,6 @@ mf_fate mf_match_apply(mf_match *m, mf_application *application) {
     m->err->status = MF_ERULE;
     m->status = mf_error_prefix(m->err, "%s:%d: rule %s", m->rule->file, m->rule->line, m->rule->name);
   }
-  if (a.fate == MF_APPLIED && !application->is_dry) return a.fate;
-  /* A replacement that is not applied imports nothing. */
-  graph->model->opsets.count = imports;
-  if (graph->function) graph->function->opsets.count = own_imports;
+  if (a.fate != MF_APPLIED || application->is_dry) mf_graph_drop_imports_after(graph, imports);
   return a.fate;
 }

@@ -99,10 +99,9 @@ int mf_lua_term_facts(lua_State *L) {
   mf_value *value;
   mf_builder builder = {
       {.graph = graph, .scratch = scratch}, match, &(mf_build_cache){.arena = scratch}, .err = &err};
-  int imports = graph->model->opsets.count, own_imports = graph->function ? graph->function->opsets.count : 0;
+  mf_import_count imports = mf_graph_count_imports(graph);
   mf_status status = terms.count == 1 ? mf_build(&builder, &terms, NULL, &value) : MF_EUNSUPPORTED;
-  graph->model->opsets.count = imports;
-  if (graph->function) graph->function->opsets.count = own_imports;
+  mf_graph_drop_imports_after(graph, imports);
   lua_createtable(L, 0, 3);
   if (status == MF_EUNSUPPORTED) return 1;
   mf_lua_check_status(L, status, &err);
