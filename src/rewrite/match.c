@@ -9,8 +9,14 @@
 #include <stdarg.h>
 #include <string.h>
 
-enum { MOST_EFFORT = 2000000, MOST_PERMUTED = 4, LONGEST_CHAIN = 32, MOST_STEPS = 2000 };
+enum {
+  MOST_EFFORT = 2000000, /* goals tried in one search */
+  MOST_STEPS = 2000,     /* goals met on the way to one match, which bounds the stack */
+  MOST_PERMUTED = 4,     /* inputs of a commutative op that are tried in every order */
+  LONGEST_CHAIN = 32     /* nodes in one view */
+};
 
+/* "This term must match this value, and then the next goal must be met." */
 typedef struct goal goal;
 struct goal {
   const mf_term *term;
@@ -42,6 +48,13 @@ void mf_match_bind(mf_match *m, const mf_term *term, mf_binding binding) {
   if (MF_PUSH(m->arena, &m->trail, term->id)) m->bound[term->id] = binding;
 }
 
+const mf_binding *mf_match_value_of(const mf_match *m, const mf_term *term, mf_value **out) {
+  bool is_output = term->kind == MF_TERM_OUTPUT;
+  const mf_binding *bound = mf_match_binding(m, is_output ? term->args[0] : term);
+  if (bound) *out = is_output ? mf_node_output(bound->node, term->index) : bound->value;
+  return bound;
+}
+
 bool mf_match_miss(mf_match *m, const char *file, int line, const mf_node *node, int nearness,
                    const char *format, ...) {
   int progress = 1 + m->steps * MF_NEARNESS_LEVELS + nearness;
@@ -57,16 +70,13 @@ bool mf_match_miss(mf_match *m, const char *file, int line, const mf_node *node,
 
 static bool solve(mf_match *m, const goal *g);
 
-static bool then(mf_match *m, const mf_term *term, mf_value *value, const goal *next) {
-  return solve(m, &(goal){term, value, next, NULL});
-}
-
-/* The same goal, one wrapper further in. */
+/* The same goal, one wrapper further in. It keeps the outermost alternatives that it came through. */
 static goal unwrapped(const goal *g, int arg) {
-  return (goal){g->term->args[arg], g->value, g->next,
-                g->choice || g->term->kind != MF_TERM_EITHER ? g->choice : g->term};
+  bool opens_choice = !g->choice && g->term->kind == MF_TERM_EITHER;
+  return (goal){g->term->args[arg], g->value, g->next, opens_choice ? g->term : g->choice};
 }
 
+/* Goes on after a goal was met. Misses are ranked by how many were. */
 static bool advance(mf_match *m, const goal *next) {
   m->steps++;
   return solve(m, next);
@@ -74,9 +84,9 @@ static bool advance(mf_match *m, const goal *next) {
 
 static bool mismatch(mf_match *m, const goal *g, int nearness) {
   const mf_node *reader = m->nodes.count ? m->nodes.items[m->nodes.count - 1] : NULL;
-  return MF_MISS(m, g->term, g->value && g->value->producer ? g->value->producer : reader, nearness,
-                 "expected %s, found %s",
-                 mf_describe_term(m->scratch, g->choice && nearness == MF_FAR ? g->choice : g->term),
+  const mf_node *place = g->value && g->value->producer ? g->value->producer : reader;
+  const mf_term *expected = g->choice && nearness == MF_FAR ? g->choice : g->term;
+  return MF_MISS(m, g->term, place, nearness, "expected %s, found %s", mf_describe_term(m->scratch, expected),
                  mf_describe_value(m->scratch, g->value));
 }
 
@@ -127,30 +137,39 @@ int mf_term_many_at(const mf_term *term) {
 
 static bool bind_many(mf_match *m, const mf_term *variable, mf_node *node, int first, int count) {
   const mf_binding *bound = mf_match_binding(m, variable);
-  if (!bound)
+  if (!bound) {
     mf_match_bind(m, variable, (mf_binding){MF_BOUND_INPUTS, .node = node, .first = first, .count = count});
-  bool same = !bound || (bound->kind == MF_BOUND_INPUTS && bound->count == count);
-  for (int i = 0; same && bound && i < count; i++)
+    return true;
+  }
+  bool same = bound->kind == MF_BOUND_INPUTS && bound->count == count;
+  for (int i = 0; same && i < count; i++)
     same = mf_values_agree(mf_node_input(bound->node, bound->first + i), mf_node_input(node, first + i));
   return same || MF_MISS(m, variable, node, MF_NEAR, "expected the inputs %s again", variable->name);
 }
 
+/* Whether the input has been matched already, as an attribute. */
+static bool is_settled(unsigned settled, int input) { return input < 32 && (settled >> input & 1); }
+
 /* `order`, if given, says which of the node's inputs each argument meets. */
 static bool match_inputs(mf_match *m, const mf_term *term, mf_node *node, unsigned settled, const int *order,
                          const goal *next) {
-  int many = mf_term_many_at(term), spare = many < term->count ? node->input_count - term->count : 0;
-  if (spare < -1)
+  int many = mf_term_many_at(term);
+  bool has_many = many < term->count;
+  /* How far `many` pushes the later inputs along: -1 where it stands for none. */
+  int shift = has_many ? node->input_count - term->count : 0;
+  if (shift < -1)
     return MF_MISS(m, term, node, MF_NEAR, "%s has only %d inputs", term->name, node->input_count);
-  for (int i = term->count + spare; i < node->input_count; i++)
-    if (node->inputs[i].value && !(i < 32 && settled >> i & 1))
+  for (int i = term->count + shift; i < node->input_count; i++)
+    if (node->inputs[i].value && !is_settled(settled, i))
       return MF_MISS(m, term, node, MF_NEAR, "expected %s with no input %d, found %s there", term->name,
                      i + 1, mf_describe_value(m->scratch, node->inputs[i].value));
-  if (many < term->count && !bind_many(m, term->args[many]->args[0], node, many, spare + 1)) return false;
+  if (has_many && !bind_many(m, term->args[many]->args[0], node, many, shift + 1)) return false;
 
   goal goals[term->count + 1];
-  for (int i = term->count; i--;) {
-    if (i == many || (i < 32 && settled >> i & 1)) continue;
-    mf_value *input = mf_node_input(node, order ? order[i] : i > many ? i + spare : i);
+  for (int i = term->count - 1; i >= 0; i--) {
+    if (i == many || is_settled(settled, i)) continue;
+    int place = i > many ? i + shift : i;
+    mf_value *input = mf_node_input(node, order ? order[i] : place);
     if (is_literal_term(term->args[i]) && input && mf_facts_count(&input->facts) == 1 &&
         raises_rank(node, input))
       return MF_MISS(m, term, node, MF_NEAR, "the constant of %s adds axes to the result", term->name);
@@ -160,16 +179,22 @@ static bool match_inputs(mf_match *m, const mf_term *term, mf_node *node, unsign
   return advance(m, next);
 }
 
+static void swap(int *a, int *b) {
+  int was = *a;
+  *a = *b;
+  *b = was;
+}
+
+/* Tries each order of the inputs from place `from` on. */
 static bool match_permuted(mf_match *m, const mf_term *term, mf_node *node, int *order, int from,
                            const goal *next) {
   if (from >= term->count - 1) return match_inputs(m, term, node, 0, order, next);
   for (int i = from; i < term->count; i++) {
     if (i > from && mf_node_input(node, order[i]) == mf_node_input(node, order[from])) continue;
     checkpoint before = save(m);
-    int first = order[from];
-    order[from] = order[i], order[i] = first;
+    swap(&order[from], &order[i]);
     if (match_permuted(m, term, node, order, from + 1, next)) return true;
-    order[i] = order[from], order[from] = first;
+    swap(&order[from], &order[i]);
     restore(m, before);
   }
   return false;
@@ -183,10 +208,8 @@ static bool match_op(mf_match *m, const goal *g, const mf_term *term, int output
     return MF_MISS(m, term, node, MF_NEAR, "expected output %d of %s, found output %d", output + 1,
                    term->name, g->value->index + 1);
   const mf_binding *bound = mf_match_binding(m, term);
-  if (bound)
-    return bound->node == node
-               ? solve(m, g->next)
-               : MF_MISS(m, term, node, MF_NEAR, "expected the same %s again, found another", term->name);
+  if (bound && bound->node == node) return solve(m, g->next);
+  if (bound) return MF_MISS(m, term, node, MF_NEAR, "expected the same %s again, found another", term->name);
   if (node->graph != m->root->graph)
     return MF_MISS(m, term, node, MF_NEAR, "%s is outside this subgraph", term->name);
 
@@ -211,12 +234,14 @@ mf_node *mf_view_producer(const mf_value *value) {
   return mf_node_has_flag(node, MF_OP_VIEW) ? node : NULL;
 }
 
+/* Tries each length of the chain of views that ends in the value: the longest first, and none last. */
 static bool match_view(mf_match *m, const goal *g) {
   mf_value *chain[LONGEST_CHAIN + 1] = {g->value};
   int length = 0;
   for (const mf_node *node; length < LONGEST_CHAIN && (node = mf_view_producer(chain[length]));)
     chain[++length] = node->inputs[0].value;
-  for (bool has_chain = length > 0; length >= 0; length--) {
+  bool has_chain = length > 0;
+  for (; length >= 0; length--) {
     checkpoint before = save(m);
     mf_match_bind(m, g->term, (mf_binding){MF_BOUND_VALUE, .value = g->value, .count = length});
     for (int i = 0; i < length; i++) (void)MF_PUSH(m->arena, &m->nodes, chain[i]->producer);
@@ -272,7 +297,7 @@ static bool step(mf_match *m, const goal *g) {
   case MF_TERM_VARIABLE: return match_variable(m, g, false);
   case MF_TERM_OP: return match_op(m, g, term, 0);
   case MF_TERM_OUTPUT: return match_op(m, g, term->args[0], term->index);
-  case MF_TERM_OPTIONAL: return then(m, term->args[0], g->value, g->next);
+  case MF_TERM_OPTIONAL: return solve(m, &(goal){term->args[0], g->value, g->next, NULL});
   case MF_TERM_NUMBER:
   case MF_TERM_LIST:
     if (mf_value_is_literal(g->value, term)) return advance(m, g->next);
@@ -288,6 +313,7 @@ static bool step(mf_match *m, const goal *g) {
   }
 }
 
+/* Takes the value as the next result. `term` is what it has yet to match, or NULL. */
 static bool try_result(mf_match *m, mf_value *value, const mf_term *term) {
   checkpoint before = save(m);
   (void)MF_PUSH(m->arena, &m->results, value);
@@ -296,14 +322,11 @@ static bool try_result(mf_match *m, mf_value *value, const mf_term *term) {
   return false;
 }
 
-/* A result after the first is a piece that has matched already, or is found among the readers of such pieces.
- */
+/* A result after the first has matched already as a piece, or is found among the readers of such pieces. */
 static bool next_result(mf_match *m) {
   const mf_term *term = m->rule->pattern.items[m->results.count];
-  const mf_binding *bound = mf_match_binding(m, term->kind == MF_TERM_OUTPUT ? term->args[0] : term);
-  if (bound)
-    return try_result(
-        m, term->kind == MF_TERM_OUTPUT ? mf_node_output(bound->node, term->index) : bound->value, NULL);
+  mf_value *matched;
+  if (mf_match_value_of(m, term, &matched)) return try_result(m, matched, NULL);
   mf_values candidates = {0};
   mf_match_candidates(m, term, &candidates);
   MF_EACH (candidate, &candidates) {
@@ -323,6 +346,7 @@ static bool must_stop(mf_match *m) {
   return m->status != MF_OK;
 }
 
+/* Meets the goals, then finds the further results, then offers the match. A failure undoes its bindings. */
 static bool solve(mf_match *m, const goal *g) {
   if (must_stop(m)) return true;
   checkpoint before = save(m);

@@ -59,34 +59,22 @@ static bool match_given(attr_matcher *a, const mf_term *given, const char *name,
     return true;
   mf_attr wanted = {.name = name, .kind = found ? found->kind : 0};
   mf_error ignored;
-  if (mf_term_to_attr(m, given, m->scratch, &wanted, &ignored) != MF_OK) wanted.kind = MF_ATTR_GRAPHS;
-  return same_attr(wanted.kind ? &wanted : NULL, found, rank) ||
-         MF_MISS(m, a->term, a->node, MF_NEAR, "expected %s with %s = %s, found %s", a->term->name, name,
-                 wanted.kind && wanted.kind != MF_ATTR_GRAPHS ? mf_describe_attr(m->scratch, &wanted)
-                                                              : mf_describe_term(m->scratch, given),
+  bool is_attr = mf_term_to_attr(m, given, m->scratch, &wanted, &ignored) == MF_OK;
+  if (is_attr && same_attr(wanted.kind ? &wanted : NULL, found, rank)) return true;
+  return MF_MISS(m, a->term, a->node, MF_NEAR, "expected %s with %s = %s, found %s", a->term->name, name,
+                 is_attr && wanted.kind ? mf_describe_attr(m->scratch, &wanted)
+                                        : mf_describe_term(m->scratch, given),
                  mf_describe_attr(m->scratch, found));
 }
 
-/* `spec` is the newest entry's, and NULL for an attribute that it does not list. */
-static bool match_attr(attr_matcher *a, const char *name, const mf_attr_spec *spec) {
+/* The node's attribute as it is written, or as a constant input, or else its default, or else NULL.
+ * `own` is from the node's entry, and `newest` from the pattern's; either may be NULL. */
+static bool read_attr(attr_matcher *a, const char *name, const mf_attr_spec *own, const mf_attr_spec *newest,
+                      const mf_attr **out) {
   mf_match *m = a->m;
   const mf_node *node = a->node;
-  const mf_attr_spec *own = node->op ? mf_op_attr(node->op, name) : NULL;
-  const mf_term *given = mf_term_attr_named(a->term, name);
   const mf_attr *found = mf_node_find_attr(node, name);
-  bool is_input = own && mf_attr_is_input(node->op, own);
-
-  bool is_in_many =
-      spec && mf_term_many_at(a->term) < a->term->count && spec->input >= mf_term_many_at(a->term);
-  if (is_input && is_in_many && !given) return true;
-  if (spec && spec->input_since && !given && !is_in_many && spec->input < a->term->count) {
-    given = a->term->args[spec->input];
-    bool is_axes = spec->axis_of && (given->kind == MF_TERM_LIST || given->kind == MF_TERM_NUMBER);
-    if (is_input && !is_axes) return true; /* an input like any other */
-    if (given->kind == MF_TERM_ABSENT) given = NULL;
-  }
-  if (spec && spec->input_since) *a->settled |= 1U << spec->input;
-  mf_value *input = is_input ? mf_node_input(node, own->input) : NULL;
+  mf_value *input = own && mf_attr_is_input(node->op, own) ? mf_node_input(node, own->input) : NULL;
   if (input) {
     mf_attr read = {.name = name, .kind = own->value.kind};
     mf_error ignored;
@@ -94,19 +82,49 @@ static bool match_attr(attr_matcher *a, const char *name, const mf_attr_spec *sp
       return MF_MISS(m, a->term, node, MF_NEAR, "the %s of %s is not constant", name, a->term->name);
     found = keep(m, read);
   }
-  if (!found) found = default_of(own) ? default_of(own) : default_of(spec);
+  if (!found) found = default_of(own) ? default_of(own) : default_of(newest);
   if (found && found->ref)
     return MF_MISS(m, a->term, node, MF_NEAR, "%s comes from the function's caller", name);
+  *out = found;
+  return true;
+}
 
-  int rank = mf_attr_axis_rank(node, own ? own : spec);
-  if (given) return match_given(a, given, name, found ? found : implied(m, node, name), rank);
+/* An attribute that the pattern does not name goes to its `attrs`, or else must be at its default. */
+static bool match_unnamed(attr_matcher *a, const char *name, const mf_attr *found, const mf_attr *usual,
+                          int rank) {
+  mf_match *m = a->m;
   if (a->term->other_attrs) return !found || MF_PUSH(m->scratch, &a->others, *found);
-  const mf_attr *usual = default_of(spec ? spec : own);
-  if (same_attr(found, usual, rank) || (!usual && same_attr(found, implied(m, node, name), rank)))
+  if (same_attr(found, usual, rank) || (!usual && same_attr(found, implied(m, a->node, name), rank)))
     return true;
-  return MF_MISS(m, a->term, node, MF_NEAR,
+  return MF_MISS(m, a->term, a->node, MF_NEAR,
                  "%s has %s = %s, and the pattern, which does not name it, means %s", a->term->name, name,
                  mf_describe_attr(m->scratch, found), mf_describe_attr(m->scratch, usual));
+}
+
+/* `spec` is the newest entry's, and NULL for an attribute that it does not list. */
+static bool match_attr(attr_matcher *a, const char *name, const mf_attr_spec *spec) {
+  const mf_term *term = a->term, *given = mf_term_attr_named(term, name);
+  const mf_node *node = a->node;
+  const mf_attr_spec *own = node->op ? mf_op_attr(node->op, name) : NULL;
+  bool is_input = own && mf_attr_is_input(node->op, own);
+
+  /* The pattern may give the attribute as an input, or leave it to its `many`. */
+  int many = mf_term_many_at(term);
+  bool is_in_many = spec && many < term->count && spec->input >= many;
+  if (is_input && is_in_many && !given) return true;
+  if (spec && spec->input_since && !given && !is_in_many && spec->input < term->count) {
+    given = term->args[spec->input];
+    bool is_axes = spec->axis_of && (given->kind == MF_TERM_LIST || given->kind == MF_TERM_NUMBER);
+    if (is_input && !is_axes) return true; /* an input like any other */
+    if (given->kind == MF_TERM_ABSENT) given = NULL;
+  }
+  if (spec && spec->input_since) *a->settled |= 1U << spec->input;
+
+  const mf_attr *found = NULL;
+  if (!read_attr(a, name, own, spec, &found)) return false;
+  int rank = mf_attr_axis_rank(node, own ? own : spec);
+  if (given) return match_given(a, given, name, found ? found : implied(a->m, node, name), rank);
+  return match_unnamed(a, name, found, default_of(spec ? spec : own), rank);
 }
 
 static bool bind_others(attr_matcher *a) {
@@ -127,6 +145,8 @@ static bool bind_others(attr_matcher *a) {
   return same || MF_MISS(a->m, a->term, a->node, MF_NEAR, "expected the same %s again", variable->name);
 }
 
+/* Each name once: those of the op, then the others that the node has, then the others that the pattern has.
+ */
 bool mf_match_attrs(mf_match *m, const mf_term *term, mf_node *node, unsigned *settled_inputs) {
   attr_matcher a = {.m = m, .term = term, .node = node, .settled = settled_inputs};
   for (const mf_attr_spec *spec = term->op ? term->op->attrs : NULL; spec && spec->value.name; spec++)

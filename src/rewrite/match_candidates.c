@@ -35,9 +35,9 @@ static bool views_of(mf_match *m, const mf_term *source, mf_values *out) {
 }
 
 bool mf_match_candidates(mf_match *m, const mf_term *term, mf_values *out) {
-  const mf_binding *bound = mf_match_binding(m, term->kind == MF_TERM_OUTPUT ? term->args[0] : term);
+  mf_value *value;
+  const mf_binding *bound = mf_match_value_of(m, term, &value);
   if (bound) {
-    mf_value *value = term->kind == MF_TERM_OUTPUT ? mf_node_output(bound->node, term->index) : bound->value;
     if (bound->kind == MF_BOUND_INPUTS && bound->count) value = mf_node_input(bound->node, bound->first);
     /* An equal constant would match as well, so a small one does not say where to look. */
     if (!value || (value->facts.constant && mf_facts_count(&value->facts) == 1)) return false;

@@ -90,8 +90,7 @@ static bool propagate_sizes(mf_match *m) {
   return true;
 }
 
-/* A size that no shape tells is the attribute of its name: Attention(q "b s (h d)", ..., {q_num_heads = h}).
- */
+/* A size that no shape tells is the attribute of its name: Attention(q "b s (h d)", {q_num_heads = h}). */
 static void name_sizes_by_attrs(mf_match *m) {
   for (int i = 0; m->open.count && i < m->rule->variable_count; i++) {
     const mf_term *variable = m->rule->variables[i];
