@@ -6,17 +6,16 @@
 
 #include <string.h>
 
-mf_value **mf_build_remembered(mf_builder *b, char kind, const void *key, size_t size) {
-  char *full = MF_NEW(b->edit.scratch, char, 1 + sizeof(mf_graph *) + size);
+mf_value **mf_build_remembered(mf_builder *b, mf_shared_kind kind, const void *key, size_t size) {
+  const uintptr_t prefix[] = {kind, (uintptr_t)b->edit.graph};
+  char *full = MF_NEW(b->edit.scratch, char, sizeof prefix + size);
   if (!full) return NULL;
-  *full = kind;
-  memcpy(full + 1, &b->edit.graph, sizeof(mf_graph *));
-  memcpy(full + 1 + sizeof(mf_graph *), key, size);
-  mf_value **slot =
-      (mf_value **)mf_map_slot(&b->cache->values, b->cache->arena, full, 1 + sizeof(mf_graph *) + size);
+  memcpy(full, prefix, sizeof prefix);
+  memcpy(full + sizeof prefix, key, size);
+  mf_value **slot = (mf_value **)mf_map_slot(&b->cache->values, b->cache->arena, full, sizeof prefix + size);
+  const mf_value *known = slot ? *slot : NULL;
   /* A value of an earlier build that was never committed has no readers. */
-  if (slot && *slot && (*slot)->id < b->first_value && ((*slot)->removed || !(*slot)->use_count))
-    *slot = NULL;
+  if (known && known->id < b->first_value && (known->removed || !known->use_count)) *slot = NULL;
   return slot;
 }
 
@@ -30,7 +29,7 @@ mf_status mf_build_constant(mf_builder *b, const mf_tensor *values, mf_value **o
   mf_value *unshared = NULL, **slot = &unshared;
   if (size <= SHARED_BYTES && values->rank <= 1 && mf_tensor_is_contiguous(values)) {
     if (size) memcpy(key.bytes, values->data, size);
-    slot = mf_build_remembered(b, 'c', &key, sizeof key - SHARED_BYTES + size);
+    slot = mf_build_remembered(b, MF_SHARED_CONSTANT, &key, sizeof key - SHARED_BYTES + size);
     if (!slot) return mf_fail_memory(b->err);
   }
   if (!*slot) {
@@ -95,8 +94,9 @@ static mf_status build_kind(mf_builder *b, const mf_term *term, mf_literal_form 
   case MF_TERM_VIEW: return mf_build_view(b, term, out);
   case MF_TERM_SHORTEST: return mf_build_shortest(b, term, out);
   case MF_TERM_RESHAPE: return mf_build_reshape(b, term, out);
-  case MF_TERM_SHAPE: return build_numbers(b, term, (mf_literal_form){MF_INT64, true}, out);
-  case MF_TERM_TYPED: return build_numbers(b, term->args[0], (mf_literal_form){term->type, false}, out);
+  case MF_TERM_SHAPE:
+    return build_numbers(b, term, (mf_literal_form){.type = MF_INT64, .is_vector = true}, out);
+  case MF_TERM_TYPED: return build_numbers(b, term->args[0], (mf_literal_form){.type = term->type}, out);
   case MF_TERM_TENSOR: return mf_build_constant(b, term->tensor, out);
   case MF_TERM_VALUE: *out = term->value; return MF_OK;
   case MF_TERM_ABSENT:
@@ -144,7 +144,7 @@ mf_status mf_build(mf_builder *b, const mf_terms *terms, mf_value *const *olds, 
   for (int i = 0; i < terms->count; i++) {
     if (olds && !olds[i]) continue;
     if (olds) b->result_type = olds[i]->facts.type;
-    MF_TRY(mf_build_term(b, terms->items[i], (mf_literal_form){b->result_type, false}, &out[i]));
+    MF_TRY(mf_build_term(b, terms->items[i], (mf_literal_form){.type = b->result_type}, &out[i]));
     if (!out[i]) return mf_fail(b->err, MF_EUNSUPPORTED, "result %d of the replacement is absent", i + 1);
   }
   return MF_OK;

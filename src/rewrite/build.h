@@ -70,6 +70,7 @@ mf_status mf_build_simple(mf_builder *b, const char *name, mf_value *x, mf_value
                           mf_value **out);
 /* The constant may be anywhere in memory. */
 mf_status mf_build_constant(mf_builder *b, const mf_tensor *values, mf_value **out);
-/* The slot in which values of this graph that `key` describes are remembered. It is NULL or holds a usable
- * one. */
-mf_value **mf_build_remembered(mf_builder *b, char kind, const void *key, size_t size);
+
+typedef enum { MF_SHARED_CONSTANT, MF_SHARED_SIZE, MF_SHARED_SHAPE } mf_shared_kind;
+/* The slot that remembers this graph's value for `key`. It holds NULL, or a value that is still usable. */
+mf_value **mf_build_remembered(mf_builder *b, mf_shared_kind kind, const void *key, size_t size);

@@ -26,6 +26,7 @@ static mf_status input_to_attr(mf_builder *b, mf_node_draft *draft, const mf_att
   return MF_PUSH(b->edit.scratch, &draft->attrs, attr) ? MF_OK : mf_fail_memory(b->err);
 }
 
+/* Moves each attribute to where the entry `op` takes it, and spells out the defaults that have changed. */
 static mf_status respell(mf_builder *b, mf_node_draft *draft, const mf_op *op, const mf_op *newest) {
   for (const mf_attr_spec *spec = op->attrs; spec && spec->value.name; spec++) {
     const mf_attr_spec *now = mf_op_attr(newest, spec->value.name);
@@ -41,6 +42,11 @@ static mf_status respell(mf_builder *b, mf_node_draft *draft, const mf_op *op, c
       if (!MF_PUSH(b->edit.scratch, &draft->attrs, now->value)) return mf_fail_memory(b->err);
     }
   }
+  return MF_OK;
+}
+
+/* An attribute that the entry `op` lacks can go only if it says nothing new. */
+static mf_status drop_newer_attrs(mf_builder *b, mf_node_draft *draft, const mf_op *op, const mf_op *newest) {
   MF_EACH (attr, &draft->attrs) {
     if (!attr->kind || mf_op_attr(op, attr->name)) continue;
     const mf_attr_spec *now = mf_op_attr(newest, attr->name);
@@ -54,16 +60,25 @@ static mf_status respell(mf_builder *b, mf_node_draft *draft, const mf_op *op, c
   return MF_OK;
 }
 
+/* How many parts a Split says that it makes, in any of its three ways; 0 or less if it does not. */
+static int64_t stated_parts(mf_node_draft *draft) {
+  const mf_attr *count = find_attr(draft, "num_outputs"), *sizes = find_attr(draft, "split");
+  if (count) return count->i;
+  if (sizes) return sizes->count;
+  const mf_value *input = draft->inputs.count > 1 ? draft->inputs.items[1] : NULL;
+  return input ? mf_facts_count(&input->facts) : 0;
+}
+
 /* How many outputs the node has, and which of them are present. */
 static int count_outputs(mf_node_draft *draft, const mf_op *op, uint64_t *present) {
+  enum { PRESENT_KEY = 1 << 1, PRESENT_VALUE = 1 << 2 };
   *present = draft->outputs ? draft->outputs : 1;
   int past = op ? op->past_input : 0;
-  if (past && past < draft->inputs.count && draft->inputs.items[past]) *present |= 1U << 1 | 1U << 2;
+  if (past && past < draft->inputs.count && draft->inputs.items[past])
+    *present |= PRESENT_KEY | PRESENT_VALUE;
   int count = 64 - __builtin_clzll(*present), least = op ? op->min_outputs : count;
   if (op && op->max_outputs == MF_VARIADIC) {
-    const mf_attr *parts = find_attr(draft, "num_outputs"), *sizes = find_attr(draft, "split");
-    const mf_value *split = draft->inputs.count > 1 ? draft->inputs.items[1] : NULL;
-    int64_t stated = parts ? parts->i : sizes ? sizes->count : split ? mf_facts_count(&split->facts) : 0;
+    int64_t stated = stated_parts(draft);
     least = stated > count && stated <= MF_MAX_TERM_OUTPUTS ? (int)stated : count;
   }
   for (int i = 0; i < least; i++) *present |= (uint64_t)1 << i;
@@ -76,6 +91,7 @@ static const char *const *keep_strings(mf_arena *arena, const mf_attr *attr) {
   return strings;
 }
 
+/* Sets the attribute on the node, with its contents copied into the model's arena. */
 static mf_status keep_attr(mf_builder *b, mf_node *node, mf_attr attr) {
   mf_arena *arena = &node->graph->model->arena;
   mf_tensor values;
@@ -123,9 +139,11 @@ mf_status mf_build_node(mf_builder *b, mf_node_draft *draft, mf_node **out) {
   MF_TRY(find_entry(b, draft, &op));
   uint64_t present;
   int output_count = count_outputs(draft, op, &present);
-  if (op)
-    MF_TRY(respell(b, draft, op,
-                   draft->term ? draft->term->op : mf_op_find(NULL, "", op->name, MF_NEWEST_OPSET)));
+  if (op) {
+    const mf_op *newest = draft->term ? draft->term->op : mf_op_find(NULL, "", op->name, MF_NEWEST_OPSET);
+    MF_TRY(respell(b, draft, op, newest));
+    MF_TRY(drop_newer_attrs(b, draft, op, newest));
+  }
   while (draft->inputs.count && !draft->inputs.items[draft->inputs.count - 1]) draft->inputs.count--;
 
   mf_node *node = *out = mf_edit_add_node(&b->edit, draft->domain, draft->name, draft->inputs.items,

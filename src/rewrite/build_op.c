@@ -9,19 +9,21 @@ static bool is_named(const mf_term *term, const char *const *names) {
   return *names && !*term->domain;
 }
 
-/* The inputs whose type does not follow their neighbours'. */
+/* The inputs whose type does not follow their neighbours': indices, sizes, scales and conditions. */
 static bool has_own_form(const mf_term *term, int input, mf_literal_form *form) {
   static const char *const indexed[] = {"Gather",    "GatherElements", "GatherND", "ScatterElements",
                                         "ScatterND", "Trilu",          "CumSum",   NULL};
-  bool is_index = input == 1 && is_named(term, indexed);
-  bool is_shape = mf_op_takes_sizes(term->op, input) && strcmp(term->name, "Range") != 0;
-  bool is_condition = input == 0 && strcmp(term->name, "Where") == 0;
-  bool is_scales = is_shape && input < 3 && strcmp(term->name, "Resize") == 0;
-  *form = (mf_literal_form){is_condition ? MF_BOOL
-                            : is_scales  ? MF_FLOAT32
-                                         : MF_INT64,
-                            is_shape && !is_index};
-  return is_index || is_shape || is_condition;
+  if (input == 1 && is_named(term, indexed)) {
+    *form = (mf_literal_form){.type = MF_INT64};
+  } else if (input == 0 && strcmp(term->name, "Where") == 0) {
+    *form = (mf_literal_form){.type = MF_BOOL};
+  } else if (mf_op_takes_sizes(term->op, input) && strcmp(term->name, "Range") != 0) {
+    bool is_scales = input < 3 && strcmp(term->name, "Resize") == 0;
+    *form = (mf_literal_form){.type = is_scales ? MF_FLOAT32 : MF_INT64, .is_vector = true};
+  } else {
+    return false;
+  }
+  return true;
 }
 
 static mf_status add_input(mf_builder *b, mf_node_draft *draft, mf_value *value) {
@@ -30,38 +32,55 @@ static mf_status add_input(mf_builder *b, mf_node_draft *draft, mf_value *value)
 
 /* A literal beside a value of unknown type gets that type when the model runs. */
 static mf_status build_like(mf_builder *b, const mf_term *literal, mf_value *neighbour, mf_value **out) {
-  MF_TRY(mf_build_term(b, literal, (mf_literal_form){MF_FLOAT64, false}, out));
+  MF_TRY(mf_build_term(b, literal, (mf_literal_form){.type = MF_FLOAT64}, out));
   return mf_build_simple(b, "CastLike", *out, neighbour, NULL, out);
 }
 
+/* Adds the inputs that an argument stands for. *last is the last of them, or NULL. */
+static mf_status build_argument(mf_builder *b, const mf_term *arg, mf_literal_form form, mf_node_draft *draft,
+                                mf_value **last) {
+  const mf_binding *many = mf_match_binding(b->match, arg->kind == MF_TERM_MANY ? arg->args[0] : arg);
+  *last = NULL;
+  if (!many || many->kind != MF_BOUND_INPUTS) {
+    MF_TRY(mf_build_term(b, arg, form, last));
+    return add_input(b, draft, *last);
+  }
+  for (int i = 0; i < many->count; i++) {
+    *last = mf_node_input(many->node, many->first + i);
+    MF_TRY(add_input(b, draft, *last));
+  }
+  return MF_OK;
+}
+
+static mf_status build_literal(mf_builder *b, const mf_term *term, int input, mf_value *neighbour,
+                               mf_value **out) {
+  mf_literal_form form = {.type = b->result_type};
+  if (strcmp(term->name, "Range") == 0) form.type = MF_UNDEFINED;
+  if (neighbour) form.type = neighbour->facts.type;
+  if (!has_own_form(term, input, &form) && neighbour && !form.type)
+    return build_like(b, term->args[input], neighbour, out);
+  return mf_build_term(b, term->args[input], form, out);
+}
+
+/* Literals are built last, since they take their type from a neighbour: the first other input that has one.
+ */
 static mf_status build_inputs(mf_builder *b, const mf_term *term, mf_node_draft *draft) {
-  int places[MF_MAX_TERM_ARGS];
-  mf_literal_form form;
+  int literal_at[MF_MAX_TERM_ARGS]; /* by argument, its place among the inputs; -1 if it is no literal */
   mf_value *neighbour = NULL;
   for (int i = 0; i < term->count; i++) {
-    const mf_term *arg = term->args[i];
-    const mf_binding *many = mf_match_binding(b->match, arg->kind == MF_TERM_MANY ? arg->args[0] : arg);
-    bool is_many = many && many->kind == MF_BOUND_INPUTS;
-    mf_value *value = NULL;
-    places[i] = !is_many && mf_term_is_quantity(b->match, arg) ? draft->inputs.count : -1;
-    for (int k = 0; is_many && k < many->count; k++)
-      MF_TRY(add_input(b, draft, value = mf_node_input(many->node, many->first + k)));
+    literal_at[i] = mf_term_is_quantity(b->match, term->args[i]) ? draft->inputs.count : -1;
+    if (literal_at[i] >= 0) {
+      MF_TRY(add_input(b, draft, NULL));
+      continue;
+    }
+    mf_literal_form form = {.type = b->result_type};
     bool is_apart = has_own_form(term, i, &form);
-    if (!is_many && places[i] < 0)
-      MF_TRY(mf_build_term(b, arg, is_apart ? form : (mf_literal_form){b->result_type, false}, &value));
-    if (!is_many) MF_TRY(add_input(b, draft, value));
+    mf_value *value;
+    MF_TRY(build_argument(b, term->args[i], form, draft, &value));
     if (value && !is_apart && !(neighbour && neighbour->facts.type)) neighbour = value;
   }
-  mf_type type = neighbour                          ? neighbour->facts.type
-                 : strcmp(term->name, "Range") != 0 ? b->result_type
-                                                    : MF_UNDEFINED;
-  for (int i = 0; i < term->count; i++) {
-    if (places[i] < 0) continue;
-    mf_value **input = &draft->inputs.items[places[i]];
-    if (!has_own_form(term, i, &form)) form = (mf_literal_form){type, false};
-    MF_TRY(neighbour && !form.type ? build_like(b, term->args[i], neighbour, input)
-                                   : mf_build_term(b, term->args[i], form, input));
-  }
+  for (int i = 0; i < term->count; i++)
+    if (literal_at[i] >= 0) MF_TRY(build_literal(b, term, i, neighbour, &draft->inputs.items[literal_at[i]]));
   return MF_OK;
 }
 

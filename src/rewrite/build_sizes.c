@@ -166,7 +166,8 @@ mf_status mf_build_sizes(mf_builder *b, const mf_dim *sizes, int count, int rank
     mf_tensor values = mf_tensor_over(fixed, MF_INT64, rank, &(int64_t){count});
     return mf_build_constant(b, &values, out);
   }
-  mf_value **slot = mf_build_remembered(b, rank ? 'v' : 's', sizes, (size_t)count * sizeof *sizes);
+  mf_value **slot =
+      mf_build_remembered(b, rank ? MF_SHARED_SHAPE : MF_SHARED_SIZE, sizes, (size_t)count * sizeof *sizes);
   if (!slot) return mf_fail_memory(b->err);
   if ((*out = *slot)) return MF_OK;
   for (int i = 0; i < count; i++) {

@@ -77,7 +77,7 @@ mf_status mf_build_view(mf_builder *b, const mf_term *term, mf_value **out) {
   static const mf_named_sizes none;
   const mf_named_sizes *named = b->match ? &b->match->sizes : &none;
   mf_sizes *sizes = b->edit.graph->model->sizes;
-  MF_TRY(mf_build_term(b, term->args[0], (mf_literal_form){b->result_type, false}, out));
+  MF_TRY(mf_build_term(b, term->args[0], (mf_literal_form){.type = b->result_type}, out));
   if (!*out || !term->notation) return MF_OK;
   const mf_facts *source = &(*out)->facts;
   mf_fit fit;
@@ -96,7 +96,7 @@ mf_status mf_build_view(mf_builder *b, const mf_term *term, mf_value **out) {
 mf_status mf_build_reshape(mf_builder *b, const mf_term *term, mf_value **out) {
   mf_quantity *sizes;
   int rank;
-  MF_TRY(mf_build_term(b, term->args[0], (mf_literal_form){b->result_type, false}, out));
+  MF_TRY(mf_build_term(b, term->args[0], (mf_literal_form){.type = b->result_type}, out));
   MF_TRY(mf_term_to_quantities(b->match, term->args[1], b->edit.scratch, &sizes, &rank, b->err));
   if (!*out || (*out)->facts.rank < 0 || rank > MF_MAX_RANK)
     return mf_fail(b->err, MF_EUNSUPPORTED, "reshape needs a known rank");

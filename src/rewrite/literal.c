@@ -1,3 +1,4 @@
+/* Working out terms that stand for numbers, and converting between those, constants and attributes. */
 #include "rewrite/literal.h"
 
 #include <math.h>
@@ -62,9 +63,10 @@ static const char *const OPERATORS[] = {"Add", "Sub", "Mul", "Div", "Pow", "Neg"
 enum { ADD, SUB, MUL, DIV, POW, NEG, SQRT, NO_OPERATOR };
 
 static int operator_of(const mf_term *term) {
-  int found = term->kind == MF_TERM_OP && !*term->domain ? 0 : NO_OPERATOR;
-  while (found < NO_OPERATOR && strcmp(OPERATORS[found], term->name) != 0) found++;
-  return found < NO_OPERATOR && term->count == (found < NEG ? 2 : 1) ? found : NO_OPERATOR;
+  if (term->kind != MF_TERM_OP || *term->domain) return NO_OPERATOR;
+  for (int which = 0; which < NO_OPERATOR; which++)
+    if (strcmp(OPERATORS[which], term->name) == 0 && term->count == (which < NEG ? 2 : 1)) return which;
+  return NO_OPERATOR;
 }
 
 static const mf_dim *named_size(const mf_match *match, const mf_term *term) {
@@ -82,12 +84,16 @@ bool mf_term_is_quantity(const mf_match *match, const mf_term *term) {
          named_size(match, term);
 }
 
+/* False where the result is no size. */
 static bool combine_sizes(mf_sizes *sizes, int which, mf_dim a, mf_dim b, mf_dim *out) {
-  if (which == DIV) return !mf_dim_is(b, 0) && mf_dim_divide(sizes, a, b, out);
-  if (which == POW || which == SQRT) return false;
-  *out = which == ADD   ? mf_dim_add(sizes, a, b)
-         : which == MUL ? mf_dim_mul(sizes, a, b)
-                        : mf_dim_sub(sizes, which == NEG ? mf_dim_of(0) : a, b);
+  switch (which) {
+  case ADD: *out = mf_dim_add(sizes, a, b); break;
+  case SUB: *out = mf_dim_sub(sizes, a, b); break;
+  case MUL: *out = mf_dim_mul(sizes, a, b); break;
+  case NEG: *out = mf_dim_sub(sizes, mf_dim_of(0), a); break;
+  case DIV: return !mf_dim_is(b, 0) && mf_dim_divide(sizes, a, b, out);
+  default: return false;
+  }
   return !mf_dim_is_unknown(*out);
 }
 
@@ -196,21 +202,28 @@ mf_status mf_quantities_to_constant(const mf_quantity *numbers, int count, int r
   return *out ? MF_OK : mf_fail_memory(err);
 }
 
+static mf_attr_kind natural_kind(bool is_list, bool is_real) {
+  if (is_list) return is_real ? MF_ATTR_FLOATS : MF_ATTR_INTS;
+  return is_real ? MF_ATTR_FLOAT : MF_ATTR_INT;
+}
+
+static bool can_hold(mf_attr_kind kind, int count) {
+  if (kind == MF_ATTR_INT || kind == MF_ATTR_FLOAT) return count == 1;
+  return kind == MF_ATTR_INTS || kind == MF_ATTR_FLOATS || kind == MF_ATTR_TENSOR;
+}
+
 static mf_status quantities_to_attr(const mf_quantity *numbers, int count, bool is_list, mf_arena *arena,
                                     mf_attr *attr, mf_error *err) {
   bool is_real = false;
   for (int i = 0; i < count; i++) is_real |= numbers[i].is_real;
-  if (!attr->kind)
-    attr->kind = is_list ? (is_real ? MF_ATTR_FLOATS : MF_ATTR_INTS) : is_real ? MF_ATTR_FLOAT : MF_ATTR_INT;
-  bool is_one = attr->kind == MF_ATTR_INT || attr->kind == MF_ATTR_FLOAT;
-  if (attr->kind != MF_ATTR_TENSOR) is_real = attr->kind == MF_ATTR_FLOAT || attr->kind == MF_ATTR_FLOATS;
-  if (is_one ? count != 1
-             : attr->kind != MF_ATTR_TENSOR && attr->kind != MF_ATTR_INTS && attr->kind != MF_ATTR_FLOATS)
+  if (!attr->kind) attr->kind = natural_kind(is_list, is_real);
+  if (!can_hold(attr->kind, count))
     return mf_fail(err, MF_EUNSUPPORTED, "attribute %s is of another kind", attr->name);
+  if (attr->kind != MF_ATTR_TENSOR) is_real = attr->kind == MF_ATTR_FLOAT || attr->kind == MF_ATTR_FLOATS;
+  mf_type type = is_real ? MF_FLOAT32 : MF_INT64;
   mf_constant *constant;
-  MF_TRY(
-      mf_quantities_to_constant(numbers, count, 1, is_real ? MF_FLOAT32 : MF_INT64, arena, &constant, err));
-  attr->count = is_one || attr->kind == MF_ATTR_TENSOR ? 0 : count;
+  MF_TRY(mf_quantities_to_constant(numbers, count, 1, type, arena, &constant, err));
+  attr->count = attr->kind == MF_ATTR_INTS || attr->kind == MF_ATTR_FLOATS ? count : 0;
   switch (attr->kind) {
   case MF_ATTR_INT: attr->i = *(const int64_t *)constant->data; break;
   case MF_ATTR_FLOAT: attr->f = *(const float *)constant->data; break;
