@@ -11,6 +11,7 @@
 /* Honest rules stay far below these, since each rewrite leaves less to do. */
 enum { REWRITES_PER_NODE = 8, SPARE_REWRITES = 5000, NEW_NODES_PER_NODE = 48, SPARE_NODES = 200000 };
 
+/* A rule may meet a node many times, and is counted once. */
 static void count_refusal(mf_run *run) {
   mf_rule_outcome *outcome = &run->current->outcome;
   int key[] = {(int)(run->current - run->rules.items), run->match.root->id};
@@ -24,6 +25,7 @@ static void count_refusal(mf_run *run) {
                 mf_node_label(run->match.root));
 }
 
+/* Returns true to end the search at this node. A declined match lets it go on to other ways of matching. */
 static bool on_match(mf_match *match, void *context) {
   mf_run *run = context;
   mf_active_rule *current = run->current;
@@ -32,7 +34,8 @@ static bool on_match(mf_match *match, void *context) {
   const char *label = mf_node_label(match->root); /* the commit hands an output's name over */
   const char *result = mf_node_output(match->root, 0) ? match->root->outputs[0]->name : NULL;
   run->fate = mf_match_apply(match, &run->application);
-  if (match->status != MF_OK || run->fate == MF_DECLINED) return match->status != MF_OK;
+  if (match->status != MF_OK) return true;
+  if (run->fate == MF_DECLINED) return false;
   if (run->fate != MF_APPLIED) {
     if (!run->application.is_dry) count_refusal(run);
     return true;
@@ -46,14 +49,16 @@ static bool on_match(mf_match *match, void *context) {
   return true;
 }
 
-static mf_status fail_endless(mf_run *run) {
+static bool was_busy_lately(const mf_run *run, const mf_active_rule *rule) {
   enum { LATELY = 64 };
+  return rule == run->current || (rule->last_applied && rule->last_applied >= run->rewrites - LATELY);
+}
+
+static mf_status fail_endless(mf_run *run) {
   const char *names = "";
   int count = 0;
   MF_EACH (active, &run->rules) {
-    if (!names ||
-        (active != run->current && (!active->last_applied || active->last_applied < run->rewrites - LATELY)))
-      continue;
+    if (!names || !was_busy_lately(run, active)) continue;
     names = mf_arena_printf(&run->arena, "%s%s%s (%s:%d)", names, count++ ? ", " : "", active->rule->name,
                             active->rule->file, active->rule->line);
   }
@@ -72,17 +77,20 @@ mf_status mf_run_try(mf_run *run, mf_active_rule *rule, mf_node *node) {
   run->match.missed = rule == run->explained || run->surveyed_op ? mf_run_hear_miss : NULL;
   mf_arena_reset(&run->scratch);
   MF_TRY(mf_match_search(&run->match, rule->rule, node));
-  return run->rewrites > run->most_rewrites || run->model->nodes.count > run->most_nodes ? fail_endless(run)
-                                                                                         : MF_OK;
+  bool is_endless = run->rewrites > run->most_rewrites || run->model->nodes.count > run->most_nodes;
+  return is_endless ? fail_endless(run) : MF_OK;
 }
 
+/* Tries the rule at each node that was queued since its last turn, last first. */
 static mf_status drain(mf_run *run, mf_active_rule *rule) {
   if (rule != run->explained && !mf_subscription_may_match(&rule->subscription)) return MF_OK;
   MF_EACH (cursor, &rule->subscription.cursors) {
-    int from = cursor->next, end = cursor->next = cursor->log->nodes.count;
+    const mf_nodes *log = &cursor->log->nodes;
+    int from = cursor->next;
+    cursor->next = log->count;
     run->worklist.round++;
-    while (end-- > from)
-      if (cursor->log->nodes.items[end]->linked) MF_TRY(mf_run_try(run, rule, cursor->log->nodes.items[end]));
+    for (int at = log->count - 1; at >= from; at--)
+      if (log->items[at]->linked) MF_TRY(mf_run_try(run, rule, log->items[at]));
   }
   return MF_OK;
 }
@@ -141,19 +149,20 @@ static mf_status run_stage(mf_run *run, mf_stage stage) {
 }
 
 static mf_status run_stages(mf_run *run) {
-  int unstaged = 0;
+  int seen_by_unstaged = 0; /* the count of rewrites when the rules without a stage last settled */
   for (mf_stage stage = MF_STAGE_NONE; stage < MF_STAGE_COUNT; stage++) {
     set_limits(run);
     if (run->explained && run->explained->rule->stage >= stage) MF_TRY(mf_run_probe(run));
     int before = run->rewrites;
     MF_TRY(run_stage(run, stage));
+    bool has_changed = run->rewrites != before;
     /* Folded constants and inlined bodies tell inference more than it knew. */
-    if (stage == MF_STAGE_CLEANUP && run->rewrites != before) MF_TRY(mf_infer_model(run->model, run->err));
-    if (stage >= MF_STAGE_CLEANUP && run->rewrites != before) MF_TRY(run_stage(run, MF_STAGE_CLEANUP));
+    if (stage == MF_STAGE_CLEANUP && has_changed) MF_TRY(mf_infer_model(run->model, run->err));
+    if (stage >= MF_STAGE_CLEANUP && has_changed) MF_TRY(run_stage(run, MF_STAGE_CLEANUP));
     MF_TRY(mf_run_survey(run, stage));
-    if (stage > MF_STAGE_NONE && stage < MF_STAGE_LOWER && run->rewrites != unstaged)
+    if (stage > MF_STAGE_NONE && stage < MF_STAGE_LOWER && run->rewrites != seen_by_unstaged)
       MF_TRY(run_stage(run, MF_STAGE_NONE));
-    unstaged = run->rewrites;
+    seen_by_unstaged = run->rewrites;
   }
   return MF_OK;
 }
