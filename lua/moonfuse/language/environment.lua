@@ -46,15 +46,22 @@ local function example_adder(layer)
   end})
 end
 
--- A name that is not defined may still be a size that the pattern names, which shows when the rule returns.
-local function undefined(globals, name)
+-- A name that is not defined may still be a size that the pattern names. It gets a variable on trust, and whether
+-- the pattern does name it shows when the rule returns.
+local function presumed_size(name)
   local rule = trace.rule
-  if rule and not rule.names[name]
-      and (terms.sizes_named[name] or name:find("^%l") and terms.suggest(name, words) == "") then
-    local file, line = native.place()
-    trace.add_variable(rule, name).first_use = {file = file, line = line}
-  end
-  if rule and rule.names[name] and rule.names[name].first_use then return rule.names[name] end
+  if not rule then return nil end
+  local known = rule.names[name]
+  if known then return known.first_use and known end
+  local may_be_size = terms.sizes_named[name] or name:find("^%l") and terms.suggest(name, words) == ""
+  if not may_be_size then return nil end
+  local file, line = native.place()
+  local variable = trace.add_variable(rule, name)
+  variable.first_use = {file = file, line = line}
+  return variable
+end
+
+local function fail_undefined(globals, name)
   local known = native.op_names("")
   for _, names in ipairs{globals, words} do
     for other in next, names do known[tostring(other)] = true end
@@ -101,6 +108,6 @@ return function(layer, require_module)
     local name = tostring(key)
     local found = words[name] or ops.known("", name)
     if found then rawset(globals, key, found) end
-    return found or undefined(globals, name)
+    return found or presumed_size(name) or fail_undefined(globals, name)
   end})
 end

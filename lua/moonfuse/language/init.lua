@@ -53,6 +53,7 @@ function language.load(sources)
   return definitions.all, rules, users.examples
 end
 
+-- Puts the variables of each step that matched into one list, `m[chain.name]`.
 local function gather_steps(m, chain)
   local steps = {}
   for _, keys in ipairs(chain) do

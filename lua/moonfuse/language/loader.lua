@@ -25,9 +25,13 @@ local function new_layer(beneath)
   return layer
 end
 
+local BYTE_ORDER_MARK, BYTECODE_MARK = "\xEF\xBB\xBF", "\27"
+
 local function compile(file, globals)
-  local text = (file.text or native.read(file.path)):gsub("^\xEF\xBB\xBF", ""):gsub("^#![^\n]*", "")
-  if text:byte() == 27 then error(file.path .. ": this is compiled Lua, and rules must be source text", 0) end
+  local text = (file.text or native.read(file.path)):gsub("^" .. BYTE_ORDER_MARK, ""):gsub("^#![^\n]*", "")
+  if text:sub(1, 1) == BYTECODE_MARK then
+    error(file.path .. ": this is compiled Lua, and rules must be source text", 0)
+  end
   local chunk, problem = load(text, "@" .. file.path, "t", globals)
   -- Lua shortens a long path in its message.
   if not chunk then error(file.path .. (problem:match("^.-(:%d+: .*)$") or ": " .. problem), 0) end
@@ -59,25 +63,42 @@ local function folder_of(path)
   return path:match("^(.*/)") or ""
 end
 
--- A module lies beside the file or in a folder above it, up to the one that was given; or it is built in.
-function find_module(name, from, layer, root)
+-- "helpers.masks" is "helpers/masks.lua". No name can lead out of a folder.
+local function module_path(name)
   if type(name) ~= "string" or name:find("[/\\%z]") or ("." .. name .. "."):find("..", 1, true) then
     terms.fail("a module's name is words joined by dots, such as \"helpers.masks\"")
   end
-  local relative = name:gsub("%.", "/") .. ".lua"
-  local of_library = embedded_file(LIBRARY .. (relative:match("^moonfuse/(.*)") or "/"))
-  if of_library then return of_library, library, LIBRARY end
+  return name:gsub("%.", "/") .. ".lua"
+end
+
+-- A file that is compiled in has only such files around it.
+local function neighbour(from, path)
+  if from.code then return embedded_file(path) end
+  local key = native.identity(path)
+  return key and {path = path, key = key}
+end
+
+-- Looks beside the file `from`, and then in each folder above it up to `root`.
+local function find_nearby(relative, from, root)
   local folder = root and folder_of(from.path)
   while folder and #folder >= #root do
-    local path = folder .. relative
-    local key = not from.code and native.identity(path)
-    local file = key and {path = path, key = key} or from.code and embedded_file(path)
-    if file then return file, layer, root end
+    local file = neighbour(from, folder .. relative)
+    if file then return file end
     folder = folder ~= "" and folder_of(folder:sub(1, -2))
   end
-  return embedded_file(BUILTIN .. relative)
-             or terms.fail(("there is no module \"%s\": %s is not beside the rules"):format(name, relative)),
-         builtin, BUILTIN
+end
+
+-- Returns the module's file, and the layer and the root that it runs in.
+function find_module(name, from, layer, root)
+  local relative = module_path(name)
+  local in_library = relative:match("^moonfuse/(.*)")
+  local file = in_library and embedded_file(LIBRARY .. in_library)
+  if file then return file, library, LIBRARY end
+  file = find_nearby(relative, from, root)
+  if file then return file, layer, root end
+  file = embedded_file(BUILTIN .. relative)
+  if file then return file, builtin, BUILTIN end
+  terms.fail(("there is no module \"%s\": %s is not beside the rules"):format(name, relative))
 end
 
 local function run_source(source, layer)

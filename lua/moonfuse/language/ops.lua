@@ -5,6 +5,7 @@ local terms = require "moonfuse.language.terms"
 local ops = {MS = "com.microsoft", FUSED = "moonfuse"}
 local fail, is_term, operand = terms.fail, terms.is_term, terms.operand
 
+-- As MF_MAX_TERM_ARGS and MF_ATTR_INT.
 local MOST_INPUTS, INT_ATTR = 256, 2
 -- The signature of an op that we know nothing about.
 local OPEN = {min_inputs = 0, max_inputs = MOST_INPUTS, max_outputs = 64, attrs = {}, is_open = true}
@@ -40,6 +41,17 @@ local function has_many(args)
   return false
 end
 
+-- An input may also be given as the attribute that it was in older opsets.
+local function check_enough(name, signature, count, given, others)
+  for attr, spec in pairs(signature.attrs) do
+    if spec.input and spec.input > count and (others or given and given[attr]) then count = spec.input end
+  end
+  if count < signature.min_inputs then
+    fail(("%s takes at least %d inputs, not %d"):format(name, signature.min_inputs, count))
+  end
+end
+
+-- The term for a call of an op. Its arguments are inputs, and then perhaps attributes.
 local function call(domain, name, signature, ...)
   local args, count = {...}, select("#", ...)
   local given, others = split_attrs(args[count])
@@ -54,15 +66,7 @@ local function call(domain, name, signature, ...)
   term.definition, term.version = signature.definition, signature.version
   term.attrs, term.other_attrs = given and check_attrs(name, signature, given) or false, others or false
   term.has_many = has_many(args)
-  if count < signature.min_inputs and not term.has_many then
-    -- An input may also be given as the attribute that it was in older opsets.
-    for attr, spec in pairs(signature.attrs) do
-      if spec.input and spec.input > count and (others or given and given[attr]) then count = spec.input end
-    end
-    if count < signature.min_inputs then
-      fail(("%s takes at least %d inputs, not %d"):format(name, signature.min_inputs, count))
-    end
-  end
+  if count < signature.min_inputs and not term.has_many then check_enough(name, signature, count, given, others) end
   return term
 end
 

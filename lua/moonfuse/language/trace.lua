@@ -38,6 +38,7 @@ local function walk(x, seen, visit, depth)
   if x.other_attrs then walk(x.other_attrs, seen, visit, depth) end
 end
 
+-- `term.attrs` lists names and values in turn. A variable for the other attributes may hold any name.
 local function has_attr(term, name)
   for i = 1, term.attrs and #term.attrs or 0, 2 do
     if term.attrs[i] == name then return true end
@@ -124,11 +125,12 @@ local function check_pattern(rule)
   return bound, sizes
 end
 
+-- Each variable must be bound by the pattern, or be one of its sizes. One with a `first_use` is no parameter.
 local function check_variables(rule, bound, sizes)
   for _, variable in ipairs(rule.variables) do
     local name, at = variable.name, variable.first_use or rule
     variable.is_size = not bound[variable] and sizes[name]
-    if variable.first_use and not (sizes[name] and variable.is_size) then
+    if variable.first_use and not variable.is_size then
       local known = {}
       for other, term in pairs(rule.names) do known[other] = not term.first_use or nil end
       fail(("%s is not a parameter of rule %s%s"):format(name, rule.name, terms.suggest(name, known)), at)
@@ -161,6 +163,8 @@ function trace.results(rule, returned)
   return results
 end
 
+-- Fills in the rule's `variables`, `pattern`, `needs` and `chains`, and either its `replacement`, which is terms, or
+-- its `build`, which is a function of the match. `names` has all that such a function may read of the match.
 function trace.run(rule)
   rule.variables, rule.names, rule.needs, rule.chains = {}, {}, {}, {}
   local arguments = {}
