@@ -70,16 +70,12 @@ static int count_outputs(lua_State *L, int options, const mf_op *op) {
 /* Infers and commits a new node. Its domain is imported for that, and stays so only if all goes well. */
 static mf_status import_and_commit(mf_lua_change *c, mf_node *node, int version, bool is_known) {
   mf_graph *graph = node->graph;
-  mf_opsets *own = graph->function ? &graph->function->opsets : &graph->model->opsets;
-  int own_count = own->count, model_count = graph->model->opsets.count;
+  mf_import_count imports = mf_graph_count_imports(graph);
   mf_status status = mf_graph_set_opset(graph, node->domain, version) ? mf_infer_node(node, &c->err)
                                                                       : mf_fail_memory(&c->err);
   if (status != MF_ENOMEM && !is_known && !node->function) status = MF_OK;
   if (status == MF_OK) status = mf_edit_commit(&c->edit, &c->err);
-  if (status != MF_OK) {
-    own->count = own_count;
-    graph->model->opsets.count = model_count;
-  }
+  if (status != MF_OK) mf_graph_drop_imports_after(graph, imports);
   return status;
 }
 
