@@ -10,6 +10,7 @@ end
 
 -- Exact because positions count from the first past key.
 function rule.kv_cache(q, k, v, past_k, past_v, mask, attrs)
+  need(function(m) return m.past_k.is_input or not m.k.is_input end, "the cache comes last, and may be empty")
   local keys = Concat(past_k "b hkv p d", k "b hkv l d", {axis = 2})
   local values = Concat(past_v "b hkv p dv", v "b hkv l dv", {axis = 2})
   local y = fused.SDPA(q, k, v, mask, past_k, past_v, attrs)

@@ -41,3 +41,12 @@ example.kv_cache {
     y = fused.SDPA(q, keys, values)
   }]],
 }
+
+example.kv_cache {
+  name = "the cache comes last, where kernels take no empty one",
+  before = CACHE .. [[ => (y) {
+    new = Relu(k)
+    keys = Concat <axis = 2> (new, pk)  values = Concat <axis = 2> (v, pv)
+    y = fused.SDPA(q, keys, values)
+  }]],
+}

@@ -109,7 +109,7 @@ def bait(g, x, width):
         lambda: g.Mul(x, g.pick(1.0, 1.01, -1.0)),
         lambda: g.pick(g.Add, g.Sub)(x, g.pick(0.0, 0.01)),
         lambda: g.Sub(0.0, x),
-        lambda: g.cast(g.cast(x, g.pick(g.dtype, np.float64, np.int32)), g.dtype),
+        lambda: g.cast(g.cast(x, g.pick(g.dtype, np.float64, bool)), g.dtype),
         lambda: g.Dropout(x),
         lambda: g.Concat(x, axis=g.pick(0, -1)),
         lambda: g.slice(x, 0, END, axis=g.pick(0, 1, 2)),
