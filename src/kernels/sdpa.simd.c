@@ -187,14 +187,13 @@ VEC_INLINE vec squares(const char *from, int64_t count) {
   return sums[0];
 }
 
-static float sum_squares(const mf_sdpa_block *block, mf_sdpa_span span) {
-  const int64_t size = span.tensor->shape[3];
-  float *staged = buffers_of(block, 1).staged;
+static float sum_squares(const mf_sdpa_block *block, mf_sdpa_span all) {
+  const int64_t size = all.tensor->shape[3];
   vec total = {0};
-  for (int64_t left = span.count, pitch; left > 0;
-       left -= span.count, span.at += span.count * span.tensor->strides[2]) {
-    span.count = mf_min(left, MF_SDPA_STEP_KEYS);
-    const char *rows = float_rows(span, staged, &pitch);
+  for (int64_t first = 0, pitch; first < all.count; first += MF_SDPA_STEP_KEYS) {
+    mf_sdpa_span span = {all.tensor, all.at + first * all.tensor->strides[2],
+                         mf_min(all.count - first, MF_SDPA_STEP_KEYS)};
+    const char *rows = float_rows(span, buffers_of(block, 1).staged, &pitch);
     if (pitch == 4 * size) /* one long row, then */
       total += squares(rows, span.count * size);
     else
@@ -228,7 +227,7 @@ VEC_INLINE void pack_queries(mf_sdpa_block *block, int spread) {
   block->has_results = false;
 }
 
-/* Most blocks need none: their first step covers every strip, and overwrites. */
+/* Seldom needed: a block's first step overwrites the results, if it covers every strip. */
 static void zero_unset_results(mf_sdpa_block *block) {
   if (block->has_results) return;
   const buffers b = buffers_of(block, block->spread);
@@ -414,10 +413,26 @@ VEC_INLINE void weigh_keys(mf_sdpa_block *block, const mf_sdpa_step *step, vec *
     keep[s] = weigh_strip(block, step->first_strip + s, keys, scores, spread);
 }
 
+/* Rows this many bytes apart fall into so few sets of the first cache that they evict each other between
+ * one tile and the next. Heads that are views of [B,S,H*D] often do. A copy pays, but not with 16 lanes,
+ * whose tiles do enough work to hide the misses. */
+enum { CLASHING_PITCH = 2048 };
+
+VEC_INLINE const char *draw_together(const char *rows, mf_sdpa_span span, float *staged, int64_t *pitch) {
+  const int64_t size = span.tensor->shape[3];
+  vec *to = (vec *)staged;
+  for (int64_t j = 0; j < span.count; j++, rows += *pitch)
+    for (int64_t d = 0; d < size; d += VEC_LANES) *to++ = vec_load_some(rows + 4 * d, size - d);
+  *pitch = 4 * whole_vectors(size);
+  return (const char *)staged;
+}
+
 VEC_INLINE void sum_values(mf_sdpa_block *block, const mf_sdpa_step *step, const vec *keep, int spread) {
   const buffers b = buffers_of(block, spread);
   int64_t pitch;
   const char *values = float_rows(step->values, b.staged, &pitch);
+  if (VEC_LANES < 16 && spread == 1 && pitch % CLASHING_PITCH == 0 && values != (const char *)b.staged)
+    values = draw_together(values, step->values, b.staged, &pitch);
   const product p = {.a = values,
                      .a_pitch = spread * (int64_t)sizeof(float),
                      .a_step = pitch,

@@ -1,7 +1,7 @@
 /* The register tile behind both of attention's matrix products; a part of sdpa.simd.c.
  *
- * Query rows lie along the lanes. Keys and values are only ever broadcast, straight from where the caller
- * keeps them, so they are never packed and need no alignment. */
+ * Query rows lie along the lanes. Keys and values are only ever broadcast, mostly straight from where the
+ * caller keeps them, so they need no packing and no alignment. */
 #pragma once
 
 #include "kernels/sdpa.h"
@@ -78,6 +78,7 @@ VEC_INLINE void multiply_strips(const product *p, int spread, int strips) {
     prefetch_upcoming(p->upcoming);
     ahead = multiply_tile(p, i, ahead, spread, strips, height);
   }
+  /* Each height that may be left has a tile of its own. */
   VEC_UNROLL for (int left = 1; left < height; left++) if (p->count - i == left)
       multiply_tile(p, i, ahead, spread, strips, left);
 }

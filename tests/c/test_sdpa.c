@@ -210,6 +210,10 @@ static double random_inputs(dice *d, mf_sdpa_args *args) {
   args->q = random_tensor(d, type, 4, (int64_t[]){batch, heads, queries, size});
   args->k = random_tensor(d, type, 4, (int64_t[]){batch, kv_heads, fresh, size});
   args->v = random_tensor(d, type, 4, (int64_t[]){batch, kv_heads, fresh, value_size});
+  if (!decoding && dice_below(d, 12) == 0) { /* rows that clash in the cache */
+    mf_tensor wide = random_tensor(d, type, 4, (int64_t[]){batch, kv_heads, fresh, 512});
+    args->v = mf_tensor_slice(&wide, 3, 0, value_size);
+  }
   if (past >= 0) {
     args->past_key = random_tensor(d, type, 4, (int64_t[]){batch, kv_heads, past, size});
     args->past_value = random_tensor(d, type, 4, (int64_t[]){batch, kv_heads, past, value_size});
