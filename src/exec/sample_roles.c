@@ -70,8 +70,7 @@ static bool read_scalar(const mf_value *value, double *out) {
 }
 
 static bool visit_indexing(tracer *walk, trace at, const mf_node *node, int input) {
-  bool along_axis =
-      mf_node_is(node, "Gather") || mf_node_is(node, "GatherElements") || mf_node_is(node, "ScatterElements");
+  bool along_axis = MF_NODE_IS_ANY(node, "Gather", "GatherElements", "ScatterElements");
   if (input != 1 || !(along_axis || mf_node_is(node, "GatherND") || mf_node_is(node, "ScatterND")))
     return false;
   conclude(walk, MF_ROLE_INDEX);

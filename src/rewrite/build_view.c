@@ -128,7 +128,7 @@ mf_status mf_build_shortest(mf_builder *b, const mf_term *term, mf_value **out) 
     const mf_node *node = source->producer;
     is_shared |= i && source->use_count > 1;
     saved += !is_shared;
-    bool is_work = mf_node_is(node, "Transpose") || mf_node_is(node, "Expand") || mf_node_is(node, "Tile");
+    bool is_work = MF_NODE_IS_ANY(node, "Transpose", "Expand", "Tile");
     repeats_work |= is_shared && is_work;
     moves |= is_work;
     source = node->inputs[0].value;

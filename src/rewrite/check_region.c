@@ -21,12 +21,6 @@ typedef struct {
   MF_VEC(const mf_value *) pending, reads;
 } builder;
 
-bool mf_node_is_any(const mf_node *node, const char *const *op_types) {
-  for (; *op_types; op_types++)
-    if (mf_node_is(node, *op_types)) return true;
-  return false;
-}
-
 int mf_sizing_input(const mf_node *node) {
   if (!node->op || !node->op->shape_inputs) return -1;
   if (mf_node_is(node, "ConstantOfShape")) return 0;

@@ -79,9 +79,6 @@ static inline const mf_facts *mf_slot_facts(const mf_region *region, int slot) {
 static inline const char *mf_slot_name(const mf_region *region, int slot) {
   return region->slots.items[slot].value->name;
 }
-/* Whether the node is one of the standard ops in a list that ends with NULL. */
-bool mf_node_is_any(const mf_node *node, const char *const *op_types);
-#define MF_NODE_IS_ANY(node, ...) mf_node_is_any(node, (const char *const[]){__VA_ARGS__, NULL})
 /* The input that spells out the sizes of the node's outputs, and so must shrink with them; or -1. */
 int mf_sizing_input(const mf_node *node);
 /* The number in a slot that holds one floating-point constant. */

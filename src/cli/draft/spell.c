@@ -146,7 +146,7 @@ const char *cli_lua_literal(mf_arena *arena, const mf_node *node, int input, boo
   mf_constant *constant = node->inputs[input].value->facts.constant;
   if (!constant || !node->op || constant->type == MF_BOOL || constant->type == MF_UINT64) return NULL;
   bool is_range = mf_node_is(node, "Range"), is_int64 = constant->type == MF_INT64;
-  if (input == 1 && (mf_node_is(node, "Gather") || mf_node_is(node, "Trilu") || mf_node_is(node, "CumSum")))
+  if (input == 1 && MF_NODE_IS_ANY(node, "Gather", "Trilu", "CumSum"))
     return is_int64 && constant->rank <= 1 ? constant_text(arena, constant, constant->rank) : NULL;
   if (!is_range && mf_op_takes_sizes(node->op, input))
     return is_int64 && constant->rank == 1 ? constant_text(arena, constant, true) : NULL;
