@@ -142,18 +142,22 @@ static void read_kind(lua_State *L, int index, mf_term_reader *reader, mf_term *
   }
 }
 
+static mf_term_kind kind_of(lua_State *L, int index) {
+  static const char *const names[] = {
+      [MF_TERM_VARIABLE] = "variable", [MF_TERM_LIST] = "list",     [MF_TERM_OP] = "op",
+      [MF_TERM_OUTPUT] = "output",     [MF_TERM_EITHER] = "either", [MF_TERM_OPTIONAL] = "optional",
+      [MF_TERM_SCALAR] = "scalar",     [MF_TERM_MANY] = "many",     [MF_TERM_GUARD] = "guard",
+      [MF_TERM_SHAPED] = "shaped",     [MF_TERM_VIEW] = "view",     [MF_TERM_SHORTEST] = "shortest",
+      [MF_TERM_RESHAPE] = "reshape",   [MF_TERM_SHAPE] = "shape",   [MF_TERM_TYPED] = "typed"};
+  require(L, mf_field_push(L, index, "kind") == LUA_TSTRING);
+  int kind = 0;
+  while (kind < MF_COUNT(names) && !(names[kind] && strcmp(names[kind], lua_tostring(L, -1)) == 0)) kind++;
+  require(L, kind < MF_COUNT(names));
+  return (mf_term_kind)kind;
+}
+
 static void read_table(lua_State *L, int index, mf_term_reader *reader, mf_term *term) {
-  static const char *const names[] = {"variable", "list",     "op",      "output", "either",
-                                      "optional", "scalar",   "many",    "guard",  "shaped",
-                                      "view",     "shortest", "reshape", "shape",  "typed"};
-  static const mf_term_kind kinds[] = {MF_TERM_VARIABLE, MF_TERM_LIST,     MF_TERM_OP,     MF_TERM_OUTPUT,
-                                       MF_TERM_EITHER,   MF_TERM_OPTIONAL, MF_TERM_SCALAR, MF_TERM_MANY,
-                                       MF_TERM_GUARD,    MF_TERM_SHAPED,   MF_TERM_VIEW,   MF_TERM_SHORTEST,
-                                       MF_TERM_RESHAPE,  MF_TERM_SHAPE,    MF_TERM_TYPED};
-  int found = mf_field_push(L, index, "kind") == LUA_TSTRING ? 0 : MF_COUNT(names);
-  while (found < MF_COUNT(names) && strcmp(names[found], lua_tostring(L, -1)) != 0) found++;
-  require(L, found < MF_COUNT(names));
-  term->kind = kinds[found];
+  term->kind = kind_of(L, index);
   term->name = mf_field_text(L, index, "name", reader->arena);
   const char *file = mf_field_text(L, index, "file", reader->arena);
   if (file) term->file = file, term->line = field_integer(L, index, "line");
