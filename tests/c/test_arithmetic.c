@@ -277,8 +277,18 @@ static void inferred_facts_hold_for_random_nodes(void **state) {
   assert_true(ran > tried / 5);
 }
 
+/* An entry that is left behind in opaque.c would hide the new one, or be hidden by it. */
+static void each_entry_is_the_one_in_force_at_its_opset(void **state) {
+  (void)state;
+  const mf_op *op;
+  for (int index = 0; (op = mf_op_at(index)); index++)
+    if (mf_op_find(NULL, op->domain, op->name, op->since) != op)
+      fail_msg("%s has entries in two lists, or two for opset %d", op->name, op->since);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
+      cmocka_unit_test(each_entry_is_the_one_in_force_at_its_opset),
       cmocka_unit_test(shapes_are_exact_on_symbols),
       cmocka_unit_test(axes_are_mapped),
       cmocka_unit_test(corners_have_defined_results),
