@@ -244,6 +244,12 @@ mf_dim mf_dim_mul(mf_sizes *sizes, mf_dim a, mf_dim b) {
   return mf_dim_resolve(sizes, mf_dim_expand(sizes, a, b));
 }
 
+mf_dim mf_dims_product(mf_sizes *sizes, const mf_dim *dims, int count) {
+  mf_dim product = mf_dim_of(1);
+  for (int i = 0; i < count; i++) product = mf_dim_mul(sizes, product, dims[i]);
+  return product;
+}
+
 static bool divide_term(const term *a, const term *b, term *quotient) {
   if (a->coefficient == INT64_MIN || a->coefficient % b->coefficient) return false;
   *quotient = (term){.coefficient = a->coefficient / b->coefficient};

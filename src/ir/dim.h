@@ -59,6 +59,7 @@ mf_dim mf_dim_of_symbol(mf_sizes *sizes, const mf_symbol *symbol);
 mf_dim mf_dim_add(mf_sizes *sizes, mf_dim a, mf_dim b);
 mf_dim mf_dim_sub(mf_sizes *sizes, mf_dim a, mf_dim b);
 mf_dim mf_dim_mul(mf_sizes *sizes, mf_dim a, mf_dim b);
+mf_dim mf_dims_product(mf_sizes *sizes, const mf_dim *dims, int count);
 /* The polynomial q with q * b == a, if there is one: (6*past + 6*seq) / (past + seq) is 6. */
 bool mf_dim_divide(mf_sizes *sizes, mf_dim a, mf_dim b, mf_dim *quotient);
 /* a / b, rounded down; unknown where b is 0. */

@@ -179,9 +179,3 @@ mf_tensor mf_swap_axes(const mf_tensor *tensor, int first, int second) {
   view.strides[second] = tensor->strides[first];
   return view;
 }
-
-int64_t mf_span(const mf_tensor *tensor, int begin, int end) {
-  int64_t count = 1;
-  for (int axis = begin; axis < end; axis++) count *= tensor->shape[axis];
-  return count;
-}

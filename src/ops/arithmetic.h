@@ -93,8 +93,6 @@ double mf_bound_small_float(mf_type type, bool saturate, double value);
   mf_tensor_over((tensor)->data, (tensor)->type, MF_COUNT(((int64_t[]){__VA_ARGS__})),                       \
                  (int64_t[]){__VA_ARGS__})
 mf_tensor mf_swap_axes(const mf_tensor *tensor, int first, int second);
-/* The number of elements that the axes from `begin` up to `end` span. */
-int64_t mf_span(const mf_tensor *tensor, int begin, int end);
 
 /* y += a b, for wide a [...,M,K] and b [...,K,N] of any strides, whose leading axes broadcast to those of the
  * row-major y [...,M,N]. */

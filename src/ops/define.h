@@ -116,8 +116,7 @@ void mf_shape_set(mf_shape *shape, int rank, const mf_dim *dims);
 /* A rank, with all sizes unknown. */
 void mf_shape_set_rank(mf_shape *shape, int64_t rank);
 
-/* The product of `count` sizes; and a shape's number of elements, or -1 if that is not fixed. */
-mf_dim mf_dims_product(const mf_shape_call *call, const mf_dim *dims, int count);
+/* A shape's number of elements, or -1 if that is not fixed. */
 int64_t mf_shape_count(const mf_shape *shape);
 
 /* How many steps from `start` fall short of `limit`, as in Range and Slice. */

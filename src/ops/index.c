@@ -30,8 +30,7 @@ static mf_status read_indices(const mf_eval_call *call, int input, const int64_t
   return MF_OK;
 }
 
-/* ---- Copying blocks: the trailing axes of a strided tensor, to one after the other in a row-major output
- * ---- */
+/* ---- Copying the trailing axes of a strided tensor, as blocks, into a row-major output ---- */
 
 typedef struct {
   mf_tensor to, from;
@@ -67,12 +66,6 @@ static int64_t offset_at(const mf_tensor *x, const int64_t *place, int rank) {
   return offset;
 }
 
-static int64_t leading_count(const mf_tensor *x, int rank) {
-  int64_t count = 1;
-  for (int axis = 0; axis < rank; axis++) count *= x->shape[axis];
-  return count;
-}
-
 /* ---- Gather and Compress ---- */
 
 static mf_status gather_shape(mf_shape_call *call) {
@@ -102,7 +95,7 @@ static mf_status gather(const mf_eval_call *call, const mf_tensor *x, int axis, 
   MF_TRY(mf_eval_allocate(call, 0));
   block_copier copier = copier_for(call->out, x, axis + 1);
   int64_t place[MF_MAX_RANK] = {0}, index;
-  for (int64_t left = leading_count(x, axis); left > 0; left--, mf_index_next(place, x->shape, axis)) {
+  for (int64_t left = mf_span(x, 0, axis); left > 0; left--, mf_index_next(place, x->shape, axis)) {
     int64_t start = offset_at(x, place, axis);
     for (int64_t i = 0; i < count; i++) {
       MF_TRY(find_index(call, indices[i], x->shape[axis], &index));
@@ -328,7 +321,7 @@ static mf_status nd_eval(mf_eval_call *call) {
   MF_TRY(read_indices(call, 1, &indices));
   MF_TRY(start_indexing(call, batch + depth, &copier, &with));
   int64_t place[MF_MAX_RANK] = {0}, block = mf_tensor_count(&copier.to), index;
-  int64_t count = leading_count(tuples, tuples->rank - 1);
+  int64_t count = mf_span(tuples, 0, tuples->rank - 1);
   for (int64_t i = 0; i < count; i++, mf_index_next(place, tuples->shape, tuples->rank - 1)) {
     int64_t at = offset_at(x, place, batch);
     for (int axis = batch; axis < batch + depth; axis++) {

@@ -112,12 +112,6 @@ mf_status mf_require_axes(const mf_shape_call *call, const int64_t *axes, int co
   return MF_OK;
 }
 
-mf_dim mf_dims_product(const mf_shape_call *call, const mf_dim *dims, int count) {
-  mf_dim product = mf_dim_of(1);
-  for (int i = 0; i < count; i++) product = mf_dim_mul(call->sizes, product, dims[i]);
-  return product;
-}
-
 mf_dim mf_steps_between(mf_sizes *sizes, mf_dim start, mf_dim limit, int64_t step) {
   mf_dim span = step > 0 ? mf_dim_sub(sizes, limit, start) : mf_dim_sub(sizes, start, limit);
   span = mf_dim_max(sizes, span, mf_dim_of(0));

@@ -44,7 +44,8 @@ static mf_dim computed_size(const mf_shape_call *call, int axis, mf_dim target, 
     return target;
   }
   /* If it is 0 the tensor is empty, and the size that the exporter meant stands: see docs/shapes.md. */
-  return vanishes_with(call, target, mf_dims_product(call, x->dims, x->rank)) ? target : mf_dim_unknown();
+  return vanishes_with(call, target, mf_dims_product(call->sizes, x->dims, x->rank)) ? target
+                                                                                     : mf_dim_unknown();
 }
 
 /* The products of the input's sizes and of the output's but the one at `skip`, less the sizes that both have.
@@ -75,7 +76,7 @@ static mf_status require_same_count(const mf_shape_call *call) {
   mf_dim in_count, out_count, common[MF_MAX_RANK];
   uncancelled(call, -1, &in_count, &out_count, common);
   if (mf_dim_equal(in_count, out_count)) return MF_OK;
-  mf_dim shared = mf_dims_product(call, common, call->out->rank); /* which may be 0 */
+  mf_dim shared = mf_dims_product(call->sizes, common, call->out->rank); /* which may be 0 */
   return mf_require_equal(call, mf_dim_mul(call->sizes, in_count, shared),
                           mf_dim_mul(call->sizes, out_count, shared), "the numbers of elements");
 }

@@ -96,8 +96,8 @@ static mf_status size_shape(mf_shape_call *call) {
   call->out->type = MF_INT64;
   call->out->rank = 0;
   if (x->rank < 0) return MF_OK;
-  call->out->elements =
-      mf_arena_copy(call->scratch, (mf_dim[]){mf_dims_product(call, x->dims, x->rank)}, 1, sizeof(mf_dim));
+  call->out->elements = mf_arena_copy(
+      call->scratch, (mf_dim[]){mf_dims_product(call->sizes, x->dims, x->rank)}, 1, sizeof(mf_dim));
   return call->out->elements ? MF_OK : mf_fail_memory(call->err);
 }
 

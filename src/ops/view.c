@@ -18,8 +18,8 @@ static mf_status flatten_shape(mf_shape_call *call) {
   int64_t written = mf_node_int(call->node, "axis");
   int axis = x->rank;
   if (written != x->rank) MF_TRY(mf_require_axis(call, written, x->rank, &axis));
-  MF_SHAPE_SET(call->out, mf_dims_product(call, x->dims, axis),
-               mf_dims_product(call, x->dims + axis, x->rank - axis));
+  MF_SHAPE_SET(call->out, mf_dims_product(call->sizes, x->dims, axis),
+               mf_dims_product(call->sizes, x->dims + axis, x->rank - axis));
   call->out->elements = x->elements;
   return MF_OK;
 }

@@ -102,14 +102,12 @@ mf_status mf_build_reshape(mf_builder *b, const mf_term *term, mf_value **out) {
     return mf_fail(b->err, MF_EUNSUPPORTED, "reshape needs a known rank");
   mf_sizes *table = b->edit.graph->model->sizes;
   const mf_facts *from = &(*out)->facts;
-  mf_dim dims[MF_MAX_RANK], before = mf_dim_of(1), after = mf_dim_of(1);
-  for (int axis = 0; axis < from->rank; axis++) before = mf_dim_mul(table, before, from->dims[axis]);
+  mf_dim dims[MF_MAX_RANK];
   for (int axis = 0; axis < rank; axis++) {
-    dims[axis] = sizes[axis].is_real || mf_dim_at_most(table, mf_dim_of(0), sizes[axis].size) == MF_NO
-                     ? mf_dim_unknown()
-                     : sizes[axis].size;
-    after = mf_dim_mul(table, after, dims[axis]);
+    bool is_size = !sizes[axis].is_real && mf_dim_at_most(table, mf_dim_of(0), sizes[axis].size) != MF_NO;
+    dims[axis] = is_size ? sizes[axis].size : mf_dim_unknown();
   }
+  mf_dim before = mf_dims_product(table, from->dims, from->rank), after = mf_dims_product(table, dims, rank);
   if (!mf_dim_equal(before, after) || mf_dim_is(after, 0))
     return mf_fail(b->err, MF_EUNSUPPORTED, "%s is not proved to have %s elements",
                    mf_facts_text(b->edit.scratch, from), mf_dim_text(b->edit.scratch, after));

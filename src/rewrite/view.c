@@ -38,8 +38,7 @@ static bool set_shape(mf_view *view, const mf_facts *facts) {
 bool mf_view_start(mf_view *view, mf_sizes *sizes, const mf_facts *source) {
   view->count = 0;
   if (!set_shape(view, source)) return false;
-  mf_dim total = mf_dim_of(1);
-  for (int axis = 0; axis < view->rank; axis++) total = mf_dim_mul(sizes, total, view->dims[axis]);
+  mf_dim total = mf_dims_product(sizes, view->dims, view->rank);
   return append(view, sizes, (mf_factor){total, mf_dim_of(1)});
 }
 

@@ -111,3 +111,9 @@ mf_status mf_tensor_as(mf_arena *arena, const mf_tensor *from, mf_type type, mf_
   *out = copy;
   return MF_OK;
 }
+
+int64_t mf_span(const mf_tensor *tensor, int begin, int end) {
+  int64_t count = 1;
+  for (int axis = begin; axis < end; axis++) count *= tensor->shape[axis];
+  return count;
+}

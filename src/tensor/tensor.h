@@ -30,6 +30,8 @@ mf_status mf_tensor_new(mf_arena *arena, mf_type type, int rank, const int64_t *
                         mf_error *err);
 /* Bytes of a row-major tensor of this type and shape; types under 8 bits are packed, low bits first. */
 size_t mf_tensor_bytes(const mf_tensor *tensor);
+/* The number of elements that the axes from `begin` up to `end` span. */
+int64_t mf_span(const mf_tensor *tensor, int begin, int end);
 bool mf_tensor_is_contiguous(const mf_tensor *tensor);
 /* Whether its elements may be read through a pointer to their type. */
 bool mf_tensor_is_aligned(const mf_tensor *tensor);
