@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import onnx
+import onnxruntime
 import pytest
 
 HERE = Path(__file__).parent
@@ -41,7 +43,11 @@ def test_target_onnx_is_correct_on_traps(score, folder):
 
 @pytest.mark.parametrize(("kind", "share_fused"), [("exports", "1"), ("traps", "0")])
 def test_target_moonfuse_is_correct_on_the_plugin(score, folder, plugin, kind, share_fused):
-    score(folder / kind, "--strict --target moonfuse", "--plugin", plugin, "--require", share_fused)
+    models = sorted((folder / kind).glob("*/model.onnx"))
+    if onnxruntime.__version__.startswith("1.26."):  # its Attention is no oracle: see docs/targets.md
+        models = [m for m in models if all(node.op_type != "Attention" for node in onnx.load(m).graph.node)]
+    only = ["--only", *(model.parent.name for model in models)]
+    score(folder / kind, "--strict --target moonfuse", "--plugin", plugin, "--require", share_fused, *only)
 
 
 def test_users_rules_give_the_stated_reports(score, folder):
