@@ -268,25 +268,24 @@ VEC_INLINE void write_results(mf_sdpa_block *block, int spread) {
 
 /* ---- One strip's scores in one step ---- */
 
-/* The product leaves a vector for each key, with a score's terms in `spread` lanes. This adds them up, and
- * packs `spread` keys into each vector. */
-VEC_INLINE void gather_scores(vec *scores, int vectors, int spread) {
-  for (int g = 0; spread > 1 && g < vectors; g++) {
+/* From a vector for each key, as the product leaves them, to `spread` keys in each vector. */
+VEC_INLINE void gather_scores(vec *scores, int count, int spread) {
+  for (int j = count; j % spread; j++) scores[j] = (vec){0};
+  for (int g = 0; spread > 1 && g * spread < count; g++) {
     vec x[VEC_LANES];
     VEC_UNROLL for (int i = 0; i < spread; i++) x[i] = scores[g * spread + i];
-    VEC_UNROLL for (int stage = 0; stage < __builtin_ctz(spread); stage++)
-        VEC_UNROLL for (int i = 0; i < spread; i += 2 << stage) {
-      vec_exchange(&x[i], &x[i + (1 << stage)], 1 << stage);
-      x[i] += x[i + (1 << stage)];
-    }
-    scores[g] = x[0];
+    scores[g] = gather(x, spread);
   }
 }
 
-/* Back to a vector for each key, with a weight in all the lanes of its row. */
-VEC_INLINE void scatter_weights(vec weights, vec *to, int spread) {
-  VEC_UNROLL for (int i = 0; i < spread; i++) to[i] =
-      spread == 1 ? weights : vec_permute(weights, (vec_lane_numbers() & -spread) + i);
+/* Back to a vector for each key, with a weight in all the lanes of its row. A row that has a vector to itself
+ * needs none of that, since loading a weight can copy it to every lane. */
+VEC_INLINE void scatter_weights(vec weights, vec *scores, int64_t index, int spread) {
+  if (spread == 1 || spread == VEC_LANES)
+    scores[index] = weights;
+  else
+    VEC_UNROLL for (int i = 0; i < spread; i++) scores[index * spread + i] =
+        vec_permute(weights, (vec_lane_numbers() & -spread) + i);
 }
 
 static void cap_scores(vec *scores, int vectors, float cap) {
@@ -346,7 +345,7 @@ VEC_INLINE vec weigh_batch(vec *scores, int first, int count, vec top, int sprea
   vec x[VEC_BATCH];
   VEC_UNROLL for (int i = 0; i < count; i++) x[i] = scores[first + i] - top;
   vec_exp_batch(x, count);
-  VEC_UNROLL for (int i = 0; i < count; i++) scatter_weights(x[i], scores + (first + i) * spread, spread);
+  VEC_UNROLL for (int i = 0; i < count; i++) scatter_weights(x[i], scores, first + i, spread);
   VEC_UNROLL for (int i = 1; i < count; i++) x[0] += x[i];
   return x[0];
 }
@@ -372,8 +371,6 @@ NOT_INLINE vec weigh(vec *scores, int vectors, vec *top, vec *sum, int spread) {
 VEC_INLINE vec weigh_strip(mf_sdpa_block *block, int strip, mf_range keys, vec *scores, int spread) {
   const mf_sdpa_call *call = block->call;
   const int count = (int)(keys.end - keys.begin), vectors = (count + spread - 1) / spread;
-  for (int j = count; j < vectors * spread; j++) scores[j] = (vec){0};
-  gather_scores(scores, vectors, spread);
   if (call->args->softcap > 0) cap_scores(scores, vectors, (float)call->args->softcap);
   if (call->mask.type) mask_scores(block, strip, keys, scores, spread);
   if (count % spread || !covers(block->strips[strip].open, keys.begin, keys.end))
@@ -401,6 +398,7 @@ VEC_INLINE void score_keys(mf_sdpa_block *block, const mf_sdpa_step *step, int s
                      .c_pitch = SCORE_PITCH,
                      .count = step->keys.count,
                      .depth = block->call->n.head_size / spread,
+                     .c_is_scores = true,
                      .ahead = row_address(step->values, 0),
                      .upcoming = &block->upcoming};
   multiply(&p, step->strip_count, spread);
@@ -409,8 +407,10 @@ VEC_INLINE void score_keys(mf_sdpa_block *block, const mf_sdpa_step *step, int s
 VEC_INLINE void weigh_keys(mf_sdpa_block *block, const mf_sdpa_step *step, vec *keep, int spread) {
   vec *scores = buffers_of(block, spread).scores;
   mf_range keys = {step->first_key, step->first_key + step->keys.count};
-  for (int s = 0; s < step->strip_count; s++, scores += SCORE_PITCH)
+  for (int s = 0; s < step->strip_count; s++, scores += SCORE_PITCH) {
+    if (!is_lone_row(spread, step->strip_count)) gather_scores(scores, (int)step->keys.count, spread);
     keep[s] = weigh_strip(block, step->first_strip + s, keys, scores, spread);
+  }
 }
 
 /* Rows this many bytes apart fall into so few sets of the first cache that they evict each other between
@@ -443,6 +443,7 @@ VEC_INLINE void sum_values(mf_sdpa_block *block, const mf_sdpa_step *step, const
                      .count = block->call->n.value_size / spread,
                      .depth = step->keys.count,
                      .keep = keep,
+                     .b_is_floats = spread == VEC_LANES,
                      .ahead = row_address(step->keys, step->keys.count),
                      .upcoming = &block->upcoming};
   multiply(&p, step->strip_count, spread);

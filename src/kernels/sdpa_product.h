@@ -9,7 +9,8 @@
 
 enum {
   MAX_STRIPS = VEC_REGISTERS == 32 ? 4 : 3,
-  MAX_TILE = 8,
+  USUAL_TILE = 8, /* the greatest height, but for a tile that gathers */
+  MAX_TILE = 16,
   LINE_BYTES = 64,
   UPCOMING_ROWS = 3 /* prefetched with each tile */
 };
@@ -25,9 +26,26 @@ typedef struct {
   int64_t c_pitch;
   int64_t count, depth; /* of i and of k */
   const vec *keep;      /* NULL to overwrite c */
+  bool b_is_floats;     /* each standing for a vector of its copies */
+  bool c_is_scores;     /* which a lone row stores gathered */
   uintptr_t ahead;      /* memory that is needed next: as much of it is prefetched as is read of a */
   mf_sdpa_upcoming *upcoming;
 } product;
+
+/* Takes a vector for each of `spread` keys, with a score's terms in `spread` lanes. Adds those up, and
+ * returns the scores of all the keys in one vector. */
+VEC_INLINE vec gather(vec *x, int spread) {
+  VEC_UNROLL for (int stage = 0; stage < __builtin_ctz(spread); stage++)
+      VEC_UNROLL for (int i = 0; i < spread; i += 2 << stage) {
+    vec_exchange(&x[i], &x[i + (1 << stage)], 1 << stage);
+    x[i] += x[i + (1 << stage)];
+  }
+  return x[0];
+}
+
+/* Decoding without grouped heads. It has so few multiply-adds for each key that storing their terms would
+ * show. */
+VEC_INLINE bool is_lone_row(int spread, int strips) { return spread == VEC_LANES && strips == 1; }
 
 VEC_INLINE void prefetch_upcoming(mf_sdpa_upcoming *upcoming) {
   for (int i = 0; i < UPCOMING_ROWS && upcoming->count > 0; i++) {
@@ -45,11 +63,14 @@ VEC_INLINE uintptr_t multiply_tile(const product *p, int64_t first, uintptr_t ah
 
   const int bytes_read = height * spread * (int)sizeof(float);
   const char *a = p->a + first * p->a_pitch;
-  for (const vec *b = p->b, *end = b + p->depth; b < end; b++, a += p->a_step, ahead += bytes_read) {
+  const int b_step = p->b_is_floats ? 1 : VEC_LANES;
+  for (const float *b = (const float *)p->b, *end = b + p->depth * b_step; b < end;
+       b += b_step, a += p->a_step, ahead += bytes_read) {
     VEC_UNROLL for (int line = 0; line < bytes_read; line += LINE_BYTES)
         __builtin_prefetch((const char *)ahead + line);
     vec column[MAX_STRIPS];
-    VEC_UNROLL for (int s = 0; s < strips; s++) column[s] = vec_held(b[s * p->b_pitch]);
+    VEC_UNROLL for (int s = 0; s < strips; s++) column[s] =
+        vec_held(vec_load_repeated(b + s * p->b_pitch * VEC_LANES, b_step));
     VEC_UNROLL for (int i = 0; i < height; i++) {
       vec factor = vec_load_repeated(a + i * p->a_pitch, spread);
       if (strips > 1) factor = vec_held(factor);
@@ -57,7 +78,11 @@ VEC_INLINE uintptr_t multiply_tile(const product *p, int64_t first, uintptr_t ah
     }
   }
   vec *c = p->c + first;
-  if (p->keep) {
+  if (p->c_is_scores && is_lone_row(spread, strips)) {
+    vec terms[VEC_LANES];
+    VEC_UNROLL for (int i = 0; i < VEC_LANES; i++) terms[i] = i < height ? sums[i][0] : (vec){0};
+    p->c[first / VEC_LANES] = gather(terms, spread);
+  } else if (p->keep) {
     VEC_UNROLL for (int s = 0; s < strips; s++) {
       vec kept = p->keep[s];
       VEC_UNROLL for (int i = 0; i < height; i++) c[s * p->c_pitch + i] =
@@ -71,7 +96,9 @@ VEC_INLINE uintptr_t multiply_tile(const product *p, int64_t first, uintptr_t ah
 }
 
 VEC_INLINE void multiply_strips(const product *p, int spread, int strips) {
-  const int fitting = VEC_REGISTERS * 3 / 4 / strips, height = fitting < MAX_TILE ? fitting : MAX_TILE;
+  const int fitting = VEC_REGISTERS * 3 / 4 / strips;
+  const int height =
+      p->c_is_scores && is_lone_row(spread, strips) ? VEC_LANES : (int)mf_min(fitting, USUAL_TILE);
   uintptr_t ahead = p->ahead;
   int64_t i = 0;
   for (; p->count - i >= height; i += height) {
