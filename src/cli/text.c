@@ -1,4 +1,5 @@
 #include "cli/text.h"
+
 #include "rewrite/describe.h"
 
 #include <ctype.h>

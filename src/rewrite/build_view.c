@@ -114,45 +114,64 @@ mf_status mf_build_reshape(mf_builder *b, const mf_term *term, mf_value **out) {
   return rank == from->rank && mf_dims_equal(rank, dims, from->dims) ? MF_OK : reshape(b, rank, dims, out);
 }
 
+/* ---- Shortening a matched chain ---- */
+
+/* A node that others read stays, so only the nodes after it count as saved. */
+typedef struct {
+  mf_value *source;
+  int saved;
+  bool moves;        /* it transposes or repeats */
+  bool shares_moves; /* in a node that stays, so that must not be done again */
+} chain_survey;
+
+static chain_survey survey(const mf_binding *chain) {
+  chain_survey found = {.source = chain->value};
+  bool is_shared = false;
+  for (int i = 0; i < chain->count; i++) {
+    const mf_node *node = found.source->producer;
+    bool moves = MF_NODE_IS_ANY(node, "Transpose", "Expand", "Tile");
+    is_shared |= i && found.source->use_count > 1;
+    found.saved += !is_shared;
+    found.moves |= moves;
+    found.shares_moves |= is_shared && moves;
+    found.source = node->inputs[0].value;
+  }
+  return found;
+}
+
+/* Whether the value comes from a Reshape whose computed target could be a constant. */
+static bool has_needless_computed_target(const mf_value *value) {
+  const mf_node *node = value->producer;
+  mf_dim target[MF_MAX_RANK];
+  return value->facts.rank >= 0 && mf_node_is(node, "Reshape") && !node->inputs[1].value->facts.constant &&
+         fixed_target(&node->inputs[0].value->facts, value->facts.rank, value->facts.dims, true, target);
+}
+
+static bool needs_computed_target(const mf_facts *from, const mf_view *view) {
+  mf_dim target[MF_MAX_RANK];
+  int64_t axes[MF_MAX_RANK];
+  return !fixed_target(from, view->rank, view->dims, true, target) &&
+         unit_axes(view->rank, view->dims, from->rank, from->dims, axes) < 0 &&
+         unit_axes(from->rank, from->dims, view->rank, view->dims, axes) < 0;
+}
+
 mf_status mf_build_shortest(mf_builder *b, const mf_term *term, mf_value **out) {
   const mf_binding *chain = mf_match_binding(b->match, term->args[0]);
   if (!chain || !chain->count) return mf_fail(b->err, MF_EUNSUPPORTED, "no chain of views was matched");
-  /* A node that others read stays, so only the nodes after it count as saved, and it must not be done again.
-   */
-  int saved = 0;
-  bool is_shared = false, repeats_work = false, moves = false;
-  mf_value *source = chain->value;
-  for (int i = 0; i < chain->count; i++) {
-    const mf_node *node = source->producer;
-    is_shared |= i && source->use_count > 1;
-    saved += !is_shared;
-    bool is_work = MF_NODE_IS_ANY(node, "Transpose", "Expand", "Tile");
-    repeats_work |= is_shared && is_work;
-    moves |= is_work;
-    source = node->inputs[0].value;
-  }
-  mf_dim target[MF_MAX_RANK];
-  const mf_node *last = chain->value->producer;
-  bool fixes_shape =
-      chain->count == 1 && chain->value->facts.rank >= 0 && mf_node_is(last, "Reshape") &&
-      !last->inputs[1].value->facts.constant &&
-      fixed_target(&source->facts, chain->value->facts.rank, chain->value->facts.dims, true, target);
+  bool fixes_shape = chain->count == 1 && has_needless_computed_target(chain->value);
   if (chain->count == 1 && !fixes_shape) return mf_fail(b->err, MF_EUNSUPPORTED, "it is one node");
+  chain_survey old = survey(chain);
   mf_sizes *sizes = b->edit.graph->model->sizes;
   mf_view view;
   mf_view_plan plan;
-  if (!mf_view_between(&view, sizes, source, chain->value) ||
-      !mf_view_plan_of(&plan, &view, sizes, &source->facts))
+  if (!mf_view_between(&view, sizes, old.source, chain->value) ||
+      !mf_view_plan_of(&plan, &view, sizes, &old.source->facts))
     return mf_fail(b->err, MF_EUNSUPPORTED, "the chain's sizes are not known well enough");
-  if ((plan.length >= saved && !fixes_shape) || (repeats_work && (plan.transposes || plan.tiles)))
+  if ((plan.length >= old.saved && !fixes_shape) || (old.shares_moves && (plan.transposes || plan.tiles)))
     return mf_fail(b->err, MF_EUNSUPPORTED, "the chain is as short as it can be");
   /* Without allowzero a computed size of 0 is misread, and merging what moves nothing is not worth that. */
-  int64_t axes[MF_MAX_RANK];
-  const mf_facts *from = &source->facts;
-  if (!moves && !has_allowzero(b) && !fixed_target(from, view.rank, view.dims, true, target) &&
-      unit_axes(view.rank, view.dims, from->rank, from->dims, axes) < 0 &&
-      unit_axes(from->rank, from->dims, view.rank, view.dims, axes) < 0)
+  if (!old.moves && !has_allowzero(b) && needs_computed_target(&old.source->facts, &view))
     return mf_fail(b->err, MF_EUNSUPPORTED, "at this opset one Reshape would fail on empty tensors");
-  *out = source;
+  *out = old.source;
   return follow_plan(b, &plan, &view, out);
 }
