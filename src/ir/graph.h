@@ -243,7 +243,7 @@ typedef struct {
 } mf_import_count;
 mf_import_count mf_graph_count_imports(const mf_graph *graph);
 void mf_graph_drop_imports_after(mf_graph *graph, mf_import_count kept);
-/* Linked nodes, in subgraphs and functions too. */
+/* Linked nodes, in subgraphs and functions too. A call of an `op.` definition counts as one. */
 int mf_model_node_count(const mf_model *model);
 /* Equal values. Graphs, references and large tensors are equal only to themselves. */
 bool mf_attr_equal(const mf_attr *a, const mf_attr *b);

@@ -103,7 +103,8 @@ int mf_model_node_count(const mf_model *model) {
   int count = 0;
   MF_EACH (node, &model->nodes) {
     const mf_function *function = (*node)->graph->function;
-    count += (*node)->linked && !(function && function->removed);
+    count += (*node)->linked &&
+             !(function && (function->removed || strcmp(function->domain, MF_DOMAIN_FUSED) == 0));
   }
   return count;
 }

@@ -60,6 +60,10 @@ local function dropout(node)
   return to_input("ratio", 2, "float32")(node)
 end
 
+local function may_be_integer(node) return not (node.inputs[1].type or ""):find "float" end
+local function has_old_mode(node) return node.attrs.coordinate_transformation_mode == "tf_half_pixel_for_nn" end
+local function equal_parts(node) return not (node.inputs[2] or node.attrs.split) and #node.outputs end
+
 local GRID_MODES = {bilinear = "linear", bicubic = "cubic"}
 
 -- For each op, the opsets at which it changed in more than optional additions.
@@ -67,13 +71,11 @@ local CHANGES = {
   BatchNormalization = {[14] = refuse_if(function(node) return #node.outputs > 1 end, "it is in training mode")},
   DFT = {[20] = to_input("axis", 3, "int64")},
   Dropout = {[12] = dropout},
-  Erf = {[13] = refuse_if(function(node) return not (node.inputs[1].type or ""):find "float" end, "its input may be an integer")},
+  Erf = {[13] = refuse_if(may_be_integer, "its input may be an integer")},
   GridSample = {[20] = with_attr("mode", function(node) return GRID_MODES[node.attrs.mode] end)},
   GroupNormalization = {[21] = per_channel},
-  Resize = {[13] = refuse_if(function(node) return node.attrs.coordinate_transformation_mode == "tf_half_pixel_for_nn" end,
-                             "the mode tf_half_pixel_for_nn is gone")},
-  Split = {[13] = to_input("split", 2, "int64"),
-           [18] = with_attr("num_outputs", function(node) return not (node.inputs[2] or node.attrs.split) and #node.outputs end)},
+  Resize = {[13] = refuse_if(has_old_mode, "the mode tf_half_pixel_for_nn is gone")},
+  Split = {[13] = to_input("split", 2, "int64"), [18] = with_attr("num_outputs", equal_parts)},
 }
 for op in ("Softmax LogSoftmax Hardmax"):gmatch "%S+" do CHANGES[op] = {[13] = along_one_axis} end
 for op in ("Squeeze Unsqueeze ReduceSum"):gmatch "%S+" do CHANGES[op] = {[13] = to_input("axes", 2, "int64")} end
@@ -110,7 +112,9 @@ function pass.upgrade_opset(model)
   if not opset or opset >= WANTED then return end
   for node in model:nodes(nil, "") do
     local why = plan(node, mends)
-    if why then return note(("the model stays at opset %d because of this %s: %s"):format(opset, node.op, why), node) end
+    if why then
+      return note(("the model stays at opset %d because of this %s: %s"):format(opset, node.op, why), node)
+    end
   end
   model:set_opset("", WANTED)
   for _, mend in ipairs(mends) do mend() end
