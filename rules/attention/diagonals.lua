@@ -195,8 +195,7 @@ function OPS.Trilu(node, place, read)
   return kept and combine(COMPUTE.Where, x.type, {kept, inside, uniform(0)})
 end
 
----The stripes of a mask that broadcasts to [..., queries, keys]; or nil. `rely_on(mask)` belongs with it.
-function diagonals.stripes(mask, queries, keys)
+local function read_stripes(mask, queries, keys)
   local budget = MOST_VALUES
   local function read(value, place)
     local node, elements = value.producer, value.elements
@@ -208,6 +207,18 @@ function diagonals.stripes(mask, queries, keys)
   end
   local found = read(mask, broadcast(mask, {false, false, queries, keys}, {false, false, line(1, 0, 0), line(0, 1, 0)}))
   return found and found.edges and found or nil
+end
+
+-- All layers ask about the same few masks.
+local known = setmetatable({}, {__mode = "k"})
+
+---The stripes of a mask that broadcasts to [..., queries, keys]; or nil. `rely_on(mask)` belongs with it.
+function diagonals.stripes(mask, queries, keys)
+  local last = known[mask]
+  if not last or last.queries ~= queries or last.keys ~= keys then
+    known[mask] = {queries = queries, keys = keys, stripes = read_stripes(mask, queries, keys)}
+  end
+  return known[mask].stripes
 end
 
 return diagonals

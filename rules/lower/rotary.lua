@@ -7,11 +7,12 @@ local function batch_of(t) return t.shape[t.rank - 3] or 1 end
 
 -- Both ops take x as [batch, heads, tokens, size] or as [batch, tokens, heads * size].
 -- `build(m, x, whole, attrs)` makes the node, where `whole(t, batch)` gives a table as [batch, tokens, n].
-local function lowering(build)
+local function lowering(least_opset, build)
   return function(x, cos, sin, interleaved, heads_first)
     local function rope(axes, table_axes)
       return fused.RoPE(x(axes), cos(table_axes), sin(table_axes), {interleaved = interleaved})
     end
+    need(function(m) return m.x.graph:opset() >= least_opset end, "the model's opset lacks the op")
     need_kernel("x")
     need(function(m) return math.type(m.h) and math.type(m.d) end, "the number and size of the heads are not fixed")
     return named(heads_first, rope("b h s d", "b? 1? s? n")) | rope("b s h d", "b? s? 1? n"), function(m)
@@ -32,14 +33,14 @@ local function lowering(build)
 end
 
 -- RoPE => RotaryEmbedding.
-rule.rope_standard = lowering(function(m, x, whole, attrs)
+rule.rope_standard = lowering(23, function(m, x, whole, attrs)
   return RotaryEmbedding(x, whole(m.cos, m.b), whole(m.sin, m.b), attrs)
 end)
 
 target("ort", "moonfuse")
 
 -- RoPE => com.microsoft RotaryEmbedding, which looks its tables up by position: here each token has a row.
-rule.rope_ort = lowering(function(m, x, whole, attrs)
+rule.rope_ort = lowering(1, function(m, x, whole, attrs)
   local batch = batch_of(m.cos) == 1 and batch_of(m.sin) == 1 and 1 or m.b
   local function rows(t) return reshape(whole(t, batch), {batch * m.s, m.n}) end
   local positions = reshape(Range(0, batch * m.s, 1), {batch, m.s})

@@ -49,7 +49,20 @@ def write_graph(step, nodes, path):
 
 def write_idle_rules(count, path):
     """Rules over common ops, each unlike the others, that match no transformer."""
-    unary = ["Abs", "Exp", "Log", "Tanh", "Relu", "Erf", "Floor", "Ceil", "Sign", "Softplus", "Sqrt", "Sigmoid"]
+    unary = [
+        "Abs",
+        "Exp",
+        "Log",
+        "Tanh",
+        "Relu",
+        "Erf",
+        "Floor",
+        "Ceil",
+        "Sign",
+        "Softplus",
+        "Sqrt",
+        "Sigmoid",
+    ]
     shapes = itertools.product(unary[:10], unary, unary[:3], "+*/-")
     path.write_text(
         "".join(
@@ -124,9 +137,12 @@ def main():
             print(f"{statistics.geometric_mean(ratios):.0f}x onnxscript (geometric mean)")
 
         for name, step in STEPS.items() if args.nodes else ():
-            ms = least_times({nodes: rewrite(generated(step, nodes)) for nodes in (args.nodes // 10, args.nodes)}, 3)
+            ms = least_times(
+                {nodes: rewrite(generated(step, nodes)) for nodes in (args.nodes // 10, args.nodes)}, 3
+            )
             small, large = ms.values()
-            print(f"{name}: {args.nodes // 10} nodes {small:.0f} ms, {args.nodes} nodes {large:.0f} ms, {large / small:.1f}x", flush=True)
+            times = ", ".join(f"{nodes} nodes {taken:.0f} ms" for nodes, taken in ms.items())
+            print(f"{name}: {times}, {large / small:.1f}x", flush=True)
 
 
 if __name__ == "__main__":
