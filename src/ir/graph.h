@@ -243,6 +243,8 @@ typedef struct {
 } mf_import_count;
 mf_import_count mf_graph_count_imports(const mf_graph *graph);
 void mf_graph_drop_imports_after(mf_graph *graph, mf_import_count kept);
+/* Whether the graph is, or is inside, the body of an `op.` definition, made in this run or saved earlier. */
+bool mf_is_definition_body(const mf_graph *graph);
 /* Linked nodes, in subgraphs and functions too. A call of an `op.` definition counts as one. */
 int mf_model_node_count(const mf_model *model);
 /* Equal values. Graphs, references and large tensors are equal only to themselves. */

@@ -99,12 +99,15 @@ void mf_graph_drop_imports_after(mf_graph *graph, mf_import_count kept) {
   if (graph->function) graph->function->opsets.count = kept.of_function;
 }
 
+bool mf_is_definition_body(const mf_graph *graph) {
+  return graph->function && strcmp(graph->function->domain, MF_DOMAIN_FUSED) == 0;
+}
+
 int mf_model_node_count(const mf_model *model) {
   int count = 0;
   MF_EACH (node, &model->nodes) {
     const mf_function *function = (*node)->graph->function;
-    count += (*node)->linked &&
-             !(function && (function->removed || strcmp(function->domain, MF_DOMAIN_FUSED) == 0));
+    count += (*node)->linked && !(function && (function->removed || mf_is_definition_body((*node)->graph)));
   }
   return count;
 }

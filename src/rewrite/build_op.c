@@ -4,16 +4,11 @@
 
 #include <string.h>
 
-static bool is_named(const mf_term *term, const char *const *names) {
-  while (*names && strcmp(*names, term->name) != 0) names++;
-  return *names && !*term->domain;
-}
-
 /* The inputs whose type does not follow their neighbours': indices, sizes, scales and conditions. */
 static bool has_own_form(const mf_term *term, int input, mf_literal_form *form) {
-  static const char *const indexed[] = {"Gather",    "GatherElements", "GatherND", "ScatterElements",
-                                        "ScatterND", "Trilu",          "CumSum",   NULL};
-  if (input == 1 && is_named(term, indexed)) {
+  bool is_index = term->op && input < 32 && term->op->index_inputs >> input & 1;
+  bool is_one_number = input == 1 && (strcmp(term->name, "Trilu") == 0 || strcmp(term->name, "CumSum") == 0);
+  if (is_index || is_one_number) {
     *form = (mf_literal_form){.type = MF_INT64};
   } else if (input == 0 && strcmp(term->name, "Where") == 0) {
     *form = (mf_literal_form){.type = MF_BOOL};

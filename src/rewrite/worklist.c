@@ -40,6 +40,7 @@ void mf_worklist_add(mf_worklist *list, mf_node *node) {
   if (is_wide && is_queued_already(list, node)) return;
   if (!kind || !MF_PUSH(list->arena, &kind->log.nodes, node) || !MF_PUSH(list->arena, &list->all.nodes, node))
     return;
+  if (mf_node_has_flag(node, MF_OP_VIEW)) (void)MF_PUSH(list->arena, &list->views.nodes, node);
   if (is_wide) memset(kind->log.feeders, 0xff, sizeof kind->log.feeders);
   for (int i = 0; !is_wide && i < node->input_count; i++) {
     const mf_value *input = node->inputs[i].value;
@@ -56,13 +57,9 @@ static void add_graph(mf_worklist *list, const mf_graph *graph) {
   }
 }
 
-bool mf_is_definition_body(const mf_graph *graph) {
-  return graph->function && strcmp(graph->function->domain, MF_DOMAIN_FUSED) == 0;
-}
-
 void mf_worklist_fill(mf_worklist *list, const mf_model *model, bool with_definitions) {
   list->round++;
-  list->all.nodes.count = 0;
+  list->all.nodes.count = list->views.nodes.count = 0;
   MF_EACH (log, &list->logs) **log = (mf_op_log){.nodes = {(*log)->nodes.items, 0, (*log)->nodes.capacity}};
   add_graph(list, model->graph);
   MF_EACH (function, &model->functions)
@@ -91,15 +88,13 @@ static void follow_op(subscriber *s, const char *op_type) {
 
 /* A variable can be the result of anything; but behind a view it would match no node at all. */
 static void follow_roots(subscriber *s, const mf_term *term, bool is_behind_view) {
-  static const char *const views[] = {"Reshape", "Transpose", "Squeeze", "Unsqueeze",
-                                      "Flatten", "Expand",    "Tile",    "Identity"};
   if (term->kind == MF_TERM_OP) {
     follow_op(s, term->name);
   } else if (!term->count) {
     if (!is_behind_view) follow(s, &s->list->all);
   } else if (!s->seen[term->id]) {
     s->seen[term->id] = true;
-    for (int i = 0; term->kind == MF_TERM_VIEW && i < MF_COUNT(views); i++) follow_op(s, views[i]);
+    if (term->kind == MF_TERM_VIEW) follow(s, &s->list->views);
     for (int i = 0; i < (term->kind == MF_TERM_EITHER ? 2 : 1); i++)
       follow_roots(s, term->args[i], is_behind_view || term->kind == MF_TERM_VIEW);
   }

@@ -16,7 +16,7 @@ typedef struct {
   mf_arena *arena; /* a shortage of memory shows here */
   mf_map by_op;
   MF_VEC(mf_op_log *) logs;
-  mf_op_log all;
+  mf_op_log all, views;              /* of every op, and of the view ops */
   MF_VEC(struct mf_op_kind *) kinds; /* by node id, once looked up */
   mf_map wide_nodes;                 /* by id, the round in which each was last queued */
   int64_t round;                     /* to be raised whenever a cursor moves */
@@ -38,11 +38,10 @@ typedef struct {
 } mf_subscription;
 
 void mf_worklist_subscribe(mf_worklist *list, const mf_rule *rule, mf_subscription *subscription);
-/* Starts afresh with every node that rules may rewrite. Rewind each subscription afterwards. */
+/* Starts afresh with every node that rules may rewrite. Rewind each subscription afterwards.
+ * A rule would rewrite an `op.` definition's body into a call of itself, so only the library's rules go
+ * there, last of all, to turn internal ops into plain ones. */
 void mf_worklist_fill(mf_worklist *list, const mf_model *model, bool with_definitions);
-/* The body of an `op.` definition, made now or saved earlier. A rule would rewrite it into a call of itself,
- * so only the library's go there, last of all, to turn internal ops into plain ones. */
-bool mf_is_definition_body(const mf_graph *graph);
 void mf_subscription_rewind(mf_subscription *subscription);
 void mf_worklist_add(mf_worklist *list, mf_node *node);
 /* False if the rule cannot match anywhere. */

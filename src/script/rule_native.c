@@ -112,9 +112,9 @@ static int native_placed(lua_State *L) {
 
 /* Rules make thousands of terms at each start, and this sizes each table once for all that it will hold. */
 static int new_term(lua_State *L) {
-  enum { KIND = 1, ARGS, NAME, TERM, FIELDS = 16 };
+  enum { KIND = 1, ARGS, NAME, TERM, FIELDS = 8, OP_FIELDS = 16 };
   lua_settop(L, NAME);
-  lua_createtable(L, 0, FIELDS);
+  lua_createtable(L, 0, strcmp(luaL_checkstring(L, KIND), "op") == 0 ? OP_FIELDS : FIELDS);
   native_place(L);
   lua_setfield(L, TERM, "line");
   lua_setfield(L, TERM, "file");
