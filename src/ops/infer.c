@@ -28,6 +28,10 @@ static const mf_op *find_op(mf_inference *run, const mf_node *node) {
 /* As in runtimes, a function cannot take the place of an op that they have themselves. */
 static void bind(mf_inference *run, mf_node *node) {
   node->op = node->function ? NULL : find_op(run, node);
+  if (node->op && !*node->domain) { /* rules compare names all the time, and the table's stay in the cache */
+    node->op_type = node->op->name;
+    node->domain = "";
+  }
   if (node->function || (node->op && strcmp(node->domain, MF_DOMAIN_FUSED) != 0)) return;
   node->function = mf_find_function(run, node);
   if (node->function) node->op = NULL;
