@@ -95,8 +95,9 @@ static bool match_variable(mf_match *m, const goal *g, bool is_scalar) {
   if (!bound) {
     mf_match_bind(m, g->term, (mf_binding){MF_BOUND_VALUE, .is_scalar = is_scalar, .value = g->value});
   } else if (bound->kind != MF_BOUND_VALUE || !mf_values_agree(bound->value, g->value)) {
-    return MF_MISS(m, g->term, NULL, MF_NEAR, "expected %s again, which is %s, found %s", g->term->name,
-                   mf_describe_value(m->scratch, bound->value), mf_describe_value(m->scratch, g->value));
+    return MF_MISS(m, g->term, NULL, MF_NEAR, "expected %s again, which is %s, found a different value: %s",
+                   g->term->name, mf_describe_value(m->scratch, bound->value),
+                   mf_describe_value(m->scratch, g->value));
   } else {
     m->bound[g->term->id].is_scalar |= is_scalar;
   }
