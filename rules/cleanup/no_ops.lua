@@ -15,6 +15,7 @@ end
 
 -- CastLike keeps a value alive only for its type.
 function rule.cast_like(x, like, attrs)
+  trust "that is what CastLike means, also for a fill of -inf, where a check has nothing to compare"
   need(function(m) return m.like.type end, "the type is not known")
   return CastLike(x, like, attrs), function(m) return Cast(m.x, attrs{to = m.like.type}) end
 end

@@ -25,6 +25,11 @@ vanishes("no_op_cast", "to its own type", "a = Cast <to = 1> (x)")
 stays("no_op_cast", "through a narrower type", "h = Cast <to = 10> (x)  a = Cast <to = 1> (h)")
 
 example.cast_like {name = "a known type", before = graph "a = CastLike(i, x)", after = graph "a = Cast <to = 1> (i)"}
+example.cast_like {
+  name = "an infinite fill",
+  before = "g (float16[N] x) => (y) <float fill = {-inf}> { a = CastLike(fill, x)  y = Max(x, a) }",
+  after = "g (float16[N] x) => (y) <float fill = {-inf}> { a = Cast <to = 10> (fill)  y = Max(x, a) }",
+}
 stays("cast_like", "an unknown type", "u = acme.Make(x)  a = CastLike(i, u)")
 
 vanishes("no_op_arithmetic", "times 1", "a = Mul(one, x)")
