@@ -27,12 +27,13 @@ LEFT_OUT = {
     r"training_dropout(_default)?(_mask)?": "expects the random numbers of numpy",
     r"cast(like)?_FLOAT(16)?_to_U?INT[24](_expanded)?": "casts floats out of range, which is undefined",
     r"logsoftmax_small_log_probability_float64_.*_expanded.*": "expects more than Log of ReduceSum can give",
-    r"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": "see docs/ops.md",
     r"scan_sum": "holds the Scan of opset 8",
 }
 if onnx.__version__.startswith("1.22."):
     LEFT_OUT[r"cast(like)?_FLOAT(16)?_to_FLOAT4E2M1(_expanded)?"] = "later releases expect another NaN"
     LEFT_OUT[r"resize_downsample_scales_\w+_align_corners"] = "later releases expect other values"
+else:
+    LEFT_OUT["averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"] = "see docs/ops.md"
 
 
 def nodes_of(graph):
