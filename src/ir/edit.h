@@ -33,6 +33,11 @@ mf_value *mf_edit_add_constant(mf_edit *edit, mf_constant *constant);
  * read `old`, so a node can be put after a value. Graph outputs keep their names. */
 bool mf_edit_replace(mf_edit *edit, mf_value *old, mf_value *with);
 
+/* Whether `value` is the output of a node that is not committed yet. */
+static inline bool mf_value_is_pending(const mf_value *value) {
+  return value->producer && !value->producer->linked;
+}
+
 /* Whether the commit would change nothing, or make the graph depend on itself. */
 bool mf_edit_is_empty(const mf_edit *edit);
 bool mf_edit_makes_cycle(const mf_edit *edit);

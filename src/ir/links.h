@@ -14,7 +14,3 @@ void mf_edit_sweep(mf_edit *edit, mf_value *value);
 /* The nodes that a commit has to list afresh, in their new order, and the node before which they go.
  * False if they depend on themselves. */
 bool mf_edit_arrange(const mf_edit *edit, mf_nodes *moved, mf_node **next);
-/* Whether `value` is one that the edit made. */
-static inline bool mf_value_is_pending(const mf_value *value) {
-  return value->producer && !value->producer->linked;
-}

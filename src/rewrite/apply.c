@@ -88,7 +88,7 @@ static mf_status check(attempt *a) {
 /* The readers' facts came from the old value's, which may say more than inference can of the new. */
 static void hand_over_facts(const mf_replacement *pair) {
   mf_facts *facts = &pair->with->facts;
-  if (!pair->with->producer || pair->with->producer->linked || facts->constant) return;
+  if (!mf_value_is_pending(pair->with) || facts->constant) return;
   if (!facts->type) facts->type = pair->old->facts.type;
   if (pair->old->facts.rank < 0) return;
   facts->rank = pair->old->facts.rank;

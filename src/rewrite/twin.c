@@ -66,7 +66,7 @@ mf_node *mf_node_twin(const mf_node *node, mf_value *const *inputs, int64_t befo
 }
 
 static mf_value *given_way(const mf_edit *edit, mf_node *const *twins, int count, mf_value *value) {
-  if (!value || !value->producer || value->producer->linked) return value;
+  if (!value || !mf_value_is_pending(value)) return value;
   for (int i = count; i--;)
     if (edit->nodes.items[i] == value->producer) return twins[i] ? twins[i]->outputs[value->index] : value;
   return value;
