@@ -19,8 +19,9 @@ LINK = $(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS)
 PACKAGE_CFLAGS := $(shell pkg-config --cflags $(PACKAGES) 2>/dev/null)
 LIBS = $(shell pkg-config --libs $(PACKAGES)) -ldnnl -lgomp -lm -pthread
 
-LAYERS := base tensor ir onnx kernels ops exec rewrite script api
-LIB_SOURCES := $(wildcard $(LAYERS:%=src/%/*.c))
+# The folders of src/, lowest first. Each includes only itself and those before it (mk/layers.awk).
+LAYERS := base tensor ir onnx kernels ops analysis exec sample check rewrite script engine
+LIB_SOURCES := $(wildcard $(LAYERS:%=src/%/*.c) $(LAYERS:%=src/%/*/*.c))
 # A file NAME.simd.c is compiled once more for each of these instruction sets (mk/kernels.mk).
 ISAS := $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine)),avx2 avx512)
 ISA_OBJECTS := $(foreach isa,$(ISAS),$(patsubst %.c,$(BUILD)/%.$(isa).o,$(filter %.simd.c,$(LIB_SOURCES))))

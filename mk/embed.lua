@@ -5,7 +5,7 @@ local function literal(text)
   return '"' .. escaped:gsub('[\\"?]', "\\%0"):gsub("\0", "\\") .. '"'
 end
 
-print '#include "script/vm.h"\n\nconst mf_embedded_file mf_embedded_files[] = {'
+print '#include "script/sandbox/vm.h"\n\nconst mf_embedded_file mf_embedded_files[] = {'
 for _, path in ipairs(arg) do
   local file <close> = assert(io.open(path, "rb"))
   local text = file:read("a"):gsub("^\xEF\xBB\xBF", "")

@@ -11,7 +11,7 @@ $(BUILD)/gen/embedded.list: FORCE
 $(BUILD)/gen/embedded.c: mk/embed.lua $(BUILD)/gen/embedded.list $(EMBEDDED)
 	$(LUA) mk/embed.lua $(EMBEDDED) > $@
 
-$(BUILD)/gen/embedded.o: $(BUILD)/gen/embedded.c src/script/vm.h
+$(BUILD)/gen/embedded.o: $(BUILD)/gen/embedded.c src/script/sandbox/vm.h
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -c $< -o $@
 
 .PHONY: FORCE

@@ -1,6 +1,6 @@
 /* Prints LuaLS definitions for the newest entry of each op in the table. */
-#include "ops/op.h"
-#include "rewrite/describe.h"
+#include "ops/core/op.h"
+#include "rewrite/match/describe.h"
 
 #include <string.h>
 

@@ -8,7 +8,7 @@ $(BUILD)/types/%.lua: lua/types/%.lua
 
 $(BUILD)/mk/op_types: $(BUILD)/mk/op_types.o $(BUILD)/libmoonfuse.a
 	$(LINK) $^ $(LIBS) -o $@
-$(BUILD)/mk/op_types.o: src/ops/op.h src/ir/graph.h
+$(BUILD)/mk/op_types.o: src/ops/core/op.h src/ir/graph.h
 
 $(BUILD)/types/ops.lua: $(BUILD)/mk/op_types lua/moonfuse/library/ops.lua
 	@mkdir -p $(@D)

@@ -1,10 +1,10 @@
 /* moonfuse bench: times one model or two, as a whole and by segment. Every figure is the least of many runs,
  * since noise only ever adds. */
-#include "api/json.h"
 #include "base/clock.h"
 #include "cli/inputs.h"
 #include "cli/output.h"
 #include "cli/running.h"
+#include "engine/json.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 /* moonfuse explain: where one rule matches, and where it comes nearest without matching. */
-#include "api/json.h"
 #include "cli/inputs.h"
 #include "cli/output.h"
 #include "cli/summary.h"
+#include "engine/json.h"
 
 static mf_status explain(cli_call *call, mf_error *err) {
   const char *rule = cli_value(call, "rule", NULL);

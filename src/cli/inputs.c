@@ -1,8 +1,8 @@
 #include "cli/inputs.h"
 
-#include "api/model.h"
 #include "base/suggest.h"
 #include "cli/output.h"
+#include "engine/model.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "script/ruleset.h"
+#include "script/rules/ruleset.h"
 
 /* Loads and infers an ONNX file, or a text graph if the name ends in .onnxtxt. The caller frees *out with
  * mf_model_free. */

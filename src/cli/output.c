@@ -1,6 +1,6 @@
 #include "cli/output.h"
 
-#include "api/json.h"
+#include "engine/json.h"
 
 #include <ctype.h>
 #include <stdarg.h>

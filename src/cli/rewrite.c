@@ -1,9 +1,9 @@
 /* moonfuse rewrite: applies the rules to a model and saves the result. */
-#include "api/json.h"
 #include "cli/inputs.h"
 #include "cli/output.h"
 #include "cli/save.h"
 #include "cli/summary.h"
+#include "engine/json.h"
 
 static bool has_rejection(const mf_rewrite_report *report) {
   MF_EACH (rule, &report->rules)

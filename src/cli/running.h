@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "exec/sample.h"
+#include "sample/sample.h"
 
 /* clang-format off */
 #define CLI_FLAG_THREADS {.name = "threads", .argument = "N", .help = "threads to use; by default one for each processor"}

@@ -1,11 +1,11 @@
 /* moonfuse test: runs the examples that rule files carry. */
-#include "api/json.h"
 #include "base/file.h"
 #include "cli/inputs.h"
 #include "cli/output.h"
 #include "cli/summary.h"
 #include "cli/test/example.h"
 #include "cli/text.h"
+#include "engine/json.h"
 
 #include <limits.h>
 #include <string.h>

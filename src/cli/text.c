@@ -1,6 +1,6 @@
 #include "cli/text.h"
 
-#include "rewrite/describe.h"
+#include "rewrite/match/describe.h"
 
 #include <ctype.h>
 #include <stdarg.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "ops/op.h"
+#include "ops/core/op.h"
 
 const char *cli_text(mf_arena *arena, const char *format, ...) MF_PRINTF(2, 3);
 const char *cli_join(mf_arena *arena, const cli_strings *parts, const char *separator);

@@ -2,7 +2,6 @@
  *
  * The wait is used to parse and infer a fresh copy of the model, and the checker keeps its verdicts, so a
  * save costs only loading the rules and running them. */
-#include "api/json.h"
 #include "base/clock.h"
 #include "cli/inputs.h"
 #include "cli/output.h"
@@ -10,9 +9,10 @@
 #include "cli/summary.h"
 #include "cli/watch/changes.h"
 #include "cli/watch/files.h"
+#include "engine/json.h"
 #include "onnx/external.h"
 #include "onnx/onnx.h"
-#include "ops/infer.h"
+#include "ops/infer/infer.h"
 
 #include <signal.h>
 #include <stdlib.h>

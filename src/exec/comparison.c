@@ -2,7 +2,7 @@
  * value that both have by one name and that differs too. */
 #include "exec/compare.h"
 
-#include "ops/op.h"
+#include "ops/core/op.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,10 +1,10 @@
 /* The expression evaluator: a segment of exactly one matrix product or attention goes to that op's kernel. */
 #include "exec/scheduler.h"
 
-#include "kernels/linear.h"
-#include "kernels/matmul.h"
-#include "ops/attention.h"
-#include "ops/product.h"
+#include "kernels/linear/linear.h"
+#include "kernels/linear/matmul.h"
+#include "ops/fused/attention.h"
+#include "ops/standard/product.h"
 
 /* ---- Matrix products ---- */
 

@@ -1,7 +1,8 @@
-/* The pointwise scheduler: compiles a chain of elementwise nodes into one program for kernels/pointwise.h. */
+/* The pointwise scheduler: compiles a chain of elementwise nodes into one program for
+ * kernels/program/pointwise.h. */
 #include "exec/scheduler.h"
 
-#include "kernels/pointwise.h"
+#include "kernels/program/pointwise.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
  * reference for all the rest. */
 #include "exec/plan.h"
 
-#include "ops/bind.h"
+#include "ops/core/bind.h"
 
 #include <string.h>
 

@@ -1,9 +1,9 @@
-/* The rows scheduler: sends norms, Softmax, means and rotary embeddings to kernels/rows.h. */
+/* The rows scheduler: sends norms, Softmax, means and rotary embeddings to kernels/program/rows.h. */
 #include "exec/scheduler.h"
 
-#include "kernels/rows.h"
-#include "kernels/sdpa_args.h"
-#include "ops/arithmetic.h"
+#include "kernels/attention/sdpa_args.h"
+#include "kernels/program/rows.h"
+#include "ops/core/arithmetic.h"
 
 enum { SKIP_SUM = 3, ONE_AXIS_SOFTMAX_SINCE = 13 };
 

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "exec/run.h"
-#include "ops/eval.h"
+#include "ops/eval/eval.h"
 
 typedef struct mf_step mf_step;
 typedef struct mf_task mf_task;

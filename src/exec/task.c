@@ -1,7 +1,7 @@
 /* Running one step: gathers its inputs, lends its scheduler memory, and finds out who owns each output. */
 #include "exec/plan.h"
 
-#include "kernels/pointwise.h"
+#include "kernels/program/pointwise.h"
 
 mf_status mf_plan_read(mf_plan *plan, const mf_value *value, const mf_slot **out, mf_error *err) {
   mf_slot *slot = &plan->slots[value->id];

@@ -212,7 +212,7 @@ bool mf_node_is(const mf_node *node, const char *op_type); /* a standard op; NUL
 /* Whether the node is one of the standard ops in a list that ends with NULL. */
 bool mf_node_is_any(const mf_node *node, const char *const *op_types);
 #define MF_NODE_IS_ANY(node, ...) mf_node_is_any(node, (const char *const[]){__VA_ARGS__, NULL})
-/* As written on the node, or NULL. ops/op.h knows the defaults. */
+/* As written on the node, or NULL. ops/core/op.h knows the defaults. */
 const mf_attr *mf_node_find_attr(const mf_node *node, const char *name);
 /* Its name, or else that of its first output: what a message calls it. */
 const char *mf_node_label(const mf_node *node);

@@ -2,9 +2,9 @@
  * What only the author's language can do (conditions, replacements built per match) comes as callbacks. */
 #pragma once
 
-#include "ops/op.h"
-#include "rewrite/driver.h"
-#include "rewrite/notation.h"
+#include "analysis/view/notation.h"
+#include "ops/core/op.h"
+#include "rewrite/driver/driver.h"
 
 enum { MF_MAX_TERM_ARGS = 256, MF_MAX_TERM_OUTPUTS = 64 };
 

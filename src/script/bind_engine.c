@@ -1,7 +1,7 @@
 /* Engines in Lua. Their rules run in a sandboxed VM of their own, never in the caller's state. */
-#include "script/binding.h"
-#include "script/engine.h"
+#include "script/bind/binding.h"
 #include "script/module.h"
+#include "script/rules/engine.h"
 
 #include <string.h>
 

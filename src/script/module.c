@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "ir/edit.h"
 #include "onnx/onnx.h"
-#include "ops/infer.h"
+#include "ops/infer/infer.h"
 
 #include <stdlib.h>
 #include <string.h>

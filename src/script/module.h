@@ -2,7 +2,7 @@
  * files, engines, the executor and the kernels. */
 #pragma once
 
-#include "script/binding.h"
+#include "script/bind/binding.h"
 
 MF_API int luaopen_moonfuse(lua_State *L);
 

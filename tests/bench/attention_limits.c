@@ -5,7 +5,7 @@
  * A shape's limit is the longer of two times: its useful multiply-adds at the measured FMA peak, and one read
  * of its tensors. The three are timed in turns, and the least time of each counts. */
 #include "attention_probe.h"
-#include "kernels/sdpa.h"
+#include "kernels/attention/sdpa.h"
 
 #include <float.h>
 #include <math.h>

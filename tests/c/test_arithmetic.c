@@ -1,8 +1,8 @@
 /* The arithmetic ops: symbolic shapes, axis maps, the corners of their evaluators, and random nodes. */
 #include "onnx/text.h"
-#include "ops/axes.h"
-#include "ops/eval.h"
-#include "ops/infer.h"
+#include "ops/core/axes.h"
+#include "ops/eval/eval.h"
+#include "ops/infer/infer.h"
 #include "random_tensor.h"
 
 #include <inttypes.h>

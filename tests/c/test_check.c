@@ -1,7 +1,7 @@
 /* The checker's cache, and what it reads of a model. tests/lua/check/ holds its verdicts on rules. */
+#include "check/region.h"
 #include "onnx/text.h"
-#include "ops/infer.h"
-#include "rewrite/check_region.h"
+#include "ops/infer/infer.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,7 +1,7 @@
 /* The evaluation driver: aliases, storage types, limits, subgraphs and calls. */
 #include "onnx/text.h"
-#include "ops/eval.h"
-#include "ops/infer.h"
+#include "ops/eval/eval.h"
+#include "ops/infer/infer.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

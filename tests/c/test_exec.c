@@ -1,9 +1,9 @@
 /* Plans: how graphs are cut, that kernels give what the reference does, and who owns which memory. */
 #include "exec/compare.h"
 #include "exec/plan.h"
-#include "exec/sample.h"
 #include "onnx/text.h"
-#include "ops/infer.h"
+#include "ops/infer/infer.h"
+#include "sample/sample.h"
 
 #include <math.h>
 #include <setjmp.h>

@@ -1,7 +1,7 @@
 /* Shape inference and axis maps, on text graphs. */
 #include "onnx/text.h"
-#include "ops/axes.h"
-#include "ops/infer.h"
+#include "ops/core/axes.h"
+#include "ops/infer/infer.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

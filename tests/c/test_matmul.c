@@ -1,5 +1,5 @@
 /* The matrix product against plain sums. */
-#include "kernels/matmul.h"
+#include "kernels/linear/matmul.h"
 #include "random_tensor.h"
 
 #include <math.h>

@@ -1,5 +1,5 @@
 /* Multihead attention against DirectML's formula, written out here, and its refusals. */
-#include "kernels/sdpa_reference.h"
+#include "kernels/attention/sdpa_reference.h"
 #include "random_tensor.h"
 
 #include <math.h>

@@ -1,7 +1,7 @@
 /* The pointwise, row and linear kernels, in every instruction set, against plain loops in float64. */
-#include "kernels/linear.h"
-#include "kernels/pointwise.h"
-#include "kernels/rows.h"
+#include "kernels/linear/linear.h"
+#include "kernels/program/pointwise.h"
+#include "kernels/program/rows.h"
 #include "random_tensor.h"
 
 #include <float.h>

@@ -1,6 +1,6 @@
 /* The attention kernel: worked examples, refusals, and seeded random calls against the float64 reference. */
-#include "kernels/sdpa.h"
-#include "kernels/sdpa_reference.h"
+#include "kernels/attention/sdpa.h"
+#include "kernels/attention/sdpa_reference.h"
 #include "random_tensor.h"
 
 #include <float.h>

@@ -1,5 +1,5 @@
 /* The sandbox rehearses each string search, which bounds Lua's own only if the two take the same path. */
-#include "script/guard_strings.c" // NOLINT(bugprone-suspicious-include)
+#include "script/sandbox/guard_strings.c" // NOLINT(bugprone-suspicious-include)
 
 #include <lualib.h>
 #include <setjmp.h>

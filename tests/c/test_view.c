@@ -1,7 +1,7 @@
 /* The view prover against brute force, on seeded random chains of views. */
+#include "analysis/view/view.h"
 #include "onnx/text.h"
-#include "ops/infer.h"
-#include "rewrite/view.h"
+#include "ops/infer/infer.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,8 +1,8 @@
 /* The sandboxed VM: what a rule file can reach, how it is stopped, and the handles that it is lent. */
 #include "onnx/text.h"
-#include "ops/infer.h"
-#include "script/handles.h"
-#include "script/vm.h"
+#include "ops/infer/infer.h"
+#include "script/bind/handles.h"
+#include "script/sandbox/vm.h"
 
 #include <lauxlib.h>
 #include <pthread.h>

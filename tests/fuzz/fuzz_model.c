@@ -1,7 +1,7 @@
 /* The model loader, with shape inference and a save behind it. */
 #include "fuzz.h"
 #include "onnx/onnx.h"
-#include "ops/infer.h"
+#include "ops/infer/infer.h"
 
 #include <string.h>
 

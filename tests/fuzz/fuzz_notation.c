@@ -1,9 +1,9 @@
 /* The notation of shapes and views, with the solver, the prover and the planner behind it. An input is a
  * notation, a line feed, and a byte for each size of the tensor that it meets. */
+#include "analysis/view/view.h"
 #include "fuzz.h"
 #include "onnx/text.h"
-#include "ops/infer.h"
-#include "rewrite/view.h"
+#include "ops/infer/infer.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* The parser of text graphs, with shape inference and the printer behind it. */
 #include "fuzz.h"
 #include "onnx/text.h"
-#include "ops/infer.h"
+#include "ops/infer/infer.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   mf_model *model, *again;

@@ -1,7 +1,7 @@
 /* Walking back from the results, to find the pieces of a draft and where it ends. */
+#include "analysis/view/view.h"
 #include "cli/draft/draft.h"
-#include "rewrite/match.h"
-#include "rewrite/view.h"
+#include "rewrite/match/match.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* A picture in Graphviz's DOT language, and as SVG by way of its `dot` program. */
-#include "api/json.h"
 #include "base/file.h"
 #include "cli/show/picture.h"
+#include "engine/json.h"
 
 #include <ctype.h>
 #include <errno.h>

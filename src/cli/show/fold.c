@@ -1,7 +1,7 @@
 /* Finding repeated layers. Exporters list a model layer by layer, so they are a stretch of the node list that
  * matches itself one period on, in ops, attributes, fixed sizes and wiring. Names play no part. */
 #include "cli/show/picture.h"
-#include "rewrite/describe.h"
+#include "rewrite/match/describe.h"
 
 #include <string.h>
 

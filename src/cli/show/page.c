@@ -1,7 +1,7 @@
 /* A picture as one HTML page: the files of page/, and the boxes as JSON. page/main.js describes that. */
-#include "api/json.h"
 #include "cli/show/picture.h"
-#include "rewrite/describe.h"
+#include "engine/json.h"
+#include "rewrite/match/describe.h"
 
 #include <string.h>
 

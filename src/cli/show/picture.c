@@ -1,7 +1,7 @@
 /* From a graph, or a neighbourhood in it, to boxes and edges. */
 #include "cli/show/picture.h"
 
-#include "rewrite/describe.h"
+#include "rewrite/match/describe.h"
 
 #include <string.h>
 

@@ -3,7 +3,7 @@
 #include "cli/summary.h"
 #include "cli/test/listing.h"
 #include "exec/compare.h"
-#include "exec/sample.h"
+#include "sample/sample.h"
 
 #include <math.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "script/ruleset.h"
+#include "script/rules/ruleset.h"
 
 typedef struct {
   const char *failure; /* NULL if the example passed */

@@ -1,8 +1,8 @@
 #include "cli/watch/changes.h"
 
-#include "api/json.h"
 #include "cli/output.h"
 #include "cli/summary.h"
+#include "engine/json.h"
 
 #include <string.h>
 

@@ -1,0 +1,59 @@
+/* The view prover: what a chain of Reshape, Transpose, Expand and the like does to the elements.
+ *
+ * A view is its output's shape and a list of factors. Counting through the factors, the last one fastest,
+ * runs through the output in row-major order, and the sum of index * stride is the place in the row-major
+ * source. A stride of 0 repeats. With factors of size 1 dropped and neighbours merged where they can be, the
+ * list is canonical: two chains move elements alike exactly when their views are equal. */
+#pragma once
+
+#include "analysis/view/notation.h"
+
+enum { MF_VIEW_FACTORS = 4 * MF_MAX_RANK };
+
+typedef struct {
+  mf_dim size, stride;
+} mf_factor;
+
+typedef struct {
+  int rank, count;
+  mf_dim dims[MF_MAX_RANK];
+  mf_factor factors[MF_VIEW_FACTORS];
+} mf_view;
+
+/* These return false where nothing can be proved: an unknown rank, an empty tensor, sizes that do not factor.
+ */
+
+/* The view that changes nothing. */
+bool mf_view_start(mf_view *view, mf_sizes *sizes, const mf_facts *source);
+/* The view of the chain of such nodes that leads from `source` to `value`. */
+bool mf_view_between(mf_view *view, mf_sizes *sizes, const mf_value *source, const mf_value *value);
+/* The view that a notation describes, once all its names have sizes. */
+bool mf_view_of_fit(mf_view *view, const mf_fit *fit);
+bool mf_view_equal(const mf_view *a, const mf_view *b);
+
+/* Splits factors so that none spans two output axes: axis i has those from starts[i] up to starts[i + 1]. */
+bool mf_view_cut_at_outputs(mf_view *view, mf_sizes *sizes, int starts[MF_MAX_RANK + 1]);
+/* Splits factors, where it can, so that none spans two axes of the source. */
+void mf_view_cut_at_source(mf_view *view, mf_sizes *sizes, const mf_facts *source);
+
+/* The view in notation, with the sizes of its names. It borrows names from `like`, which may be NULL. */
+const char *mf_view_text(mf_arena *arena, const mf_view *view, mf_sizes *sizes, const mf_facts *source,
+                         const mf_fit *like);
+
+/* The notation alone, with the caller's names; NULL if there is none. A name cannot come twice on one side,
+ * so `earlier` counts the factors of this size that have a name already. */
+typedef const char *mf_size_namer(void *context, mf_dim size, int earlier);
+const char *mf_view_notation(mf_arena *arena, const mf_view *view, mf_sizes *sizes, const mf_facts *source,
+                             mf_size_namer *name, void *context);
+
+/* The shortest chain that makes a view: Reshape to `split`, Transpose by `perm`, Tile by `repeats`, and
+ * Reshape to the view's shape, less the steps that do nothing. */
+typedef struct {
+  int rank, length;
+  bool splits, transposes, tiles, merges;
+  mf_dim split[MF_MAX_RANK], repeats[MF_MAX_RANK];
+  int64_t perm[MF_MAX_RANK];
+} mf_view_plan;
+bool mf_view_plan_of(mf_view_plan *plan, const mf_view *view, mf_sizes *sizes, const mf_facts *source);
+
+bool mf_dims_equal(int rank, const mf_dim *a, const mf_dim *b);

@@ -1,0 +1,279 @@
+/* Decides whether the results of a trial's two sides differ by more than rounding explains.
+ *
+ * The bound starts as what rounding each result to its type does. Only if that is not enough are the sides
+ * run again: on inputs and constants moved by their own rounding errors, which widens the bound, and with
+ * random numbers wherever the original overflows or leaves a function's domain, which frees the elements
+ * that depend on those. */
+#include "check/trial.h"
+
+#include <float.h>
+#include <math.h>
+#include <string.h>
+
+enum { LEAST_RUNS = 2, MOST_MENDED_RUNS = 24, MOST_JITTERED_RUNS = 12, FEW = 8 };
+
+static const double SLACK = 4; /* how many times the effect of rounding is allowed */
+static const double TIGHT_SLACK =
+    2; /* the same for copies, and for types so coarse that 4 would hide faults */
+static const double HOPELESS = 300;      /* an error of so many bounds is not waiting for a luckier run */
+static const double FINEST = 0x1p-44;    /* the evaluators' own rounding, with room for long sums */
+static const double MEANINGLESS = 0.125; /* a bound of this much of the result compares nothing */
+
+typedef struct {
+  const mf_slot_pair *pair;
+  mf_type type;
+  mf_tensor expected, found; /* row-major */
+  int64_t count;
+  bool *free;          /* by element, once the sides are run again */
+  double noise[2];     /* of the original and of the replacement */
+  double bound, worst; /* the error allowed, and the largest one */
+  int64_t first, differing, compared;
+} result;
+
+typedef struct {
+  mf_trial *trial;
+  mf_arena *scratch;
+  result *results;
+  int count;
+  bool only_copies; /* so the two sides differ by one rounding at most */
+  double finest;    /* no relative rounding error counts as less */
+} comparison;
+
+static double rounding_of(const comparison *c, mf_type type) {
+  return fmax(mf_type_epsilon(type) / 2, c->finest);
+}
+
+/* Attributes are float32, so a float64 constant that becomes one is rounded as in a float32 model. */
+static double finest_rounding(const mf_region *region) {
+  MF_EACH (step, &region->steps) {
+    MF_EACH (attr, &step->node->attrs)
+      if (attr->kind == MF_ATTR_FLOAT) return FLT_EPSILON / 2;
+    for (const mf_attr_spec *spec = step->node->op ? step->node->op->attrs : NULL; spec && spec->value.name;
+         spec++)
+      if (spec->value.kind == MF_ATTR_FLOAT) return FLT_EPSILON / 2;
+  }
+  return FINEST;
+}
+
+/* The gap between 0 and the next number. The smallest normal number is about 4 over the largest. */
+static double smallest_step(mf_type type) { return 4 / mf_type_max(type) * mf_type_epsilon(type); }
+
+static bool same_number(double a, double b) { return a == b || (isnan(a) && isnan(b)); }
+
+/* ---- Judging by the present bound ---- */
+
+static void note_difference(result *r, int64_t at, double error) {
+  if (!r->differing++) r->first = at;
+  r->worst = fmax(r->worst, isnan(error) ? INFINITY : error);
+}
+
+static void judge_integers(result *r) {
+  const int64_t *expected = r->expected.data, *found = r->found.data;
+  for (int64_t i = 0; i < r->count; i++) {
+    if (r->free && r->free[i]) continue;
+    if (expected[i] != found[i]) note_difference(r, i, 0);
+    r->compared++;
+  }
+}
+
+static void judge_floats(const comparison *c, result *r) {
+  const mf_recipe *recipe = &c->trial->recipe;
+  const double *expected = r->expected.data, *found = r->found.data;
+  /* The lowest number of a mask says nothing of how large the other elements are. */
+  double rounding = rounding_of(c, r->type), huge = mf_type_max(r->type) / 2, magnitude = 0;
+  for (int64_t i = 0; i < r->count; i++) {
+    double size = fabs(expected[i]);
+    if (size > magnitude && size < huge && !(r->free && r->free[i])) magnitude = size;
+  }
+  double slack = c->only_copies || mf_type_bits(r->type) <= 16 ? TIGHT_SLACK : SLACK;
+  r->bound = slack * (rounding * magnitude + smallest_step(r->type) + r->noise[0] + r->noise[1]);
+  /* Ties are drawn to find jumps, which moving the inputs would excuse. */
+  if (recipe->draw == MF_DRAW_TIES) r->bound += 4 * sqrt(rounding) * (1 + magnitude);
+  bool meaningful = r->noise[0] + r->noise[1] <= MEANINGLESS * magnitude / SLACK;
+  r->bound += c->trial->region->tolerance * fmax(magnitude, fmin(recipe->magnitude, 1));
+  for (int64_t i = 0; i < r->count; i++) {
+    if (r->free && r->free[i]) continue;
+    double error = fabs(expected[i] - found[i]);
+    if (error <= r->bound || (isfinite(error) && error <= slack * rounding * fabs(expected[i])))
+      r->compared += meaningful;
+    else if (!same_number(expected[i], found[i]))
+      note_difference(r, i, error);
+  }
+}
+
+/* The first result that differs, or NULL. */
+static const result *judge(comparison *c) {
+  for (result *r = c->results; r < c->results + c->count; r++) {
+    r->differing = r->compared = 0;
+    r->worst = 0;
+    if (r->expected.type == MF_FLOAT64)
+      judge_floats(c, r);
+    else
+      judge_integers(r);
+    if (r->differing) return r;
+  }
+  return NULL;
+}
+
+/* ---- Running again ---- */
+
+static mf_status start_again(comparison *c, mf_run_mode mode, mf_side_run *run, mf_error *err) {
+  mf_arena_reset(c->scratch);
+  size_t count = (size_t)c->trial->region->slots.count;
+  *run = (mf_side_run){.mode = mode,
+                       .arena = c->scratch,
+                       .tensors = mf_arena_copy(c->scratch, c->trial->tensors, count, sizeof(mf_tensor))};
+  return run->tensors ? MF_OK : mf_fail_memory(err);
+}
+
+/* Takes in how a result came out this time. A change frees the element, or counts as noise. */
+static mf_status absorb(result *r, const mf_side_run *run, bool replacement, mf_error *err) {
+  const mf_tensor *before = replacement ? &r->found : &r->expected;
+  mf_tensor after;
+  MF_TRY(mf_tensor_as(run->arena, &run->tensors[replacement ? r->pair->with : r->pair->old], before->type,
+                      &after, err));
+  for (int64_t i = 0; i < r->count && mf_tensor_count(&after) == r->count; i++) {
+    if (before->type != MF_FLOAT64) {
+      r->free[i] |= ((const int64_t *)before->data)[i] != ((const int64_t *)after.data)[i];
+      continue;
+    }
+    double was = ((const double *)before->data)[i], is = ((const double *)after.data)[i];
+    if (same_number(was, is) || r->free[i]) continue;
+    if (run->mode == MF_RUN_MEND)
+      r->free[i] = true;
+    else if (isfinite(is - was) && fabs(was) < mf_type_max(r->type) / 2)
+      r->noise[replacement] = fmax(r->noise[replacement], fabs(is - was));
+  }
+  return MF_OK;
+}
+
+static mf_status run_again(comparison *c, mf_side_run *run, bool replacement, mf_error *err) {
+  mf_status status = mf_trial_run_side(c->trial, run, replacement, err);
+  if (status != MF_OK) return status == MF_ENOMEM ? status : MF_OK; /* then it excuses nothing */
+  for (int i = 0; i < c->count; i++) MF_TRY(absorb(&c->results[i], run, replacement, err));
+  return MF_OK;
+}
+
+/* Whether a slot's numbers stand for others that were rounded to them. Exponents and halves are meant. */
+static bool is_rounded(const mf_trial *trial, const mf_slot *slot) {
+  double number;
+  if (slot->source == MF_SLOT_COMPUTED || !mf_type_is_float(slot->value->facts.type)) return false;
+  bool ties = trial->recipe.draw == MF_DRAW_TIES;
+  if (!mf_slot_number(slot, &number)) return !ties && !(slot->feeds & MF_FEEDS_SHAPE);
+  return 4 * number != rint(4 * number) && !(ties && (slot->feeds & MF_FEEDS_BOTH) == MF_FEEDS_BOTH);
+}
+
+/* In the replacement only its own constants move: that it is sensitive to its inputs is no excuse. */
+static mf_status run_jittered(comparison *c, bool replacement, bool alike, mf_error *err) {
+  mf_trial *trial = c->trial;
+  bool ties = trial->recipe.draw == MF_DRAW_TIES;
+  mf_side_run run;
+  MF_TRY(start_again(c, ties ? MF_RUN_PLAIN : MF_RUN_JITTER, &run, err));
+  for (int i = 0; i < trial->region->slots.count; i++) {
+    const mf_slot *slot = &trial->region->slots.items[i];
+    mf_type type = slot->value->facts.type;
+    if (is_rounded(trial, slot) && !(replacement && (slot->feeds & MF_FEEDS_ORIGINAL)))
+      MF_TRY(mf_trial_jitter(trial, c->scratch, &run.tensors[i], type, rounding_of(c, type), alike, err));
+  }
+  return run_again(c, &run, replacement, err);
+}
+
+/* Whether an element depends on a mended one may show only for some stand-ins, as behind a comparison. So
+ * the runs go on while they free elements, or few are left. */
+static mf_status free_strays(comparison *c, const result **differing, mf_error *err) {
+  static const double extremes[LEAST_RUNS] = {1e30, -1e30};
+  mf_side_run run = {.mended = true};
+  for (int round = 0, idle = 0; round < MOST_MENDED_RUNS && run.mended && *differing; round++) {
+    int64_t before = (*differing)->differing;
+    if (idle > LEAST_RUNS + 1 && before > FEW) break;
+    MF_TRY(start_again(c, MF_RUN_MEND, &run, err));
+    run.stand_in = round < LEAST_RUNS ? extremes[round] : 0;
+    MF_TRY(run_again(c, &run, false, err));
+    *differing = judge(c);
+    idle = *differing && (*differing)->differing == before ? idle + 1 : 0;
+  }
+  return MF_OK;
+}
+
+static mf_status measure_noise(comparison *c, const result **differing, mf_error *err) {
+  for (int round = 0; round < MOST_JITTERED_RUNS && *differing; round++) {
+    const result *r = *differing;
+    if (round >= LEAST_RUNS && r->differing > FEW && r->worst > HOPELESS * r->bound) break;
+    MF_TRY(run_jittered(c, false, round == 0, err));
+    if ((*differing = judge(c))) MF_TRY(run_jittered(c, true, false, err));
+    *differing = judge(c);
+  }
+  return MF_OK;
+}
+
+static mf_status find_excuses(comparison *c, const result **differing, mf_error *err) {
+  for (int i = 0; i < c->count; i++)
+    if (!(c->results[i].free = MF_NEW(c->trial->arena, bool, c->results[i].count)))
+      return mf_fail_memory(err);
+  MF_TRY(free_strays(c, differing, err));
+  return measure_noise(c, differing, err);
+}
+
+/* ---- The verdict ---- */
+
+/* printf would show the sign of a NaN. */
+static double shown(const mf_tensor *tensor, int64_t at) {
+  return isnan(mf_tensor_float(tensor, at)) ? NAN : mf_tensor_float(tensor, at);
+}
+
+static const char *describe(const comparison *c, const result *r) {
+  mf_arena *arena = c->trial->arena;
+  int64_t index[MF_MAX_RANK], rest = r->first;
+  for (int axis = r->expected.rank - 1; axis >= 0; rest /= r->expected.shape[axis--])
+    index[axis] = rest % r->expected.shape[axis];
+  const char *values =
+      r->expected.type == MF_FLOAT64
+          ? mf_arena_printf(arena, "%.9g became %.9g, where an error of %.2g is allowed",
+                            shown(&r->expected, r->first), shown(&r->found, r->first), r->bound)
+          : mf_arena_printf(arena, "%lld became %lld", (long long)mf_tensor_int(&r->expected, r->first),
+                            (long long)mf_tensor_int(&r->found, r->first));
+  return mf_arena_printf(arena, "\"%s\" differs in %lld of %lld elements, first at %s: %s",
+                         mf_slot_name(c->trial->region, r->pair->old), (long long)r->differing,
+                         (long long)r->count, mf_shape_text(r->expected.rank, index).text,
+                         values ? values : "");
+}
+
+mf_status mf_trial_compare(mf_trial *trial, mf_arena *scratch, mf_trial_outcome *out, mf_error *err) {
+  const mf_region *region = trial->region;
+  mf_arena *arena = trial->arena;
+  comparison c = {trial,
+                  scratch,
+                  MF_NEW(arena, result, region->pairs.count),
+                  0,
+                  mf_region_only_copies(region),
+                  finest_rounding(region)};
+  if (!c.results) return mf_fail_memory(err);
+  out->result = MF_TRIAL_DIFFERED;
+  MF_EACH (pair, &region->pairs) {
+    const mf_tensor *old = &trial->tensors[pair->old], *with = &trial->tensors[pair->with];
+    if (old->rank != with->rank ||
+        memcmp(old->shape, with->shape, (size_t)old->rank * sizeof *old->shape) != 0) {
+      out->why = mf_arena_printf(arena, "\"%s\" changes its shape from %s to %s",
+                                 mf_slot_name(region, pair->old), mf_shape_text(old->rank, old->shape).text,
+                                 mf_shape_text(with->rank, with->shape).text);
+      return MF_OK;
+    }
+    result *r = &c.results[c.count++];
+    *r =
+        (result){.pair = pair, .type = mf_slot_facts(region, pair->old)->type, .count = mf_tensor_count(old)};
+    if (old->type == MF_FLOAT64 && !mf_type_is_float(r->type)) r->type = MF_FLOAT32; /* it is not known */
+    MF_TRY(mf_tensor_as(arena, old, old->type, &r->expected, err));
+    MF_TRY(mf_tensor_as(arena, with, old->type, &r->found, err));
+  }
+  const result *differing = judge(&c);
+  if (differing && !c.only_copies) MF_TRY(find_excuses(&c, &differing, err));
+  if (differing) {
+    out->why = describe(&c, differing);
+    return MF_OK;
+  }
+  out->result = MF_TRIAL_AGREED;
+  /* A result that is always empty has only its shape to compare. */
+  for (const result *r = c.results; r < c.results + c.count; r++)
+    out->compared += r->compared + (mf_facts_count(mf_slot_facts(region, r->pair->old)) == 0);
+  return MF_OK;
+}

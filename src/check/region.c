@@ -1,0 +1,258 @@
+/* Cuts a proposal out of its graph, and finds out what each of its inputs is used for. */
+#include "check/region.h"
+
+#include <string.h>
+
+enum {
+  LONGEST_LITERAL = 64,
+  MOST_TRACED_NODES = 256 /* behind the values that a condition relied on */
+};
+
+typedef struct {
+  const mf_node *node;
+  bool relied_on, entered, listed;
+} member;
+
+typedef struct {
+  mf_arena *arena;
+  mf_region_index *index;
+  mf_region *region;
+  MF_VEC(member) members; /* the nodes that may become steps */
+  MF_VEC(const mf_value *) pending, reads;
+} builder;
+
+int mf_sizing_input(const mf_node *node) {
+  if (!node->op || !node->op->shape_inputs) return -1;
+  if (mf_node_is(node, "ConstantOfShape")) return 0;
+  return MF_NODE_IS_ANY(node, "Reshape", "Expand", "Tile", "Split") && mf_node_input(node, 1) ? 1 : -1;
+}
+
+bool mf_slot_number(const mf_slot *slot, double *out) {
+  mf_tensor tensor;
+  mf_error unreadable;
+  if (slot->source != MF_SLOT_LITERAL || !mf_type_is_float(slot->value->facts.type) ||
+      mf_constant_read(slot->value->facts.constant, &tensor, &unreadable) != MF_OK ||
+      mf_tensor_count(&tensor) != 1)
+    return false;
+  *out = mf_tensor_float(&tensor, 0);
+  return true;
+}
+
+bool mf_slot_needs_contents(const mf_slot *slot) {
+  /* What one side alone reads was folded into something else, or dropped for what it holds. */
+  return slot->source == MF_SLOT_WEIGHTS && (slot->relied_on || (slot->feeds & MF_FEEDS_SHAPE) ||
+                                             (slot->feeds & MF_FEEDS_BOTH) != MF_FEEDS_BOTH);
+}
+
+bool mf_region_only_copies(const mf_region *region) {
+  MF_EACH (step, &region->steps)
+    if (!mf_node_has_flag(step->node, MF_OP_MOVES) && !MF_NODE_IS_ANY(step->node, "Cast", "CastLike"))
+      return false;
+  return true;
+}
+
+/* ---- Building ---- */
+
+static member *member_of(const builder *b, const mf_node *node) {
+  if (!node) return NULL;
+  int at = b->index->nodes.items[node->id];
+  return at < b->members.count && b->members.items[at].node == node ? &b->members.items[at] : NULL;
+}
+
+static bool add_member(builder *b, const mf_node *node, bool relied_on) {
+  if (!member_of(b, node)) {
+    b->index->nodes.items[node->id] = b->members.count;
+    if (!MF_PUSH(b->arena, &b->members, (member){.node = node})) return false;
+  }
+  member_of(b, node)->relied_on |= relied_on;
+  return true;
+}
+
+static bool follows_from_sizes(const mf_facts *facts) {
+  if (!facts->elements) return false;
+  for (int64_t i = mf_facts_count(facts) - 1; i >= 0; i--)
+    if (mf_dim_is_unknown(facts->elements[i])) return false;
+  return true;
+}
+
+static bool is_given(const mf_value *value) {
+  return value->facts.constant || follows_from_sizes(&value->facts);
+}
+
+static mf_slot_source source_of(const builder *b, const mf_value *value) {
+  const mf_constant *constant = value->facts.constant;
+  if (constant)
+    return mf_constant_count(constant) <= (mf_type_is_float(constant->type) ? 1 : LONGEST_LITERAL)
+               ? MF_SLOT_LITERAL
+               : MF_SLOT_WEIGHTS;
+  if (follows_from_sizes(&value->facts)) return MF_SLOT_SIZES;
+  return member_of(b, value->producer) ? MF_SLOT_COMPUTED : MF_SLOT_INPUT;
+}
+
+static int find_slot(const builder *b, const mf_value *value) {
+  int at = b->index->values.items[value->id];
+  return at < b->region->slots.count && b->region->slots.items[at].value == value ? at : MF_NO_SLOT;
+}
+
+static int slot_for(builder *b, const mf_value *value) {
+  if (!value) return MF_NO_SLOT;
+  if (find_slot(b, value) == MF_NO_SLOT) {
+    b->index->values.items[value->id] = b->region->slots.count;
+    (void)MF_PUSH(b->arena, &b->region->slots, (mf_slot){.value = value, .source = source_of(b, value)});
+  }
+  return find_slot(b, value);
+}
+
+static void note_read(void *context, mf_value *value) {
+  builder *b = context;
+  (void)MF_PUSH(b->arena, &b->reads, value);
+}
+
+/* Leaves in b->reads the node's inputs, absent ones too, and then all that its subgraphs read. */
+static void list_reads(builder *b, const mf_node *node) {
+  b->reads.count = 0;
+  for (int i = 0; i < node->input_count; i++) note_read(b, node->inputs[i].value);
+  if (mf_node_subgraph(node, 0)) mf_node_each_read(node, note_read, b);
+}
+
+/* Takes in the nodes that compute what conditions relied on, nearest first. What a heavy op gives further
+ * back is as good as random, and is sampled. */
+static void add_relied_on(builder *b, const mf_values *relied_on) {
+  MF_EACH (value, relied_on) (void)MF_PUSH(b->arena, &b->pending, *value);
+  for (int next = 0, traced = 0; next < b->pending.count && traced < MOST_TRACED_NODES; next++) {
+    const mf_value *value = b->pending.items[next];
+    const mf_node *node = value ? value->producer : NULL;
+    const member *known = member_of(b, node);
+    if (!node || is_given(value) || (known && known->relied_on) || !node->op || !node->op->eval) continue;
+    if (mf_node_has_flag(node, next < relied_on->count ? MF_OP_RANDOM : MF_OP_RANDOM | MF_OP_HEAVY)) continue;
+    if (!add_member(b, node, true)) return;
+    traced++;
+    list_reads(b, node);
+    MF_EACH (read, &b->reads) (void)MF_PUSH(b->arena, &b->pending, *read);
+  }
+  b->pending.count = 0;
+}
+
+static void add_step(builder *b, const member *m) {
+  const mf_node *node = m->node;
+  int *slots = MF_NEW(b->arena, int, b->reads.count + node->output_count);
+  if (!slots) return;
+  mf_region_step step = {node, b->reads.count, slots, slots + b->reads.count};
+  for (int i = 0; i < step.read_count; i++) {
+    step.reads[i] = slot_for(b, b->reads.items[i]);
+    if (m->relied_on && step.reads[i] != MF_NO_SLOT) b->region->slots.items[step.reads[i]].relied_on = true;
+  }
+  for (int i = 0; i < node->output_count; i++) step.writes[i] = slot_for(b, node->outputs[i]);
+  (void)MF_PUSH(b->arena, &b->region->steps, step);
+}
+
+/* Lists the steps that a value needs, each after those that it needs itself. */
+static int compute(builder *b, const mf_value *wanted) {
+  (void)MF_PUSH(b->arena, &b->pending, wanted);
+  while (b->pending.count && !b->arena->failed) {
+    const mf_value *value = b->pending.items[b->pending.count - 1];
+    member *m = value && !is_given(value) ? member_of(b, value->producer) : NULL;
+    if (!m || m->listed) {
+      b->pending.count--;
+      continue;
+    }
+    list_reads(b, m->node);
+    if (m->entered) {
+      m->listed = true;
+      add_step(b, m);
+    } else {
+      m->entered = true;
+      for (int i = b->reads.count - 1; i >= 0; i--) (void)MF_PUSH(b->arena, &b->pending, b->reads.items[i]);
+    }
+  }
+  return slot_for(b, wanted);
+}
+
+static bool cover(mf_region_index *index, const mf_model *model) {
+  while (index->values.count < model->values.count)
+    if (!MF_PUSH(&index->arena, &index->values, 0)) return false;
+  while (index->nodes.count < model->nodes.count)
+    if (!MF_PUSH(&index->arena, &index->nodes, 0)) return false;
+  return true;
+}
+
+bool mf_region_build(mf_arena *arena, mf_region_index *index, const mf_proposal *proposal, mf_region *out) {
+  const mf_edit *edit = proposal->edit;
+  *out = (mf_region){.tolerance = proposal->tolerance, .sizes = edit->graph->model->sizes};
+  builder b = {.arena = arena, .index = index, .region = out};
+  if (!cover(index, edit->graph->model)) return false;
+  MF_EACH (node, proposal->matched)
+    if (!add_member(&b, *node, false)) return false;
+  MF_EACH (node, &edit->nodes)
+    if (!add_member(&b, *node, false)) return false;
+  if (proposal->relied_on) add_relied_on(&b, proposal->relied_on);
+
+  MF_EACH (replacement, &edit->replacements)
+    if (!MF_PUSH(arena, &out->pairs, (mf_slot_pair){.old = compute(&b, replacement->old)})) return false;
+  out->original_steps = out->steps.count;
+  for (int i = 0; i < out->pairs.count; i++)
+    out->pairs.items[i].with = compute(&b, edit->replacements.items[i].with);
+
+  for (int i = 0; proposal->relied_on && i < proposal->relied_on->count; i++) {
+    int slot = find_slot(&b, proposal->relied_on->items[i]);
+    if (slot != MF_NO_SLOT) out->slots.items[slot].relied_on = true;
+  }
+  return !arena->failed;
+}
+
+/* ---- What each slot feeds ---- */
+
+static bool has_bit(unsigned bits, int bit) { return bit < 32 && (bits >> bit & 1); }
+
+/* The uses that an input takes over from the node's outputs. */
+static unsigned passed_back(const mf_region *region, const mf_region_step *step, int input) {
+  const mf_node *node = step->node;
+  mf_type type = mf_slot_facts(region, step->reads[input])->type;
+  bool copied = mf_node_has_flag(node, MF_OP_MOVES) && (input == 0 || mf_node_is(node, "Concat"));
+  if (copied || (input == 0 && MF_NODE_IS_ANY(node, "Cast", "CastLike")) ||
+      (input > 0 && mf_node_is(node, "Where")))
+    return ~0U;
+  if (!mf_node_has_flag(node, MF_OP_POINTWISE)) return MF_FEEDS_BOTH;
+  if (mf_type_is_integer(type)) return MF_FEEDS_BOTH | MF_FEEDS_POSITION | MF_FEEDS_SHAPE | MF_FEEDS_MASK;
+  bool scaled = MF_NODE_IS_ANY(node, "Mul", "Div") &&
+                region->slots.items[step->reads[1 - input]].source == MF_SLOT_LITERAL;
+  return MF_FEEDS_BOTH | (scaled || MF_NODE_IS_ANY(node, "Add", "Sum") ? MF_FEEDS_MASK : 0);
+}
+
+/* The uses that the node itself makes of an input. */
+static unsigned own_uses(const mf_node *node, int input, unsigned output_feeds) {
+  unsigned feeds = 0;
+  /* A test for NaN behind a Softmax is there for its dead rows. */
+  bool guarded = mf_node_is(node, "Softmax") && (output_feeds & MF_FEEDS_NAN_TEST);
+  if (guarded || has_bit(node->op->mask_inputs, input)) feeds |= MF_FEEDS_MASK;
+  if (has_bit(node->op->shape_inputs, input)) feeds |= MF_FEEDS_SHAPE;
+  if (MF_NODE_IS_ANY(node, "IsNaN", "IsInf")) feeds |= MF_FEEDS_NAN_TEST;
+  if (input == 1 && MF_NODE_IS_ANY(node, "Div", "Mod", "Pow", "BitShift")) feeds |= MF_FEEDS_DIVISOR;
+  if (MF_NODE_IS_ANY(node, "Clip", "Min", "Max", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"))
+    feeds |= MF_FEEDS_THRESHOLD;
+  if (input > 0 && !mf_node_has_flag(node, MF_OP_POINTWISE | MF_OP_MOVES) &&
+      !mf_type_is_integer(node->outputs[0] ? node->outputs[0]->facts.type : MF_UNDEFINED))
+    feeds |= MF_FEEDS_POSITION;
+  return feeds;
+}
+
+void mf_region_trace(mf_region *region) {
+  mf_slot *slots = region->slots.items;
+  MF_EACH (pair, &region->pairs) {
+    slots[pair->old].feeds |= MF_FEEDS_ORIGINAL;
+    slots[pair->with].feeds |= MF_FEEDS_REPLACEMENT;
+  }
+  for (int s = region->steps.count - 1; s >= 0; s--) {
+    const mf_region_step *step = &region->steps.items[s];
+    const mf_node *node = step->node;
+    unsigned feeds = 0;
+    for (int i = 0; i < node->output_count; i++)
+      if (step->writes[i] != MF_NO_SLOT) feeds |= slots[step->writes[i]].feeds;
+    for (int i = 0; i < step->read_count; i++) {
+      if (step->reads[i] == MF_NO_SLOT) continue;
+      slots[step->reads[i]].feeds |= node->op && i < node->input_count
+                                         ? (feeds & passed_back(region, step, i)) | own_uses(node, i, feeds)
+                                         : feeds & MF_FEEDS_BOTH;
+    }
+  }
+}

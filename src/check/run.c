@@ -1,0 +1,283 @@
+/* Runs the two sides of a trial in float64, and says what they were given. */
+#include "check/trial.h"
+
+#include "ops/eval/eval.h"
+
+#include <float.h>
+#include <math.h>
+
+enum { MOST_ELEMENTS = 1 << 24, MOST_INPUTS_NAMED = 8 };
+
+typedef struct {
+  const mf_region *region;
+  const mf_region_step *step;
+  const mf_tensor *tensors;
+} step_scope;
+
+/* ---- Changing a step's results ---- */
+
+static mf_status own_copy(mf_arena *arena, mf_tensor *tensor, mf_error *err) {
+  mf_tensor from = *tensor;
+  MF_TRY(mf_tensor_new(arena, MF_FLOAT64, from.rank, from.shape, tensor, err));
+  mf_tensor_copy(tensor, &from);
+  return MF_OK;
+}
+
+mf_status mf_trial_jitter(mf_trial *trial, mf_arena *arena, mf_tensor *tensor, mf_type type, double relative,
+                          bool alike, mf_error *err) {
+  MF_TRY(own_copy(arena, tensor, err));
+  /* The lowest number of a type is a mask, not a measurement. */
+  double *items = tensor->data, exact = mf_type_max(type) / 2;
+  for (int64_t i = mf_tensor_count(tensor) - 1; i >= 0; i--)
+    if (fabs(items[i]) < exact) items[i] *= 1 + relative * (alike ? 0.5 : mf_trial_uniform(trial));
+  return MF_OK;
+}
+
+static bool both_sides_have(const mf_region *region, mf_type type) {
+  unsigned sides = 0;
+  MF_EACH (slot, &region->slots)
+    if (slot->value->facts.type == type) sides |= slot->feeds;
+  return (sides & MF_FEEDS_BOTH) == MF_FEEDS_BOTH;
+}
+
+/* A Cast rounds as it does in the model. Where both sides use its type they may round at different points,
+ * so that is noise; where one side alone does, it is what that side computes. */
+static mf_status round_cast(mf_trial *trial, mf_side_run *run, const mf_region_step *step, mf_error *err) {
+  mf_tensor *result = &run->tensors[step->writes[0]];
+  mf_type from = mf_slot_facts(trial->region, step->reads[0])->type;
+  mf_type to = mf_slot_facts(trial->region, step->writes[0])->type;
+  if (!mf_type_is_float(to) || from == to) return MF_OK;
+  bool widens = mf_type_is_float(from) && mf_type_bits(from) < mf_type_bits(to);
+  if (widens) return MF_OK;
+  MF_TRY(own_copy(run->arena, result, err));
+  double *items = result->data;
+  for (int64_t i = mf_tensor_count(result) - 1; i >= 0; i--) items[i] = mf_round_to(to, items[i]);
+  if (run->mode != MF_RUN_JITTER || !mf_type_is_float(from) || !both_sides_have(trial->region, to))
+    return MF_OK;
+  return mf_trial_jitter(trial, run->arena, result, to, mf_type_epsilon(to) / 2, false, err);
+}
+
+static bool is_sound(double number) { return isfinite(number) && (number == 0 || fabs(number) >= DBL_MIN); }
+
+/* Marks the elements of a result that come from an input which is not finite itself, such as a mask. */
+static mf_status mark_inherited(mf_side_run *run, const mf_region_step *step, const mf_tensor *result,
+                                bool *inherited, mf_error *err) {
+  int64_t count = mf_tensor_count(result);
+  for (int i = 0; i < step->read_count; i++) {
+    if (step->reads[i] == MF_NO_SLOT || run->tensors[step->reads[i]].type != MF_FLOAT64) continue;
+    const mf_tensor *input = &run->tensors[step->reads[i]];
+    mf_tensor spread;
+    bool aligned = mf_node_has_flag(step->node, MF_OP_POINTWISE) &&
+                   mf_tensor_broadcast(input, result->rank, result->shape, &spread);
+    MF_TRY(mf_tensor_as(run->arena, aligned ? &spread : input, MF_FLOAT64, &spread, err));
+    bool any = false;
+    for (int64_t k = mf_tensor_count(&spread) - 1; k >= 0; k--)
+      if (!isfinite(((const double *)spread.data)[k])) *(aligned ? &inherited[k] : &any) = true;
+    for (int64_t k = 0; any && k < count; k++) inherited[k] = true;
+  }
+  return MF_OK;
+}
+
+static mf_status mend(mf_trial *trial, mf_side_run *run, const mf_region_step *step, mf_tensor *result,
+                      mf_error *err) {
+  /* Attention gives NaN for a dead row even where its mask is boolean. */
+  bool has_dead_rows = step->node->op && step->node->op->mask_inputs;
+  bool *inherited = MF_NEW(run->arena, bool, mf_tensor_count(result));
+  if (!inherited) return mf_fail_memory(err);
+  MF_TRY(own_copy(run->arena, result, err));
+  MF_TRY(mark_inherited(run, step, result, inherited, err));
+  double *items = result->data;
+  for (int64_t i = mf_tensor_count(result) - 1; i >= 0; i--) {
+    if (is_sound(items[i]) || has_dead_rows || (inherited[i] && !isfinite(items[i]))) continue;
+    items[i] = run->stand_in ? run->stand_in : mf_trial_uniform(trial) * pow(1e3, mf_trial_uniform(trial));
+    run->mended = true;
+  }
+  return MF_OK;
+}
+
+static mf_status finish_step(mf_trial *trial, mf_side_run *run, const mf_region_step *step, mf_error *err) {
+  const mf_node *node = step->node;
+  if (mf_node_has_flag(node, MF_OP_MOVES)) return MF_OK;
+  if (MF_NODE_IS_ANY(node, "Cast", "CastLike")) return round_cast(trial, run, step, err);
+  for (int i = 0; i < node->output_count && run->mode != MF_RUN_PLAIN; i++) {
+    mf_tensor *result = step->writes[i] == MF_NO_SLOT ? NULL : &run->tensors[step->writes[i]];
+    if (!result || result->type != MF_FLOAT64) continue;
+    mf_type type = mf_slot_facts(trial->region, step->writes[i])->type;
+    MF_TRY(run->mode == MF_RUN_MEND
+               ? mend(trial, run, step, result, err)
+               : mf_trial_jitter(trial, run->arena, result, type, 4 * DBL_EPSILON, false, err));
+  }
+  return MF_OK;
+}
+
+/* ---- Steps ---- */
+
+/* Entry `i` of a step's sizing input, where that is a fixed size which may have shrunk. */
+static void resize_entry(const mf_trial *trial, const mf_region_step *step, int i, int count,
+                         int64_t *entry) {
+  const mf_node *node = step->node;
+  const mf_facts *operand = mf_slot_facts(trial->region, step->reads[mf_sizing_input(node)]);
+  int result = step->writes[0], axis = mf_slot_facts(trial->region, result)->rank - count + i;
+  if (mf_node_is(node, "Split")) {
+    if (i >= node->output_count || (result = step->writes[i]) == MF_NO_SLOT) return;
+    axis = (int)mf_node_int(node, "axis");
+    if (axis < 0) axis += mf_slot_facts(trial->region, result)->rank;
+  }
+  if (axis < 0 || axis >= mf_slot_facts(trial->region, result)->rank) return;
+  int64_t size = mf_sizing_axis(trial->sizing, result, axis);
+  if (mf_node_is(node, "Tile")) {
+    int64_t tile = mf_slot_facts(trial->region, step->reads[0])->rank == count
+                       ? mf_sizing_axis(trial->sizing, step->reads[0], axis)
+                       : 0;
+    if (tile > 0) *entry = size / tile;
+  } else if (mf_dim_equal(operand->elements[i], mf_slot_facts(trial->region, result)->dims[axis])) {
+    *entry = size;
+  }
+}
+
+static mf_status resize(const mf_trial *trial, mf_arena *arena, const mf_region_step *step, mf_tensor *inputs,
+                        mf_error *err) {
+  int input = mf_sizing_input(step->node);
+  if (input < 0 || step->writes[0] == MF_NO_SLOT) return MF_OK;
+  const mf_slot *slot = &trial->region->slots.items[step->reads[input]];
+  if (!slot->value->facts.elements || (slot->source != MF_SLOT_SIZES && slot->source != MF_SLOT_LITERAL))
+    return MF_OK;
+  int count = (int)mf_tensor_count(&inputs[input]);
+  int64_t *entries = mf_arena_copy(arena, inputs[input].data, (size_t)count, sizeof *entries);
+  if (!entries) return mf_fail_memory(err);
+  for (int i = 0; i < count; i++) resize_entry(trial, step, i, count, &entries[i]);
+  inputs[input].data = entries;
+  return MF_OK;
+}
+
+static const mf_tensor *outer_value(void *context, const mf_value *value) {
+  const step_scope *scope = context;
+  for (int i = 0; i < scope->step->read_count; i++) {
+    int slot = scope->step->reads[i];
+    if (slot != MF_NO_SLOT && scope->region->slots.items[slot].value == value) return &scope->tensors[slot];
+  }
+  return NULL;
+}
+
+/* Scaled positions are a guess, which holds only if the original's results come out as planned. */
+static bool is_as_planned(const mf_trial *trial, int slot, const mf_tensor *result) {
+  for (int axis = 0; axis < result->rank && axis < mf_slot_facts(trial->region, slot)->rank; axis++)
+    if (result->shape[axis] != mf_sizing_axis(trial->sizing, slot, axis)) return false;
+  return true;
+}
+
+static mf_status run_step(mf_trial *trial, mf_side_run *run, const mf_region_step *step, mf_error *err) {
+  const mf_node *node = step->node;
+  mf_tensor *inputs = MF_NEW(run->arena, mf_tensor, node->input_count + node->output_count);
+  if (!inputs) return mf_fail_memory(err);
+  mf_tensor *outputs = inputs + node->input_count;
+  for (int i = 0; i < node->input_count; i++)
+    if (step->reads[i] != MF_NO_SLOT) inputs[i] = run->tensors[step->reads[i]];
+  MF_TRY(resize(trial, run->arena, step, inputs, err));
+  step_scope scope = {trial->region, step, run->tensors};
+  mf_evaluator evaluator = {.arena = run->arena,
+                            .rounding = MF_KEEP_PRECISION,
+                            .max_elements = MOST_ELEMENTS,
+                            .outer = outer_value,
+                            .context = &scope};
+  MF_TRY(mf_eval_node(&evaluator, node, inputs, outputs, err));
+  for (int i = 0; i < node->output_count; i++) {
+    if (step->writes[i] == MF_NO_SLOT) continue;
+    mf_tensor *result = &run->tensors[step->writes[i]];
+    mf_type wide = mf_type_wide(outputs[i].type);
+    *result = outputs[i];
+    if (result->type != wide) MF_TRY(mf_tensor_as(run->arena, &outputs[i], wide, result, err));
+    if (trial->sizing->shrinking.scaled && !is_as_planned(trial, step->writes[i], result))
+      return mf_fail(err, MF_ELIMIT, "the tensors are too large, and %s keeps them from shrinking",
+                     node->op_type);
+  }
+  return finish_step(trial, run, step, err);
+}
+
+mf_status mf_trial_run_side(mf_trial *trial, mf_side_run *run, bool replacement, mf_error *err) {
+  const mf_region *region = trial->region;
+  int end = replacement ? region->steps.count : region->original_steps;
+  for (int i = replacement ? region->original_steps : 0; i < end; i++) {
+    run->failed = region->steps.items[i].node;
+    MF_TRY(run_step(trial, run, &region->steps.items[i], err));
+  }
+  run->failed = NULL;
+  return MF_OK;
+}
+
+/* ---- A whole trial ---- */
+
+static const char *joined(mf_arena *arena, const char *list, const char *item) {
+  return list && item ? mf_arena_printf(arena, "%s%s%s", list, *list ? ", " : "", item) : NULL;
+}
+
+static const char *describe_values(const mf_trial *trial) {
+  static const char *const draws[] = {[MF_DRAW_SIGNED] = "values of magnitude",
+                                      [MF_DRAW_POSITIVE] = "positive values of magnitude",
+                                      [MF_DRAW_MIXED] = "values of several magnitudes around"};
+  const mf_recipe *recipe = &trial->recipe;
+  unsigned feeds = 0;
+  MF_EACH (slot, &trial->region->slots)
+    if (mf_trial_draws(trial, slot) && mf_type_is_float(slot->value->facts.type)) feeds |= slot->feeds;
+  const char *text = recipe->draw == MF_DRAW_ZEROS  ? "zeros"
+                     : recipe->draw == MF_DRAW_TIES ? "round values, some of them equal"
+                     : recipe->any_integer
+                         ? "integers of any size"
+                         : mf_arena_printf(trial->arena, "%s %g", draws[recipe->draw], recipe->magnitude);
+  if (recipe->mask != MF_MASK_BIAS && (feeds & MF_FEEDS_NAN_TEST))
+    text = joined(trial->arena, text, "some not finite");
+  if (recipe->mask == MF_MASK_BIAS || !(feeds & MF_FEEDS_MASK)) return text;
+  return joined(trial->arena, text,
+                recipe->mask == MF_MASK_LOWEST ? "a mask of 0 and the lowest number"
+                                               : "a mask of 0 and -inf");
+}
+
+/* "batch=2, seq=3; x [2,3,4], w [4]; values of magnitude 1". NULL without memory. */
+static const char *describe_inputs(const mf_trial *trial) {
+  mf_arena *arena = trial->arena;
+  const char *symbols = "", *shapes = "", *values = describe_values(trial);
+  MF_EACH (knob, &trial->sizing->knobs)
+    if (knob->symbol && knob->symbol->name)
+      symbols = joined(arena, symbols,
+                       mf_arena_printf(arena, "%s=%lld", knob->symbol->name, (long long)knob->size));
+  for (int i = 0, named = 0; i < trial->region->slots.count && named < MOST_INPUTS_NAMED; i++) {
+    const mf_slot *slot = &trial->region->slots.items[i];
+    const mf_tensor *tensor = &trial->tensors[i];
+    if ((slot->source != MF_SLOT_INPUT && slot->source != MF_SLOT_WEIGHTS) ||
+        !(slot->feeds & MF_FEEDS_ORIGINAL))
+      continue;
+    shapes = joined(
+        arena, shapes,
+        mf_arena_printf(arena, "%s %s", slot->value->name, mf_shape_text(tensor->rank, tensor->shape).text));
+    named++;
+  }
+  if (!symbols || !shapes || !values) return NULL;
+  return mf_arena_printf(arena, "%s%s%s%s%s%s", symbols, *symbols ? "; " : "", shapes,
+                         mf_sizing_is_shrunk(trial->sizing) ? " (shrunk)" : "", *shapes ? "; " : "", values);
+}
+
+mf_status mf_trial_run(mf_trial *trial, mf_arena *scratch, mf_trial_outcome *out, mf_error *err) {
+  *out = (mf_trial_outcome){.result = MF_TRIAL_VOID};
+  mf_status status = mf_trial_sample(trial, err);
+  mf_side_run run = {.arena = trial->arena, .tensors = trial->tensors};
+  if (status == MF_OK) status = mf_trial_run_side(trial, &run, false, err);
+  bool original_ran = status == MF_OK;
+  if (original_ran) status = mf_trial_run_side(trial, &run, true, err);
+  out->refusing = run.failed;
+
+  if (status == MF_OK) {
+    MF_TRY(mf_trial_compare(trial, scratch, out, err));
+  } else if (status == MF_ENOMEM) {
+    return status;
+  } else if (status == MF_EINVAL && original_ran) {
+    out->result = MF_TRIAL_DIFFERED;
+    out->why =
+        mf_arena_printf(trial->arena, "the replacement refuses what the original accepts (%s)", err->message);
+  } else {
+    if (status != MF_EINVAL && status != MF_ELIMIT) out->result = MF_TRIAL_UNSUPPORTED;
+    out->why = mf_arena_string(trial->arena, err->message);
+  }
+  const char *inputs = out->result == MF_TRIAL_DIFFERED && out->why ? describe_inputs(trial) : NULL;
+  if (inputs) out->why = mf_arena_printf(trial->arena, "%s, with %s", out->why, inputs);
+  return trial->arena->failed ? mf_fail_memory(err) : MF_OK;
+}

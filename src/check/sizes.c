@@ -1,0 +1,359 @@
+#include "check/sizes.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum {
+  SMALLEST_SHRUNK = 3, /* at 2, too much is symmetric: a normalized pair is always 1 and -1 */
+  DISTINCT_SIZES = 4,
+  ALIGNMENT = 8,
+  LOOSE_SIZE = 16,                 /* what an opaque axis shrinks to: room for a window to slide */
+  MULTIPLICATIONS_PER_ELEMENT = 8, /* in cost */
+  INVALID = -1
+};
+
+static const mf_extent *extent_at(const mf_sizing *s, int index) {
+  return &s->extents.all.items[mf_extent_root(&s->extents, index)];
+}
+
+/* ---- Knobs ---- */
+
+static mf_knob *knob_of(const mf_sizing *s, mf_knob like) {
+  MF_EACH (knob, &s->knobs)
+    if (knob->symbol == like.symbol && knob->extent == like.extent && knob->fixed == like.fixed) return knob;
+  return NULL;
+}
+
+static void add_knob(mf_sizing *s, mf_knob knob) {
+  if (!knob_of(s, knob)) (void)MF_PUSH(s->extents.arena, &s->knobs, knob);
+}
+
+static void add_symbols(mf_sizing *s, mf_dim dim);
+
+static void add_symbol(mf_sizing *s, const mf_symbol *symbol) {
+  if (symbol->kind == MF_SYMBOL_FREE) {
+    add_knob(s, (mf_knob){.symbol = symbol});
+    return;
+  }
+  MF_EACH (known, &s->derived)
+    if (*known == symbol) return;
+  add_symbols(s, symbol->left);
+  add_symbols(s, symbol->right);
+  (void)MF_PUSH(s->extents.arena, &s->derived, symbol);
+}
+
+static void add_symbols(mf_sizing *s, mf_dim dim) {
+  for (int t = 0; dim.poly && t < dim.poly->count; t++)
+    for (int i = 0; i < dim.poly->terms[t].degree; i++) add_symbol(s, dim.poly->terms[t].symbols[i]);
+}
+
+/* The fixed number in a leaf that can shrink: all of 4096, and as much of `seq + 4095` or `32*batch`. */
+static int64_t fixed_part(mf_dim dim) {
+  bool multiple = dim.poly && dim.poly->count == 1 && !dim.constant;
+  int64_t part = multiple ? dim.poly->terms[0].coefficient : dim.constant;
+  return part > SMALLEST_SHRUNK ? part : 0;
+}
+
+/* The free knob that is the whole of an extent, or NULL. */
+static mf_knob *lone_knob(const mf_sizing *s, int index) {
+  const mf_extent *e = extent_at(s, index);
+  const mf_poly *poly = e->dim.poly;
+  if (!poly || e->terms.count) return NULL;
+  if (!poly->count) return knob_of(s, (mf_knob){.extent = e->same_as});
+  bool lone =
+      poly->count == 1 && !e->dim.constant && poly->terms->degree == 1 && poly->terms->coefficient == 1;
+  return lone ? knob_of(s, (mf_knob){.symbol = poly->terms->symbols[0]}) : NULL;
+}
+
+static int by_fixed_size(const void *a, const void *b) {
+  int64_t left = ((const mf_knob *)a)->fixed, right = ((const mf_knob *)b)->fixed;
+  return (left > right) - (left < right);
+}
+
+static bool is_leaf(const mf_extents *x, int index) {
+  return x->all.items[index].same_as == index && !x->all.items[index].terms.count;
+}
+
+/* The operands of a broadcast that lies outside the region must fit each other all the same. */
+static void add_broadcasts(mf_sizing *s) {
+  mf_extents *x = &s->extents;
+  MF_EACH (symbol, &s->derived) {
+    if ((*symbol)->kind != MF_SYMBOL_BROADCAST) continue;
+    int left = x->all.count, right = left + 1;
+    if (MF_PUSH(x->arena, &x->all, (mf_extent){.dim = (*symbol)->left, .same_as = left}) &&
+        MF_PUSH(x->arena, &x->all, (mf_extent){.dim = (*symbol)->right, .same_as = right}))
+      (void)MF_PUSH(x->arena, &x->agreements, (mf_agreement){left, right, true});
+  }
+}
+
+bool mf_sizing_init(mf_arena *arena, const mf_region *region, mf_sizing *out) {
+  *out = (mf_sizing){0};
+  mf_extents *x = &out->extents;
+  if (!mf_extents_build(arena, region, x)) return false;
+  for (int i = 0; i < x->all.count; i++) {
+    if (is_leaf(x, i) && mf_dim_is_unknown(x->all.items[i].dim)) add_knob(out, (mf_knob){.extent = i});
+    add_symbols(out, x->all.items[i].dim);
+  }
+  MF_EACH (slot, &region->slots)
+    for (int64_t i = 0; slot->source == MF_SLOT_SIZES && i < mf_facts_count(&slot->value->facts); i++)
+      add_symbols(out, slot->value->facts.elements[i]);
+  add_broadcasts(out);
+  out->free_knobs = out->knobs.count;
+  for (int i = 0; i < x->all.count; i++) {
+    if (!is_leaf(x, i)) continue;
+    if (lone_knob(out, i)) lone_knob(out, i)->can_be_empty |= x->all.items[i].can_be_empty;
+    if (fixed_part(x->all.items[i].dim)) add_knob(out, (mf_knob){.fixed = fixed_part(x->all.items[i].dim)});
+  }
+  if (out->knobs.count > out->free_knobs)
+    qsort(out->knobs.items + out->free_knobs, (size_t)(out->knobs.count - out->free_knobs), sizeof(mf_knob),
+          by_fixed_size);
+  out->kept = MF_NEW(arena, bool, x->all.count);
+  out->sizes = MF_NEW(arena, int64_t, x->all.count);
+  return !arena->failed;
+}
+
+/* ---- Shrinking ---- */
+
+static bool keep(mf_sizing *s, int index) {
+  const mf_extent *e = extent_at(s, index);
+  bool changed = !s->kept[e->same_as];
+  s->kept[e->same_as] = true;
+  MF_EACH (term, &e->terms) changed |= keep(s, *term);
+  return changed;
+}
+
+/* Scaling takes n = q * unit + r, with a small r of either sign, to q * 8 + r. So sums and differences of
+ * sizes and positions stay what they were: 4095 + 1 is 4096 as 7 + 1 is 8. */
+static int64_t aligned(int64_t n) { return (n + ALIGNMENT / 2) / ALIGNMENT * ALIGNMENT; }
+static bool is_scaled(int64_t n) { return n > 2 * LOOSE_SIZE && n < INT32_MAX; }
+
+static int64_t scaled(const mf_sizing *s, int64_t n) {
+  if (n < 0 && n > INT32_MIN) return -scaled(s, -n);
+  return s->unit && is_scaled(n) ? aligned(n) / s->unit * ALIGNMENT + n - aligned(n) : n;
+}
+
+static void measure(int64_t *unit, int64_t n) {
+  if (n < 0 && n > INT32_MIN) n = -n;
+  for (int64_t other = is_scaled(n) ? aligned(n) : 0; other;) {
+    int64_t rest = *unit % other;
+    *unit = other;
+    other = rest;
+  }
+}
+
+/* Whether a number is the size of an axis that stays as it is, and so must stay too. */
+static bool is_unscalable(const mf_sizing *s, mf_dim number) {
+  MF_EACH (e, &s->extents.all)
+    if (e->hold == MF_HOLD_FIXED && mf_dim_equal(e->dim, number)) return true;
+  return false;
+}
+
+static int64_t common_unit(const mf_sizing *s) {
+  const mf_region *region = s->extents.region;
+  int64_t unit = 0;
+  MF_EACH (e, &s->extents.all)
+    if (e->hold == MF_HOLD_RIGID && is_leaf(&s->extents, (int)(e - s->extents.all.items)))
+      measure(&unit, e->dim.constant);
+  MF_EACH (step, &region->steps)
+    for (int i = 0; i < step->read_count; i++) {
+      if (step->reads[i] == MF_NO_SLOT || i == mf_sizing_input(step->node)) continue;
+      const mf_facts *facts = mf_slot_facts(region, step->reads[i]);
+      for (int64_t k = 0; facts->elements && k < mf_facts_count(facts); k++)
+        if (!is_unscalable(s, facts->elements[k])) measure(&unit, facts->elements[k].constant);
+    }
+  return unit;
+}
+
+void mf_sizing_shrink(mf_sizing *s, mf_shrinking shrinking) {
+  s->shrinking = shrinking;
+  s->unit = shrinking.scaled ? common_unit(s) : 0;
+  for (int i = 0; i < s->extents.all.count; i++) s->kept[i] = false;
+  for (int i = 0; i < s->extents.all.count; i++) {
+    const mf_extent *e = &s->extents.all.items[i];
+    int64_t size = fixed_part(e->dim);
+    if (e->same_as != i) continue;
+    bool small =
+        size <= (e->hold >= MF_HOLD_OPAQUE ? shrinking.opaque_upto : 0) || size <= shrinking.all_upto;
+    bool held = e->hold >= (shrinking.scaled ? MF_HOLD_FIXED : shrinking.held);
+    if (held || i == shrinking.extent || (size && (small || size == shrinking.size))) keep(s, i);
+    if (shrinking.weights && e->spans_weights) keep(s, i);
+  }
+}
+
+static int64_t shrunk(const mf_sizing *s, const mf_extent *e, int64_t n) {
+  if (e->hold == MF_HOLD_RIGID || (s->shrinking.scaled && e->hold >= MF_HOLD_MENTIONED)) return scaled(s, n);
+  int64_t size = knob_of(s, (mf_knob){.fixed = n})->size;
+  if (e->hold == MF_HOLD_OPAQUE && size < LOOSE_SIZE)
+    size = LOOSE_SIZE + size % 2 * ALIGNMENT + n % ALIGNMENT;
+  return size < n ? size : n;
+}
+
+/* ---- Sizes ---- */
+
+static int64_t symbol_size(void *context, const mf_symbol *symbol) {
+  const mf_knob *knob = knob_of(context, (mf_knob){.symbol = symbol});
+  return knob ? knob->size : INVALID;
+}
+
+static bool evaluate(const mf_sizing *s, mf_dim dim, int64_t *out) {
+  *out = dim.constant;
+  return !dim.poly || mf_dim_evaluate(dim, symbol_size, (void *)s, out);
+}
+
+static int64_t size_of(const mf_sizing *s, int index) {
+  const mf_extent *e = extent_at(s, index);
+  int64_t size = !e->is_sum;
+  MF_EACH (term, &e->terms) {
+    int64_t other = size_of(s, *term);
+    if (other < 0 ||
+        (e->is_sum ? __builtin_add_overflow(size, other, &size) : __builtin_mul_overflow(size, other, &size)))
+      return INVALID;
+  }
+  if (e->terms.count) return size;
+  if (mf_dim_is_unknown(e->dim)) return lone_knob(s, index)->size;
+  if (!evaluate(s, e->dim, &size)) return INVALID;
+  int64_t part = s->kept[e->same_as] ? 0 : fixed_part(e->dim);
+  if (part) size = e->dim.constant ? size - part + shrunk(s, e, part) : size / part * shrunk(s, e, part);
+  return size < 0 ? INVALID : size;
+}
+
+static int64_t gap(const mf_sizing *s, const mf_agreement *agreement) {
+  int64_t a = size_of(s, agreement->a), b = size_of(s, agreement->b);
+  return agreement->or_one && (a == 1 || b == 1) ? 0 : a - b;
+}
+
+/* Turns one knob so that two extents agree, if they depend on it linearly. */
+static bool turn(mf_sizing *s, mf_knob *knob, const mf_agreement *agreement) {
+  if (!knob) return false;
+  mf_agreement exact = {.a = agreement->a, .b = agreement->b};
+  int64_t before = knob->size, here = gap(s, &exact), slope;
+  knob->size++;
+  if (!__builtin_sub_overflow(gap(s, &exact), here, &slope) && slope) {
+    knob->size = before - here / slope;
+    if (knob->size > 0 && !gap(s, &exact)) return true;
+  }
+  knob->size = before;
+  return false;
+}
+
+static bool reconcile(mf_sizing *s, const mf_agreement *agreement) {
+  /* Later knobs follow earlier ones, so that two agreements do not undo each other. */
+  mf_knob *a = lone_knob(s, agreement->a), *b = lone_knob(s, agreement->b);
+  if (turn(s, !a || (b && b > a) ? b : a, agreement)) return true;
+  for (int i = s->free_knobs - 1; i >= 0; i--)
+    if (turn(s, &s->knobs.items[i], agreement)) return true;
+  return keep(s, agreement->a) + keep(s, agreement->b) > 0;
+}
+
+static void set_knobs(mf_sizing *s, mf_size_pattern pattern) {
+  int64_t next = SMALLEST_SHRUNK;
+  for (int i = 0; i < s->knobs.count; i++) {
+    mf_knob *knob = &s->knobs.items[i];
+    if (i < s->free_knobs) {
+      int last = s->free_knobs > 2 ? s->free_knobs - 1 : 2;
+      knob->size = pattern.first + pattern.step * ((pattern.other ? last - i : i) % (DISTINCT_SIZES + 1));
+    } else {
+      bool keeps_alignment = s->shrinking.aligned && knob->fixed % ALIGNMENT == 0;
+      knob->size = keeps_alignment ? ALIGNMENT << pattern.other : next + pattern.other;
+      next += next + 1 < SMALLEST_SHRUNK + DISTINCT_SIZES;
+    }
+  }
+  if (pattern.has_knob) s->knobs.items[pattern.knob].size = pattern.size;
+}
+
+bool mf_sizing_choose(mf_sizing *s, mf_size_pattern pattern) {
+  const mf_extents *x = &s->extents;
+  set_knobs(s, pattern);
+  bool settled = false;
+  for (int round = 0; !settled; round++) {
+    if (round > x->agreements.count + x->identities.count) return false;
+    settled = true;
+    MF_EACH (identity, &x->identities)
+      if (gap(s, identity) && keep(s, identity->a) + keep(s, identity->b) > 0) settled = false;
+    MF_EACH (agreement, &x->agreements) {
+      if (!gap(s, agreement)) continue;
+      if (!reconcile(s, agreement)) return false;
+      settled = false;
+    }
+  }
+  for (int i = 0; i < x->all.count; i++) s->sizes[i] = x->all.items[i].same_as == i ? size_of(s, i) : 0;
+  for (int slot = 0; slot < x->region->slots.count; slot++) {
+    if (x->region->slots.items[slot].source == MF_SLOT_COMPUTED) continue;
+    for (int axis = 0; axis < mf_slot_facts(x->region, slot)->rank; axis++)
+      if (mf_sizing_axis(s, slot, axis) == INVALID) return false;
+  }
+  return true;
+}
+
+/* ---- Asking ---- */
+
+bool mf_sizing_element(const mf_sizing *s, mf_dim element, int64_t *out) {
+  if (!evaluate(s, element, out)) return false;
+  if (s->unit && !is_unscalable(s, element)) *out += scaled(s, element.constant) - element.constant;
+  return true;
+}
+
+int64_t mf_sizing_origin(const mf_sizing *s, int index, int64_t position) {
+  const mf_extent *e = extent_at(s, index);
+  int64_t origin = 0, inner = s->sizes[e->same_as];
+  if (!e->terms.count || s->kept[e->same_as]) return position;
+  MF_EACH (term, &e->terms) {
+    const mf_extent *part = extent_at(s, *term);
+    int64_t size = s->sizes[part->same_as];
+    if (!mf_dim_is_fixed(part->dim)) return position;
+    if (e->is_sum) {
+      if (position < size) return origin + mf_sizing_origin(s, *term, position);
+      origin += part->dim.constant;
+      position -= size;
+    } else {
+      inner /= size;
+      origin = origin * part->dim.constant + mf_sizing_origin(s, *term, position / inner % size);
+    }
+  }
+  return origin;
+}
+
+static double count_of(const mf_sizing *s, int slot) {
+  double count = 1;
+  for (int axis = 0; slot != MF_NO_SLOT && axis < mf_slot_facts(s->extents.region, slot)->rank; axis++)
+    count *= fabs((double)mf_sizing_axis(s, slot, axis));
+  return count;
+}
+
+/* Exact for a matrix product, and near enough for its kin. */
+static double multiplications(const mf_sizing *s, const mf_region_step *step) {
+  const mf_op *op = step->node->op;
+  if (step->read_count < 2 || step->reads[1] == MF_NO_SLOT || !mf_node_is_heavy(step->node)) return 0;
+  double results = count_of(s, step->writes[0]);
+  int rank = mf_slot_facts(s->extents.region, step->reads[1])->rank;
+  if (op && op->mask_inputs && rank > 1)
+    return 2 * results * (double)mf_sizing_axis(s, step->reads[1], rank - 2);
+  return sqrt(count_of(s, step->reads[0]) * count_of(s, step->reads[1]) * results);
+}
+
+double mf_sizing_work(const mf_sizing *s) {
+  const mf_region *region = s->extents.region;
+  double work = 0;
+  for (int slot = 0; slot < region->slots.count; slot++) work += count_of(s, slot);
+  MF_EACH (step, &region->steps) work += multiplications(s, step) / MULTIPLICATIONS_PER_ELEMENT;
+  return work;
+}
+
+bool mf_sizing_is_possible(const mf_sizing *s) {
+  return mf_sizes_allow(s->extents.region->sizes, symbol_size, (void *)s);
+}
+
+bool mf_sizing_has_empty(const mf_sizing *s) {
+  for (int i = 0; i < s->extents.all.count; i++)
+    if (is_leaf(&s->extents, i) && !s->sizes[i] && !mf_dim_is_fixed(s->extents.all.items[i].dim)) return true;
+  return false;
+}
+
+bool mf_sizing_is_shrunk(const mf_sizing *s) {
+  for (int i = 0; i < s->extents.all.count; i++) {
+    const mf_extent *e = &s->extents.all.items[i];
+    int64_t part = fixed_part(e->dim);
+    if (is_leaf(&s->extents, i) && part && !s->kept[i] && shrunk(s, e, part) < part) return true;
+  }
+  return false;
+}

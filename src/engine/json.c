@@ -1,0 +1,93 @@
+#include "engine/json.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* The length of the well-formed UTF-8 sequence at `text`, by table 3-7 of the Unicode standard; or 0. */
+static size_t sequence_length(const unsigned char *text) {
+  static const struct {
+    unsigned char first_low, first_high, second_low, second_high, length;
+  } forms[] = {{0xC2, 0xDF, 0x80, 0xBF, 2}, {0xE0, 0xE0, 0xA0, 0xBF, 3}, {0xE1, 0xEC, 0x80, 0xBF, 3},
+               {0xED, 0xED, 0x80, 0x9F, 3}, {0xEE, 0xEF, 0x80, 0xBF, 3}, {0xF0, 0xF0, 0x90, 0xBF, 4},
+               {0xF1, 0xF3, 0x80, 0xBF, 4}, {0xF4, 0xF4, 0x80, 0x8F, 4}};
+  if (text[0] < 0x80) return 1;
+  for (int i = 0; i < MF_COUNT(forms); i++) {
+    if (text[0] < forms[i].first_low || text[0] > forms[i].first_high) continue;
+    if (text[1] < forms[i].second_low || text[1] > forms[i].second_high) return 0;
+    for (size_t rest = 2; rest < forms[i].length; rest++)
+      if ((text[rest] & 0xC0) != 0x80) return 0;
+    return forms[i].length;
+  }
+  return 0;
+}
+
+json_t *mf_json_string(const char *text) {
+  static const char replacement[] = "\xEF\xBF\xBD";
+  char *valid = malloc(strlen(text) * strlen(replacement) + 1);
+  if (!valid) return NULL;
+  char *end = valid;
+  while (*text) {
+    size_t length = sequence_length((const unsigned char *)text);
+    end = length ? mempcpy(end, text, length) : stpcpy(end, replacement);
+    text += length ? length : 1;
+  }
+  json_t *string = json_stringn(valid, (size_t)(end - valid));
+  free(valid);
+  return string;
+}
+
+/* jansson's setters and json_pack take a NULL as a failure and release what they were handed, so a failed
+ * allocation travels up through these without a test at each step. */
+
+static json_t *with_item(json_t *array, json_t *item) {
+  if (json_array_append_new(array, item) == 0) return array;
+  json_decref(array);
+  return NULL;
+}
+
+static json_t *with_member(json_t *object, const char *name, json_t *value) {
+  json_t *key = mf_json_string(name);
+  int failed = json_object_set_new(object, json_string_value(key), value);
+  json_decref(key);
+  if (!failed) return object;
+  json_decref(object);
+  return NULL;
+}
+
+static json_t *with_place(json_t *object, const char *file, int line) {
+  if (!file) return object;
+  return with_member(with_member(object, "file", mf_json_string(file)), "line", json_integer(line));
+}
+
+static json_t *findings_json(const mf_findings *findings) {
+  json_t *list = json_array();
+  MF_EACH (finding, findings) {
+    json_t *nodes = json_array();
+    MF_EACH (label, &finding->nodes) nodes = with_item(nodes, mf_json_string(*label));
+    json_t *entry =
+        json_pack("{so so}", "text", mf_json_string(finding->text ? finding->text : ""), "nodes", nodes);
+    list = with_item(list, with_place(entry, finding->file, finding->line));
+  }
+  return list;
+}
+
+static json_t *with_findings(json_t *object, const char *name, const mf_findings *findings) {
+  return findings->count ? with_member(object, name, findings_json(findings)) : object;
+}
+
+static json_t *outcome_json(const mf_rule_outcome *rule) {
+  json_t *out = json_pack("{si si si}", "applied", rule->applied, "rejected", rule->rejected, "unchecked",
+                          rule->unchecked);
+  out = with_place(out, rule->file, rule->line);
+  out = with_findings(out, "rejections", &rule->rejections);
+  out = with_findings(out, "doubts", &rule->doubts);
+  out = with_findings(out, "matches", &rule->matches);
+  return with_findings(out, "misses", &rule->misses);
+}
+
+json_t *mf_json_report(const mf_rewrite_report *report) {
+  json_t *rules = json_object();
+  MF_EACH (rule, &report->rules) rules = with_member(rules, rule->name, outcome_json(rule));
+  return json_pack("{s{si si} so so}", "nodes", "before", report->nodes_before, "after", report->nodes_after,
+                   "rules", rules, "notes", findings_json(&report->notes));
+}

@@ -1,0 +1,41 @@
+/* Reference evaluation, for constant folding, the checker and the executor. */
+#pragma once
+
+#include "ops/core/op.h"
+
+/* What happens to an op's float64 results. Integers always wrap as their type does. */
+typedef enum {
+  MF_ROUND_TO_TYPE, /* outputs are stored in their own types */
+  MF_KEEP_PRECISION /* outputs stay wide and unrounded, but become infinite past their type's range */
+} mf_rounding;
+
+typedef struct mf_evaluator mf_evaluator;
+struct mf_evaluator {
+  mf_arena *arena; /* for outputs and scratch */
+  mf_rounding rounding;
+  int64_t max_elements; /* a larger output is MF_ELIMIT; 0: no limit */
+  /* Finds a value that a subgraph reads from outside the node; NULL if it has none. */
+  const mf_tensor *(*outer)(void *context, const mf_value *value);
+  /* If set, runs subgraphs and function bodies in place of the reference. Outputs go in `arena`. */
+  mf_status (*run_graph)(void *context, const mf_evaluator *evaluator, const mf_graph *graph,
+                         const mf_tensor *inputs, mf_tensor *outputs, mf_error *err);
+  /* If set, gives a row-major tensor its data in place of the arena, for the ops that only move elements. */
+  mf_status (*allocate)(void *context, mf_tensor *tensor, mf_error *err);
+  /* If set, computes the attention inside an op that has more to do around it. The tensors are wide. */
+  mf_status (*attend)(void *context, const mf_sdpa_args *args, mf_error *err);
+  void *context;
+};
+
+/* Whether the node, with all that its subgraphs or function hold, has an evaluator. */
+bool mf_can_eval(const mf_node *node);
+
+/* Computes one node, linked or not. There is one input for each of the node's (zeroed where absent), with any
+ * strides, stored in its value's type or wide; sizes may differ from the value's facts. There is one output
+ * for each of the node's; it may alias an input. MF_EUNSUPPORTED names an op that has no evaluator, and
+ * MF_EINVAL says why the op refuses these inputs. */
+mf_status mf_eval_node(const mf_evaluator *evaluator, const mf_node *node, const mf_tensor *inputs,
+                       mf_tensor *outputs, mf_error *err);
+/* For a caller with a kernel of its own: refuses what the shape rule of the node's op does, and describes
+ * each output as a row-major tensor of its own type, without data. Only inputs that give sizes need data. */
+mf_status mf_eval_shapes(mf_arena *scratch, const mf_node *node, const mf_tensor *inputs, mf_tensor *outputs,
+                         mf_error *err);

@@ -1,0 +1,20 @@
+/* What becomes of a match: conditions, replacement, check and commit. */
+#pragma once
+
+#include "rewrite/build/build.h"
+
+typedef enum { MF_DECLINED, MF_APPLIED, MF_WAS_REJECTED, MF_WAS_UNCHECKED } mf_fate;
+
+typedef struct {
+  mf_build_cache *cache;
+  mf_checker *checker; /* or NULL */
+  const char *author;  /* the rule's name, in memory that lasts as long as the model */
+  bool is_dry;         /* stop after the conditions, as if applied */
+
+  /* These are in the match's scratch arena. */
+  const char *why;  /* of a rejected or unchecked rewrite */
+  mf_nodes touched; /* of an applied one: the new nodes, and those whose inputs changed */
+} mf_application;
+
+/* A match that is declined is reported as a miss, and the search may go on. A failure is in match->status. */
+mf_fate mf_match_apply(mf_match *match, mf_application *application);

@@ -1,0 +1,214 @@
+/* The order in which rules run.
+ *
+ * Within a stage, a rule runs only when those before it have nothing left to do, and meets nodes last first,
+ * so the longest match wins. An edit queues the nodes next to it. It can also enable a match further away, so
+ * a stage ends only after a sweep over all nodes has changed nothing. */
+#include "ops/infer/infer.h"
+#include "rewrite/driver/run.h"
+
+#include <string.h>
+
+/* Honest rules stay far below these, since each rewrite leaves less to do. */
+enum { REWRITES_PER_NODE = 8, SPARE_REWRITES = 5000, NEW_NODES_PER_NODE = 48, SPARE_NODES = 200000 };
+
+/* A rule may meet a node many times, and is counted once. */
+static void count_refusal(mf_run *run) {
+  mf_rule_outcome *outcome = &run->current->outcome;
+  int key[] = {(int)(run->current - run->rules.items), run->match.root->id};
+  void **slot = mf_map_slot(&run->refusals, &run->arena, key, sizeof key);
+  if (!slot || *slot || !run->application.why) return;
+  *slot = run;
+  bool is_rejected = run->fate == MF_WAS_REJECTED;
+  ++*(is_rejected ? &outcome->rejected : &outcome->unchecked);
+  mf_finding finding = {outcome->file, outcome->line, .text = run->application.why};
+  mf_report_add(run->report, is_rejected ? &outcome->rejections : &outcome->doubts, finding,
+                mf_node_label(run->match.root));
+}
+
+/* Returns true to end the search at this node. A declined match lets it go on to other ways of matching. */
+static bool on_match(mf_match *match, void *context) {
+  mf_run *run = context;
+  mf_active_rule *current = run->current;
+  if (!current->author) current->author = mf_arena_string(&run->model->arena, current->rule->name);
+  run->application.author = current->author;
+  const char *label = mf_node_label(match->root); /* the commit hands an output's name over */
+  const char *result = mf_node_output(match->root, 0) ? match->root->outputs[0]->name : NULL;
+  run->fate = mf_match_apply(match, &run->application);
+  if (match->status != MF_OK) return true;
+  if (run->fate == MF_DECLINED) return false;
+  if (run->fate != MF_APPLIED) {
+    if (!run->application.is_dry) count_refusal(run);
+    return true;
+  }
+  if (current == run->explained) mf_run_hear_match(run, label, result);
+  if (run->application.is_dry) return true;
+  current->outcome.applied++;
+  current->last_applied = ++run->rewrites;
+  MF_EACH (node, &run->application.touched)
+    if ((*node)->linked) mf_worklist_add(&run->worklist, *node);
+  return true;
+}
+
+static bool was_busy_lately(const mf_run *run, const mf_active_rule *rule) {
+  enum { LATELY = 64 };
+  return rule == run->current || (rule->last_applied && rule->last_applied >= run->rewrites - LATELY);
+}
+
+static mf_status fail_endless(mf_run *run) {
+  const char *names = "";
+  int count = 0;
+  MF_EACH (active, &run->rules) {
+    if (!names || !was_busy_lately(run, active)) continue;
+    names = mf_arena_printf(&run->arena, "%s%s%s (%s:%d)", names, count++ ? ", " : "", active->rule->name,
+                            active->rule->file, active->rule->line);
+  }
+  return mf_fail(run->err, MF_ELIMIT, "rewriting does not end: after %d rewrites, %s: %s", run->rewrites,
+                 count > 1 ? "these rules still undo each other or grow the graph"
+                           : "this rule still matches what it makes",
+                 names ? names : "?");
+}
+
+mf_status mf_run_try(mf_run *run, mf_active_rule *rule, mf_node *node) {
+  if (run->options->cancel && atomic_load_explicit(run->options->cancel, memory_order_relaxed))
+    return mf_fail(run->err, MF_ECANCELLED, "cancelled");
+  if (!rule->rule->is_quiet && mf_is_definition_body(node->graph)) return MF_OK;
+  run->current = rule;
+  run->fate = MF_DECLINED;
+  run->match.missed = rule == run->explained || run->surveyed_op ? mf_run_hear_miss : NULL;
+  mf_arena_reset(&run->scratch);
+  MF_TRY(mf_match_search(&run->match, rule->rule, node));
+  bool is_endless = run->rewrites > run->most_rewrites || run->model->nodes.count > run->most_nodes;
+  return is_endless ? fail_endless(run) : MF_OK;
+}
+
+/* Tries the rule at each node that was queued since its last turn, last first. */
+static mf_status drain(mf_run *run, mf_active_rule *rule) {
+  if (rule != run->explained && !mf_subscription_may_match(&rule->subscription)) return MF_OK;
+  MF_EACH (cursor, &rule->subscription.cursors) {
+    const mf_nodes *log = &cursor->log->nodes;
+    int from = cursor->next;
+    cursor->next = log->count;
+    run->worklist.round++;
+    for (int at = log->count - 1; at >= from; at--)
+      if (log->items[at]->linked) MF_TRY(mf_run_try(run, rule, log->items[at]));
+  }
+  return MF_OK;
+}
+
+/* Runs the rules from `first` up to `end` until none of them matches. */
+static mf_status settle(mf_run *run, mf_active_rule *first, mf_active_rule *end) {
+  bool has_patterns = false;
+  for (const mf_active_rule *rule = first; rule < end; rule++) has_patterns |= !rule->rule->pass;
+  for (int swept = -1; has_patterns && swept != run->rewrites;) {
+    swept = run->rewrites;
+    mf_worklist_fill(&run->worklist, run->model, first->rule->stage == MF_STAGE_FINISH);
+    for (mf_active_rule *rule = first; rule < end; rule++) mf_subscription_rewind(&rule->subscription);
+    for (mf_active_rule *rule = first; rule < end;) {
+      int before = run->rewrites;
+      MF_TRY(drain(run, rule));
+      rule = run->rewrites == before ? rule + 1 : first;
+    }
+    if (run->arena.failed) return mf_fail_memory(run->err);
+  }
+  return MF_OK;
+}
+
+static void set_limits(mf_run *run) {
+  int64_t size = mf_model_node_count(run->model);
+  run->most_rewrites = run->rewrites + REWRITES_PER_NODE * size + SPARE_REWRITES;
+  run->most_nodes = run->model->nodes.count + NEW_NODES_PER_NODE * size + SPARE_NODES;
+}
+
+static mf_status run_pass(mf_run *run, mf_active_rule *active) {
+  int edits = 0;
+  active->has_run = true;
+  MF_TRY(active->rule->pass(active->rule, run->model, run->report, &edits, run->err));
+  active->outcome.applied += edits;
+  run->rewrites += edits;
+  if (!edits) return MF_OK;
+  mf_model_drop_idle_functions(run->model);
+  set_limits(run);
+  return MF_OK;
+}
+
+/* A pass runs once, when the rules before it have settled. */
+static mf_status run_stage(mf_run *run, mf_stage stage) {
+  mf_active_rule *first = run->rules.items, *all_end = first + run->rules.count;
+  while (first < all_end && first->rule->stage < stage) first++;
+  mf_active_rule *end = first;
+  bool is_settled = true;
+  for (; end < all_end && end->rule->stage == stage; end++) {
+    if (!end->rule->pass) is_settled = false;
+    if (!end->rule->pass || end->has_run) continue;
+    if (!is_settled) MF_TRY(settle(run, first, end));
+    int before = run->rewrites;
+    MF_TRY(run_pass(run, end));
+    is_settled = run->rewrites == before;
+  }
+  return is_settled ? MF_OK : settle(run, first, end);
+}
+
+static mf_status run_stages(mf_run *run) {
+  int seen_by_unstaged = 0; /* the count of rewrites when the rules without a stage last settled */
+  for (mf_stage stage = MF_STAGE_NONE; stage < MF_STAGE_COUNT; stage++) {
+    set_limits(run);
+    if (run->explained && run->explained->rule->stage >= stage) MF_TRY(mf_run_probe(run));
+    int before = run->rewrites;
+    MF_TRY(run_stage(run, stage));
+    bool has_changed = run->rewrites != before;
+    /* Folded constants and inlined bodies tell inference more than it knew. */
+    if (stage == MF_STAGE_CLEANUP && has_changed) MF_TRY(mf_infer_model(run->model, run->err));
+    if (stage >= MF_STAGE_CLEANUP && has_changed) MF_TRY(run_stage(run, MF_STAGE_CLEANUP));
+    MF_TRY(mf_run_survey(run, stage));
+    if (stage > MF_STAGE_NONE && stage < MF_STAGE_LOWER && run->rewrites != seen_by_unstaged)
+      MF_TRY(run_stage(run, MF_STAGE_NONE));
+    seen_by_unstaged = run->rewrites;
+  }
+  return MF_OK;
+}
+
+static void activate(mf_run *run, const mf_rules *rules) {
+  mf_arena *strings = &run->report->arena;
+  for (mf_stage stage = MF_STAGE_NONE; stage < MF_STAGE_COUNT; stage++)
+    MF_EACH (it, rules) {
+      const mf_rule *rule = *it;
+      if (rule->stage != stage) continue;
+      mf_active_rule active = {rule, .outcome = {mf_arena_string(strings, rule->name),
+                                                 mf_arena_string(strings, rule->file), .line = rule->line}};
+      mf_worklist_subscribe(&run->worklist, rule, &active.subscription);
+      (void)MF_PUSH(&run->arena, &run->rules, active);
+    }
+  MF_EACH (active, &run->rules)
+    if (run->options->explain && strcmp(active->rule->name, run->options->explain) == 0)
+      run->explained = active;
+}
+
+static void finish_report(mf_run *run) {
+  if (run->explained) mf_run_report_misses(run);
+  MF_EACH (active, &run->rules) {
+    const mf_rule_outcome *outcome = &active->outcome;
+    if (!active->rule->is_quiet || active == run->explained || outcome->applied || outcome->rejected ||
+        outcome->unchecked)
+      (void)MF_PUSH(&run->report->arena, &run->report->rules, *outcome);
+  }
+  run->report->nodes_after = mf_model_node_count(run->model);
+}
+
+mf_status mf_drive(mf_model *model, const mf_rules *rules, const mf_driver_options *options,
+                   mf_rewrite_report *report, mf_error *err) {
+  mf_run run = {.model = model, .options = options, .report = report, .err = err};
+  run.worklist.arena = run.cache.arena = &run.arena;
+  run.application = (mf_application){.cache = &run.cache, .checker = options->checker};
+  run.match = (mf_match){&run.arena, &run.scratch, err, .found = on_match, .context = &run};
+  report->nodes_before = mf_model_node_count(model);
+  activate(&run, rules);
+  mf_status status = run.arena.failed || report->arena.failed ? mf_fail_memory(err) : run_stages(&run);
+  mf_model_drop_idle_functions(model);
+  if (status == MF_OK) finish_report(&run);
+  /* Whatever else went wrong may follow from this: a size that became unknown can make a rule fail. */
+  if (run.arena.failed || run.scratch.failed || report->arena.failed || model->arena.failed)
+    status = mf_fail_memory(err);
+  mf_arena_free(&run.arena);
+  mf_arena_free(&run.scratch);
+  return status;
+}

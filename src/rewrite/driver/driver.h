@@ -1,0 +1,22 @@
+/* Runs rules over a model, stage by stage. */
+#pragma once
+
+#include "check/check.h"
+#include "ir/graph.h"
+#include "rewrite/report.h"
+
+#include <stdatomic.h>
+
+typedef struct mf_rule mf_rule;
+typedef MF_VEC(const mf_rule *) mf_rules;
+
+typedef struct {
+  const char *target;
+  mf_checker *checker;       /* NULL: rewrites apply unchecked */
+  const char *explain;       /* a rule whose matches and misses the report is to list, or NULL */
+  const atomic_bool *cancel; /* or NULL */
+} mf_driver_options;
+
+/* The model must be inferred. After a failure it is still a valid graph, but partly rewritten. */
+mf_status mf_drive(mf_model *model, const mf_rules *rules, const mf_driver_options *options,
+                   mf_rewrite_report *report, mf_error *err);

@@ -1,0 +1,254 @@
+/* Chooses the sizes of a model's inputs. Inference has made one symbol of the sizes that must be equal; here
+ * the sizes that are only meant to be equal are tied too, such as a mask's length and that of the keys. */
+#include "sample/parts.h"
+
+#include "base/suggest.h"
+#include "exec/scheduler.h"
+
+#include <string.h>
+
+/* The first is usually the batch, and three rows hold each kind of padding. */
+static const int64_t distinct_sizes[] = {3, 5, 7, 4, 6, 2, 8, 9};
+enum { LARGEST_MULTIPLE = 64, LONGER = 3 };
+
+typedef struct {
+  const mf_symbol *symbol; /* NULL: no value mentions it */
+  bool on_input, on_data;  /* on any input; on one that is no mask */
+  bool leads;              /* an input's first axis */
+  bool is_cache, is_appended;
+  bool tied, given, visiting;
+  mf_dim tie;       /* if `tied`, the size that it follows */
+  int64_t multiple; /* of what it must be, for the divisions in the graph to be exact */
+  int64_t value;
+} symbol_info;
+
+struct mf_input_sizes {
+  mf_arena *arena;
+  MF_VEC(symbol_info) symbols; /* by id */
+  mf_dim past, total;
+  bool unsettled; /* the last evaluation met a symbol that has no value */
+};
+
+static symbol_info *info_of(mf_input_sizes *sizing, const mf_symbol *symbol) {
+  return &sizing->symbols.items[symbol->id];
+}
+
+/* The free symbol that is the whole size, or NULL. */
+static symbol_info *lone_symbol(mf_input_sizes *sizing, mf_dim dim) {
+  if (dim.constant || !dim.poly || dim.poly->count != 1) return NULL;
+  const mf_monomial *term = dim.poly->terms;
+  bool lone = term->coefficient == 1 && term->degree == 1 && term->symbols[0]->kind == MF_SYMBOL_FREE;
+  return lone ? info_of(sizing, term->symbols[0]) : NULL;
+}
+
+/* Steps through a size's symbols from `position` 0 on; NULL past the last. */
+static const mf_symbol *symbol_at(mf_dim dim, int position) {
+  for (int i = 0; dim.poly && i < dim.poly->count; position -= dim.poly->terms[i++].degree)
+    if (position < dim.poly->terms[i].degree) return dim.poly->terms[i].symbols[position];
+  return NULL;
+}
+
+static bool mentions(mf_dim dim, const symbol_info *info) {
+  const mf_symbol *symbol;
+  for (int i = 0; (symbol = symbol_at(dim, i)); i++)
+    if (symbol == info->symbol) return true;
+  return false;
+}
+
+/* ---- Learning from the graph ---- */
+
+static void note_symbols(mf_input_sizes *sizing, mf_dim dim, int64_t multiple) {
+  const mf_symbol *symbol;
+  for (int i = 0; (symbol = symbol_at(dim, i)); i++) {
+    while (sizing->symbols.count <= symbol->id)
+      if (!MF_PUSH(sizing->arena, &sizing->symbols, (symbol_info){.multiple = 1})) return;
+    symbol_info *info = info_of(sizing, symbol);
+    info->symbol = symbol;
+    int64_t common = info->multiple;
+    while (common % multiple && common <= LARGEST_MULTIPLE) common += info->multiple;
+    if (common <= LARGEST_MULTIPLE) info->multiple = common;
+  }
+}
+
+/* A symbol's operands are older than it is, so one pass from the newest reaches all. */
+static void note_operands(mf_input_sizes *sizing) {
+  for (int id = sizing->symbols.count - 1; id >= 0; id--) {
+    symbol_info info = sizing->symbols.items[id];
+    if (!info.symbol || info.symbol->kind == MF_SYMBOL_FREE) continue;
+    mf_dim right = info.symbol->right;
+    bool divides = info.symbol->kind == MF_SYMBOL_QUOTIENT && mf_dim_is_fixed(right) && right.constant > 0 &&
+                   right.constant <= LARGEST_MULTIPLE;
+    note_symbols(sizing, info.symbol->left, info.multiple * (divides ? right.constant : 1));
+    note_symbols(sizing, right, info.multiple);
+  }
+}
+
+static void note_input(mf_input_sizes *sizing, const mf_facts *facts, bool is_mask) {
+  const mf_symbol *symbol;
+  for (int axis = 0; axis < facts->rank; axis++)
+    for (int i = 0; (symbol = symbol_at(facts->dims[axis], i)); i++) {
+      symbol_info *info = info_of(sizing, symbol);
+      info->on_input = true;
+      info->on_data |= !is_mask;
+      info->leads |= axis == 0 && facts->rank > 1;
+    }
+}
+
+/* A cache is an input's size that a node extends to `total`. */
+static void note_cache(mf_input_sizes *sizing, mf_dim past, mf_dim total) {
+  symbol_info *cache = lone_symbol(sizing, past);
+  if (!cache || !cache->on_input || cache->is_appended || lone_symbol(sizing, total) ||
+      !mentions(total, cache))
+    return;
+  cache->is_cache = true;
+  const mf_symbol *symbol;
+  for (int i = 0; (symbol = symbol_at(total, i)); i++)
+    info_of(sizing, symbol)->is_appended = !info_of(sizing, symbol)->is_cache;
+  if (sizing->total.poly) return;
+  sizing->past = past;
+  sizing->total = total;
+}
+
+/* The past is Concat's first input. Attention ops take it after the new keys, and have it again as an output.
+ */
+static void find_caches(mf_input_sizes *sizing, const mf_node *node) {
+  bool concat = mf_node_is(node, "Concat");
+  const mf_value *present = node->output_count ? node->outputs[node->output_count - 1] : NULL;
+  if (!present || (!concat && node->output_count < 2)) return;
+  for (int i = concat ? 0 : node->input_count - 1; i >= 0; i--) {
+    const mf_value *past = node->inputs[i].value;
+    for (int axis = 0; past && past->facts.rank == present->facts.rank && axis < past->facts.rank; axis++)
+      note_cache(sizing, past->facts.dims[axis], present->facts.dims[axis]);
+  }
+  /* This op's present may be as long as its past, so its shape does not tell. */
+  const mf_value *query = mf_node_input(node, 0), *past = mf_node_input(node, 3);
+  if (mf_node_runs(node, MF_DOMAIN_MS, "GroupQueryAttention") && past && past->facts.rank == 4 &&
+      query->facts.rank == 3)
+    note_cache(sizing, past->facts.dims[2],
+               mf_dim_add(node->graph->model->sizes, past->facts.dims[2], query->facts.dims[1]));
+}
+
+static bool tie(symbol_info *info, mf_dim to) {
+  if (!info || !info->on_input || info->tied || info->is_cache || mf_dim_is(to, 1) || mentions(to, info))
+    return false;
+  info->tie = to;
+  return info->tied = true;
+}
+
+/* Sizes that are broadcast together are equal, or one is 1, which would show less. */
+static void tie_broadcasts(mf_input_sizes *sizing) {
+  MF_EACH (info, &sizing->symbols) {
+    const mf_symbol *symbol = info->symbol;
+    if (!symbol || symbol->kind != MF_SYMBOL_BROADCAST) continue;
+    symbol_info *left = lone_symbol(sizing, symbol->left), *right = lone_symbol(sizing, symbol->right);
+    if (left && !left->on_data && tie(left, symbol->right)) continue;
+    if (!tie(right, symbol->left)) tie(left, symbol->right);
+  }
+}
+
+/* A length that only masks have covers all keys: the cache and what is appended, or else the sequence. */
+static void tie_masks(mf_input_sizes *sizing, const mf_values *inputs, const mf_role *roles) {
+  mf_dim keys = sizing->total;
+  for (int i = 0; i < inputs->count && !keys.poly; i++)
+    if (roles[i].kind != MF_ROLE_MASK && inputs->items[i]->facts.rank >= 2)
+      keys = inputs->items[i]->facts.dims[1];
+  for (int i = 0; i < inputs->count && keys.poly; i++) {
+    const mf_facts *facts = &inputs->items[i]->facts;
+    symbol_info *length = facts->rank >= 2 ? lone_symbol(sizing, facts->dims[facts->rank - 1]) : NULL;
+    if (length && !length->on_data) tie(length, keys);
+  }
+}
+
+static bool study_graph(mf_input_sizes *sizing, const mf_model *model, const mf_role *roles) {
+  const mf_values *inputs = &model->graph->inputs;
+  MF_EACH (value, &model->values)
+    for (int axis = 0; !(*value)->removed && axis < (*value)->facts.rank; axis++)
+      note_symbols(sizing, (*value)->facts.dims[axis], 1);
+  note_operands(sizing);
+  if (sizing->arena->failed) return false;
+
+  for (int i = 0; i < inputs->count; i++)
+    note_input(sizing, &inputs->items[i]->facts, roles[i].kind == MF_ROLE_MASK);
+  MF_EACH (node, &model->nodes)
+    if ((*node)->linked) find_caches(sizing, *node);
+  tie_broadcasts(sizing);
+  tie_masks(sizing, inputs, roles);
+  return true;
+}
+
+/* ---- Choosing ---- */
+
+static mf_status give_size(mf_input_sizes *sizing, const mf_graph *graph, mf_given_size given,
+                           mf_error *err) {
+  mf_suggestion nearest = {.typed = given.name};
+  MF_EACH (input, &graph->inputs) {
+    const mf_facts *facts = &(*input)->facts, *declared = (*input)->declared ? (*input)->declared : facts;
+    for (int axis = 0; axis < declared->rank && axis < facts->rank; axis++) {
+      const mf_symbol *symbol = symbol_at(declared->dims[axis], 0);
+      if (!symbol || !symbol->name) continue;
+      mf_suggestion_offer(&nearest, symbol->name);
+      if (strcmp(symbol->name, given.name) != 0) continue;
+      symbol_info *info = lone_symbol(sizing, facts->dims[axis]);
+      if (!info)
+        return mf_fail(err, MF_EINVAL, "size \"%s\" cannot be set, since the model needs it to be %s",
+                       given.name, mf_dim_text(sizing->arena, facts->dims[axis]));
+      info->given = true;
+      info->value = given.size;
+      return MF_OK;
+    }
+  }
+  return mf_fail(err, MF_EINVAL, "no input has a size named \"%s\"%s", given.name,
+                 mf_suggestion_text(&nearest).text);
+}
+
+static int64_t choose_value(const symbol_info *info, const mf_sample_options *options, bool has_cache,
+                            int *chosen) {
+  if (options->usual_size)
+    return info->leads ? 1 : (options->usual_size + info->multiple - 1) / info->multiple;
+  int64_t distinct = distinct_sizes[(info->tied ? *chosen : (*chosen)++) % MF_COUNT(distinct_sizes)];
+  switch (options->setting) {
+  case MF_SAMPLE_EMPTY: return info->is_cache ? 0 : has_cache || info->leads ? distinct : LONGER * distinct;
+  case MF_SAMPLE_STEP: return (has_cache ? info->is_appended : info->leads) ? 1 : distinct;
+  case MF_SAMPLE_ONES: return 1;
+  default: return distinct;
+  }
+}
+
+mf_status mf_choose_sizes(mf_arena *arena, const mf_model *model, const mf_role *roles,
+                          const mf_sample_options *options, mf_input_sizes **out, mf_error *err) {
+  mf_input_sizes *sizing = *out = MF_NEW(arena, mf_input_sizes, 1);
+  if (sizing) sizing->arena = arena;
+  if (!sizing || !study_graph(sizing, model, roles)) return mf_fail_memory(err);
+  int chosen = 0;
+  MF_EACH (info, &sizing->symbols)
+    if (info->on_input)
+      info->value = choose_value(info, options, sizing->total.poly, &chosen) * info->multiple;
+  for (int i = 0; i < options->size_count; i++)
+    MF_TRY(give_size(sizing, model->graph, options->sizes[i], err));
+  return MF_OK;
+}
+
+/* ---- Evaluating ---- */
+
+static int64_t value_of(void *context, const mf_symbol *symbol) {
+  mf_input_sizes *sizing = context;
+  symbol_info *info = info_of(sizing, symbol);
+  sizing->unsettled |= !info->on_input;
+  if (!info->tied || info->given || info->visiting) return info->value;
+  bool unsettled = sizing->unsettled;
+  info->visiting = true; /* ties may form a ring */
+  int64_t followed = mf_input_sizes_value(sizing, info->tie);
+  info->visiting = false;
+  sizing->unsettled = unsettled;
+  info->given = true;
+  return info->value = followed < 0 ? info->value : followed;
+}
+
+int64_t mf_input_sizes_value(mf_input_sizes *sizing, mf_dim dim) {
+  int64_t value;
+  sizing->unsettled = false;
+  return mf_dim_evaluate(dim, value_of, sizing, &value) && !sizing->unsettled ? value : -1;
+}
+
+int64_t mf_input_sizes_past(mf_input_sizes *sizing) { return mf_input_sizes_value(sizing, sizing->past); }
+int64_t mf_input_sizes_total(mf_input_sizes *sizing) { return mf_input_sizes_value(sizing, sizing->total); }

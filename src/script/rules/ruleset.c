@@ -1,0 +1,148 @@
+/* Choosing a set's rules for a target, and running them. */
+#include "base/suggest.h"
+#include "onnx/text.h"
+#include "ops/infer/infer.h"
+#include "rewrite/build/build.h"
+#include "script/rules/bridge.h"
+#include "script/sandbox/budget.h"
+
+#include <string.h>
+
+/* Known even with no rules for them. Any other is known once a rule names it. */
+static const char *const STANDARD_TARGETS[] = {"ort", "onnx", "moonfuse"};
+
+static bool names_target(const mf_loaded_rule *rule, const char *target) {
+  MF_EACH (name, &rule->targets)
+    if (strcmp(*name, target) == 0) return true;
+  return false;
+}
+
+static mf_status check_target(const mf_ruleset *set, const char *target, mf_error *err) {
+  mf_suggestion suggestion = {.typed = target};
+  for (int i = 0; i < MF_COUNT(STANDARD_TARGETS); i++) {
+    if (strcmp(STANDARD_TARGETS[i], target) == 0) return MF_OK;
+    mf_suggestion_offer(&suggestion, STANDARD_TARGETS[i]);
+  }
+  MF_EACH (rule, &set->rules) {
+    if (names_target(rule, target)) return MF_OK;
+    MF_EACH (name, &rule->targets) mf_suggestion_offer(&suggestion, *name);
+  }
+  return mf_fail(err, MF_EINVAL,
+                 "there is no target \"%s\" (ort, onnx, moonfuse, or one that a rule names)%s", target,
+                 mf_suggestion_text(&suggestion).text);
+}
+
+static bool runs_for(const mf_loaded_rule *rule, const char *target) {
+  return (!rule->targets.count || names_target(rule, target)) &&
+         !(rule->except && strcmp(rule->except, target) == 0);
+}
+
+static mf_status check_explained(const mf_ruleset *set, const mf_driver_options *options, mf_error *err) {
+  mf_suggestion suggestion = {.typed = options->explain};
+  MF_EACH (rule, &set->rules) {
+    mf_suggestion_offer(&suggestion, rule->rule.name);
+    if (strcmp(rule->rule.name, options->explain) != 0) continue;
+    if (runs_for(rule, options->target)) return MF_OK;
+    return mf_fail(err, MF_EINVAL, "rule %s does not run for target %s; try --target %s", options->explain,
+                   options->target, rule->targets.count ? rule->targets.items[0] : "ort");
+  }
+  return mf_fail(err, MF_EINVAL, "there is no rule \"%s\"%s", options->explain,
+                 suggestion.best ? mf_suggestion_text(&suggestion).text
+                                 : "; a rule file defines one as \"function rule.NAME(...)\"");
+}
+
+static int lend(lua_State *L) {
+  mf_lua_lend(L, lua_touserdata(L, 1));
+  return 0;
+}
+
+/* `only`, if given, names the one rule to run. */
+static mf_status drive(mf_ruleset *set, const char *only, mf_model *model, const mf_driver_options *options,
+                       mf_rewrite_report *report, mf_error *err) {
+  mf_arena arena = {0};
+  mf_rules chosen = {0};
+  MF_EACH (rule, &set->rules)
+    if (only ? strcmp(rule->rule.name, only) == 0 : runs_for(rule, options->target))
+      (void)MF_PUSH(&arena, &chosen, &rule->rule);
+  /* A rule's own Lua heeds this call's flag too. */
+  const atomic_bool **cancel = &mf_budget_of(set->L)->options.cancel, *usual_cancel = *cancel;
+  if (options->cancel) *cancel = options->cancel;
+  mf_status status = arena.failed ? mf_fail_memory(err) : mf_vm_call(set->L, lend, model, err);
+  if (status == MF_OK) status = mf_drive(model, &chosen, options, report, err);
+  *cancel = usual_cancel;
+  mf_lua_withdraw(set->L, model);
+  mf_arena_free(&arena);
+  return status;
+}
+
+mf_status mf_ruleset_apply(mf_ruleset *set, mf_model *model, const mf_driver_options *options,
+                           mf_rewrite_report *report, mf_error *err) {
+  MF_TRY(check_target(set, options->target, err));
+  if (options->explain) MF_TRY(check_explained(set, options, err));
+  mf_status status = drive(set, NULL, model, options, report, err);
+  MF_EACH (function, &model->functions) /* the model may outlive the rules */
+    if ((*function)->definition) (*function)->definition = *function;
+  return status;
+}
+
+const mf_example *mf_ruleset_examples(const mf_ruleset *set, int *count) {
+  *count = set->examples.count;
+  return set->examples.items;
+}
+
+mf_status mf_ruleset_apply_example(mf_ruleset *set, const mf_example *example, mf_model *model,
+                                   mf_checker *checker, mf_rewrite_report *report, mf_error *err) {
+  mf_driver_options options = {example->target, checker, .explain = example->rule};
+  return drive(set, example->rule, model, &options, report, err);
+}
+
+mf_rule_places mf_ruleset_untested(const mf_ruleset *set, mf_arena *arena) {
+  mf_rule_places untested = {0};
+  MF_EACH (loaded, &set->rules) {
+    const mf_rule *rule = &loaded->rule;
+    bool is_tested = !loaded->is_users;
+    MF_EACH (example, &set->examples) is_tested |= strcmp(example->rule, rule->name) == 0;
+    if (!is_tested) (void)MF_PUSH(arena, &untested, (mf_rule_place){rule->name, rule->file, rule->line});
+  }
+  return untested;
+}
+
+/* Makes a node that names a defined op what a replacement would have built. */
+static mf_status bind_definition(const mf_ruleset *set, mf_builder *builder, mf_node *node) {
+  const mf_definition *definition = NULL;
+  MF_EACH (known, &set->definitions) /* users' come last, and hide the others */
+    if (strcmp((*known)->op.name, node->op_type) == 0) definition = *known;
+  if (!definition) return MF_OK;
+  for (const mf_attr_spec *spec = definition->op.attrs; spec->value.name; spec++) {
+    mf_attr usual = spec->value;
+    const mf_attr *given = mf_node_find_attr(node, usual.name);
+    if (given && given->kind == MF_ATTR_INT && usual.kind == MF_ATTR_FLOAT)
+      usual.f = (float)given->i;
+    else if (given)
+      continue;
+    if (!mf_node_set_attr(node, usual)) return mf_fail_memory(builder->err);
+  }
+  builder->edit.graph = node->graph;
+  if (mf_build_function(builder, definition, node) != MF_OK)
+    return mf_error_prefix(builder->err, "fused.%s", node->op_type);
+  return mf_infer_model(node->graph->model, builder->err);
+}
+
+mf_status mf_ruleset_read_graph(mf_ruleset *set, const char *text, const char *source, mf_model **out,
+                                mf_error *err) {
+  MF_TRY(mf_text_parse(text, strlen(text), source, out, err));
+  mf_model *model = *out;
+  model->host_ops = set->host_ops;
+  mf_arena scratch = {0};
+  mf_builder builder = {.edit.scratch = &scratch, .cache = &(mf_build_cache){.arena = &scratch}, .err = err};
+  mf_status status = mf_infer_model(model, err);
+  if (status == MF_OK) status = mf_vm_call(set->L, lend, model, err);
+  for (int id = 0, parsed = model->nodes.count; id < parsed && status == MF_OK; id++) {
+    mf_node *node = model->nodes.items[id];
+    if (!node->op && !node->function && strcmp(node->domain, MF_DOMAIN_FUSED) == 0)
+      status = bind_definition(set, &builder, node);
+  }
+  mf_lua_withdraw(set->L, model);
+  mf_arena_free(&scratch);
+  return status;
+}

@@ -1,0 +1,52 @@
+/* A set of rule files, loaded into a VM of their own. It never changes: to reload, load another. */
+#pragma once
+
+#include "ops/core/op.h"
+#include "rewrite/driver/driver.h"
+#include "script/sandbox/vm.h"
+
+typedef struct mf_ruleset mf_ruleset;
+
+typedef struct {
+  const mf_rule_source *sources;
+  int source_count;
+  bool no_builtin;
+  const mf_host_ops *host_ops; /* or NULL; must outlive the set */
+  mf_vm_options vm;
+  /* If set, is told of each file and folder that the load depends on, even when it then fails. */
+  void (*depends_on)(void *context, const char *path);
+  void *context;
+} mf_ruleset_options;
+
+mf_status mf_ruleset_load(const mf_ruleset_options *options, mf_ruleset **out, mf_error *err);
+void mf_ruleset_free(mf_ruleset *set);
+
+/* Rewrites an inferred model. Refuses a target or a rule to explain that the set does not know. One call at a
+ * time. The model does not depend on the set afterwards. */
+mf_status mf_ruleset_apply(mf_ruleset *set, mf_model *model, const mf_driver_options *options,
+                           mf_rewrite_report *report, mf_error *err);
+
+typedef struct {
+  const char *name, *file;
+  int line;
+} mf_rule_place;
+typedef MF_VEC(mf_rule_place) mf_rule_places;
+
+/* An example that a rule file carries: text graphs. Without `after`, the rule must not match. */
+typedef struct {
+  const char *rule, *name, *file;
+  int line;
+  const char *target; /* one that the rule runs for */
+  const char *before, *after;
+  double tolerance; /* the rule's */
+} mf_example;
+/* The users' rules that no example is about, in the arena. */
+mf_rule_places mf_ruleset_untested(const mf_ruleset *set, mf_arena *arena);
+/* Parses and infers a text graph, which may call the ops that the set defines. The caller frees *out, after a
+ * failure too, and before the set. */
+mf_status mf_ruleset_read_graph(mf_ruleset *set, const char *text, const char *source, mf_model **out,
+                                mf_error *err);
+const mf_example *mf_ruleset_examples(const mf_ruleset *set, int *count);
+/* Applies the example's rule alone, and leaves internal ops as they are. */
+mf_status mf_ruleset_apply_example(mf_ruleset *set, const mf_example *example, mf_model *model,
+                                   mf_checker *checker, mf_rewrite_report *report, mf_error *err);
