@@ -83,7 +83,7 @@ static void print_domain(printer *p, const char *domain) {
 
 /* The fewest digits that read back as the same number, and never in the form of an integer. */
 static void print_real(printer *p, double number, bool is_single) {
-  char text[32];
+  char text[40];
   for (int digits = is_single ? FLT_DIG : DBL_DIG; digits <= DBL_DECIMAL_DIG; digits++) {
     snprintf(text, sizeof text, "%.*g", digits, number);
     if (isnan(number) || (is_single ? strtof(text, NULL) : strtod(text, NULL)) == number) break;
