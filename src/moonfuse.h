@@ -228,6 +228,7 @@ typedef struct {
   const mf_rule_counts *rules; /* each rule that ran */
   int rule_count;
   const char *json; /* the whole report, counterexamples included, as `moonfuse rewrite --json` prints it */
+  const char *data_file; /* the file of weights that was written beside `output`, or NULL */
 } mf_result;
 
 /* `options` may be NULL. A rejected rewrite is no failure: it is left out, and counted in the result. */

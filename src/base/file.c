@@ -33,6 +33,11 @@ bool mf_path_ends_with(const char *path, const char *suffix) {
   return length >= tail && strcasecmp(path + length - tail, suffix) == 0;
 }
 
+bool mf_path_is_stdout(const char *path) {
+  return strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0 || strcmp(path, "/dev/fd/1") == 0 ||
+         strcmp(path, "/proc/self/fd/1") == 0;
+}
+
 /* ---- Reading ---- */
 
 static mf_status read_all(int fd, const char *path, size_t limit, mf_bytes *out, mf_error *err) {
@@ -123,10 +128,12 @@ static bool is_stream(const char *path, const struct stat *info) {
 
 mf_status mf_output_open(mf_output *output, const char *path, mf_error *err) {
   struct stat old;
-  bool exists = stat(path, &old) == 0;
-  *output = (mf_output){.path = strdup(path), .direct = exists && is_stream(path, &old)};
+  bool is_stdout = mf_path_is_stdout(path), exists = stat(path, &old) == 0;
+  *output = (mf_output){.path = strdup(path), .direct = is_stdout || (exists && is_stream(path, &old))};
   if (!output->path) return mf_fail_memory(err);
-  int fd = output->direct ? open(path, O_WRONLY | O_APPEND | O_CLOEXEC) : open_hidden(output);
+  int fd = is_stdout        ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
+           : output->direct ? open(path, O_WRONLY | O_APPEND | O_CLOEXEC)
+                            : open_hidden(output);
   if (fd >= 0 && exists && !output->direct) (void)fchmod(fd, old.st_mode & 0777); /* FAT has no modes */
   if (fd >= 0 && (output->stream = fdopen(fd, "w"))) return MF_OK;
   mf_status status = mf_fail_errno(err, "write", path);

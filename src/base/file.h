@@ -22,6 +22,8 @@ const char *mf_path_name(const char *path);
 /* What comes before it: "." if there is none. NULL without memory. */
 char *mf_path_folder(mf_arena *arena, const char *path);
 bool mf_path_ends_with(const char *path, const char *suffix);
+/* Whether an output of this name goes to standard output: "-", /dev/stdout and the like. */
+bool mf_path_is_stdout(const char *path);
 
 /* A file being written. Nobody sees it until the commit; a device or a pipe is written directly. */
 typedef struct {

@@ -4,6 +4,9 @@
 #include "cli/save.h"
 #include "cli/summary.h"
 #include "engine/json.h"
+#include "onnx/onnx.h"
+
+#include <unistd.h>
 
 static bool has_rejection(const mf_rewrite_report *report) {
   MF_EACH (rule, &report->rules)
@@ -14,11 +17,13 @@ static bool has_rejection(const mf_rewrite_report *report) {
 static mf_status save_and_report(cli_call *call, const cli_rewriting *done, mf_error *err) {
   const char *output = cli_value(call, "output", NULL);
   MF_TRY(cli_save_model(done->model, output, err));
+  if (mf_path_is_stdout(output)) dup2(STDERR_FILENO, STDOUT_FILENO); /* nothing may follow the model there */
   call->failed = cli_has(call, "strict") && has_rejection(&done->report);
   if (cli_has(call, "json")) return cli_print_json(mf_json_report(&done->report), err);
   cli_print_summary(&done->report);
-  cli_print(stdout, CLI_PLAIN, "Saved %s for target %s%s\n", output, done->driver.target,
-            done->driver.checker ? "" : ", with no checks");
+  const char *data = mf_onnx_saved_data_path(done->model);
+  cli_print(stdout, CLI_PLAIN, "Saved %s%s%s for target %s%s\n", output, data ? " and " : "",
+            data ? data : "", done->driver.target, done->driver.checker ? "" : ", with no checks");
   return MF_OK;
 }
 
@@ -43,7 +48,7 @@ const cli_command cli_rewrite = {
     .flags = (const cli_flag[]){{.name = "output",
                                  .letter = 'o',
                                  .argument = "OUT",
-                                 .help = "where to save the model",
+                                 .help = "where to save the model; - is standard output",
                                  .required = true},
                                 CLI_FLAGS_RULES,
                                 {.name = "strict", .help = "exit with status 1 if a rewrite was rejected"},

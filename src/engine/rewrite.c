@@ -6,6 +6,7 @@
 #include "onnx/onnx.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 typedef struct {
   mf_result shown; /* first, so that the host's pointer is one to the whole */
@@ -62,9 +63,17 @@ static mf_status rewrite(mf_engine *engine, mf_model *model, const mf_rewrite_op
   MF_TRY(mf_engine_core_rewrite(engine->core, model, &driver, !options->no_check, &whole->report, err));
   MF_TRY(show_report(whole, err));
   if (driver.cancel && *driver.cancel) return mf_fail(err, MF_ECANCELLED, "cancelled");
-  if (options->output)
-    return mf_onnx_save_file(model, options->output, &(mf_progress){keep_saving, (void *)options->cancel},
-                             err);
+  if (options->output) {
+    size_t room = strlen(options->output) + sizeof ".2147483647.data";
+    char *name = MF_NEW(&whole->report.arena, char, room);
+    if (!name) return mf_fail_memory(err);
+    MF_TRY(
+        mf_onnx_save_file(model, options->output, &(mf_progress){keep_saving, (void *)options->cancel}, err));
+    const char *data = mf_onnx_saved_data_path(model);
+    if (data) snprintf(name, room, "%s", data);
+    whole->shown.data_file = data ? name : NULL;
+    return MF_OK;
+  }
   MF_TRY(mf_onnx_save_bytes(model, &whole->bytes, &whole->shown.size, err));
   whole->shown.bytes = whole->bytes;
   return MF_OK;

@@ -26,7 +26,7 @@ typedef struct {
 } transfer;
 
 typedef struct {
-  mf_arena arena;
+  mf_arena arena, *model_arena;
   const mf_source *source;
   Mf__Model *message;
   const char *path, *data_path;
@@ -67,7 +67,7 @@ static mf_status move_out(void *context, Mf__Tensor **tensor, mf_error *err) {
   } else {
     return MF_OK;
   }
-  if (!s->data_path) s->data_path = mf_free_data_path(&s->arena, s->path);
+  if (!s->data_path) s->data_path = mf_free_data_path(s->model_arena, s->path);
   const transfer *placed = add_transfer(s, extent, raw.data);
   Mf__Tensor *moved = mf_stored_emptied(&s->arena, *tensor);
   if (!s->data_path || !placed || !moved || !add_key(s, moved, "location", mf_path_name(s->data_path)) ||
@@ -181,13 +181,17 @@ static mf_status save_file(saver *s, const mf_model *model, const mf_progress *p
 }
 
 mf_status mf_onnx_save_file(mf_model *model, const char *path, const mf_progress *progress, mf_error *err) {
-  saver s = {.source = mf_source_of(model), .path = path};
+  saver s = {.model_arena = &model->arena, .source = mf_source_of(model), .path = path};
   mf_status status = save_file(&s, model, progress, err);
+  mf_source *source = model->origin;
+  if (source && status == MF_OK) source->saved_data_path = s.data_path;
   mf_output_abandon(&s.model_file);
   mf_output_abandon(&s.data_file);
   mf_arena_free(&s.arena);
   return status;
 }
+
+const char *mf_onnx_saved_data_path(const mf_model *model) { return mf_source_of(model)->saved_data_path; }
 
 /* ---- One self-contained message ---- */
 
