@@ -1,6 +1,7 @@
 # `make sanitize`: the tests again, on builds with sanitizers, each in a folder of its own.
 # Instrumented code draws false warnings from gcc, and the plain build has given the true ones.
 SANITIZED = -w -O1 -g1 -fno-omit-frame-pointer -fno-sanitize-recover=all
+ALL_CPPFLAGS += $(if $(findstring -fsanitize,$(CFLAGS)),-DMF_SANITIZED)
 WITH_ASAN = $(MAKE) BUILD=$(BUILD)/asan CFLAGS="$(SANITIZED) -fsanitize=address,undefined" \
   PRELOAD=$(shell $(CC) -print-file-name=libasan.so)
 WITH_TSAN = $(MAKE) BUILD=$(BUILD)/tsan CFLAGS="$(SANITIZED) -fsanitize=thread"

@@ -3,6 +3,9 @@
  * the kernels of one model follow each other within microseconds. */
 #include "kernels/pool.h"
 
+#include "base/isolate.h"
+#include "base/system.h"
+
 #include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
@@ -18,6 +21,7 @@ enum { MAX_THREADS = 1024, SPIN_NANOSECONDS = 300000 };
 struct mf_pool {
   mf_parallel parallel;
   pid_t process;
+  mf_processors processors; /* for the workers, which would inherit those of a pinned creator */
   atomic_bool busy, stopping;
 
   /* The job stays put while any of its tasks is unfinished, so whoever claims one may read it. */
@@ -55,31 +59,19 @@ static int64_t nanoseconds(void) {
 
 static bool has_news(mf_pool *pool) { return pool->unclaimed > 0 || pool->stopping; }
 
-/* Linux likes to wake a thread on its waker's processor, above all in a virtual machine, and there it would
- * wait out the whole job. So a worker sleeps with that processor barred. */
-static void sleep_away_from_caller(mf_pool *pool) {
-  cpu_set_t allowed, others;
-  bool barred = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
-  if (barred) {
-    others = allowed;
-    CPU_CLR(pool->caller_processor, &others);
-    barred = sched_setaffinity(0, sizeof others, &others) == 0;
-  }
-  while (sem_wait(&pool->wake) != 0) {
-  }
-  if (barred) sched_setaffinity(0, sizeof allowed, &allowed);
-}
-
 static void await_news(mf_pool *pool) {
   for (int64_t end = nanoseconds() + SPIN_NANOSECONDS; nanoseconds() < end; sched_yield())
     if (has_news(pool)) return;
   pool->sleepers++;
   if (has_news(pool)) wake_sleepers(pool); /* it came before this worker was counted */
-  sleep_away_from_caller(pool);
+  /* Linux likes to wake a thread on its waker's processor, above all in a virtual machine, and there it would
+   * wait out the whole job. */
+  mf_wait_away_from(&pool->wake, pool->caller_processor);
 }
 
 static void *work(void *context) {
   mf_pool *pool = context;
+  mf_run_on(&pool->processors);
   while (!pool->stopping) {
     run_tasks(pool);
     await_news(pool);
@@ -93,7 +85,7 @@ static void run(void *context, size_t count, void (*task)(void *data, size_t ind
     mf_parallel_for(NULL, count, task, data);
     return;
   }
-  pool->caller_processor = sched_getcpu();
+  pool->caller_processor = mf_current_processor();
   pool->task = task;
   pool->data = data;
   pool->count = count;
@@ -107,13 +99,9 @@ static void run(void *context, size_t count, void (*task)(void *data, size_t ind
   pool->busy = false;
 }
 
-static int usable_processors(void) {
-  cpu_set_t allowed;
-  return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
-}
-
 /* Workers block all signals, which belong to the host's own threads. Returns an errno value. */
 static int start_workers(mf_pool *pool) {
+  MF_STANDARD_ENVIRONMENT; /* they inherit the floating-point modes */
   sigset_t all, before;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
@@ -130,12 +118,14 @@ mf_status mf_pool_new(int threads, mf_pool **out, mf_error *err) {
   *out = NULL;
   if (threads < 0 || threads > MAX_THREADS)
     return mf_fail(err, MF_EINVAL, "threads is %d, but must be within 0 to %d", threads, MAX_THREADS);
-  if (threads == 0) threads = usable_processors();
+  mf_processors processors = mf_process_processors();
+  if (threads == 0) threads = mf_processor_count(&processors);
   mf_pool *pool = calloc(1, sizeof *pool + (size_t)threads * sizeof *pool->workers);
   if (!pool) return mf_fail_memory(err);
   pool->parallel = (mf_parallel){.run = run, .context = pool, .threads = threads};
   pool->process = getpid();
-  pool->caller_processor = sched_getcpu();
+  pool->processors = processors;
+  pool->caller_processor = mf_current_processor();
   sem_init(&pool->wake, 0, 0);
   int failure = start_workers(pool);
   if (failure) {
@@ -156,4 +146,36 @@ void mf_pool_free(mf_pool *pool) {
     for (int i = 0; i < pool->started; i++) pthread_join(pool->workers[i], NULL);
   sem_destroy(&pool->wake);
   free(pool);
+}
+
+/* ---- Lent threads ---- */
+
+typedef struct {
+  const mf_parallel *parallel;
+  size_t count;
+  void (*task)(void *data, size_t index);
+  void *data;
+} lent_job;
+
+/* A host's thread may trap, round another way or flush small numbers to zero. */
+static void run_lent_task(void *context, size_t index) {
+  const lent_job *job = context;
+  femode_t modes;
+  fegetmode(&modes);
+  fesetmode(FE_DFL_MODE);
+  job->task(job->data, index);
+  fesetmode(&modes);
+}
+
+static void run_lent_job(void *context) {
+  const lent_job *job = context;
+  job->parallel->run(job->parallel->context, job->count, run_lent_task, context);
+}
+
+void mf_parallel_share(const mf_parallel *parallel, size_t count, void (*task)(void *data, size_t index),
+                       void *data) {
+  if (parallel->run == run)
+    run(parallel->context, count, task, data);
+  else
+    mf_call_host(run_lent_job, &(lent_job){parallel, count, task, data});
 }

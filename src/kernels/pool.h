@@ -8,6 +8,10 @@ static inline int64_t mf_min(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t mf_max(int64_t a, int64_t b) { return a > b ? a : b; }
 static inline int64_t mf_ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
+/* Runs the tasks on those threads, each with the default floating-point modes. */
+void mf_parallel_share(const mf_parallel *parallel, size_t count, void (*task)(void *data, size_t index),
+                       void *data);
+
 /* Both take NULL for "this thread". */
 static inline int mf_parallel_threads(const mf_parallel *parallel) {
   return parallel && parallel->threads > 1 ? parallel->threads : 1;
@@ -16,7 +20,7 @@ static inline int mf_parallel_threads(const mf_parallel *parallel) {
 static inline void mf_parallel_for(const mf_parallel *parallel, size_t count,
                                    void (*task)(void *data, size_t index), void *data) {
   if (count > 1 && mf_parallel_threads(parallel) > 1)
-    parallel->run(parallel->context, count, task, data);
+    mf_parallel_share(parallel, count, task, data);
   else
     for (size_t index = 0; index < count; index++) task(data, index);
 }

@@ -1,6 +1,7 @@
 /* The libraries that rule files get: which parts of Lua, and how each way around the hook is closed. */
 #include "script/sandbox/sandbox.h"
 
+#include "base/isolate.h"
 #include "script/bind/binding.h"
 #include "script/sandbox/budget.h"
 
@@ -34,8 +35,12 @@ int mf_sandbox_proceed_hooked(lua_State *L) {
   return results;
 }
 
-static int print_to_log(lua_State *L) {
+static void log_top_of_stack(void *L) {
   const mf_vm_options *options = &mf_budget_of(L)->options;
+  if (options->log) options->log(options->log_context, lua_tostring(L, -1));
+}
+
+static int print_to_log(lua_State *L) {
   int count = lua_gettop(L);
   luaL_Buffer line;
   luaL_buffinit(L, &line);
@@ -45,7 +50,7 @@ static int print_to_log(lua_State *L) {
     luaL_addvalue(&line);
   }
   luaL_pushresult(&line);
-  if (options->log) options->log(options->log_context, lua_tostring(L, -1));
+  mf_call_host(log_top_of_stack, L);
   return 0;
 }
 
