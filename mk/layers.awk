@@ -1,5 +1,6 @@
 # Checks that includes go one way. `layers` lists the folders of src/, each of which may include only those
 # before it. Plugins use moonfuse.h alone, and nothing below script/ knows Lua.
+# Also checks that only ops/ tests an op's name; the IR knows the two ops that it makes itself.
 BEGIN {
   count = split(layers, names)
   for (i = 1; i <= count; i++) height[names[i]] = i
@@ -21,6 +22,11 @@ function refuse(why) {
     refuse(own " may not include " other "/")
   else if (quoted[2] ~ /^(lua|lauxlib|lualib)\.h$/ && !(own in height && height[own] >= height["script"]))
     refuse(own " may not include Lua")
+}
+
+/mf_node_(is|is_any|runs)\(|MF_NODE_IS_ANY\(|strcmp\([^,]*(op_type|(op|term)->name), "/ {
+  if (FILENAME !~ /^src\/(ops|ir)\/|^src\/exec\/(pointwise|rows)\.c$/)
+    refuse("ask the op's record, in ops/core/op.h, rather than test its name")
 }
 
 END { exit failed }

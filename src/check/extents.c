@@ -193,16 +193,16 @@ static void solve_sum(mf_extents *x, const equation *e) {
 static bool relate_view(finder *f, const mf_region_step *step) {
   mf_extents *x = f->x;
   const mf_node *node = step->node;
-  if (!mf_node_has_flag(node, MF_OP_VIEW) || mf_node_is(node, "Transpose")) return false;
+  if (!mf_node_has_flag(node, MF_OP_VIEW) || mf_node_kind(node) == MF_KIND_TRANSPOSE) return false;
   int in_rank = rank_of(x, step->reads[0]), out_rank = rank_of(x, step->writes[0]);
   if (in_rank < 0 || out_rank < 0) return false;
   int in[MF_MAX_RANK], out[MF_MAX_RANK];
   for (int axis = 0; axis < in_rank; axis++) in[axis] = mf_extent_at(x, step->reads[0], axis);
   for (int axis = 0; axis < out_rank; axis++) out[axis] = mf_extent_at(x, step->writes[0], axis);
-  if (mf_node_is(node, "Expand"))
+  if (mf_node_kind(node) == MF_KIND_EXPAND)
     for (int back = 1; back <= in_rank && back <= out_rank; back++)
       tie(f, in[in_rank - back], out[out_rank - back], true);
-  else if (mf_node_is(node, "Tile"))
+  else if (mf_node_kind(node) == MF_KIND_TILE)
     for (int axis = 0; axis < in_rank && axis < out_rank; axis++) add_multiple(f, out[axis], in[axis], false);
   else
     add_product(f, in, in_rank, out, out_rank);
@@ -212,7 +212,7 @@ static bool relate_view(finder *f, const mf_region_step *step) {
 /* How firmly a step holds the axes that its map leaves out. */
 static mf_hold hold_of_step(const mf_region *region, const mf_region_step *step) {
   const mf_node *node = step->node;
-  if (mf_node_is(node, "ConstantOfShape")) return MF_HOLD_NONE;
+  if (mf_node_kind(node) == MF_KIND_FILL) return MF_HOLD_NONE;
   if (!node->op) return MF_HOLD_OPAQUE;
   if (mf_op_spells_positions(node->op)) return MF_HOLD_RIGID;
   for (int i = 1; i < node->input_count; i++)
@@ -289,7 +289,7 @@ static void relate_label(finder *f, const mf_node *node, const mapped_axes *axes
     if (a->axis.role == MF_AXIS_SAME && whole == NONE) whole = a->extent;
     if (a->axis.role == MF_AXIS_PART) (void)MF_PUSH(x->arena, &parts, a->extent);
   }
-  if (node->op->mask_inputs) pair_up(f, &parts);
+  if (node->op->kind == MF_KIND_ATTENTION) pair_up(f, &parts);
   if (parts.count == 1 && whole == NONE) whole = parts.items[0];
   if (parts.count == 1) tie(f, whole, parts.items[0], false);
   if (parts.count > 1) {
@@ -359,7 +359,7 @@ static void relate_step(finder *f, const mf_region_step *step) {
   if (relate_view(f, step) || relate_call(x, step)) return;
   mf_axis_map map;
   bool mapped = node->op && mf_node_axes(node, &map);
-  if (mapped && mf_node_is(node, "Split")) label_split(x, step, &map);
+  if (mapped && mf_node_kind(node) == MF_KIND_SPLIT) label_split(x, step, &map);
   unmapped_axes unmapped = {hold_of_step(x->region, step), add_head_size(x, step)};
   mapped_axes axes = {0};
   for (int i = 0; i < node->output_count; i++) {

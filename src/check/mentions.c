@@ -70,7 +70,9 @@ void mf_extents_hold_weights(mf_extents *extents) {
 bool mf_op_spells_positions(const mf_op *op) {
   for (const mf_attr_spec *spec = op->attrs; spec && spec->value.name; spec++)
     if (spec->input_since) return true;
-  return op->shape_inputs != 0;
+  for (int i = 0; i < MF_INPUTS_WITH_ROLES; i++)
+    if (mf_op_takes_sizes(op, i)) return true;
+  return false;
 }
 
 static bool leaves_out(const mf_value *value, const mf_axis *map, mf_dim dim) {

@@ -22,9 +22,8 @@ typedef struct {
 } builder;
 
 int mf_sizing_input(const mf_node *node) {
-  if (!node->op || !node->op->shape_inputs) return -1;
-  if (mf_node_is(node, "ConstantOfShape")) return 0;
-  return MF_NODE_IS_ANY(node, "Reshape", "Expand", "Tile", "Split") && mf_node_input(node, 1) ? 1 : -1;
+  int input = mf_op_input_with(node->op, MF_INPUT_SHAPE);
+  return input >= 0 && mf_node_input(node, input) ? input : -1;
 }
 
 bool mf_slot_number(const mf_slot *slot, double *out) {
@@ -46,8 +45,7 @@ bool mf_slot_needs_contents(const mf_slot *slot) {
 
 bool mf_region_only_copies(const mf_region *region) {
   MF_EACH (step, &region->steps)
-    if (!mf_node_has_flag(step->node, MF_OP_MOVES) && !MF_NODE_IS_ANY(step->node, "Cast", "CastLike"))
-      return false;
+    if (!mf_node_has_flag(step->node, MF_OP_MOVES) && mf_node_kind(step->node) != MF_KIND_CAST) return false;
   return true;
 }
 
@@ -202,34 +200,31 @@ bool mf_region_build(mf_arena *arena, mf_region_index *index, const mf_proposal 
 
 /* ---- What each slot feeds ---- */
 
-static bool has_bit(unsigned bits, int bit) { return bit < 32 && (bits >> bit & 1); }
-
 /* The uses that an input takes over from the node's outputs. */
 static unsigned passed_back(const mf_region *region, const mf_region_step *step, int input) {
   const mf_node *node = step->node;
   mf_type type = mf_slot_facts(region, step->reads[input])->type;
-  bool copied = mf_node_has_flag(node, MF_OP_MOVES) && (input == 0 || mf_node_is(node, "Concat"));
-  if (copied || (input == 0 && MF_NODE_IS_ANY(node, "Cast", "CastLike")) ||
-      (input > 0 && mf_node_is(node, "Where")))
+  bool copied = mf_node_has_flag(node, MF_OP_MOVES) && (input == 0 || mf_node_kind(node) == MF_KIND_CONCAT);
+  if (copied || (input == 0 && mf_node_kind(node) == MF_KIND_CAST) ||
+      (input > 0 && mf_node_kind(node) == MF_KIND_SELECT))
     return ~0U;
   if (!mf_node_has_flag(node, MF_OP_POINTWISE)) return MF_FEEDS_BOTH;
   if (mf_type_is_integer(type)) return MF_FEEDS_BOTH | MF_FEEDS_POSITION | MF_FEEDS_SHAPE | MF_FEEDS_MASK;
-  bool scaled = MF_NODE_IS_ANY(node, "Mul", "Div") &&
+  bool scaled = (mf_node_kind(node) == MF_KIND_MUL || mf_node_kind(node) == MF_KIND_DIV) &&
                 region->slots.items[step->reads[1 - input]].source == MF_SLOT_LITERAL;
-  return MF_FEEDS_BOTH | (scaled || MF_NODE_IS_ANY(node, "Add", "Sum") ? MF_FEEDS_MASK : 0);
+  return MF_FEEDS_BOTH | (scaled || mf_node_kind(node) == MF_KIND_ADD ? MF_FEEDS_MASK : 0);
 }
 
 /* The uses that the node itself makes of an input. */
 static unsigned own_uses(const mf_node *node, int input, unsigned output_feeds) {
   unsigned feeds = 0;
   /* A test for NaN behind a Softmax is there for its dead rows. */
-  bool guarded = mf_node_is(node, "Softmax") && (output_feeds & MF_FEEDS_NAN_TEST);
-  if (guarded || has_bit(node->op->mask_inputs, input)) feeds |= MF_FEEDS_MASK;
-  if (has_bit(node->op->shape_inputs, input)) feeds |= MF_FEEDS_SHAPE;
-  if (MF_NODE_IS_ANY(node, "IsNaN", "IsInf")) feeds |= MF_FEEDS_NAN_TEST;
-  if (input == 1 && MF_NODE_IS_ANY(node, "Div", "Mod", "Pow", "BitShift")) feeds |= MF_FEEDS_DIVISOR;
-  if (MF_NODE_IS_ANY(node, "Clip", "Min", "Max", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"))
-    feeds |= MF_FEEDS_THRESHOLD;
+  bool guarded = mf_node_kind(node) == MF_KIND_SOFTMAX && (output_feeds & MF_FEEDS_NAN_TEST);
+  if (guarded || mf_op_role(node->op, input) == MF_INPUT_MASK) feeds |= MF_FEEDS_MASK;
+  if (mf_op_takes_sizes(node->op, input)) feeds |= MF_FEEDS_SHAPE;
+  if (node->op->kind == MF_KIND_FINITE_TEST) feeds |= MF_FEEDS_NAN_TEST;
+  if (mf_op_role(node->op, input) == MF_INPUT_DIVISOR) feeds |= MF_FEEDS_DIVISOR;
+  if (node->op->kind == MF_KIND_BOUND || node->op->kind == MF_KIND_ORDER) feeds |= MF_FEEDS_THRESHOLD;
   if (input > 0 && !mf_node_has_flag(node, MF_OP_POINTWISE | MF_OP_MOVES) &&
       !mf_type_is_integer(node->outputs[0] ? node->outputs[0]->facts.type : MF_UNDEFINED))
     feeds |= MF_FEEDS_POSITION;

@@ -81,7 +81,7 @@ static mf_status mark_inherited(mf_side_run *run, const mf_region_step *step, co
 static mf_status mend(mf_trial *trial, mf_side_run *run, const mf_region_step *step, mf_tensor *result,
                       mf_error *err) {
   /* Attention gives NaN for a dead row even where its mask is boolean. */
-  bool has_dead_rows = step->node->op && step->node->op->mask_inputs;
+  bool has_dead_rows = mf_node_kind(step->node) == MF_KIND_ATTENTION;
   bool *inherited = MF_NEW(run->arena, bool, mf_tensor_count(result));
   if (!inherited) return mf_fail_memory(err);
   MF_TRY(own_copy(run->arena, result, err));
@@ -98,7 +98,7 @@ static mf_status mend(mf_trial *trial, mf_side_run *run, const mf_region_step *s
 static mf_status finish_step(mf_trial *trial, mf_side_run *run, const mf_region_step *step, mf_error *err) {
   const mf_node *node = step->node;
   if (mf_node_has_flag(node, MF_OP_MOVES)) return MF_OK;
-  if (MF_NODE_IS_ANY(node, "Cast", "CastLike")) return round_cast(trial, run, step, err);
+  if (mf_node_kind(node) == MF_KIND_CAST) return round_cast(trial, run, step, err);
   for (int i = 0; i < node->output_count && run->mode != MF_RUN_PLAIN; i++) {
     mf_tensor *result = step->writes[i] == MF_NO_SLOT ? NULL : &run->tensors[step->writes[i]];
     if (!result || result->type != MF_FLOAT64) continue;
@@ -118,14 +118,14 @@ static void resize_entry(const mf_trial *trial, const mf_region_step *step, int 
   const mf_node *node = step->node;
   const mf_facts *operand = mf_slot_facts(trial->region, step->reads[mf_sizing_input(node)]);
   int result = step->writes[0], axis = mf_slot_facts(trial->region, result)->rank - count + i;
-  if (mf_node_is(node, "Split")) {
+  if (mf_node_kind(node) == MF_KIND_SPLIT) {
     if (i >= node->output_count || (result = step->writes[i]) == MF_NO_SLOT) return;
     axis = (int)mf_node_int(node, "axis");
     if (axis < 0) axis += mf_slot_facts(trial->region, result)->rank;
   }
   if (axis < 0 || axis >= mf_slot_facts(trial->region, result)->rank) return;
   int64_t size = mf_sizing_axis(trial->sizing, result, axis);
-  if (mf_node_is(node, "Tile")) {
+  if (mf_node_kind(node) == MF_KIND_TILE) {
     int64_t tile = mf_slot_facts(trial->region, step->reads[0])->rank == count
                        ? mf_sizing_axis(trial->sizing, step->reads[0], axis)
                        : 0;

@@ -99,7 +99,8 @@ static bool fill_as_shape(const mf_trial *trial, int slot, const mf_tensor *tens
   int64_t *items = tensor->data, count = mf_tensor_count(tensor);
   MF_EACH (step, &region->steps) {
     int input = mf_sizing_input(step->node);
-    if (input < 0 || step->reads[input] != slot || MF_NODE_IS_ANY(step->node, "Tile", "Split")) continue;
+    mf_op_kind kind = mf_node_kind(step->node);
+    if (input < 0 || step->reads[input] != slot || kind == MF_KIND_TILE || kind == MF_KIND_SPLIT) continue;
     int rank = mf_slot_facts(region, step->writes[0])->rank;
     if (rank < count) continue;
     for (int i = 0; i < count; i++)

@@ -104,7 +104,7 @@ static mf_status try_trial(runner *r, mf_size_pattern sizes, mf_recipe recipe, d
   if (r->ran && !r->compared) r->usual_limit = limit;
   /* Many ops cannot take an empty tensor; but attention must take an empty cache. */
   bool empty = sizes.has_knob && !sizes.size;
-  if (empty && outcome.refusing && !(outcome.refusing->op && outcome.refusing->op->mask_inputs)) return MF_OK;
+  if (empty && outcome.refusing && mf_node_kind(outcome.refusing) != MF_KIND_ATTENTION) return MF_OK;
   if (recipe.draw != MF_DRAW_ZEROS && !sizes.has_knob && sizes.first == r->usual.first)
     r->compared += outcome.compared;
   if (outcome.result == MF_TRIAL_DIFFERED) {
@@ -158,8 +158,8 @@ static int64_t longest_mentioned(const mf_sizing *sizing) {
   MF_EACH (step, &region->steps) {
     MF_EACH (attr, &step->node->attrs)
       if (attr->kind == MF_ATTR_INT && strstr(attr->name, "window")) note_length(&longest, attr->i);
-    if (!MF_NODE_IS_ANY(step->node, "Trilu", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Add",
-                        "Sub"))
+    mf_op_kind kind = mf_node_kind(step->node);
+    if (kind != MF_KIND_TRIANGLE && kind != MF_KIND_ORDER && kind != MF_KIND_ADD && kind != MF_KIND_SUB)
       continue;
     for (int i = 0; i < step->read_count; i++) {
       const mf_facts *facts = step->reads[i] == MF_NO_SLOT ? NULL : mf_slot_facts(region, step->reads[i]);
@@ -204,7 +204,7 @@ static bool only_casts_integers(const mf_region *region) {
     if (!step->read_count || step->reads[0] == MF_NO_SLOT ||
         !mf_type_is_integer(mf_slot_facts(region, step->reads[0])->type))
       continue;
-    if (mf_node_is(step->node, "Cast"))
+    if (mf_node_kind(step->node) == MF_KIND_CAST)
       casts = true;
     else if (step - region->steps.items < region->original_steps &&
              !mf_node_has_flag(step->node, MF_OP_MOVES))

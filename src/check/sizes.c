@@ -322,11 +322,10 @@ static double count_of(const mf_sizing *s, int slot) {
 
 /* Exact for a matrix product, and near enough for its kin. */
 static double multiplications(const mf_sizing *s, const mf_region_step *step) {
-  const mf_op *op = step->node->op;
   if (step->read_count < 2 || step->reads[1] == MF_NO_SLOT || !mf_node_is_heavy(step->node)) return 0;
   double results = count_of(s, step->writes[0]);
   int rank = mf_slot_facts(s->extents.region, step->reads[1])->rank;
-  if (op && op->mask_inputs && rank > 1)
+  if (mf_node_kind(step->node) == MF_KIND_ATTENTION && rank > 1)
     return 2 * results * (double)mf_sizing_axis(s, step->reads[1], rank - 2);
   return sqrt(count_of(s, step->reads[0]) * count_of(s, step->reads[1]) * results);
 }

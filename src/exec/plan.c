@@ -53,6 +53,7 @@ static mf_status plan_graph(mf_plan *plan, const mf_graph *graph, int depth, mf_
 
   MF_EACH (step, &schedule->steps) {
     const mf_node *node = (*step)->segment.nodes[0];
+    (*step)->plan = plan;
     (*step)->segment.depth = depth;
     MF_TRY(choose_scheduler(plan, *step, err));
     if (!MF_PUSH(&plan->arena, &plan->steps, *step)) return mf_fail_memory(err);

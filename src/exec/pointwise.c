@@ -164,27 +164,27 @@ static bool prepare(mf_arena *arena, mf_step *step) {
 /* ---- Running ---- */
 
 /* Each node's own shape rule validates it, so a chain refuses what its nodes would. */
-static mf_status find_shape(mf_task *task, const program *code, mf_tensor *registers) {
-  for (int n = 0; n < task->step->segment.node_count; n++) {
+static mf_status find_shape(const mf_step *step, mf_task *task, const program *code, mf_tensor *registers) {
+  for (int n = 0; n < step->segment.node_count; n++) {
     mf_tensor operands[MOST_OPERANDS] = {0};
     for (int i = 0; i < MOST_OPERANDS; i++)
       if (code->nodes[n].inputs[i] >= 0) operands[i] = registers[code->nodes[n].inputs[i]];
-    MF_TRY(mf_eval_shapes(task->scratch, task->step->segment.nodes[n], operands, task->out, task->err));
+    MF_TRY(mf_eval_shapes(task->scratch, step->segment.nodes[n], operands, task->out, task->err));
     registers[code->nodes[n].result] = task->out[0];
   }
   return MF_OK;
 }
 
-static mf_status run(mf_task *task) {
-  const program *code = task->step->state;
+static mf_status run(const mf_step *step, mf_task *task) {
+  const program *code = step->state;
   mf_tensor registers[MF_MOST_REGISTERS], *output = task->out;
   for (int i = 0; i < code->input_count; i++) {
     registers[i] = task->in[i];
-    const mf_value *value = task->step->inputs.items[i];
+    const mf_value *value = step->inputs.items[i];
     if (value && task->in[i].type != value->facts.type) /* a Loop may hand its body a wide one */
       MF_TRY(mf_task_dense(task, &task->in[i], value->facts.type, &registers[i]));
   }
-  MF_TRY(find_shape(task, code, registers));
+  MF_TRY(find_shape(step, task, code, registers));
   MF_TRY(mf_task_allocate(task, output));
   for (mf_tensor *input = registers; input < registers + code->input_count; input++) {
     if (mf_tensor_count(input) == 1) input->rank = 0; /* Clip's bounds may have more axes than its input */

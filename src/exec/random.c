@@ -6,18 +6,10 @@
 
 #include <string.h>
 
-static bool is_normal(const mf_node *node) {
-  return mf_node_runs(node, "", "RandomNormal") || mf_node_runs(node, "", "RandomNormalLike");
-}
-
-static bool is_uniform(const mf_node *node) {
-  return mf_node_runs(node, "", "RandomUniform") || mf_node_runs(node, "", "RandomUniformLike");
-}
-
 static const char *declines(const mf_segment *segment) {
-  const mf_node *node = segment->nodes[0];
-  return is_normal(node) || is_uniform(node) || mf_node_runs(node, "", "Bernoulli") ? NULL
-                                                                                    : "draws no numbers";
+  mf_op_kind kind = mf_node_kind(segment->nodes[0]);
+  return kind == MF_KIND_NORMAL || kind == MF_KIND_UNIFORM || kind == MF_KIND_BERNOULLI ? NULL
+                                                                                        : "draws no numbers";
 }
 
 static bool prepare(mf_arena *arena, mf_step *step) {
@@ -30,16 +22,16 @@ static bool prepare(mf_arena *arena, mf_step *step) {
   return (step->state = mf_arena_copy(arena, &seed, 1, sizeof seed));
 }
 
-static mf_status run(mf_task *task) {
+static mf_status run(const mf_step *step, mf_task *task) {
   const mf_node *node = task->node;
-  bool normal = is_normal(node), uniform = is_uniform(node);
+  bool normal = node->op->kind == MF_KIND_NORMAL, uniform = node->op->kind == MF_KIND_UNIFORM;
   double start = mf_node_float(node, normal ? "mean" : "low");
   double spread = normal ? mf_node_float(node, "scale") : mf_node_float(node, "high") - start;
   mf_tensor chances = {0};
   MF_TRY(mf_task_outputs(task));
   if (!normal && !uniform) MF_TRY(mf_task_dense(task, task->in, MF_FLOAT64, &chances));
   for (int64_t i = 0, count = mf_tensor_count(task->out); i < count; i++) {
-    double draw = (normal ? mf_random_normal : mf_random_uniform)(task->step->state);
+    double draw = (normal ? mf_random_normal : mf_random_uniform)(step->state);
     mf_tensor_set_float(task->out, i,
                         chances.type ? draw < mf_tensor_float(&chances, i) : start + spread * draw);
   }

@@ -6,51 +6,23 @@
 
 #include <string.h>
 
-static mf_status allocate(void *context, mf_tensor *tensor, mf_error *err) {
-  (void)err; /* the task's own */
-  return mf_task_allocate(context, tensor);
-}
-
-static const mf_tensor *find_outer(void *context, const mf_value *value) {
-  const mf_task *task = context;
-  const mf_slot *slot;
-  return mf_plan_read(task->plan, value, &slot, task->err) == MF_OK && slot->tensor.type ? &slot->tensor
-                                                                                         : NULL;
-}
-
-static mf_status run_graph(void *context, const mf_evaluator *evaluator, const mf_graph *graph,
-                           const mf_tensor *inputs, mf_tensor *outputs, mf_error *err) {
-  const mf_task *task = context;
-  return mf_run_body(task->plan, graph, inputs, evaluator->arena, outputs, err);
-}
-
 /* The node, with the attributes that the call under way gives it. */
-static mf_status resolve(const mf_task *task, mf_node *out) {
+static mf_status resolve(const mf_step *step, const mf_task *task, mf_node *out) {
   *out = *task->node;
-  bool done = !mf_node_has_references(out) || mf_resolve_references(task->scratch, out, task->plan->call);
+  bool done = !mf_node_has_references(out) || mf_resolve_references(task->scratch, out, step->plan->call);
   return done ? MF_OK : mf_fail_memory(task->err);
 }
 
-mf_status mf_task_evaluate(mf_task *task, mf_status (*attend)(void *, const mf_sdpa_args *, mf_error *)) {
-  mf_evaluator evaluator = {.arena = task->scratch,
-                            .rounding =
-                                task->plan->flags & MF_PLAN_UNROUNDED ? MF_KEEP_PRECISION : MF_ROUND_TO_TYPE,
-                            .outer = find_outer,
-                            .run_graph = run_graph,
-                            .allocate = allocate,
-                            .attend = attend,
-                            .context = task};
+static mf_status evaluate(const mf_step *step, mf_task *task) {
   mf_node node;
-  MF_TRY(resolve(task, &node));
-  return mf_eval_node(&evaluator, &node, task->in, task->out, task->err);
+  MF_TRY(resolve(step, task, &node));
+  return mf_eval_node(task->evaluator, &node, task->in, task->out, task->err);
 }
-
-static mf_status evaluate(mf_task *task) { return mf_task_evaluate(task, NULL); }
 
 /* ---- Views ---- */
 
 static bool casts_nothing(const mf_node *node) {
-  if (!mf_node_runs(node, "", "Cast") && !mf_node_runs(node, "", "CastLike")) return false;
+  if (mf_node_kind(node) != MF_KIND_CAST) return false;
   mf_type type = mf_node_input(node, 0)->facts.type;
   bool may_saturate = mf_type_is_float(type) && mf_type_bits(type) <= 8;
   return type && !may_saturate && node->outputs[0] && node->outputs[0]->facts.type == type;
@@ -60,14 +32,14 @@ static const char *view_declines(const mf_segment *segment) {
   const mf_node *node = segment->nodes[0];
   if (segment->node_count > 1) return "not a single node";
   if (!node->op || !node->op->eval) return "not a view";
-  if (mf_node_runs(node, "", "Tile")) return "its repeats need a copy";
+  if (node->op->kind == MF_KIND_TILE) return "its repeats need a copy";
   bool aliases =
-      node->op->flags & MF_OP_VIEW || mf_node_runs(node, "", "Slice") || mf_node_runs(node, "", "Split");
+      node->op->flags & MF_OP_VIEW || node->op->kind == MF_KIND_SLICE || node->op->kind == MF_KIND_SPLIT;
   return aliases || casts_nothing(node) ? NULL : "not a view";
 }
 
-static mf_status run_view(mf_task *task) {
-  if (!casts_nothing(task->node)) return evaluate(task);
+static mf_status run_view(const mf_step *step, mf_task *task) {
+  if (!casts_nothing(task->node)) return evaluate(step, task);
   task->out[0] = task->in[0];
   return MF_OK;
 }
@@ -82,9 +54,9 @@ static const char *control_declines(const mf_segment *segment) {
   return node->op && node->op->eval && mf_node_subgraph(node, 0) ? NULL : "no body to run";
 }
 
-static mf_status run_call(mf_task *task) {
+static mf_status run_call(const mf_step *step, mf_task *task) {
   mf_node call;
-  MF_TRY(resolve(task, &call));
+  MF_TRY(resolve(step, task, &call));
   const mf_graph *body = call.function->body;
   if (call.input_count > body->inputs.count || call.output_count > body->outputs.count)
     return mf_fail(task->err, MF_EINVAL, "has more inputs or outputs than its function");
@@ -92,17 +64,17 @@ static mf_status run_call(mf_task *task) {
   mf_tensor *out = MF_NEW(task->scratch, mf_tensor, body->outputs.count);
   if (!in || !out) return mf_fail_memory(task->err);
   memcpy(in, task->in, (size_t)call.input_count * sizeof *in);
-  const mf_node *outer = task->plan->call;
-  task->plan->call = &call;
-  mf_status status = mf_run_body(task->plan, body, in, task->scratch, out, task->err);
-  task->plan->call = outer;
+  const mf_node *outer = step->plan->call;
+  step->plan->call = &call;
+  mf_status status = mf_run_body(step->plan, body, in, task->scratch, out, task->err);
+  step->plan->call = outer;
   memcpy(task->out, out, (size_t)call.output_count * sizeof *out);
   return status;
 }
 
-static mf_status run_control(mf_task *task) {
-  if (!task->node->function) return evaluate(task);
-  return run_call(task) == MF_OK ? MF_OK : mf_blame_node(task->node, task->err);
+static mf_status run_control(const mf_step *step, mf_task *task) {
+  if (!task->node->function) return evaluate(step, task);
+  return run_call(step, task) == MF_OK ? MF_OK : mf_blame_node(task->node, task->err);
 }
 
 const mf_scheduler mf_control_scheduler = {"control", control_declines, NULL, run_control, false};

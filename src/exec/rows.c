@@ -148,14 +148,14 @@ static const char *declines(const mf_segment *segment) {
   return works_on_rows(node, op->kind) ? NULL : "not along the last axis";
 }
 
-static mf_status run(mf_task *task) {
+static mf_status run(const mf_step *step, mf_task *task) {
   const row_op *op = row_op_for(task->node);
   MF_TRY(mf_task_shapes(task));
-  if (mf_tensor_count(task->in) == 0) return mf_reference_scheduler.run(task);
+  if (mf_tensor_count(task->in) == 0) return mf_reference_scheduler.run(step, task);
   MF_TRY(mf_task_widen_outputs(task));
   mf_rows_args args = {.kind = op->kind, .y = task->out->data};
   MF_TRY(op->arrange(task, &args));
-  if (args.rows == 0) return mf_reference_scheduler.run(task);
+  if (args.rows == 0) return mf_reference_scheduler.run(step, task);
   mf_rows(&args, mf_isa_best(), task->parallel);
   return mf_task_narrow_outputs(task);
 }

@@ -1,8 +1,6 @@
 /* Running one step: gathers its inputs, lends its scheduler memory, and finds out who owns each output. */
 #include "exec/plan.h"
 
-#include "kernels/program/pointwise.h"
-
 mf_status mf_plan_read(mf_plan *plan, const mf_value *value, const mf_slot **out, mf_error *err) {
   mf_slot *slot = &plan->slots[value->id];
   *out = slot;
@@ -14,79 +12,31 @@ mf_status mf_plan_read(mf_plan *plan, const mf_value *value, const mf_slot **out
   return MF_OK;
 }
 
-/* ---- What a scheduler may ask for ---- */
+/* ---- What the executor lends to kernels and evaluators ---- */
 
-mf_status mf_task_shapes(mf_task *task) {
-  return mf_eval_shapes(task->scratch, task->node, task->in, task->out, task->err);
-}
-
-mf_status mf_task_allocate(mf_task *task, mf_tensor *tensor) {
-  mf_plan *plan = task->plan;
-  MF_TRY(mf_shape_check(tensor->rank, tensor->shape, task->err));
+static mf_status allocate(void *context, mf_tensor *tensor, mf_error *err) {
+  mf_plan *plan = context;
+  MF_TRY(mf_shape_check(tensor->rank, tensor->shape, err));
   mf_buffer *buffer = mf_buffers_take(&plan->buffers, mf_tensor_bytes(tensor));
   if (!buffer || !MF_PUSH(&plan->arena, &plan->taken, buffer)) {
     mf_buffers_release(&plan->buffers, buffer);
-    return mf_fail(task->err, MF_ENOMEM, "out of memory for a tensor of %s%s", mf_type_name(tensor->type),
+    return mf_fail(err, MF_ENOMEM, "out of memory for a tensor of %s%s", mf_type_name(tensor->type),
                    mf_shape_text(tensor->rank, tensor->shape).text);
   }
   tensor->data = buffer->data;
   return MF_OK;
 }
 
-mf_status mf_task_outputs(mf_task *task) {
-  MF_TRY(mf_task_shapes(task));
-  for (int i = 0; i < task->node->output_count; i++)
-    if (task->node->outputs[i]) MF_TRY(mf_task_allocate(task, &task->out[i]));
-  return MF_OK;
+static const mf_tensor *find_outer(void *context, const mf_value *value) {
+  const mf_slot *slot;
+  mf_error unreadable; /* the evaluator then reads the constant itself, and reports that */
+  return mf_plan_read(context, value, &slot, &unreadable) == MF_OK && slot->tensor.type ? &slot->tensor
+                                                                                        : NULL;
 }
 
-void mf_task_copy(const mf_task *task, const mf_tensor *to, const mf_tensor *from) {
-  bool converts = to->type != from->type || to->type == MF_FLOAT32;
-  if (converts && mf_has_kernels(to->type) && mf_has_kernels(from->type))
-    mf_convert(to, from, task->parallel);
-  else
-    mf_tensor_copy(to, from);
-}
-
-static mf_status copy_dense(mf_task *task, const mf_tensor *from, mf_type type, mf_tensor *out) {
-  mf_tensor copy = mf_tensor_over(NULL, type, from->rank, from->shape);
-  MF_TRY(mf_task_allocate(task, &copy));
-  mf_task_copy(task, &copy, from);
-  *out = copy;
-  return MF_OK;
-}
-
-mf_status mf_task_dense(mf_task *task, const mf_tensor *from, mf_type type, mf_tensor *out) {
-  if (from->type && (from->type != type || !mf_tensor_is_contiguous(from) || !mf_tensor_is_aligned(from)))
-    return copy_dense(task, from, type, out);
-  *out = mf_tensor_over(from->data, from->type, from->rank, from->shape);
-  return MF_OK;
-}
-
-mf_status mf_task_widen_outputs(mf_task *task) {
-  for (int i = 0; i < task->node->output_count; i++) {
-    if (!task->node->outputs[i]) continue;
-    task->out[i].type = MF_FLOAT32;
-    MF_TRY(mf_task_allocate(task, &task->out[i]));
-  }
-  return MF_OK;
-}
-
-mf_status mf_task_narrow_outputs(mf_task *task) {
-  for (int i = 0; i < task->node->output_count; i++) {
-    const mf_value *value = task->node->outputs[i];
-    if (value) MF_TRY(mf_task_dense(task, &task->out[i], value->facts.type, &task->out[i]));
-  }
-  return MF_OK;
-}
-
-bool mf_task_is_weight(const mf_task *task, int input) {
-  return task->plan->keeps_weights && task->plan->slots[task->step->inputs.items[input]->id].constant;
-}
-
-void *mf_task_keep(mf_task *task, size_t size) {
-  mf_buffer *buffer = mf_buffers_take(&task->plan->buffers, size);
-  return buffer ? buffer->data : NULL;
+static mf_status run_graph(void *context, const mf_evaluator *evaluator, const mf_graph *graph,
+                           const mf_tensor *inputs, mf_tensor *outputs, mf_error *err) {
+  return mf_run_body(context, graph, inputs, evaluator->arena, outputs, err);
 }
 
 /* ---- Outputs ---- */
@@ -103,31 +53,32 @@ static bool lies_in(const mf_tensor *view, const mf_tensor *tensor) {
 }
 
 /* The slot for a tensor that lies in an input, or in a buffer that the task took; false for any other. */
-static bool find_owner(const mf_task *task, int first_taken, const mf_tensor *tensor, mf_slot *slot) {
-  const mf_plan *plan = task->plan;
+static bool find_owner(const mf_step *step, const mf_task *task, int first_taken, const mf_tensor *tensor,
+                       mf_slot *slot) {
+  const mf_plan *plan = step->plan;
   for (int i = plan->taken.count - 1; i >= first_taken; i--) {
     mf_buffer *buffer = plan->taken.items[i];
     if ((uintptr_t)tensor->data - (uintptr_t)buffer->data >= buffer->size) continue;
     *slot = (mf_slot){*tensor, buffer, false};
     return true;
   }
-  for (int i = 0; mf_tensor_count(tensor) > 0 && i < task->step->inputs.count; i++) {
+  for (int i = 0; mf_tensor_count(tensor) > 0 && i < step->inputs.count; i++) {
     if (!task->in[i].type || mf_tensor_count(&task->in[i]) == 0 || !lies_in(tensor, &task->in[i])) continue;
-    const mf_slot *owner = &plan->slots[task->step->inputs.items[i]->id];
+    const mf_slot *owner = &plan->slots[step->inputs.items[i]->id];
     *slot = (mf_slot){*tensor, owner->buffer, owner->constant};
     return true;
   }
   return false;
 }
 
-static mf_status store_outputs(mf_task *task, int first_taken) {
+static mf_status store_outputs(const mf_step *step, mf_task *task, int first_taken) {
   for (int i = 0; i < task->node->output_count; i++) {
     const mf_value *value = task->node->outputs[i];
     mf_tensor *tensor = &task->out[i];
     if (!value || !tensor->type) continue;
-    mf_slot *slot = &task->plan->slots[value->id];
-    while (!find_owner(task, first_taken, tensor, slot))
-      MF_TRY(copy_dense(task, tensor, tensor->type, tensor));
+    mf_slot *slot = &step->plan->slots[value->id];
+    while (!find_owner(step, task, first_taken, tensor, slot))
+      MF_TRY(mf_task_duplicate(task, tensor, tensor->type, tensor));
     mf_buffer_hold(slot->buffer);
   }
   return MF_OK;
@@ -150,10 +101,23 @@ mf_status mf_run_step(mf_plan *plan, const mf_step *step, mf_arena *scratch, mf_
     in[i] = slot->tensor;
   }
 
-  mf_task task = {plan, step, node, in, out, plan->options.parallel, scratch, err};
+  mf_evaluator evaluator = {.arena = scratch,
+                            .rounding =
+                                plan->flags & MF_PLAN_UNROUNDED ? MF_KEEP_PRECISION : MF_ROUND_TO_TYPE,
+                            .outer = find_outer,
+                            .run_graph = run_graph,
+                            .allocate = allocate,
+                            .context = plan};
+  mf_task task = {.node = node,
+                  .in = in,
+                  .out = out,
+                  .parallel = plan->options.parallel,
+                  .evaluator = &evaluator,
+                  .scratch = scratch,
+                  .err = err};
   int first_taken = plan->taken.count;
-  mf_status status = step->scheduler->run(&task);
-  if (status == MF_OK) status = store_outputs(&task, first_taken);
+  mf_status status = step->scheduler->run(step, &task);
+  if (status == MF_OK) status = store_outputs(step, &task, first_taken);
   while (plan->taken.count > first_taken)
     mf_buffers_release(&plan->buffers, plan->taken.items[--plan->taken.count]);
   return status;

@@ -227,6 +227,8 @@ mf_node *mf_use_reader(const mf_use *use);
 bool mf_value_is_output(const mf_value *value);
 /* Whether nothing reads any of its outputs. */
 bool mf_node_is_unread(const mf_node *node);
+/* Whether it is an Identity, which an edit adds to keep the name of an output. NULL is none. */
+static inline bool mf_node_is_identity(const mf_node *node) { return mf_node_is(node, "Identity"); }
 /* Whether it is a Constant node whose value is known. */
 bool mf_node_is_constant(const mf_node *node);
 /* How many graphs are around it. */

@@ -2,7 +2,7 @@
  * ops disagree, the role that comes later in mf_role_kind wins, since it is the more demanding. */
 #include "sample/parts.h"
 
-#include "exec/scheduler.h"
+#include "ops/core/op.h"
 
 #include <math.h>
 
@@ -23,24 +23,6 @@ typedef struct {
   const mf_value **seen_from; /* by value id */
   MF_VEC(trace) pending;
 } tracer;
-
-/* Inputs of fused ops whose meaning their op's entry does not tell. */
-static const struct {
-  const char *domain, *op;
-  int input;
-  mf_role_kind kind;
-  int table; /* the input whose rows it indexes, or 0 */
-} known_inputs[] = {
-    {"", "RotaryEmbedding", 3, MF_ROLE_POSITION, 1},
-    {"", "Attention", 6, MF_ROLE_SIZE, 0},
-    {"", "Loop", 0, MF_ROLE_SIZE, 0},
-    {"", "Sqrt", 0, MF_ROLE_POSITIVE, 0},
-    {"", "Log", 0, MF_ROLE_POSITIVE, 0},
-    {MF_DOMAIN_MS, "RotaryEmbedding", 1, MF_ROLE_POSITION, 2},
-    {MF_DOMAIN_MS, "GroupQueryAttention", 5, MF_ROLE_LAST_KEY, 0},
-    {MF_DOMAIN_MS, "GroupQueryAttention", 6, MF_ROLE_KEY_COUNT, 0},
-    {MF_DOMAIN_MS, "GroupQueryAttention", 9, MF_ROLE_POSITION, 7},
-};
 
 static void follow(tracer *walk, trace from, const mf_value *value) {
   if (!value || walk->seen_from[value->id] == walk->input) return;
@@ -69,16 +51,34 @@ static bool read_scalar(const mf_value *value, double *out) {
   return true;
 }
 
-static bool visit_indexing(tracer *walk, trace at, const mf_node *node, int input) {
-  bool along_axis = MF_NODE_IS_ANY(node, "Gather", "GatherElements", "ScatterElements");
-  if (input != 1 || !(along_axis || mf_node_is(node, "GatherND") || mf_node_is(node, "ScatterND")))
-    return false;
-  conclude(walk, MF_ROLE_INDEX);
-  const mf_facts *indices = &at.value->facts;
-  int64_t first = mf_node_int(node, along_axis ? "axis" : "batch_dims");
-  int64_t count = along_axis || indices->rank < 1 ? 1 : indices->dims[indices->rank - 1].constant;
-  for (int i = 0; i < count && i < MF_MAX_RANK; i++) add_table(walk, at, mf_node_input(node, 0), first + i);
-  return true;
+/* Takes in what the op's record says of an input. False if the elements go on as data. */
+static bool visit_role(tracer *walk, trace at, const mf_node *node, int input) {
+  const mf_facts *facts = &at.value->facts;
+  switch (mf_op_role(node->op, input)) {
+  case MF_INPUT_POSITIVE: conclude(walk, MF_ROLE_POSITIVE); return true;
+  case MF_INPUT_MASK:
+    if (!mf_type_is_float(facts->type)) conclude(walk, MF_ROLE_MASK);
+    return true;
+  case MF_INPUT_POSITION:
+    conclude(walk, MF_ROLE_POSITION);
+    add_table(walk, at, mf_node_input(node, node->op->inputs[input].table), 0);
+    return true;
+  case MF_INPUT_INDEX:
+    conclude(walk, MF_ROLE_INDEX);
+    add_table(walk, at, mf_node_input(node, 0), mf_node_int(node, "axis"));
+    return true;
+  case MF_INPUT_COORDINATES:
+    conclude(walk, MF_ROLE_INDEX);
+    for (int i = 0; i < (facts->rank < 1 ? 1 : facts->dims[facts->rank - 1].constant) && i < MF_MAX_RANK; i++)
+      add_table(walk, at, mf_node_input(node, 0), mf_node_int(node, "batch_dims") + i);
+    return true;
+  case MF_INPUT_LAST_KEY: conclude(walk, MF_ROLE_LAST_KEY); return true;
+  case MF_INPUT_KEY_COUNT: conclude(walk, MF_ROLE_KEY_COUNT); return true;
+  case MF_INPUT_COUNT: conclude(walk, MF_ROLE_SIZE); return true;
+  default:
+    if (mf_op_takes_sizes(node->op, input)) conclude(walk, MF_ROLE_SIZE);
+    return mf_op_takes_sizes(node->op, input);
+  }
 }
 
 static void visit_arithmetic(tracer *walk, trace at, const mf_node *node, int input) {
@@ -86,16 +86,17 @@ static void visit_arithmetic(tracer *walk, trace at, const mf_node *node, int in
   bool integer = !mf_type_is_float(walk->input->facts.type);
   double number;
   bool by_scalar = read_scalar(other, &number);
-  bool scales = mf_node_is(node, "Mul") || mf_node_is(node, "Div");
-  if (by_scalar && (mf_node_is(node, "Add") || mf_node_is(node, "Sub"))) {
-    at.subtracted |= mf_node_is(node, "Sub");
-    if (fabs(number) < INT32_MAX) at.offset += (int64_t)(mf_node_is(node, "Sub") ? -number : number);
+  bool scales = mf_node_kind(node) == MF_KIND_MUL || mf_node_kind(node) == MF_KIND_DIV;
+  if (by_scalar && (mf_node_kind(node) == MF_KIND_ADD || mf_node_kind(node) == MF_KIND_SUB)) {
+    at.subtracted |= mf_node_kind(node) == MF_KIND_SUB;
+    if (fabs(number) < INT32_MAX)
+      at.offset += (int64_t)(mf_node_kind(node) == MF_KIND_SUB ? -number : number);
     follow(walk, at, node->outputs[0]);
-  } else if (by_scalar &&
-             (mf_node_is(node, "Equal") || (scales && at.subtracted && fabs(number) >= MASKING_FACTOR))) {
+  } else if (by_scalar && (mf_node_kind(node) == MF_KIND_EQUAL ||
+                           (scales && at.subtracted && fabs(number) >= MASKING_FACTOR))) {
     conclude(walk, MF_ROLE_MASK);
-  } else if (integer && (mf_node_is(node, "MatMul") || mf_node_is(node, "Einsum") ||
-                         (scales && !by_scalar && other->facts.constant))) {
+  } else if (integer &&
+             (node->op->kind == MF_KIND_PRODUCT || (scales && !by_scalar && other->facts.constant))) {
     conclude(walk, MF_ROLE_POSITION); /* it meets the frequencies of a rotary embedding */
   }
 }
@@ -105,20 +106,10 @@ static void visit_use(tracer *walk, trace at, const mf_node *node) {
     if (node->inputs[input].value != at.value) continue;
     if (node->function && input < node->function->body->inputs.count)
       follow(walk, at, node->function->body->inputs.items[input]);
-    if (!node->op || node->op->flags & MF_OP_READS_SHAPE || visit_indexing(walk, at, node, input)) continue;
-    for (int i = 0; i < MF_COUNT(known_inputs); i++) {
-      if (known_inputs[i].input != input || !mf_node_runs(node, known_inputs[i].domain, known_inputs[i].op))
-        continue;
-      conclude(walk, known_inputs[i].kind);
-      if (known_inputs[i].table) add_table(walk, at, mf_node_input(node, known_inputs[i].table), 0);
-    }
-    unsigned bit = input < 32 ? 1U << input : 0;
-    bool casts = input == 0 && (mf_node_is(node, "Cast") || mf_node_is(node, "CastLike"));
+    if (!node->op || node->op->flags & MF_OP_READS_SHAPE || visit_role(walk, at, node, input)) continue;
+    bool casts = input == 0 && node->op->kind == MF_KIND_CAST;
     const mf_value *result = mf_node_output(node, 0);
-    if (node->op->shape_inputs & bit)
-      conclude(walk, MF_ROLE_SIZE);
-    else if ((node->op->mask_inputs & bit && !mf_type_is_float(at.value->facts.type)) ||
-             (casts && result && result->facts.type == MF_BOOL))
+    if (casts && result && result->facts.type == MF_BOOL)
       conclude(walk, MF_ROLE_MASK);
     else if (casts || node->op->flags & MF_OP_MOVES)
       for (int i = 0; i < node->output_count; i++) follow(walk, at, node->outputs[i]);

@@ -3,7 +3,7 @@
 #include "sample/parts.h"
 
 #include "base/suggest.h"
-#include "exec/scheduler.h"
+#include "ops/core/op.h"
 
 #include <string.h>
 
@@ -112,7 +112,7 @@ static void note_cache(mf_input_sizes *sizing, mf_dim past, mf_dim total) {
 /* The past is Concat's first input. Attention ops take it after the new keys, and have it again as an output.
  */
 static void find_caches(mf_input_sizes *sizing, const mf_node *node) {
-  bool concat = mf_node_is(node, "Concat");
+  bool concat = mf_node_kind(node) == MF_KIND_CONCAT;
   const mf_value *present = node->output_count ? node->outputs[node->output_count - 1] : NULL;
   if (!present || (!concat && node->output_count < 2)) return;
   for (int i = concat ? 0 : node->input_count - 1; i >= 0; i--) {
@@ -120,10 +120,12 @@ static void find_caches(mf_input_sizes *sizing, const mf_node *node) {
     for (int axis = 0; past && past->facts.rank == present->facts.rank && axis < past->facts.rank; axis++)
       note_cache(sizing, past->facts.dims[axis], present->facts.dims[axis]);
   }
-  /* This op's present may be as long as its past, so its shape does not tell. */
-  const mf_value *query = mf_node_input(node, 0), *past = mf_node_input(node, 3);
-  if (mf_node_runs(node, MF_DOMAIN_MS, "GroupQueryAttention") && past && past->facts.rank == 4 &&
-      query->facts.rank == 3)
+  /* An op that is told where the keys end may have a present as long as its past, so its shape does not tell.
+   */
+  if (mf_op_input_with(node->op, MF_INPUT_LAST_KEY) < 0) return;
+  const mf_value *query = mf_node_input(node, 0),
+                 *past = mf_node_input(node, mf_op_input_with(node->op, MF_INPUT_PAST));
+  if (past && past->facts.rank == 4 && query->facts.rank == 3)
     note_cache(sizing, past->facts.dims[2],
                mf_dim_add(node->graph->model->sizes, past->facts.dims[2], query->facts.dims[1]));
 }

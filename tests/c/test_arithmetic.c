@@ -182,7 +182,7 @@ static void print_inputs(FILE *out, dice *d, const mf_op *op, int count, int ran
   int64_t usual_size = 1 + dice_below(d, 3), shape[5];
   for (int i = 0; i < count; i++) {
     if (i >= op->min_inputs && i > 2 && dice_below(d, 2)) continue;
-    bool sizes = op->shape_inputs >> i & 1;
+    bool sizes = mf_op_takes_sizes(op, i);
     mf_type type = sizes              ? MF_INT64
                    : dice_below(d, 8) ? usual_type
                                       : DICE_PICK(d, mf_type, MF_INT32, MF_INT64, MF_FLOAT32, MF_BOOL);

@@ -129,10 +129,10 @@ static bool repeat(mf_view *view, mf_sizes *sizes, const mf_facts *out, bool is_
 /* Follows the view with an MF_OP_VIEW node. */
 static bool extend(mf_view *view, mf_sizes *sizes, const mf_node *node) {
   const mf_facts *out = &node->outputs[0]->facts;
-  bool is_tile = mf_node_is(node, "Tile");
+  bool is_tile = mf_node_kind(node) == MF_KIND_TILE;
   if (out->rank < 0) return false;
-  if (mf_node_is(node, "Transpose") && !transpose(view, sizes, node)) return false;
-  if ((is_tile || mf_node_is(node, "Expand")) && !repeat(view, sizes, out, is_tile)) return false;
+  if (mf_node_kind(node) == MF_KIND_TRANSPOSE && !transpose(view, sizes, node)) return false;
+  if ((is_tile || mf_node_kind(node) == MF_KIND_EXPAND) && !repeat(view, sizes, out, is_tile)) return false;
   return set_shape(view, out);
 }
 

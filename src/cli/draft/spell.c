@@ -133,10 +133,10 @@ static const char *with_type(mf_arena *arena, const char *number, mf_type type) 
 
 /* A number is built with the type of the op's first input that is no number, and adds no axes. */
 static bool has_neighbour(const mf_node *node, const mf_constant *constant) {
-  for (int i = mf_node_is(node, "Where"); i < node->input_count; i++) {
+  for (int i = mf_node_kind(node) == MF_KIND_SELECT; i < node->input_count; i++) {
     const mf_value *other = node->inputs[i].value;
     if (other && (!other->facts.constant || mf_facts_count(&other->facts) > 1))
-      return (other->facts.type == constant->type || (i == 0 && mf_node_is(node, "Pow"))) &&
+      return (other->facts.type == constant->type || (i == 0 && mf_node_kind(node) == MF_KIND_POW)) &&
              (!constant->rank || other->facts.rank >= constant->rank);
   }
   return false;
@@ -145,15 +145,15 @@ static bool has_neighbour(const mf_node *node, const mf_constant *constant) {
 const char *cli_lua_literal(mf_arena *arena, const mf_node *node, int input, bool in_pattern) {
   mf_constant *constant = node->inputs[input].value->facts.constant;
   if (!constant || !node->op || constant->type == MF_BOOL || constant->type == MF_UINT64) return NULL;
-  bool is_range = mf_node_is(node, "Range"), is_int64 = constant->type == MF_INT64;
-  if (input == 1 && MF_NODE_IS_ANY(node, "Gather", "Trilu", "CumSum"))
+  bool is_range = mf_node_kind(node) == MF_KIND_RANGE, is_int64 = constant->type == MF_INT64;
+  if (mf_op_role(node->op, input) == MF_INPUT_INTEGER || (input == 1 && node->op->kind == MF_KIND_GATHER))
     return is_int64 && constant->rank <= 1 ? constant_text(arena, constant, constant->rank) : NULL;
   if (!is_range && mf_op_takes_sizes(node->op, input))
     return is_int64 && constant->rank == 1 ? constant_text(arena, constant, true) : NULL;
   bool takes_numbers = node->op->flags & MF_OP_POINTWISE || is_range;
   if (takes_numbers && has_neighbour(node, constant)) return constant_text(arena, constant, false);
   const char *number =
-      mf_node_is(node, "Where") && !constant->rank ? constant_text(arena, constant, false) : NULL;
+      mf_node_kind(node) == MF_KIND_SELECT && !constant->rank ? constant_text(arena, constant, false) : NULL;
   return !number || in_pattern ? number : with_type(arena, number, constant->type);
 }
 
@@ -171,7 +171,7 @@ static const char *attr_text(mf_arena *arena, const mf_node *node, const mf_attr
   cli_strings items = {0};
   switch (attr->ref ? 0 : attr->kind) {
   case MF_ATTR_INT:
-    if (mf_node_is(node, "Cast") && strcmp(attr->name, "to") == 0 && mf_type_bits((mf_type)attr->i))
+    if (mf_node_kind(node) == MF_KIND_CAST && strcmp(attr->name, "to") == 0 && mf_type_bits((mf_type)attr->i))
       return TEXT("\"%s\"", mf_type_name((mf_type)attr->i));
     return integer_text(arena, attr->i);
   case MF_ATTR_FLOAT: return real_text(arena, MF_FLOAT32, attr->f);
@@ -211,7 +211,7 @@ const char *cli_lua_attrs(mf_arena *arena, const mf_node *node, bool in_pattern)
     if (spec->has_default && !is_given && !add_attr(arena, &fields, node, &spec->value, in_pattern))
       return NULL;
   }
-  if (mf_node_is(node, "Split") && !mf_node_input(node, 1) && !mf_node_find_attr(node, "split") &&
+  if (mf_node_kind(node) == MF_KIND_SPLIT && !mf_node_input(node, 1) && !mf_node_find_attr(node, "split") &&
       !mf_node_find_attr(node, "num_outputs"))
     CLI_ADD(arena, &fields, "num_outputs = %d", node->output_count);
   return fields.count ? TEXT("{%s}", cli_join(arena, &fields, ", ")) : "";

@@ -67,21 +67,22 @@ static const char *view_text(writer *w, const cli_piece *piece) {
 
 static expression op_text(writer *w, const cli_piece *piece) {
   static const struct {
-    const char *op, *sign;
+    mf_op_kind kind;
+    const char *sign;
     int binding, left, right;
-  } operators[] = {{"Add", "+", SUM, SUM, PRODUCT},
-                   {"Sub", "-", SUM, SUM, PRODUCT},
-                   {"Mul", "*", PRODUCT, PRODUCT, NEGATION},
-                   {"Div", "/", PRODUCT, PRODUCT, NEGATION},
-                   {"Pow", "^", POWER, ATOM, POWER}};
+  } operators[] = {{MF_KIND_ADD, "+", SUM, SUM, PRODUCT},
+                   {MF_KIND_SUB, "-", SUM, SUM, PRODUCT},
+                   {MF_KIND_MUL, "*", PRODUCT, PRODUCT, NEGATION},
+                   {MF_KIND_DIV, "/", PRODUCT, PRODUCT, NEGATION},
+                   {MF_KIND_POW, "^", POWER, ATOM, POWER}};
   const mf_node *node = piece->value->producer;
   const cli_operand *operands = piece->operands.items;
   const char *attrs = cli_lua_attrs(w->arena, node, w->in_pattern);
   if (!attrs) return (expression){"?", ATOM};
-  if (!*attrs && mf_node_is(node, "Neg"))
+  if (!*attrs && mf_node_kind(node) == MF_KIND_NEG)
     return (expression){TEXT("-%s", operand_text(w, operands[0], POWER)), NEGATION};
   for (int i = 0; i < MF_COUNT(operators) && !*attrs; i++) {
-    if (!mf_node_is(node, operators[i].op)) continue;
+    if (mf_node_kind(node) != operators[i].kind || node->op->max_inputs == MF_VARIADIC) continue;
     const char *left = operand_text(w, operands[0], operators[i].left);
     return (expression){
         TEXT("%s %s %s", left, operators[i].sign, operand_text(w, operands[1], operators[i].right)),

@@ -1,5 +1,6 @@
 /* com.microsoft's GroupQueryAttention, as onnxruntime's CPU kernel computes and refuses it. Each item of the
  * batch has its own number of keys, and the present is a buffer with zeros after them. */
+#include "ops/fast/attention.h"
 #include "ops/standard/heads.h"
 #include "ops/standard/rotary.h"
 
@@ -228,6 +229,8 @@ static mf_status group_query_eval(mf_eval_call *call) {
   return MF_OK;
 }
 
+static const mf_kernel kernel = {.declines = mf_attention_declines, .run = mf_task_evaluate};
+
 const mf_op mf_group_query_ops[] = {
     {MF_MS_OP("GroupQueryAttention", 1, 14, 3, 4),
      MF_ATTRS(MF_ATTR("num_heads", INT, .required = true), MF_ATTR("kv_num_heads", INT, .required = true),
@@ -236,6 +239,8 @@ const mf_op mf_group_query_ops[] = {
               MF_INT_ATTR("smooth_softmax", -1), MF_INT_ATTR("qk_output", 0),
               MF_STRING_ATTR("k_quant_type", "NONE"), MF_STRING_ATTR("v_quant_type", "NONE"),
               MF_ATTR("kv_cache_bit_width", INT)),
-     .flags = MF_OP_HEAVY, .shape_inputs = 1U << LAST_KEYS | 1U << TOTAL, .mask_inputs = 1U << BIAS,
-     .shape = group_query_shape, .axes = group_query_axes, .eval = group_query_eval},
+     .flags = MF_OP_HEAVY, .kind = MF_KIND_ATTENTION,
+     MF_ROLES(MF_ROLE(PAST_KEY, PAST), MF_ROLE(LAST_KEYS, LAST_KEY), MF_ROLE(TOTAL, KEY_COUNT),
+              MF_ROLE(POSITIONS, POSITION, .table = COS), MF_ROLE(BIAS, MASK)),
+     .kernel = &kernel, .shape = group_query_shape, .axes = group_query_axes, .eval = group_query_eval},
     MF_END_OF_OPS};

@@ -1,5 +1,6 @@
 /* com.microsoft's MultiHeadAttention and Attention, as onnxruntime's CPU kernels compute and refuse them. */
-#include "ops/fused/attention.h"
+#include "kernels/linear/matmul.h"
+#include "ops/fast/attention.h"
 #include "ops/standard/heads.h"
 
 #include <float.h>
@@ -128,7 +129,7 @@ static bool multi_head_axes(const mf_shape_call *call, mf_axis_map *map) {
   return true;
 }
 
-bool mf_ort_attention_args(const mf_ports *ports, mf_sdpa_args *args) {
+static bool multi_head_args(const mf_ports *ports, mf_sdpa_args *args) {
   const mf_node *node = ports->node;
   int64_t heads = mf_node_int(node, "num_heads");
   *args = mf_heads_args(ports, heads, heads);
@@ -166,7 +167,7 @@ static mf_status multi_head_eval(mf_eval_call *call) {
     return mf_decline(call, "past_sequence_length and cache_indirection have no evaluator");
   mf_ports ports = mf_ports_of(call);
   mf_sdpa_args args;
-  mf_ort_attention_args(&ports, &args);
+  multi_head_args(&ports, &args);
   bool spans_past = args.mask.type || call->in[PADDING].rank > 1 || args.present_key.type ||
                     args.present_value.type || call->out[SCORES].type;
   if (call->in[PAST_KEY].shape[2] > 0 && !uses_past(call->node) && spans_past)
@@ -274,13 +275,6 @@ static mf_sdpa_args projected_args(const mf_ports *ports, const mf_tensor *all) 
   return args;
 }
 
-bool mf_projected_attention_args(const mf_node *node, const mf_tensor *inputs, const mf_tensor *projection,
-                                 const mf_tensor *outputs, mf_sdpa_args *args) {
-  *args = projected_args(&(mf_ports){node, inputs, outputs}, projection);
-  return !mf_node_input(node, MASK_INDEX) && mf_node_int(node, "unidirectional") != 1 &&
-         !mf_node_int(node, "past_present_share_buffer");
-}
-
 static mf_status projected_eval(mf_eval_call *call) {
   if (mf_node_int(call->node, "past_present_share_buffer"))
     return mf_decline(call, "past_present_share_buffer has no evaluator");
@@ -296,17 +290,46 @@ static mf_status projected_eval(mf_eval_call *call) {
   return mf_heads_attend(call, &args, NULL, MF_SCORES_MASKED);
 }
 
+/* ---- Kernels ---- */
+
+static mf_status multi_head_run(mf_task *task) { return mf_run_attention(task, multi_head_args); }
+
+/* A matrix product with a bias, and attention on views of its result. */
+static mf_status projected_run(mf_task *task) {
+  const mf_node *node = task->node;
+  const mf_tensor *x = &task->in[INPUT], *weights = &task->in[WEIGHTS];
+  if (mf_node_input(node, MASK_INDEX) || mf_node_int(node, "unidirectional") == 1 ||
+      mf_node_int(node, "past_present_share_buffer"))
+    return mf_task_evaluate(task);
+  MF_TRY(mf_task_outputs(task));
+  int64_t shape[] = {x->shape[0], x->shape[1], weights->shape[1]};
+  mf_tensor all = mf_tensor_over(NULL, MF_FLOAT32, 3, shape), bias;
+  MF_TRY(mf_task_allocate(task, &all));
+  mf_sdpa_args args = projected_args(&(mf_ports){node, task->in, task->out}, &all);
+  if (!mf_sdpa_has_one_type(&args) || !mf_tensor_broadcast(&task->in[WEIGHT_BIAS], 3, shape, &bias))
+    return mf_task_evaluate(task);
+  mf_task_copy(task, &all, &bias);
+  MF_TRY(mf_matmul(x, weights, &all, 1, 1, task->parallel, task->err));
+  return mf_sdpa(&args, task->parallel, task->err);
+}
+
+static const mf_kernel multi_head_kernel = {.declines = mf_attention_declines, .run = multi_head_run};
+static const mf_kernel projected_kernel = {.run = projected_run};
+
 #define COMMON_ATTRS                                                                                         \
   MF_ATTR("num_heads", INT, .required = true), MF_FLOAT_ATTR("scale", 0), MF_INT_ATTR("unidirectional", 0),  \
       MF_FLOAT_ATTR("mask_filter_value", -10000)
 
 const mf_op mf_ort_attention_ops[] = {
     {MF_MS_OP("MultiHeadAttention", 1, 10, 1, 4), MF_ATTRS(COMMON_ATTRS), .flags = MF_OP_HEAVY,
-     .mask_inputs = 1U << PADDING | 1U << SCORE_BIAS, .past_input = PAST_KEY, .shape = multi_head_shape,
-     .axes = multi_head_axes, .eval = multi_head_eval},
+     .kind = MF_KIND_ATTENTION,
+     MF_ROLES(MF_ROLE(PADDING, MASK), MF_ROLE(SCORE_BIAS, MASK), MF_ROLE(PAST_KEY, PAST)),
+     .kernel = &multi_head_kernel, .shape = multi_head_shape, .axes = multi_head_axes,
+     .eval = multi_head_eval},
     {MF_MS_OP("Attention", 2, 7, 1, 2),
      MF_ATTRS(COMMON_ATTRS, MF_ATTR("qkv_hidden_sizes", INTS), MF_INT_ATTR("do_rotary", 0),
               MF_INT_ATTR("past_present_share_buffer", 0), MF_INT_ATTR("rotary_embedding_dim", 0)),
-     .flags = MF_OP_HEAVY, .mask_inputs = 1U << MASK_INDEX | 1U << PROJECTED_SCORE_BIAS,
+     .flags = MF_OP_HEAVY, .kind = MF_KIND_ATTENTION,
+     MF_ROLES(MF_ROLE(MASK_INDEX, MASK), MF_ROLE(PROJECTED_SCORE_BIAS, MASK)), .kernel = &projected_kernel,
      .shape = projected_shape, .axes = projected_axes, .eval = projected_eval},
     MF_END_OF_OPS};

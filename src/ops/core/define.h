@@ -30,6 +30,10 @@
 #define MF_END_OF_OPS                                                                                        \
   { .name = NULL }
 
+/* The inputs that are not plain data: MF_ROLES(MF_ROLE(1, INDEX), MF_ROLE(3, POSITION, .table = 1)). */
+#define MF_ROLES(...) .inputs = ((const mf_input_spec[MF_INPUTS_WITH_ROLES]){__VA_ARGS__})
+#define MF_ROLE(input, ROLE, ...) [input] = {.role = MF_INPUT_##ROLE, __VA_ARGS__}
+
 #define MF_ATTRS(...)                                                                                        \
   .attrs = (const mf_attr_spec[]) {                                                                          \
     __VA_ARGS__, { .value.name = NULL }                                                                      \
@@ -172,6 +176,22 @@ struct mf_eval_call {
   mf_arena *arena;        /* for scratch */
   mf_error *err;
 };
+
+/* A node's tensors, which need not have room for all that its op takes. */
+typedef struct {
+  const mf_node *node;
+  const mf_tensor *inputs, *outputs;
+} mf_ports;
+
+static inline mf_ports mf_ports_of(const mf_eval_call *call) {
+  return (mf_ports){call->node, call->in, call->out};
+}
+static inline mf_tensor mf_port_in(const mf_ports *ports, int index) {
+  return index < ports->node->input_count ? ports->inputs[index] : (mf_tensor){0};
+}
+static inline mf_tensor mf_port_out(const mf_ports *ports, int index) {
+  return index < ports->node->output_count ? ports->outputs[index] : (mf_tensor){0};
+}
 
 /* A tensor as row-major, aligned and wide: itself if it is so already. */
 mf_status mf_tensor_widen(mf_arena *arena, const mf_tensor *tensor, mf_tensor *out, mf_error *err);

@@ -1,5 +1,8 @@
-/* The op table: one entry for each op and each opset at which its signature or meaning changed.
- * Every standard and com.microsoft op has an entry, if only for its name and attributes. */
+/* The op record: all that is known about an op. Code outside ops/ asks the record and never the op's name.
+ *
+ * There is one record for each op and each opset at which its signature or meaning changed. Every standard
+ * and com.microsoft op has one in the table, if only for its name and attributes. A host's ops and the ones
+ * that rule files define with `op.` fill in the same record. */
 #pragma once
 
 #include "ir/graph.h"
@@ -18,6 +21,76 @@ enum {
   MF_OP_OWN_TYPES = 1 << 8 /* a host's kernel: takes inputs as given, and makes outputs of any storage type */
 };
 
+/* What an op does, for the analyses that reason about it. Ops that do the same thing share a kind. */
+typedef enum {
+  MF_KIND_OTHER,
+  /* Structure. */
+  MF_KIND_IDENTITY,
+  MF_KIND_RESHAPE, /* to a target shape; Squeeze, Unsqueeze and Flatten are only MF_OP_VIEW */
+  MF_KIND_TRANSPOSE,
+  MF_KIND_EXPAND,
+  MF_KIND_TILE,
+  MF_KIND_SLICE,
+  MF_KIND_SPLIT,
+  MF_KIND_CONCAT,
+  MF_KIND_GATHER,   /* whole slices along one axis */
+  MF_KIND_FILL,     /* ConstantOfShape */
+  MF_KIND_RANGE,    /* counts from a start to a limit */
+  MF_KIND_TRIANGLE, /* Trilu */
+  /* Elementwise. */
+  MF_KIND_CAST, /* Cast and CastLike */
+  MF_KIND_ADD,  /* Add and Sum */
+  MF_KIND_SUB,
+  MF_KIND_MUL,
+  MF_KIND_DIV,
+  MF_KIND_POW,
+  MF_KIND_NEG,
+  MF_KIND_EQUAL,
+  MF_KIND_ORDER,       /* Less, Greater, and either with OrEqual */
+  MF_KIND_BOUND,       /* Clip, Min and Max */
+  MF_KIND_SELECT,      /* Where */
+  MF_KIND_FINITE_TEST, /* IsNaN and IsInf */
+  /* Heavy. */
+  MF_KIND_PRODUCT, /* MatMul, Einsum and their kin */
+  MF_KIND_SOFTMAX,
+  MF_KIND_ATTENTION,
+  /* Random. */
+  MF_KIND_NORMAL,
+  MF_KIND_UNIFORM,
+  MF_KIND_BERNOULLI
+} mf_op_kind;
+
+/* What an input means to its op. This decides how it is sampled, and the type of a literal given for it. */
+typedef enum {
+  MF_INPUT_DATA,
+  MF_INPUT_POSITIVE,    /* a root or a logarithm is taken of it */
+  MF_INPUT_DIVISOR,     /* or an exponent or a shift: must be small and not 0 */
+  MF_INPUT_CONDITION,   /* booleans that choose between other inputs */
+  MF_INPUT_MASK,        /* an attention mask or bias */
+  MF_INPUT_PAST,        /* cached keys; with them, onnxruntime needs the present outputs even if unread */
+  MF_INPUT_POSITION,    /* counts along the sequence, and picks rows of input `table` */
+  MF_INPUT_COUNT,       /* a number of turns or of keys, which sets no size that inference tracks */
+  MF_INPUT_INDEX,       /* picks along the `axis` of input 0 */
+  MF_INPUT_COORDINATES, /* each row picks an element or a slice of input 0 */
+  MF_INPUT_SELECTION,   /* says in some other way which elements to take or write */
+  /* The rest give sizes, axes or bounds, so the shape rule reads their contents. */
+  MF_INPUT_SHAPE,    /* spells out the sizes of the outputs */
+  MF_INPUT_INTEGERS, /* a list, such as axes or Slice's starts */
+  MF_INPUT_INTEGER,  /* a scalar, such as Trilu's diagonal */
+  MF_INPUT_SCALES,   /* a list of floats */
+  MF_INPUT_BOUND,    /* a scalar of the result's type, as Range takes */
+  MF_INPUT_LAST_KEY, /* for each batch, the index of its last key */
+  MF_INPUT_KEY_COUNT /* of the longest batch */
+} mf_input_role;
+
+typedef struct {
+  mf_input_role role;
+  int table; /* for MF_INPUT_POSITION */
+} mf_input_spec;
+
+/* Later inputs, and those of an op with no list of roles, are data. */
+enum { MF_INPUTS_WITH_ROLES = 12 };
+
 typedef struct {
   mf_attr value; /* its name and kind, and the default if has_default */
   bool has_default, required;
@@ -31,6 +104,7 @@ typedef struct {
 typedef struct mf_shape_call mf_shape_call;
 typedef struct mf_eval_call mf_eval_call;
 typedef struct mf_axis_map mf_axis_map;
+typedef struct mf_kernel mf_kernel;
 
 #define MF_VARIADIC INT_MAX
 #define MF_NEWEST_OPSET INT_MAX
@@ -43,22 +117,16 @@ typedef struct mf_op {
   int since; /* in force from this opset until the op's next entry */
   int min_inputs, max_inputs, min_outputs, max_outputs;
   unsigned flags;
-  /* Bit i: input i gives sizes, axes or bounds rather than data (Reshape's shape, Slice's starts). */
-  unsigned shape_inputs;
-  /* Bit i: input i says which elements of another to take or write (Gather's indices). */
-  unsigned index_inputs;
-  /* Bit i: input i is an attention mask or bias. */
-  unsigned mask_inputs;
-  /* If not 0, the input that is a past. With it, onnxruntime needs outputs 1 and 2 even if nothing reads
-   * them. */
-  int past_input;
-  const mf_attr_spec *attrs; /* ends at a NULL name; NULL if there are none */
+  mf_op_kind kind;
+  const mf_input_spec *inputs; /* MF_INPUTS_WITH_ROLES of them, or NULL */
+  const mf_attr_spec *attrs;   /* ends at a NULL name; NULL if there are none */
   /* For an old entry: whether this node means what the newest entry would. NULL: always. */
   bool (*means_newest)(const mf_node *node);
   /* Any of these may be NULL; ops/core/define.h says what they owe. */
   mf_status (*shape)(mf_shape_call *call);
   bool (*axes)(const mf_shape_call *call, mf_axis_map *map);
   mf_status (*eval)(mf_eval_call *call);
+  const mf_kernel *kernel; /* a faster way to run it than `eval`; see ops/fast/task.h */
 } mf_op;
 
 /* Ops that a host has registered. They are found like the others. */
@@ -77,11 +145,25 @@ const mf_attr_spec *mf_op_attr(const mf_op *op, const char *name);
 static inline bool mf_node_has_flag(const mf_node *node, unsigned flag) {
   return node && node->op && (node->op->flags & flag);
 }
+/* MF_KIND_OTHER for NULL, and for a node that has no record. */
+static inline mf_op_kind mf_node_kind(const mf_node *node) {
+  return node && node->op ? node->op->kind : MF_KIND_OTHER;
+}
 /* Whether the node has MF_OP_HEAVY, or calls a function that holds such a node. */
 bool mf_node_is_heavy(const mf_node *node);
-/* Whether that input gives sizes, axes or bounds. `op` may be NULL. */
+/* In these four, `op` may be NULL. */
+static inline mf_input_role mf_op_role(const mf_op *op, int input) {
+  return op && op->inputs && input < MF_INPUTS_WITH_ROLES ? op->inputs[input].role : MF_INPUT_DATA;
+}
+/* The first input that has the role, or -1. */
+int mf_op_input_with(const mf_op *op, mf_input_role role);
+/* Whether that input gives sizes, axes or bounds. */
 static inline bool mf_op_takes_sizes(const mf_op *op, int input) {
-  return op && input < 32 && (op->shape_inputs >> input & 1);
+  return mf_op_role(op, input) >= MF_INPUT_SHAPE;
+}
+/* Whether that input says which elements of another to take or write. */
+static inline bool mf_op_takes_indices(const mf_op *op, int input) {
+  return mf_op_role(op, input) >= MF_INPUT_INDEX && mf_op_role(op, input) <= MF_INPUT_SELECTION;
 }
 /* The rank against which the node's attribute counts axes; 0 if it counts none, or that is not known. */
 int mf_attr_axis_rank(const mf_node *node, const mf_attr_spec *spec);

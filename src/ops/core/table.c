@@ -63,6 +63,12 @@ const mf_attr_spec *mf_op_attr(const mf_op *op, const char *name) {
   return NULL;
 }
 
+int mf_op_input_with(const mf_op *op, mf_input_role role) {
+  for (int i = 0; op && op->inputs && i < MF_INPUTS_WITH_ROLES; i++)
+    if (op->inputs[i].role == role) return i;
+  return -1;
+}
+
 bool mf_node_runs(const mf_node *node, const char *domain, const char *name) {
   const mf_op *op = node->op;
   if (!op || op->name[0] != name[0] || strcmp(op->name, name) != 0 || strcmp(op->domain, domain) != 0)

@@ -21,8 +21,9 @@ struct mf_evaluator {
                          const mf_tensor *inputs, mf_tensor *outputs, mf_error *err);
   /* If set, gives a row-major tensor its data in place of the arena, for the ops that only move elements. */
   mf_status (*allocate)(void *context, mf_tensor *tensor, mf_error *err);
-  /* If set, computes the attention inside an op that has more to do around it. The tensors are wide. */
-  mf_status (*attend)(void *context, const mf_sdpa_args *args, mf_error *err);
+  /* If set, an evaluator may hand its heavy part, such as the attention between a rotation and a cache, to a
+   * kernel. */
+  struct mf_task *task;
   void *context;
 };
 

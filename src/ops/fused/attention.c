@@ -1,6 +1,5 @@
 /* moonfuse's own attention ops, SDPA and MultiheadAttention. docs/attention.md is their specification. */
-#include "ops/fused/attention.h"
-
+#include "ops/fast/attention.h"
 #include "kernels/attention/mha.h"
 #include "ops/standard/heads.h"
 
@@ -48,7 +47,7 @@ static bool sdpa_axes(const mf_shape_call *call, mf_axis_map *map) {
   return mf_axes_heads(call, map, PAST_KEY, MF_SDPA_PRESENT_KEY) && mf_axes_scores(call, map, MASK);
 }
 
-static mf_sdpa_args sdpa_args(const mf_ports *ports) {
+static bool sdpa_args(const mf_ports *ports, mf_sdpa_args *out) {
   const mf_node *node = ports->node;
   mf_sdpa_args args = mf_heads_args(ports, 1, 1);
   args.mask = mf_port_in(ports, MASK);
@@ -65,24 +64,18 @@ static mf_sdpa_args sdpa_args(const mf_ports *ports) {
   if (mf_node_choice(node, "align", alignments) == ALIGN_END) args.offset += mf_sdpa_end_offset(&args);
   args.window = mf_node_int(node, "window");
   args.dead_row = (mf_dead_row)mf_node_choice(node, "dead_row", dead_rows);
-  return args;
+  *out = args;
+  return true;
 }
 
 static mf_status sdpa_eval(mf_eval_call *call) {
   mf_ports ports = mf_ports_of(call);
-  mf_sdpa_args args = sdpa_args(&ports);
+  mf_sdpa_args args;
+  sdpa_args(&ports, &args);
   return mf_heads_attend(call, &args, NULL, MF_SCORES_SCALED);
 }
 
-bool mf_attention_args(const mf_node *node, const mf_tensor *inputs, const mf_tensor *outputs,
-                       mf_sdpa_args *args) {
-  mf_ports ports = {node, inputs, outputs};
-  if (mf_node_runs(node, "", "Attention")) return mf_onnx_attention_args(&ports, args);
-  if (mf_node_runs(node, MF_DOMAIN_MS, "MultiHeadAttention")) return mf_ort_attention_args(&ports, args);
-  if (!mf_node_runs(node, MF_DOMAIN_FUSED, "SDPA")) return false;
-  *args = sdpa_args(&ports);
-  return true;
-}
+static mf_status sdpa_run(mf_task *task) { return mf_run_attention(task, sdpa_args); }
 
 /* ---- MultiheadAttention ---- */
 
@@ -166,7 +159,7 @@ static bool multihead_axes(const mf_shape_call *call, mf_axis_map *map) {
   return true;
 }
 
-mf_mha_args mf_multihead_args(const mf_node *node, const mf_tensor *inputs, const mf_tensor *outputs) {
+static mf_mha_args multihead_args(const mf_node *node, const mf_tensor *inputs, const mf_tensor *outputs) {
   mf_ports ports = {node, inputs, outputs};
   mf_mha_args args = mf_mha_defaults();
   mf_tensor *const in_order[] = {&args.query,
@@ -192,20 +185,29 @@ mf_mha_args mf_multihead_args(const mf_node *node, const mf_tensor *inputs, cons
 }
 
 static mf_status multihead_eval(mf_eval_call *call) {
-  mf_mha_args args = mf_multihead_args(call->node, call->in, call->out);
+  mf_mha_args args = multihead_args(call->node, call->in, call->out);
   return mf_mha_reference(&args, call->err);
 }
+
+static mf_status multihead_run(mf_task *task) {
+  MF_TRY(mf_task_outputs(task));
+  mf_mha_args args = multihead_args(task->node, task->in, task->out);
+  return mf_mha(&args, task->parallel, task->err);
+}
+
+static const mf_kernel sdpa_kernel = {.run = sdpa_run}, multihead_kernel = {.run = multihead_run};
 
 const mf_op mf_attention_ops[] = {
     {MF_DOMAIN_OP(MF_DOMAIN_FUSED, "SDPA", 1, 3, 6, 1, MF_SDPA_OUTPUTS),
      MF_ATTRS(MF_ATTR("scale", FLOAT), MF_FLOAT_ATTR("softcap", 0), MF_FLOAT_ATTR("mask_fill", -INFINITY),
               MF_INT_ATTR("causal", 0), MF_STRING_ATTR("align", "start"), MF_INT_ATTR("offset", 0),
               MF_INT_ATTR("window", 0), MF_STRING_ATTR("dead_row", "nan")),
-     .flags = MF_OP_HEAVY, .mask_inputs = 1U << MASK, .shape = sdpa_shape, .axes = sdpa_axes,
-     .eval = sdpa_eval},
+     .flags = MF_OP_HEAVY, .kind = MF_KIND_ATTENTION, MF_ROLES(MF_ROLE(MASK, MASK)), .kernel = &sdpa_kernel,
+     .shape = sdpa_shape, .axes = sdpa_axes, .eval = sdpa_eval},
     {MF_DOMAIN_OP(MF_DOMAIN_FUSED, "MultiheadAttention", 1, 0, 11, 1, MF_MHA_OUTPUTS),
      MF_ATTRS(MF_INT_ATTR("head_count", 0), MF_ATTR("scale", FLOAT),
               MF_FLOAT_ATTR("mask_filter_value", -10000), MF_INT_ATTR("mask_type", MF_MHA_MASK_NONE)),
-     .flags = MF_OP_HEAVY, .mask_inputs = 1U << KEY_MASK | 1U << POSITION_BIAS, .shape = multihead_shape,
-     .axes = multihead_axes, .eval = multihead_eval},
+     .flags = MF_OP_HEAVY, .kind = MF_KIND_ATTENTION,
+     MF_ROLES(MF_ROLE(KEY_MASK, MASK), MF_ROLE(POSITION_BIAS, MASK)), .kernel = &multihead_kernel,
+     .shape = multihead_shape, .axes = multihead_axes, .eval = multihead_eval},
     MF_END_OF_OPS};

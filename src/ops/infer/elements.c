@@ -169,7 +169,7 @@ static bool input_tensor(const mf_shape_call *call, int input, mf_tensor *out) {
   int64_t count = mf_facts_count(in);
   if (count < 0 || count > MF_MAX_ELEMENTS) return false;
   const mf_op *op = call->node->op;
-  if (input < 32 && (op->shape_inputs | op->index_inputs) >> input & 1) {
+  if (mf_op_takes_sizes(op, input) || mf_op_takes_indices(op, input)) {
     int64_t *numbers = MF_NEW(call->scratch, int64_t, count);
     *out = tensor_of(MF_INT64, in->rank, in->dims, numbers);
     return numbers && mf_input_ints(call, input, numbers, (int)count) == count;

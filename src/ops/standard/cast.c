@@ -85,9 +85,11 @@ static mf_status dropout_eval(mf_eval_call *call) {
 }
 
 #define CAST(since)                                                                                          \
-  MF_OP("Cast", since, 1, 1, 1, 1), .flags = MF_OP_POINTWISE, .shape = cast_shape, .eval = cast_eval
+  MF_OP("Cast", since, 1, 1, 1, 1), .flags = MF_OP_POINTWISE, .shape = cast_shape, .eval = cast_eval,        \
+                                    .kind = MF_KIND_CAST
 #define CAST_LIKE(since)                                                                                     \
-  MF_OP("CastLike", since, 2, 2, 1, 1), .shape = cast_like_shape, .axes = cast_like_axes, .eval = cast_eval
+  MF_OP("CastLike", since, 2, 2, 1, 1), .shape = cast_like_shape, .axes = cast_like_axes, .eval = cast_eval, \
+                                        .kind = MF_KIND_CAST
 #define DROPOUT .shape = dropout_shape, .axes = dropout_axes, .eval = dropout_eval
 #define TO MF_ATTR("to", INT, .required = true)
 #define SATURATE MF_INT_ATTR("saturate", 1)
@@ -102,5 +104,6 @@ const mf_op mf_cast_ops[] = {{CAST(6), MF_ATTRS(TO)},
                              {CAST_LIKE(24), MF_ATTRS(SATURATE, ROUND_MODE)},
                              {MF_OP("Dropout", 10, 1, 1, 1, 2), MF_ATTRS(RATIO), DROPOUT},
                              {MF_OP("Dropout", 12, 1, 3, 1, 2), MF_ATTRS(RATIO, MF_ATTR("seed", INT)),
-                              .flags = MF_OP_RANDOM, .shape_inputs = 1U << 1 | 1U << 2, DROPOUT},
+                              .flags = MF_OP_RANDOM, MF_ROLES(MF_ROLE(1, INTEGERS), MF_ROLE(2, INTEGERS)),
+                              DROPOUT},
                              MF_END_OF_OPS};

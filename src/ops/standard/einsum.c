@@ -158,5 +158,6 @@ static mf_status einsum_eval(mf_eval_call *call) {
 
 const mf_op mf_einsum_ops[] = {{MF_OP("Einsum", 12, 1, MF_VARIADIC, 1, 1),
                                 MF_ATTRS(MF_ATTR("equation", STRING, .required = true)), .flags = MF_OP_HEAVY,
-                                .shape = einsum_shape, .axes = einsum_axes, .eval = einsum_eval},
+                                .shape = einsum_shape, .axes = einsum_axes, .eval = einsum_eval,
+                                .kind = MF_KIND_PRODUCT},
                                MF_END_OF_OPS};

@@ -1,6 +1,8 @@
 /* What the attention ops share: the sizes, axes and views of their heads, and their masks. */
 #include "ops/standard/heads.h"
 
+#include "ops/fast/attention.h"
+
 enum { QUERY, KEY, VALUE };
 
 /* ---- Shapes ---- */
@@ -140,6 +142,6 @@ mf_status mf_heads_attend(const mf_eval_call *call, const mf_sdpa_args *args, co
                           mf_scores_stage stage) {
   if (scores && scores->type) return mf_sdpa_reference(args, scores, stage, call->err);
   const mf_evaluator *evaluator = call->evaluator;
-  return evaluator->attend ? evaluator->attend(evaluator->context, args, call->err)
-                           : mf_sdpa_reference(args, NULL, stage, call->err);
+  return evaluator->task ? mf_attend_wide(evaluator->task, args)
+                         : mf_sdpa_reference(args, NULL, stage, call->err);
 }

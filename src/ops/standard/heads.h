@@ -36,22 +36,6 @@ bool mf_axes_scores(const mf_shape_call *call, mf_axis_map *map, int input);
 
 /* ---- Evaluation ---- */
 
-/* A node's tensors, which need not have room for all that its op takes. */
-typedef struct {
-  const mf_node *node;
-  const mf_tensor *inputs, *outputs;
-} mf_ports;
-
-static inline mf_ports mf_ports_of(const mf_eval_call *call) {
-  return (mf_ports){call->node, call->in, call->out};
-}
-static inline mf_tensor mf_port_in(const mf_ports *ports, int index) {
-  return index < ports->node->input_count ? ports->inputs[index] : (mf_tensor){0};
-}
-static inline mf_tensor mf_port_out(const mf_ports *ports, int index) {
-  return index < ports->node->output_count ? ports->outputs[index] : (mf_tensor){0};
-}
-
 /* The default arguments, with query, key, value and result split into heads, and the usual scale. */
 mf_sdpa_args mf_heads_args(const mf_ports *ports, int64_t heads, int64_t kv_heads);
 /* Replaces the mask, or none, with a row-major float64 one of [B, H or 1, S, T] that may be changed. If
@@ -61,7 +45,3 @@ mf_status mf_heads_expand_mask(const mf_eval_call *call, mf_sdpa_args *args, boo
 /* Runs the reference, or what the evaluator has in its place. `scores` may be NULL or absent. */
 mf_status mf_heads_attend(const mf_eval_call *call, const mf_sdpa_args *args, const mf_tensor *scores,
                           mf_scores_stage stage);
-
-/* The parts of mf_attention_args, one for each op. They fill in `args` even where they return false. */
-bool mf_onnx_attention_args(const mf_ports *ports, mf_sdpa_args *args);
-bool mf_ort_attention_args(const mf_ports *ports, mf_sdpa_args *args);

@@ -480,19 +480,19 @@ static mf_status reverse_eval(mf_eval_call *call) {
 
 #define AXIS MF_INT_ATTR("axis", 0, .axis_of = 1)
 #define REDUCTION MF_STRING_ATTR("reduction", "none")
-#define GATHER .flags = MF_OP_MOVES, .index_inputs = 2
-#define SCATTER_ELEMENTS .index_inputs = 2, .shape = scatter_elements_shape, .eval = elements_eval
-#define SCATTER_ND .index_inputs = 2, .shape = scatter_nd_shape, .eval = nd_eval
+#define GATHER(ROLE) .flags = MF_OP_MOVES, MF_ROLES(MF_ROLE(1, ROLE))
+#define SCATTER_ELEMENTS MF_ROLES(MF_ROLE(1, INDEX)), .shape = scatter_elements_shape, .eval = elements_eval
+#define SCATTER_ND MF_ROLES(MF_ROLE(1, COORDINATES)), .shape = scatter_nd_shape, .eval = nd_eval
 
 const mf_op mf_index_ops[] = {
-    {MF_OP("Gather", 1, 2, 2, 1, 1), MF_ATTRS(AXIS), GATHER, .shape = gather_shape, .axes = gather_axes,
-     .eval = gather_eval},
-    {MF_OP("GatherElements", 11, 2, 2, 1, 1), MF_ATTRS(AXIS), GATHER, .shape = gather_elements_shape,
+    {MF_OP("Gather", 1, 2, 2, 1, 1), MF_ATTRS(AXIS), GATHER(INDEX), .kind = MF_KIND_GATHER,
+     .shape = gather_shape, .axes = gather_axes, .eval = gather_eval},
+    {MF_OP("GatherElements", 11, 2, 2, 1, 1), MF_ATTRS(AXIS), GATHER(INDEX), .shape = gather_elements_shape,
      .eval = elements_eval},
-    {MF_OP("GatherND", 11, 2, 2, 1, 1), GATHER, .shape = gather_nd_shape, .eval = nd_eval},
-    {MF_OP("GatherND", 12, 2, 2, 1, 1), MF_ATTRS(MF_INT_ATTR("batch_dims", 0)), GATHER,
+    {MF_OP("GatherND", 11, 2, 2, 1, 1), GATHER(COORDINATES), .shape = gather_nd_shape, .eval = nd_eval},
+    {MF_OP("GatherND", 12, 2, 2, 1, 1), MF_ATTRS(MF_INT_ATTR("batch_dims", 0)), GATHER(COORDINATES),
      .shape = gather_nd_shape, .eval = nd_eval},
-    {MF_OP("Compress", 9, 2, 2, 1, 1), MF_ATTRS(MF_ATTR("axis", INT, .axis_of = 1)), GATHER,
+    {MF_OP("Compress", 9, 2, 2, 1, 1), MF_ATTRS(MF_ATTR("axis", INT, .axis_of = 1)), GATHER(SELECTION),
      .shape = compress_shape, .eval = compress_eval},
     {MF_OP("Scatter", 9, 3, 3, 1, 1), MF_ATTRS(AXIS), SCATTER_ELEMENTS},
     {MF_OP("ScatterElements", 11, 3, 3, 1, 1), MF_ATTRS(AXIS), SCATTER_ELEMENTS},
@@ -500,12 +500,12 @@ const mf_op mf_index_ops[] = {
     {MF_OP("ScatterND", 11, 3, 3, 1, 1), SCATTER_ND},
     {MF_OP("ScatterND", 16, 3, 3, 1, 1), MF_ATTRS(REDUCTION), SCATTER_ND},
     {MF_OP("NonZero", 9, 1, 1, 1, 1), .shape = nonzero_shape, .eval = nonzero_eval},
-    {MF_OP("OneHot", 9, 3, 3, 1, 1), MF_ATTRS(MF_INT_ATTR("axis", -1, .axis_of = 2)), .shape_inputs = 2,
-     .index_inputs = 1, .shape = one_hot_shape, .eval = one_hot_eval},
+    {MF_OP("OneHot", 9, 3, 3, 1, 1), MF_ATTRS(MF_INT_ATTR("axis", -1, .axis_of = 2)),
+     MF_ROLES(MF_ROLE(0, SELECTION), MF_ROLE(1, INTEGERS)), .shape = one_hot_shape, .eval = one_hot_eval},
     {MF_OP("TensorScatter", 24, 2, 3, 1, 1),
      MF_ATTRS(MF_INT_ATTR("axis", -2, .axis_of = 1), MF_STRING_ATTR("mode", "linear")), .flags = MF_OP_MOVES,
-     .index_inputs = 4, .shape = tensor_scatter_shape, .eval = tensor_scatter_eval},
+     MF_ROLES(MF_ROLE(2, SELECTION)), .shape = tensor_scatter_shape, .eval = tensor_scatter_eval},
     {MF_OP("ReverseSequence", 10, 2, 2, 1, 1),
-     MF_ATTRS(MF_INT_ATTR("batch_axis", 1), MF_INT_ATTR("time_axis", 0)), GATHER, .shape = reverse_shape,
-     .eval = reverse_eval},
+     MF_ATTRS(MF_INT_ATTR("batch_axis", 1), MF_INT_ATTR("time_axis", 0)), GATHER(SELECTION),
+     .shape = reverse_shape, .eval = reverse_eval},
     MF_END_OF_OPS};

@@ -1,4 +1,5 @@
 /* ONNX's Attention, as its current specification has it: a row whose keys are all masked gives zeros. */
+#include "ops/fast/attention.h"
 #include "ops/standard/heads.h"
 
 enum { QUERY, KEY, VALUE, MASK, PAST_KEY, PAST_VALUE, KEY_COUNTS };
@@ -98,7 +99,7 @@ static bool has_integer_mask(const mf_node *node) {
   return mask && mf_type_is_integer(mask->facts.type);
 }
 
-bool mf_onnx_attention_args(const mf_ports *ports, mf_sdpa_args *args) {
+static bool attention_args(const mf_ports *ports, mf_sdpa_args *args) {
   const mf_node *node = ports->node;
   *args = mf_heads_args(ports, mf_node_int(node, "q_num_heads"), mf_node_int(node, "kv_num_heads"));
   args->mask = mf_port_in(ports, MASK);
@@ -140,7 +141,7 @@ static mf_status attention_eval(mf_eval_call *call) {
   mf_ports ports = mf_ports_of(call);
   mf_sdpa_args args;
   bool boolean = call->in[MASK].type && call->shape->in[MASK]->type == MF_BOOL;
-  if (!mf_onnx_attention_args(&ports, &args) || (args.mask.type == MF_INT64 && !boolean)) {
+  if (!attention_args(&ports, &args) || (args.mask.type == MF_INT64 && !boolean)) {
     MF_TRY(mf_heads_expand_mask(call, &args, boolean, pads_mask(call->node)));
     hide_keys(call, &args);
   }
@@ -148,10 +149,14 @@ static mf_status attention_eval(mf_eval_call *call) {
                          (mf_scores_stage)mf_node_int(call->node, "qk_matmul_output_mode"));
 }
 
+static mf_status attention_run(mf_task *task) { return mf_run_attention(task, attention_args); }
+static const mf_kernel kernel = {.declines = mf_attention_declines, .run = attention_run};
+
 #define ATTENTION(since, inputs)                                                                             \
-  MF_OP("Attention", since, 3, inputs, 1, 4), .flags = MF_OP_HEAVY, .mask_inputs = 1U << MASK,               \
-                                              .past_input = PAST_KEY, .shape = attention_shape,              \
-                                              .axes = attention_axes, .eval = attention_eval
+  MF_OP("Attention", since, 3, inputs, 1, 4),                                                                \
+      .flags = MF_OP_HEAVY, .kind = MF_KIND_ATTENTION,                                                       \
+      MF_ROLES(MF_ROLE(MASK, MASK), MF_ROLE(PAST_KEY, PAST), MF_ROLE(KEY_COUNTS, COUNT)), .kernel = &kernel, \
+      .shape = attention_shape, .axes = attention_axes, .eval = attention_eval
 #define COMMON_ATTRS                                                                                         \
   MF_INT_ATTR("is_causal", 0), MF_ATTR("kv_num_heads", INT), MF_ATTR("q_num_heads", INT),                    \
       MF_INT_ATTR("qk_matmul_output_mode", 0), MF_ATTR("scale", FLOAT), MF_FLOAT_ATTR("softcap", 0),         \

@@ -189,17 +189,18 @@ static mf_status fused_mat_mul_shape(mf_shape_call *call) {
   return mat_mul_shape(call);
 }
 
+#define PRODUCT .flags = MF_OP_HEAVY, .kind = MF_KIND_PRODUCT, .kernel = &mf_product_kernel
 #define TRANSPOSING MF_FLOAT_ATTR("alpha", 1), MF_INT_ATTR("transA", 0), MF_INT_ATTR("transB", 0)
 #define GEMM(since)                                                                                          \
-  MF_OP("Gemm", since, 2, 3, 1, 1), MF_ATTRS(TRANSPOSING, MF_FLOAT_ATTR("beta", 1)),                         \
-      .flags = MF_OP_HEAVY, .shape = gemm_shape, .axes = transposed_axes, .eval = gemm_eval
+  MF_OP("Gemm", since, 2, 3, 1, 1), MF_ATTRS(TRANSPOSING, MF_FLOAT_ATTR("beta", 1)), PRODUCT,                \
+      .shape = gemm_shape, .axes = transposed_axes, .eval = gemm_eval
 
 const mf_op mf_product_ops[] = {
-    {MF_OP("MatMul", 1, 2, 2, 1, 1), .flags = MF_OP_HEAVY, .shape = mat_mul_shape, .axes = mat_mul_axes,
+    {MF_OP("MatMul", 1, 2, 2, 1, 1), PRODUCT, .shape = mat_mul_shape, .axes = mat_mul_axes,
      .eval = mat_mul_eval},
     {GEMM(7)},
     {GEMM(GEMM_ANY_RANK_SINCE)},
     {MF_MS_OP("FusedMatMul", 2, 2, 1, 1),
-     MF_ATTRS(TRANSPOSING, MF_INT_ATTR("transBatchA", 0), MF_INT_ATTR("transBatchB", 0)),
-     .flags = MF_OP_HEAVY, .shape = fused_mat_mul_shape, .axes = transposed_axes, .eval = gemm_eval},
+     MF_ATTRS(TRANSPOSING, MF_INT_ATTR("transBatchA", 0), MF_INT_ATTR("transBatchB", 0)), PRODUCT,
+     .shape = fused_mat_mul_shape, .axes = transposed_axes, .eval = gemm_eval},
     MF_END_OF_OPS};

@@ -12,3 +12,5 @@ mf_tensor mf_product_operand(const mf_node *node, const mf_tensor *operand, int 
 void mf_product_matrices(mf_tensor *y, mf_tensor *a, mf_tensor *b);
 /* Adds that product to the row-major y. Unlike mf_multiply, it takes vectors. */
 mf_status mf_product(const mf_eval_call *call, const mf_tensor *y, const mf_tensor *a, const mf_tensor *b);
+
+extern const mf_kernel mf_product_kernel;

@@ -173,8 +173,8 @@ static mf_status log_sum_exp_eval(mf_eval_call *call) { return reduce_floats(cal
 #define REDUCE(name, opset, eval)                                                                            \
   {MF_OP(name, 1, 1, 1, 1, 1), MF_ATTRS(AXES_AND_KEEPDIMS(opset)), RULES(eval)}, {                           \
     MF_OP(name, opset, 1, 2, 1, 1),                                                                          \
-        MF_ATTRS(AXES_AND_KEEPDIMS(opset), MF_INT_ATTR("noop_with_empty_axes", 0)), .shape_inputs = 1U << 1, \
-                                                                                    RULES(eval)              \
+        MF_ATTRS(AXES_AND_KEEPDIMS(opset), MF_INT_ATTR("noop_with_empty_axes", 0)),                          \
+        MF_ROLES(MF_ROLE(1, INTEGERS)), RULES(eval)                                                          \
   }
 
 const mf_op mf_reduce_ops[] = {

@@ -138,10 +138,11 @@ static mf_status rotary_eval(mf_eval_call *call) {
 #define COMMON_ATTRS MF_INT_ATTR("interleaved", 0), MF_INT_ATTR("rotary_embedding_dim", 0)
 #define RULES .shape = rotary_shape, .axes = rotary_axes, .eval = rotary_eval
 
-const mf_op mf_rotary_ops[] = {
-    {MF_OP("RotaryEmbedding", 23, 3, 4, 1, 1), MF_ATTRS(COMMON_ATTRS, MF_ATTR("num_heads", INT)), RULES},
-    {MF_MS_OP("RotaryEmbedding", 4, 4, 1, 1),
-     MF_ATTRS(COMMON_ATTRS, MF_INT_ATTR("num_heads", 0), MF_INT_ATTR("is_packed_batching", 0),
-              MF_FLOAT_ATTR("scale", 1)),
-     RULES},
-    MF_END_OF_OPS};
+const mf_op mf_rotary_ops[] = {{MF_OP("RotaryEmbedding", 23, 3, 4, 1, 1),
+                                MF_ATTRS(COMMON_ATTRS, MF_ATTR("num_heads", INT)), RULES,
+                                MF_ROLES(MF_ROLE(3, POSITION, .table = 1))},
+                               {MF_MS_OP("RotaryEmbedding", 4, 4, 1, 1),
+                                MF_ATTRS(COMMON_ATTRS, MF_INT_ATTR("num_heads", 0),
+                                         MF_INT_ATTR("is_packed_batching", 0), MF_FLOAT_ATTR("scale", 1)),
+                                RULES, MF_ROLES(MF_ROLE(1, POSITION, .table = 2))},
+                               MF_END_OF_OPS};

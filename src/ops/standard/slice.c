@@ -386,20 +386,25 @@ static mf_status trilu_eval(mf_eval_call *call) {
 
 #define SPLIT_ATTRS MF_INT_ATTR("axis", 0, .axis_of = 1), MF_ATTR("split", INTS, MF_AS_INPUT(1, 13))
 #define SPLIT                                                                                                \
-  .flags = MF_OP_MOVES, .shape_inputs = 2, .shape = split_shape, .axes = split_axes, .eval = split_eval
+  .flags = MF_OP_MOVES, .kind = MF_KIND_SPLIT, MF_ROLES(MF_ROLE(1, SHAPE)), .shape = split_shape,            \
+  .axes = split_axes, .eval = split_eval
 #define SLICE                                                                                                \
   MF_ATTRS(MF_ATTR("starts", INTS, .required = true, MF_AS_INPUT(1, 10)),                                    \
            MF_ATTR("ends", INTS, .required = true, MF_AS_INPUT(2, 10)),                                      \
            MF_ATTR("axes", INTS, .axis_of = 1, MF_AS_INPUT(3, 10))),                                         \
-      .flags = MF_OP_MOVES, .shape_inputs = 30, .shape = slice_shape, .axes = slice_axes, .eval = slice_eval
+      .flags = MF_OP_MOVES, .kind = MF_KIND_SLICE,                                                           \
+      MF_ROLES(MF_ROLE(1, INTEGERS), MF_ROLE(2, INTEGERS), MF_ROLE(3, INTEGERS), MF_ROLE(4, INTEGERS)),      \
+      .shape = slice_shape, .axes = slice_axes, .eval = slice_eval
 #define PAD                                                                                                  \
   MF_ATTRS(MF_STRING_ATTR("mode", "constant"), MF_ATTR("pads", INTS, .required = true, MF_AS_INPUT(1, 11)),  \
            MF_FLOAT_ATTR("value", 0, MF_AS_INPUT(2, 11))),                                                   \
-      .shape_inputs = 10, .shape = pad_shape, .axes = pad_axes, .eval = pad_eval
+      MF_ROLES(MF_ROLE(1, INTEGERS), MF_ROLE(3, INTEGERS)), .shape = pad_shape, .axes = pad_axes,            \
+                                                            .eval = pad_eval
 
 const mf_op mf_slice_ops[] = {
     {MF_OP("Concat", 4, 1, MF_VARIADIC, 1, 1), MF_ATTRS(MF_ATTR("axis", INT, .required = true, .axis_of = 1)),
-     .flags = MF_OP_MOVES, .shape = concat_shape, .axes = concat_axes, .eval = concat_eval},
+     .flags = MF_OP_MOVES, .shape = concat_shape, .axes = concat_axes, .eval = concat_eval,
+     .kind = MF_KIND_CONCAT},
     {MF_OP("Split", 2, 1, 1, 1, MF_VARIADIC), MF_ATTRS(SPLIT_ATTRS), SPLIT},
     {MF_OP("Split", 13, 1, 2, 1, MF_VARIADIC), MF_ATTRS(SPLIT_ATTRS), SPLIT},
     {MF_OP("Split", 18, 1, 2, 1, MF_VARIADIC), MF_ATTRS(SPLIT_ATTRS, MF_ATTR("num_outputs", INT)), SPLIT},
@@ -408,6 +413,6 @@ const mf_op mf_slice_ops[] = {
     {MF_OP("Pad", 2, 1, 1, 1, 1), PAD},
     {MF_OP("Pad", 11, 2, 3, 1, 1), PAD},
     {MF_OP("Pad", 18, 2, 4, 1, 1), PAD},
-    {MF_OP("Trilu", 14, 1, 2, 1, 1), MF_ATTRS(MF_INT_ATTR("upper", 1)), .shape_inputs = 2,
-     .shape = trilu_shape, .axes = mf_axes_like_input, .eval = trilu_eval},
+    {MF_OP("Trilu", 14, 1, 2, 1, 1), MF_ATTRS(MF_INT_ATTR("upper", 1)), .kind = MF_KIND_TRIANGLE,
+     MF_ROLES(MF_ROLE(1, INTEGER)), .shape = trilu_shape, .axes = mf_axes_like_input, .eval = trilu_eval},
     MF_END_OF_OPS};

@@ -205,7 +205,9 @@ static mf_status eye_eval(mf_eval_call *call) {
 
 #define CONSTANT .flags = MF_OP_MOVES, .shape = constant_shape, .eval = constant_eval
 #define SHAPE .flags = MF_OP_READS_SHAPE, .shape = shape_shape, .eval = elements_eval
-#define RANGE .shape_inputs = 7, .shape = range_shape, .eval = range_eval
+#define RANGE                                                                                                \
+  .kind = MF_KIND_RANGE, MF_ROLES(MF_ROLE(0, BOUND), MF_ROLE(1, BOUND), MF_ROLE(2, BOUND)),                  \
+  .shape = range_shape, .eval = range_eval
 #define SEED MF_ATTR("seed", FLOAT)
 #define NORMAL SEED, MF_FLOAT_ATTR("mean", 0), MF_FLOAT_ATTR("scale", 1)
 #define UNIFORM SEED, MF_FLOAT_ATTR("low", 0), MF_FLOAT_ATTR("high", 1)
@@ -218,8 +220,8 @@ const mf_op mf_source_ops[] = {
               MF_ATTR("value_float", FLOAT), MF_ATTR("value_floats", FLOATS), MF_ATTR("value_string", STRING),
               MF_ATTR("value_strings", STRINGS)),
      CONSTANT},
-    {MF_OP("ConstantOfShape", 9, 1, 1, 1, 1), MF_ATTRS(MF_ATTR("value", TENSOR)), .shape_inputs = 1,
-     .shape = constant_of_shape_shape, .eval = constant_of_shape_eval},
+    {MF_OP("ConstantOfShape", 9, 1, 1, 1, 1), MF_ATTRS(MF_ATTR("value", TENSOR)), .kind = MF_KIND_FILL,
+     MF_ROLES(MF_ROLE(0, SHAPE)), .shape = constant_of_shape_shape, .eval = constant_of_shape_eval},
     {MF_OP("Shape", 1, 1, 1, 1, 1), SHAPE},
     {MF_OP("Shape", 15, 1, 1, 1, 1),
      MF_ATTRS(MF_INT_ATTR("start", 0, .axis_of = 1), MF_ATTR("end", INT, .axis_of = 1)), SHAPE},
@@ -229,15 +231,15 @@ const mf_op mf_source_ops[] = {
     {MF_OP("EyeLike", 9, 1, 1, 1, 1), MF_ATTRS(MF_ATTR("dtype", INT), MF_INT_ATTR("k", 0)),
      .flags = MF_OP_READS_SHAPE, .shape = eye_shape, .eval = eye_eval},
     {MF_OP("RandomNormal", 1, 0, 0, 1, 1), MF_ATTRS(OWN_SHAPE, NORMAL), .flags = MF_OP_RANDOM,
-     .shape = random_shape},
+     .shape = random_shape, .kind = MF_KIND_NORMAL},
     {MF_OP("RandomUniform", 1, 0, 0, 1, 1), MF_ATTRS(OWN_SHAPE, UNIFORM), .flags = MF_OP_RANDOM,
-     .shape = random_shape},
+     .shape = random_shape, .kind = MF_KIND_UNIFORM},
     {MF_OP("RandomNormalLike", 1, 1, 1, 1, 1), MF_ATTRS(MF_ATTR("dtype", INT), NORMAL), .flags = MF_OP_RANDOM,
-     .shape = like_input_shape},
+     .shape = like_input_shape, .kind = MF_KIND_NORMAL},
     {MF_OP("RandomUniformLike", 1, 1, 1, 1, 1), MF_ATTRS(MF_ATTR("dtype", INT), UNIFORM),
-     .flags = MF_OP_RANDOM, .shape = like_input_shape},
+     .flags = MF_OP_RANDOM, .shape = like_input_shape, .kind = MF_KIND_UNIFORM},
     {MF_OP("Bernoulli", 15, 1, 1, 1, 1), MF_ATTRS(MF_ATTR("dtype", INT), SEED), .flags = MF_OP_RANDOM,
-     .shape = like_input_shape},
+     .shape = like_input_shape, .kind = MF_KIND_BERNOULLI},
     {MF_OP("Multinomial", 7, 1, 1, 1, 1),
      MF_ATTRS(MF_INT_ATTR("dtype", MF_INT32), MF_INT_ATTR("sample_size", 1), SEED), .flags = MF_OP_RANDOM,
      .shape = multinomial_shape},

@@ -255,19 +255,22 @@ static mf_status blocks_eval(mf_eval_call *call) {
 }
 
 #define VIEW .flags = MF_OP_MOVES | MF_OP_VIEW
-#define RESHAPE VIEW, .shape_inputs = 2, .shape = mf_reshape_shape, .eval = mf_reshape_eval
+#define RESHAPE                                                                                              \
+  VIEW, .kind = MF_KIND_RESHAPE, MF_ROLES(MF_ROLE(1, SHAPE)), .shape = mf_reshape_shape,                     \
+        .eval = mf_reshape_eval
 #define SQUEEZE                                                                                              \
-  MF_ATTRS(MF_ATTR("axes", INTS, .axis_of = 1, MF_AS_INPUT(1, 13))), VIEW,                                   \
-      .shape_inputs = 2, .shape = squeeze_shape, .axes = squeeze_axes, .eval = mf_reshape_eval
+  MF_ATTRS(MF_ATTR("axes", INTS, .axis_of = 1, MF_AS_INPUT(1, 13))), VIEW, MF_ROLES(MF_ROLE(1, INTEGERS)),   \
+      .shape = squeeze_shape, .axes = squeeze_axes, .eval = mf_reshape_eval
 #define UNSQUEEZE                                                                                            \
   MF_ATTRS(MF_ATTR("axes", INTS, .required = true, .axis_of = 2, MF_AS_INPUT(1, 13))), VIEW,                 \
-      .shape_inputs = 2, .shape = unsqueeze_shape, .axes = unsqueeze_axes, .eval = mf_reshape_eval
+      MF_ROLES(MF_ROLE(1, INTEGERS)), .shape = unsqueeze_shape, .axes = unsqueeze_axes,                      \
+                                      .eval = mf_reshape_eval
 #define BLOCK_SIZE MF_ATTR("blocksize", INT, .required = true)
 #define BLOCKS .flags = MF_OP_MOVES, .shape = blocks_shape, .eval = blocks_eval
 
 const mf_op mf_view_ops[] = {
     {MF_OP("Identity", 1, 1, 1, 1, 1), VIEW, .shape = identity_shape, .axes = mf_axes_like_input,
-     .eval = mf_reshape_eval},
+     .eval = mf_reshape_eval, .kind = MF_KIND_IDENTITY},
     {MF_OP("Reshape", 5, 2, 2, 1, 1), RESHAPE},
     {MF_OP("Reshape", 14, 2, 2, 1, 1), MF_ATTRS(MF_INT_ATTR("allowzero", 0)), RESHAPE},
     {MF_OP("Flatten", 1, 1, 1, 1, 1), MF_ATTRS(MF_INT_ATTR("axis", 1, .axis_of = 1)), VIEW,
@@ -277,9 +280,11 @@ const mf_op mf_view_ops[] = {
     {MF_OP("Unsqueeze", 1, 1, 1, 1, 1), UNSQUEEZE},
     {MF_OP("Unsqueeze", 13, 2, 2, 1, 1), UNSQUEEZE},
     {MF_OP("Transpose", 1, 1, 1, 1, 1), MF_ATTRS(MF_ATTR("perm", INTS)), VIEW, .shape = transpose_shape,
-     .axes = transpose_axes, .eval = transpose_eval},
-    {MF_OP("Expand", 8, 2, 2, 1, 1), VIEW, .shape_inputs = 2, .shape = expand_shape, .eval = expand_eval},
-    {MF_OP("Tile", 6, 2, 2, 1, 1), VIEW, .shape_inputs = 2, .shape = tile_shape, .eval = tile_eval},
+     .axes = transpose_axes, .eval = transpose_eval, .kind = MF_KIND_TRANSPOSE},
+    {MF_OP("Expand", 8, 2, 2, 1, 1), VIEW, .kind = MF_KIND_EXPAND, MF_ROLES(MF_ROLE(1, SHAPE)),
+     .shape = expand_shape, .eval = expand_eval},
+    {MF_OP("Tile", 6, 2, 2, 1, 1), VIEW, .kind = MF_KIND_TILE, MF_ROLES(MF_ROLE(1, SHAPE)),
+     .shape = tile_shape, .eval = tile_eval},
     {MF_OP("DepthToSpace", 1, 1, 1, 1, 1), MF_ATTRS(BLOCK_SIZE), BLOCKS},
     {MF_OP("DepthToSpace", 11, 1, 1, 1, 1), MF_ATTRS(BLOCK_SIZE, MF_STRING_ATTR("mode", "DCR")), BLOCKS},
     {MF_OP("SpaceToDepth", 1, 1, 1, 1, 1), MF_ATTRS(BLOCK_SIZE), BLOCKS},

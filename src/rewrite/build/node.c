@@ -73,8 +73,8 @@ static int64_t stated_parts(mf_node_draft *draft) {
 static int count_outputs(mf_node_draft *draft, const mf_op *op, uint64_t *present) {
   enum { PRESENT_KEY = 1 << 1, PRESENT_VALUE = 1 << 2 };
   *present = draft->outputs ? draft->outputs : 1;
-  int past = op ? op->past_input : 0;
-  if (past && past < draft->inputs.count && draft->inputs.items[past])
+  int past = mf_op_input_with(op, MF_INPUT_PAST);
+  if (past >= 0 && past < draft->inputs.count && draft->inputs.items[past])
     *present |= PRESENT_KEY | PRESENT_VALUE;
   int count = 64 - __builtin_clzll(*present), least = op ? op->min_outputs : count;
   if (op && op->max_outputs == MF_VARIADIC) {

@@ -2,23 +2,21 @@
 #include "rewrite/build/build.h"
 #include "rewrite/match/literal.h"
 
-#include <string.h>
-
 /* The inputs whose type does not follow their neighbours': indices, sizes, scales and conditions. */
 static bool has_own_form(const mf_term *term, int input, mf_literal_form *form) {
-  bool is_index = term->op && input < 32 && term->op->index_inputs >> input & 1;
-  bool is_one_number = input == 1 && (strcmp(term->name, "Trilu") == 0 || strcmp(term->name, "CumSum") == 0);
-  if (is_index || is_one_number) {
-    *form = (mf_literal_form){.type = MF_INT64};
-  } else if (input == 0 && strcmp(term->name, "Where") == 0) {
-    *form = (mf_literal_form){.type = MF_BOOL};
-  } else if (mf_op_takes_sizes(term->op, input) && strcmp(term->name, "Range") != 0) {
-    bool is_scales = input < 3 && strcmp(term->name, "Resize") == 0;
-    *form = (mf_literal_form){.type = is_scales ? MF_FLOAT32 : MF_INT64, .is_vector = true};
-  } else {
-    return false;
+  switch (mf_op_role(term->op, input)) {
+  case MF_INPUT_INDEX:
+  case MF_INPUT_COORDINATES:
+  case MF_INPUT_SELECTION:
+  case MF_INPUT_INTEGER: *form = (mf_literal_form){.type = MF_INT64}; return true;
+  case MF_INPUT_CONDITION: *form = (mf_literal_form){.type = MF_BOOL}; return true;
+  case MF_INPUT_SCALES: *form = (mf_literal_form){.type = MF_FLOAT32, .is_vector = true}; return true;
+  case MF_INPUT_SHAPE:
+  case MF_INPUT_INTEGERS:
+  case MF_INPUT_LAST_KEY:
+  case MF_INPUT_KEY_COUNT: *form = (mf_literal_form){.type = MF_INT64, .is_vector = true}; return true;
+  default: return false;
   }
-  return true;
 }
 
 static mf_status add_input(mf_builder *b, mf_node_draft *draft, mf_value *value) {
@@ -50,7 +48,7 @@ static mf_status build_argument(mf_builder *b, const mf_term *arg, mf_literal_fo
 static mf_status build_literal(mf_builder *b, const mf_term *term, int input, mf_value *neighbour,
                                mf_value **out) {
   mf_literal_form form = {.type = b->result_type};
-  if (strcmp(term->name, "Range") == 0) form.type = MF_UNDEFINED;
+  if (mf_op_role(term->op, input) == MF_INPUT_BOUND) form.type = MF_UNDEFINED;
   if (neighbour) form.type = neighbour->facts.type;
   if (!has_own_form(term, input, &form) && neighbour && !form.type)
     return build_like(b, term->args[input], neighbour, out);

@@ -129,7 +129,8 @@ static chain_survey survey(const mf_binding *chain) {
   bool is_shared = false;
   for (int i = 0; i < chain->count; i++) {
     const mf_node *node = found.source->producer;
-    bool moves = MF_NODE_IS_ANY(node, "Transpose", "Expand", "Tile");
+    mf_op_kind kind = mf_node_kind(node);
+    bool moves = kind == MF_KIND_TRANSPOSE || kind == MF_KIND_EXPAND || kind == MF_KIND_TILE;
     is_shared |= i && found.source->use_count > 1;
     found.saved += !is_shared;
     found.moves |= moves;
@@ -143,7 +144,8 @@ static chain_survey survey(const mf_binding *chain) {
 static bool has_needless_computed_target(const mf_value *value) {
   const mf_node *node = value->producer;
   mf_dim target[MF_MAX_RANK];
-  return value->facts.rank >= 0 && mf_node_is(node, "Reshape") && !node->inputs[1].value->facts.constant &&
+  return value->facts.rank >= 0 && mf_node_kind(node) == MF_KIND_RESHAPE &&
+         !node->inputs[1].value->facts.constant &&
          fixed_target(&node->inputs[0].value->facts, value->facts.rank, value->facts.dims, true, target);
 }
 

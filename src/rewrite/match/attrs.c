@@ -35,7 +35,7 @@ static const mf_attr *keep(mf_match *m, mf_attr attr) {
 static const mf_attr *implied(mf_match *m, const mf_node *node, const char *name) {
   if (strcmp(name, "num_outputs") == 0 && !mf_node_input(node, 1) && !mf_node_find_attr(node, "split"))
     return keep(m, (mf_attr){.name = name, .kind = MF_ATTR_INT, .i = node->output_count});
-  int rank = mf_node_is(node, "Transpose") ? node->inputs[0].value->facts.rank : -1;
+  int rank = mf_node_kind(node) == MF_KIND_TRANSPOSE ? node->inputs[0].value->facts.rank : -1;
   int64_t *reversed = rank < 0 ? NULL : MF_NEW(m->scratch, int64_t, rank);
   if (!reversed) return NULL;
   for (int axis = 0; axis < rank; axis++) reversed[axis] = rank - 1 - axis;

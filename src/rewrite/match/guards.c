@@ -30,7 +30,7 @@ static mf_value *has_known_sizes(mf_value *value) {
 }
 
 static mf_value *earlier_twin(mf_value *value) {
-  if (mf_node_is(value->producer, "Identity")) return NULL; /* each output needs its own copy */
+  if (mf_node_is_identity(value->producer)) return NULL; /* each output needs its own copy */
   /* It may be a sequence or an optional, which Identity cannot copy in older opsets. */
   if (!value->facts.type && mf_value_is_output(value)) return NULL;
   const mf_node *twin =

@@ -99,7 +99,7 @@ mf_edit mf_edit_with_twins(const mf_edit *edit, mf_node *const *twins, bool only
     mf_value *with = given_way(edit, twins, edit->nodes.count, replacement->with);
     /* An output that is constant stays a copy of one, so an equal constant would change nothing. */
     const mf_node *producer = replacement->old->producer;
-    if (only_asking && mf_node_is(producer, "Identity") && mf_values_agree(mf_node_input(producer, 0), with))
+    if (only_asking && mf_node_is_identity(producer) && mf_values_agree(mf_node_input(producer, 0), with))
       with = mf_node_input(producer, 0);
     mf_edit_replace(&shared, replacement->old, with);
   }

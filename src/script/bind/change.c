@@ -25,7 +25,7 @@ void mf_lua_finish(lua_State *L, mf_lua_change *c, mf_status status) {
   c->owner->model->may_outdate_annotations = true;
   /* The commit itself adds a copy where an output must keep its name. */
   MF_EACH (node, &c->edit.nodes)
-    if ((*node)->linked && !(*node)->op && mf_node_is(*node, "Identity"))
+    if ((*node)->linked && !(*node)->op && mf_node_is_identity(*node))
       mf_lua_check_memory(L, mf_infer_node(*node, &c->err) != MF_ENOMEM);
 }
 

@@ -1,0 +1,62 @@
+/* Kernels: the fast way to run an op, on tensors in their own types and strides and on several threads.
+ *
+ * The executor makes a task for each run of a node. A kernel takes its memory from the task, and never frees
+ * any. */
+#pragma once
+
+#include "ops/eval/eval.h"
+
+enum { MF_TASK_PORTS = 16 };
+
+typedef struct mf_task {
+  const mf_node *node;
+  /* With room for at least MF_TASK_PORTS each. An absent one is zeroed; an input may have any strides. */
+  const mf_tensor *in;
+  mf_tensor *out;
+  const void *packed; /* what the kernel's `pack` made of this run's weights, or NULL */
+  const mf_parallel *parallel;
+  const mf_evaluator *evaluator; /* lends the executor's memory, and runs subgraphs */
+  mf_arena *scratch;             /* lasts for the task */
+  mf_error *err;
+} mf_task;
+
+/* A kernel gets only nodes whose first output is wanted and has a type for which mf_has_kernels. */
+struct mf_kernel {
+  /* Optional: why it will not run the node, or NULL if it will. */
+  const char *(*declines)(const mf_node *node);
+  /* May leave inputs of a rare form to mf_task_evaluate. */
+  mf_status (*run)(mf_task *task);
+  /* Optional: where input `weights` is a constant and the plan runs many times, the executor keeps a copy of
+   * it in the kernel's own layout. A size of 0 says that this run has no use for one. */
+  int weights;
+  size_t (*packed_size)(const mf_task *task);
+  void (*pack)(const mf_task *task, void *packed);
+};
+
+/* Validates the node's inputs, and describes its outputs as row-major tensors without data. */
+mf_status mf_task_shapes(mf_task *task);
+/* Gives data, not zeroed, to a row-major tensor. It lasts for the task, or as long as an output lies in it.
+ */
+mf_status mf_task_allocate(mf_task *task, mf_tensor *tensor);
+/* Both of those, for all outputs. */
+mf_status mf_task_outputs(mf_task *task);
+/* For a float32 kernel: the first gives the described outputs data of that type, and the second then rounds
+ * them to their own. */
+mf_status mf_task_widen_outputs(mf_task *task);
+mf_status mf_task_narrow_outputs(mf_task *task);
+/* As mf_tensor_copy to a row-major tensor of the task's, but on all threads. */
+void mf_task_copy(const mf_task *task, const mf_tensor *to, const mf_tensor *from);
+/* A row-major copy in the given type. */
+mf_status mf_task_duplicate(mf_task *task, const mf_tensor *from, mf_type type, mf_tensor *out);
+/* As mf_tensor_as, and aligned for its type. An absent tensor stays absent. */
+mf_status mf_task_dense(mf_task *task, const mf_tensor *from, mf_type type, mf_tensor *out);
+
+/* Runs the node's reference evaluator, which may hand its heavy part to a kernel. */
+mf_status mf_task_evaluate(mf_task *task);
+
+/* Whether the kernels, which compute in float32, serve this type. */
+static inline bool mf_has_kernels(mf_type type) {
+  return type == MF_FLOAT32 || type == MF_FLOAT16 || type == MF_BFLOAT16;
+}
+
+#define MF_NO_KERNEL_FOR_TYPE "not proved float32, float16 or bfloat16"
