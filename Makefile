@@ -43,6 +43,7 @@ endif
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
 .SECONDARY:
+.SECONDEXPANSION:
 .PHONY: all clean
 
 include $(wildcard mk/*.mk)
@@ -56,9 +57,6 @@ $(BUILD)/%.o: %.c | $(GENERATED_HEADERS)
 
 $(BUILD)/libmoonfuse.a: $(LIB_OBJECTS)
 	rm -f $@ && $(AR) rcs $@ $^
-
-$(BUILD)/$(SONAME): $(LIB_OBJECTS)
-	$(LINK) -shared -Wl,-soname,$(SONAME) -Wl,-z,defs $^ $(LIBS) -o $@
 
 $(BUILD)/libmoonfuse.so: $(BUILD)/$(SONAME)
 	ln -sf $(SONAME) $@

@@ -20,7 +20,7 @@ Description: Rewrites ONNX graphs with Lua rules, runs them, and computes attent
 Version: $(VERSION)
 Cflags: -I$${includedir}
 Libs: -L$${libdir} -lmoonfuse
-Libs.private: $(LIBS)
+Libs.private: $(SYSTEM_LIBS)
 endef
 
 # The system's own folders are searched through a cache.
@@ -30,7 +30,7 @@ $(BUILD)/moonfuse.1: mk/manual.lua $(BUILD)/moonfuse docs/moonfuse.1.in
 	$(LUA) $^ >$@
 
 .PHONY: install uninstall dist
-install: all $(BUILD)/moonfuse.1 types
+install: all $(BUILD)/moonfuse.1 types $(BUILD)/private/installed/libmoonfuse.a
 	$(file >$(BUILD)/moonfuse.pc,$(PKG_CONFIG_FILE))
 	install -D -m 755 -t "$(ROOT)/bin" $(BUILD)/moonfuse
 	install -D -m 644 -t "$(ROOT)/include" src/moonfuse.h
@@ -38,7 +38,7 @@ install: all $(BUILD)/moonfuse.1 types
 	install -D -m 644 -t "$(ROOT)/lib/pkgconfig" $(BUILD)/moonfuse.pc
 	install -D -m 644 -t "$(ROOT)/lib/lua/5.4" $(BUILD)/lua/moonfuse.so
 	install -D -m 644 -t "$(ROOT)/share/moonfuse/types" $(BUILD)/types/*.lua
-	install -m 644 -t "$(ROOT)/lib" $(BUILD)/libmoonfuse.a $(ORT_PLUGIN)
+	install -m 644 -t "$(ROOT)/lib" $(BUILD)/private/installed/libmoonfuse.a $(ORT_PLUGIN)
 	install -m 644 $(BUILD)/$(SONAME) "$(ROOT)/lib/$(REAL_NAME)"
 	ln -sf $(REAL_NAME) "$(ROOT)/lib/$(SONAME)"
 	ln -sf $(SONAME) "$(ROOT)/lib/libmoonfuse.so"

@@ -21,7 +21,6 @@ lint-python: $(VENV)/made-from.txt
 	$(VENV)/bin/ruff format --quiet --check
 	$(VENV)/bin/mypy
 
-.SECONDEXPANSION:
 lint-c: $$(TIDY_STAMPS)
 
 $(BUILD)/%.tidy: %.c $(BUILD)/%.o .clang-tidy

@@ -3,7 +3,6 @@
 ORT_PLACES := /usr/local/include $(HOME)/.local/include /usr/include
 ORT_HEADERS := $(wildcard $(ORT_PLACES:%=%/onnxruntime/onnxruntime_c_api.h))
 ORT_INCLUDE ?= $(patsubst %/onnxruntime_c_api.h,%,$(firstword $(ORT_HEADERS)))
-LINK_PLUGIN = $(LINK) -shared -Wl,--exclude-libs,ALL
 
 ORT_OBJECTS := $(if $(ORT_INCLUDE),$(BUILD)/src/plugins/onnxruntime/plugin.o)
 ORT_PLUGIN := $(if $(ORT_INCLUDE),$(BUILD)/libmoonfuse_ort.so)
@@ -17,7 +16,7 @@ plugin: $(ORT_PLUGIN)
 
 $(BUILD)/src/plugins/onnxruntime/%: private ALL_CPPFLAGS += -isystem $(ORT_INCLUDE)
 $(BUILD)/libmoonfuse_ort.so: $(ORT_OBJECTS) $(BUILD)/libmoonfuse.a
-	$(LINK_PLUGIN) -Wl,-z,nodelete $^ $(LIBS) -o $@
+	$(LINK_PRIVATELY) -Wl,-z,nodelete $^ $(SYSTEM_LIBS) -o $@
 
 # The whole package, ready for PYTHONPATH=build/python. setup.py puts the same files in the wheel.
 PYTHON_PACKAGE := $(BUILD)/python/moonfuse
@@ -29,6 +28,6 @@ python: plugin $(PYTHON_PACKAGE)/_native.abi3.so $(PYTHON_COPIES)
 	cp --update --remove-destination $(PYTHON_COPIES) $(PYTHON_PACKAGE)
 
 $(BUILD)/src/plugins/python/%: private ALL_CPPFLAGS += -isystem "$(PYTHON_INCLUDE)"
-$(PYTHON_PACKAGE)/_native.abi3.so: $(PYTHON_OBJECTS) $(BUILD)/libmoonfuse.a
+$(PYTHON_PACKAGE)/_native.abi3.so: $(PYTHON_OBJECTS) $(BUILD)/libmoonfuse.a $$(PRIVATE_LIBS)
 	@mkdir -p $(@D)
-	$(LINK_PLUGIN) $^ $(LIBS) -o $@
+	$(LINK_PRIVATELY) $^ $(SYSTEM_LIBS) -o $@
