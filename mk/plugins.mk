@@ -4,7 +4,7 @@ ORT_PLACES := /usr/local/include $(HOME)/.local/include /usr/include
 ORT_HEADERS := $(wildcard $(ORT_PLACES:%=%/onnxruntime/onnxruntime_c_api.h))
 ORT_INCLUDE ?= $(patsubst %/onnxruntime_c_api.h,%,$(firstword $(ORT_HEADERS)))
 
-ORT_OBJECTS := $(if $(ORT_INCLUDE),$(BUILD)/src/plugins/onnxruntime/plugin.o)
+ORT_OBJECTS := $(if $(ORT_INCLUDE),$(addprefix $(BUILD)/src/plugins/onnxruntime/,plugin.o kernel_context.o))
 ORT_PLUGIN := $(if $(ORT_INCLUDE),$(BUILD)/libmoonfuse_ort.so)
 PYTHON_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard src/plugins/python/*.c))
 PLUGIN_OBJECTS := $(ORT_OBJECTS) $(PYTHON_OBJECTS)

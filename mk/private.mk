@@ -23,7 +23,8 @@ $(BUILD)/$(SONAME): $$(PRIVATE_OBJECTS) $(BUILD)/src/plugins/private/open_module
 
 # The archive that is installed has two members, each linked in advance with only its public names left global:
 # the C API with its private libraries, and the Lua module, which a host that calls it links with its own Lua.
-LINK_MEMBER = $(CC) -r -nostdlib $^ -o $@ && $(OBJCOPY) --wildcard --keep-global-symbol='$(1)' $@
+LINK_MEMBER = $(CC) -r -nostdlib -Wl,--gc-sections,--gc-keep-exported $^ -o $@ && \
+  $(OBJCOPY) --wildcard --keep-global-symbol='$(1)' $@
 $(PRIVATE)/api.o: $$(PRIVATE_OBJECTS) $(PRIVATE_LIBS)
 	$(call LINK_MEMBER,mf_*) && $(OBJCOPY) --localize-hidden $@
 $(PRIVATE)/module.o: $$(LIB_OBJECTS) $(filter-out $(PRIVATE)/liblua%,$(PRIVATE_LIBS))

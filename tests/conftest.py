@@ -59,3 +59,32 @@ def resave(moonfuse):
     return lambda source, target, **options: moonfuse(
         "rewrite", source, "-o", target, "--no-builtin", **options
     )
+
+
+@pytest.fixture
+def busy_threads():
+    """Opens an onnxruntime session while pinned to one processor, and counts the threads that its runs use."""
+    allowed = os.sched_getaffinity(0)
+    if len(allowed) < 2:
+        pytest.skip("there is only one processor")
+
+    def nanoseconds_by_thread():
+        return {
+            t.name: int((t / "schedstat").read_text().split()[0]) for t in Path("/proc/self/task").iterdir()
+        }
+
+    def count(open_session, feed):
+        os.sched_setaffinity(0, {min(allowed)})
+        try:
+            session = open_session()
+        finally:
+            for thread in os.listdir("/proc/self/task"):
+                os.sched_setaffinity(int(thread), allowed)
+        session.run(None, feed)
+        before = nanoseconds_by_thread()
+        for _ in range(20):
+            session.run(None, feed)
+        spent = [now - before.get(thread, 0) for thread, now in nanoseconds_by_thread().items()]
+        return sum(nanoseconds > sum(spent) / 20 for nanoseconds in spent)
+
+    return count

@@ -26,6 +26,7 @@ def open_session(plugin, feed, outputs=OUTPUTS, threads=1, then=(), **attributes
     )
     options = ort.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 4
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.register_custom_ops_library(plugin)
     return ort.InferenceSession(model.SerializeToString(), options)
 
@@ -114,6 +115,26 @@ def test_faults_are_errors_that_name_the_cause(plugin):
     feed["mask"] = feed["mask"][..., :3]
     with pytest.raises(Exception, match=r"mask has shape \[2,1,5,3\]"):
         open_session(plugin, feed).run(None, feed)
+
+
+@pytest.mark.parametrize(
+    ("attributes", "message"),
+    [
+        ({"is_causal": 1}, "does not know the attribute is_causal"),
+        ({"score": helper.make_graph([], "score", [], [])}, "does not know the attribute score"),
+        ({"scale": 1}, "scale must be a float"),
+        ({"causal": 1.0}, "causal must be an integer"),
+        ({"align": 1}, "align must be start or end"),
+    ],
+)
+def test_an_attribute_is_never_passed_over(plugin, attributes, message):
+    with pytest.raises(Exception, match=message):
+        open_session(plugin, make_feed(), **attributes)
+
+
+def test_a_pinned_creator_does_not_cost_the_session_its_threads(plugin, busy_threads):
+    feed = make_feed(queries=1500)
+    assert busy_threads(lambda: open_session(plugin, feed, ["y"], threads=2), feed) == 2
 
 
 def test_one_session_serves_several_threads(plugin):

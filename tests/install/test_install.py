@@ -87,6 +87,15 @@ def compile_c(prefix, work):
     return build
 
 
+def libraries_of(package):
+    return run("pkg-config", "--cflags", "--libs", package, cwd="/").split()
+
+
+def static_needs(prefix):
+    needed = run("pkg-config", "--static", "--libs-only-l", "moonfuse.pc", cwd=prefix / "lib/pkgconfig")
+    return needed.replace("-lmoonfuse", "").split()
+
+
 def test_the_command(prefix, work):
     run(prefix / "bin/moonfuse", "rewrite", "model.onnx", "-o", "fused.onnx", "--strict", cwd=work)
     assert is_fused(work / "fused.onnx")
@@ -103,7 +112,7 @@ def test_only_the_headers_names_are_exported(prefix):
     assert exported("lua/5.4/moonfuse.so") == {"luaopen_moonfuse"}
     assert "[libmoonfuse.so.0]" in run("readelf", "-d", "libmoonfuse.so", cwd=prefix / "lib")
     in_archive = run("nm", "-g", "--defined-only", "-j", "libmoonfuse.a", cwd=prefix / "lib").split()
-    assert {name for name in in_archive if not name.startswith("mf_")} == {"luaopen_moonfuse"}
+    assert set(in_archive) == declared | {"luaopen_moonfuse"}
 
 
 @pytest.mark.parametrize("language", ["cc -x c -std=c99", "c++ -x c++ -std=c++11"])
@@ -133,8 +142,7 @@ def test_a_host_with_its_own_op(prefix, work, compile_c):
 
 
 def test_the_static_library(prefix, work, compile_c):
-    needed = run("pkg-config", "--static", "--libs-only-l", "moonfuse.pc", cwd=prefix / "lib/pkgconfig")
-    libraries = needed.replace("-lmoonfuse", "").split()
+    libraries = static_needs(prefix)
     program = compile_c("embed/own_op.c", prefix / "lib/libmoonfuse.a", *libraries, asking=["--cflags"])
     assert run(program, "embed/own_op.onnxtxt", cwd=work) == OWN_OP_OUTPUT
 
@@ -184,11 +192,50 @@ def test_the_lua_module_in_a_hosts_own_state(prefix, work, compile_c):
         "  lua_close(L);\n"
         "}\n"
     )
-    program = compile_c(
-        "host.c", *run("pkg-config", "--cflags", "--libs", "lua5.4", cwd=work).split(), asking=["--cflags"]
-    )
+    program = compile_c("host.c", *libraries_of("lua5.4"), asking=["--cflags"])
     script = "arg = {'model.onnx', 'fused.onnx'} dofile 'embed/rewrite.lua'"
     run(program, script, cwd=work, LUA_CPATH=f"{prefix}/lib/lua/5.4/?.so")
+    assert is_fused(work / "fused.onnx")
+
+
+@pytest.mark.parametrize("library", ["libmoonfuse.so", "libmoonfuse.a"])
+def test_a_host_registers_the_lua_module_itself(prefix, work, compile_c, library):
+    (work / "host.c").write_text(
+        "#include <lauxlib.h>\n#include <lualib.h>\n"
+        "int luaopen_moonfuse(lua_State *L);\n"
+        "int main(int count, char **words) {\n"
+        "  lua_State *L = luaL_newstate();\n"
+        "  luaL_openlibs(L);\n"
+        '  luaL_requiref(L, "moonfuse", luaopen_moonfuse, 0);\n'
+        "  if (luaL_dostring(L, words[count - 1])) return puts(lua_tostring(L, -1));\n"
+        "  lua_close(L);\n"
+        "}\n"
+    )
+    flags = [prefix / "lib" / library, *libraries_of("lua5.4"), *static_needs(prefix)]
+    script = "arg = {'model.onnx', 'fused.onnx'} dofile 'embed/rewrite.lua'"
+    program = compile_c("host.c", *flags, asking=["--cflags"])
+    run(program, script, cwd=work, LD_LIBRARY_PATH=str(prefix / "lib"))
+    assert is_fused(work / "fused.onnx")
+
+
+@pytest.mark.parametrize("library", ["libmoonfuse.so", "libmoonfuse.a"])
+def test_a_host_that_links_luajit(prefix, work, compile_c, library):
+    (work / "host.c").write_text(
+        "#include <lauxlib.h>\n#include <lualib.h>\n#include <moonfuse.h>\n"
+        "int main(void) {\n"
+        "  lua_State *L = luaL_newstate();\n"
+        "  luaL_openlibs(L);\n"
+        "  mf_engine *engine;\n  mf_result *result;\n  mf_error err;\n"
+        '  mf_model_source model = {.path = "model.onnx"};\n'
+        '  mf_rewrite_options options = {.output = "fused.onnx"};\n'
+        "  if (mf_engine_new(NULL, &engine, &err) || mf_engine_rewrite(engine, &model, &options, &result, &err))\n"
+        "    return puts(err.message);\n"
+        '  return luaL_dostring(L, "print(jit.version)");\n'
+        "}\n"
+    )
+    flags = [*libraries_of("luajit"), prefix / "lib" / library, *static_needs(prefix)]
+    program = compile_c("host.c", *flags, asking=["--cflags"])
+    assert run(program, cwd=work, LD_LIBRARY_PATH=str(prefix / "lib")).startswith("LuaJIT")
     assert is_fused(work / "fused.onnx")
 
 

@@ -1,24 +1,14 @@
 /* A custom-op library for onnxruntime: runs moonfuse.SDPA on moonfuse's kernel and onnxruntime's threads.
  * The kernel reads onnxruntime's inputs and writes its outputs where they are; nothing here copies a tensor.
  */
-#include "moonfuse.h"
-
-#include <onnxruntime_c_api.h>
+#include "kernel_context.h"
 
 #include <pthread.h>
-#include <sched.h>
-#include <stdatomic.h>
 #include <stdio.h>
 
 /* onnxruntime 1.17 brought KernelContext_ParallelFor, the newest call that is used here. */
 enum { API_VERSION = 17 };
 enum { Q, K, V, MASK, PAST_KEY, PAST_VALUE, INPUTS };
-
-#define TRY(call)                                                                                            \
-  do {                                                                                                       \
-    OrtStatus *failure = (call);                                                                             \
-    if (failure) return failure;                                                                             \
-  } while (0)
 
 /* One is registered for each element type. */
 typedef struct {
@@ -39,61 +29,92 @@ typedef struct {
 
 /* ---- Attributes ---- */
 
-/* onnxruntime reports an absent attribute as a failure. */
-static bool found(const OrtApi *api, OrtStatus *status) {
-  if (!status) return true;
-  api->ReleaseStatus(status);
+typedef struct {
+  const OrtApi *api;
+  const OrtKernelInfo *info;
+  char fault[128]; /* the last, or empty */
+} attribute_reader;
+
+/* Whether the node has an attribute of this name, of any type. Only the text of the failure tells an absent
+ * attribute from one that is no integer. */
+static bool has_attribute(const attribute_reader *reader, const char *name) {
+  OrtStatus *status = reader->api->KernelInfoGetAttribute_int64(reader->info, name, &(int64_t){0});
+  bool has_other_type = status && strstr(reader->api->GetErrorMessage(status), "don't match");
+  return succeeded(reader->api, status) || has_other_type;
+}
+
+/* Returns whether the attribute was read. */
+static bool check_read(attribute_reader *reader, OrtStatus *status, const char *name, const char *wanted) {
+  if (succeeded(reader->api, status)) return true;
+  if (has_attribute(reader, name))
+    snprintf(reader->fault, sizeof reader->fault, "moonfuse.SDPA: %s must be %s", name, wanted);
   return false;
 }
 
-static bool read_float(const OrtApi *api, const OrtKernelInfo *info, const char *name, double *out) {
+static bool read_float(attribute_reader *reader, const char *name, double *out) {
   float value = 0;
-  if (!found(api, api->KernelInfoGetAttribute_float(info, name, &value))) return false;
+  OrtStatus *status = reader->api->KernelInfoGetAttribute_float(reader->info, name, &value);
+  if (!check_read(reader, status, name, "a float")) return false;
   *out = value;
   return true;
 }
 
-static bool read_int(const OrtApi *api, const OrtKernelInfo *info, const char *name, int64_t *out) {
-  return found(api, api->KernelInfoGetAttribute_int64(info, name, out));
+static int64_t read_int(attribute_reader *reader, const char *name) {
+  int64_t value = 0;
+  check_read(reader, reader->api->KernelInfoGetAttribute_int64(reader->info, name, &value), name,
+             "an integer");
+  return value;
 }
 
-/* The place of a string attribute among `choices`, which end at NULL: 0 if it is absent, -1 if it is none. */
-static int read_choice(const OrtApi *api, const OrtKernelInfo *info, const char *name,
+/* The place of a string attribute among `choices`, which end at NULL; 0 if it is absent. */
+static int read_choice(attribute_reader *reader, const char *name, const char *wanted,
                        const char *const *choices) {
   char text[16] = "";
-  size_t size = 0;
-  if (!found(api, api->KernelInfoGetAttribute_string(info, name, NULL, &size))) return 0;
-  if (size > sizeof text || !found(api, api->KernelInfoGetAttribute_string(info, name, text, &size)))
-    return -1;
+  size_t size = sizeof text;
+  OrtStatus *status = reader->api->KernelInfoGetAttribute_string(reader->info, name, text, &size);
+  if (!check_read(reader, status, name, wanted)) return 0;
   for (int i = 0; choices[i]; i++)
     if (strcmp(text, choices[i]) == 0) return i;
-  return -1;
+  snprintf(reader->fault, sizeof reader->fault, "moonfuse.SDPA: %s must be %s", name, wanted);
+  return 0;
+}
+
+/* onnxruntime gives a custom op no way to list a node's attributes, only to ask for one by name. So this asks
+ * for those that would change the result: the executor's, and those of the other attention ops. */
+static void refuse_unknown_attributes(attribute_reader *reader) {
+  static const char *const unknown[] = {
+      /* moonfuse's executor */
+      "score", "keep", "weights", "head_count", "mask_type",
+      /* ONNX's Attention and FlexAttention */
+      "is_causal", "q_num_heads", "kv_num_heads", "qk_matmul_output_mode", "softmax_precision", "score_mod",
+      "mask_mod", "prob_mod", "left_window_size", "right_window_size",
+      /* onnxruntime's */
+      "num_heads", "unidirectional", "mask_filter_value", "local_window_size", "do_rotary",
+      "rotary_interleaved", "rotary_embedding_dim", "smooth_softmax", "qk_output", "qkv_hidden_sizes",
+      /* PyTorch's and FlashAttention's */
+      "dropout_p", "enable_gqa", "softmax_scale", "window_size", "sliding_window", "alibi_slopes", "sinks"};
+  for (size_t i = 0; i < sizeof unknown / sizeof *unknown; i++)
+    if (has_attribute(reader, unknown[i]))
+      snprintf(reader->fault, sizeof reader->fault,
+               "moonfuse.SDPA: the plugin does not know the attribute %s", unknown[i]);
 }
 
 static OrtStatus *create_kernel(const OrtCustomOp *op, const OrtApi *api, const OrtKernelInfo *info,
                                 void **out) {
   (void)op;
-  kernel node = {.api = api, .attributes = mf_sdpa_defaults()};
-  int64_t causal = 0;
-  node.usual_scale = !read_float(api, info, "scale", &node.attributes.scale);
-  read_float(api, info, "softcap", &node.attributes.softcap);
-  read_float(api, info, "mask_fill", &node.attributes.mask_fill);
-  read_int(api, info, "causal", &causal);
-  read_int(api, info, "offset", &node.attributes.offset);
-  read_int(api, info, "window", &node.attributes.window);
-  node.attributes.causal = causal != 0;
-
-  int align = read_choice(api, info, "align", (const char *[]){"start", "end", NULL});
-  int dead_row = read_choice(api, info, "dead_row", (const char *[]){"nan", "zero", "runtime", NULL});
-  if (align < 0) return api->CreateStatus(ORT_INVALID_ARGUMENT, "moonfuse.SDPA: align must be start or end");
-  if (dead_row < 0)
-    return api->CreateStatus(ORT_INVALID_ARGUMENT, "moonfuse.SDPA: dead_row must be nan, zero or runtime");
-  node.from_end = align == 1;
-  node.attributes.dead_row = (mf_dead_row)dead_row;
-
-  /* onnxruntime does not say how many threads a session has, but more than this would not help. */
-  cpu_set_t allowed;
-  node.threads = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+  kernel node = {.api = api, .attributes = mf_sdpa_defaults(), .threads = most_session_threads()};
+  attribute_reader reader = {.api = api, .info = info};
+  node.usual_scale = !read_float(&reader, "scale", &node.attributes.scale);
+  read_float(&reader, "softcap", &node.attributes.softcap);
+  read_float(&reader, "mask_fill", &node.attributes.mask_fill);
+  node.attributes.causal = read_int(&reader, "causal") != 0;
+  node.attributes.offset = read_int(&reader, "offset");
+  node.attributes.window = read_int(&reader, "window");
+  node.from_end = read_choice(&reader, "align", "start or end", (const char *[]){"start", "end", NULL}) == 1;
+  node.attributes.dead_row = (mf_dead_row)read_choice(&reader, "dead_row", "nan, zero or runtime",
+                                                      (const char *[]){"nan", "zero", "runtime", NULL});
+  refuse_unknown_attributes(&reader);
+  if (*reader.fault) return api->CreateStatus(ORT_INVALID_ARGUMENT, reader.fault);
 
   *out = malloc(sizeof node);
   if (!*out) return api->CreateStatus(ORT_FAIL, "moonfuse.SDPA: out of memory");
@@ -101,76 +122,14 @@ static OrtStatus *create_kernel(const OrtCustomOp *op, const OrtApi *api, const 
   return NULL;
 }
 
-/* ---- Threads ---- */
-
-typedef struct {
-  const kernel *node;
-  const OrtKernelContext *context;
-} lender;
-
-typedef struct {
-  void (*task)(void *data, size_t index);
-  void *data;
-  size_t count;
-  atomic_size_t next;
-} task_queue;
-
-static void drain(void *context, size_t worker) {
-  (void)worker;
-  task_queue *queue = context;
-  for (size_t index; (index = queue->next++) < queue->count;) queue->task(queue->data, index);
-}
-
-/* onnxruntime would deal the tasks out in fixed shares, but they differ in size; so its threads share a
- * queue. */
-static void run_on_session_threads(void *context, size_t count, void (*task)(void *data, size_t index),
-                                   void *data) {
-  const lender *from = context;
-  const OrtApi *api = from->node->api;
-  task_queue queue = {task, data, count, 0};
-  size_t workers = count < (size_t)from->node->threads ? count : (size_t)from->node->threads;
-  if (!found(api, api->KernelContext_ParallelFor(from->context, drain, workers, 0, &queue))) drain(&queue, 0);
-}
-
 /* ---- Running ---- */
-
-static OrtStatus *read_layout(const OrtApi *api, const OrtTensorTypeAndShapeInfo *info, mf_tensor *out) {
-  ONNXTensorElementDataType type = ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED;
-  size_t rank = 0;
-  TRY(api->GetTensorElementType(info, &type));
-  TRY(api->GetDimensionsCount(info, &rank));
-  if (rank > MF_MAX_RANK)
-    return api->CreateStatus(ORT_INVALID_ARGUMENT, "moonfuse.SDPA: an input has too many axes");
-  int64_t shape[MF_MAX_RANK];
-  TRY(api->GetDimensions(info, shape, rank));
-  *out = mf_tensor_over(NULL, (mf_type)type, (int)rank, shape);
-  return NULL;
-}
-
-/* Leaves an absent input as it is. */
-static OrtStatus *read_input(const OrtApi *api, const OrtKernelContext *context, size_t index,
-                             mf_tensor *out) {
-  const OrtValue *value = NULL;
-  TRY(api->KernelContext_GetInput(context, index, &value));
-  if (!value) return NULL;
-  OrtTensorTypeAndShapeInfo *info = NULL;
-  TRY(api->GetTensorTypeAndShape(value, &info));
-  OrtStatus *status = read_layout(api, info, out);
-  api->ReleaseTensorTypeAndShapeInfo(info);
-  return status ? status : api->GetTensorMutableData((OrtValue *)value, &out->data);
-}
 
 static OrtStatus *make_output(const OrtApi *api, OrtKernelContext *context, size_t index,
                               const mf_tensor *layout, mf_tensor *out) {
-  OrtValue *value = NULL;
-  TRY(api->KernelContext_GetOutput(context, index, layout->shape, (size_t)layout->rank, &value));
-  if (!value) return NULL;
-  *out = *layout;
-  return api->GetTensorMutableData(value, &out->data);
-}
-
-static OrtStatus *pass_on(const OrtApi *api, const mf_error *err) {
-  return api->CreateStatus(err->status == MF_EINVAL ? ORT_INVALID_ARGUMENT : ORT_FAIL, err->message);
+  mf_tensor output = *layout;
+  TRY(get_output(api, context, index, &output));
+  if (output.type) *out = output;
+  return NULL;
 }
 
 static OrtStatus *compute(void *state, OrtKernelContext *context) {
@@ -183,7 +142,7 @@ static OrtStatus *compute(void *state, OrtKernelContext *context) {
   TRY(api->KernelContext_GetInputCount(context, &input_count));
   TRY(api->KernelContext_GetOutputCount(context, &output_count));
 
-  for (size_t i = 0; i < input_count && i < INPUTS; i++) TRY(read_input(api, context, i, inputs[i]));
+  for (size_t i = 0; i < input_count && i < INPUTS; i++) TRY(get_input(api, context, i, inputs[i]));
   if (node->usual_scale) args.scale = mf_sdpa_usual_scale(&args);
 
   mf_error err;
@@ -193,9 +152,10 @@ static OrtStatus *compute(void *state, OrtKernelContext *context) {
   for (size_t i = 0; i < output_count && i < MF_SDPA_OUTPUTS; i++)
     TRY(make_output(api, context, i, &layouts[i], outputs[i]));
 
-  lender session = {node, context};
-  mf_parallel parallel = {run_on_session_threads, &session, node->threads};
-  return mf_sdpa(&args, &parallel, &err) == MF_OK ? NULL : pass_on(api, &err);
+  session_threads threads;
+  return mf_sdpa(&args, borrow_threads(&threads, api, context, node->threads), &err) == MF_OK
+             ? NULL
+             : pass_on(api, &err);
 }
 
 /* ---- Shape inference ---- */
