@@ -1,6 +1,8 @@
 #include "ir/constant.h"
 
+#include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 mf_constant *mf_constant_new(mf_arena *arena, mf_type type, const mf_tensor *values) {
   mf_constant *constant = MF_NEW(arena, mf_constant, 1);
@@ -20,14 +22,70 @@ int64_t mf_constant_count(const mf_constant *constant) {
   return count;
 }
 
-mf_status mf_constant_read(mf_constant *constant, mf_tensor *out, mf_error *err) {
+size_t mf_constant_bytes(const mf_constant *constant) {
+  return ((size_t)mf_constant_count(constant) * (size_t)mf_type_bits(constant->type) + 7) / 8;
+}
+
+bool mf_constant_is_readable(const mf_constant *constant) {
+  return (constant->data || constant->source) && constant->rank <= MF_MAX_RANK &&
+         mf_type_wide(constant->type);
+}
+
+static mf_status require_readable(const mf_constant *constant, mf_error *err) {
+  if (mf_constant_is_readable(constant)) return MF_OK;
   if (constant->rank > MF_MAX_RANK)
     return mf_fail(err, MF_EUNSUPPORTED, "a constant has %d axes; the limit is %d", constant->rank,
                    MF_MAX_RANK);
-  if (!constant->data && constant->fetch) MF_TRY(constant->fetch(constant, err));
-  if (!constant->data || mf_type_wide(constant->type) == MF_UNDEFINED)
-    return mf_fail(err, MF_EUNSUPPORTED, "cannot read a constant of type %s", mf_type_name(constant->type));
+  return mf_fail(err, MF_EUNSUPPORTED, "cannot read a constant of type %s", mf_type_name(constant->type));
+}
+
+mf_status mf_constant_gather(const mf_constant *constant, size_t offset, size_t size, size_t stride,
+                             size_t count, void *to, mf_error *err) {
+  if (!constant->data) return constant->source->gather(constant, offset, size, stride, count, to, err);
+  for (size_t run = 0; run < count; run++)
+    to = mempcpy(to, (const char *)constant->data + offset + run * stride, size);
+  return MF_OK;
+}
+
+mf_status mf_constant_stream(const mf_constant *constant, mf_sink sink, mf_error *err) {
+  enum { PIECE = 1 << 20 };
+  MF_TRY(require_readable(constant, err));
+  size_t size = mf_constant_bytes(constant);
+  if (constant->data) return sink.take(sink.context, constant->data, size, err);
+  if (constant->source->stream) return constant->source->stream(constant, sink, err);
+  void *piece = malloc(PIECE);
+  mf_status status = piece ? MF_OK : mf_fail_memory(err);
+  for (size_t done = 0; status == MF_OK && done < size; done += PIECE) {
+    size_t length = MIN(size - done, PIECE);
+    status = mf_constant_gather(constant, done, length, 0, 1, piece, err);
+    if (status == MF_OK) status = sink.take(sink.context, piece, length, err);
+  }
+  free(piece);
+  return status;
+}
+
+static mf_status append(void *context, const void *bytes, size_t size, mf_error *err) {
+  (void)err;
+  void **end = context;
+  if (size) *end = mempcpy(*end, bytes, size);
+  return MF_OK;
+}
+
+mf_status mf_constant_load(const mf_constant *constant, mf_arena *scratch, mf_tensor *out, mf_error *err) {
+  MF_TRY(require_readable(constant, err));
   *out = mf_tensor_over((void *)constant->data, constant->type, constant->rank, constant->shape);
+  if (constant->data) return MF_OK;
+  size_t size = mf_constant_bytes(constant);
+  void *end = out->data = mf_arena_take(scratch, size, 1);
+  if (!end) return mf_fail_memory(err);
+  return mf_constant_is_seekable(constant)
+             ? mf_constant_gather(constant, 0, size, 0, 1, end, err)
+             : mf_constant_stream(constant, (mf_sink){append, (void *)&end}, err);
+}
+
+mf_status mf_constant_read(mf_constant *constant, mf_tensor *out, mf_error *err) {
+  MF_TRY(mf_constant_load(constant, constant->arena, out, err));
+  constant->data = out->data;
   return MF_OK;
 }
 

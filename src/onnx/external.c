@@ -147,16 +147,29 @@ static mf_status advance(mf_extent *extent, ssize_t moved, const char *verb, con
   return MF_OK;
 }
 
-mf_status mf_extent_read(mf_extent extent, void *to, mf_error *err) {
-  int fd;
-  uint64_t start = extent.offset;
-  mf_status status = open_unchanged(extent.file, &fd, err);
-  while (status == MF_OK && extent.length) {
-    ssize_t moved = pread(fd, (char *)to + (extent.offset - start), extent.length, (off_t)extent.offset);
-    status = advance(&extent, moved, "read external data", extent.file->path, err);
+static mf_status read_run(int fd, mf_extent run, char *to, mf_error *err) {
+  for (uint64_t start = run.offset; run.length;) {
+    ssize_t moved = pread(fd, to + (run.offset - start), run.length, (off_t)run.offset);
+    MF_TRY(advance(&run, moved, "read external data", run.file->path, err));
   }
-  close_unless_held(extent.file, fd);
+  return MF_OK;
+}
+
+mf_status mf_extent_gather(mf_extent first, uint64_t stride, uint64_t count, void *to, mf_error *err) {
+  int fd;
+  mf_status status = open_unchanged(first.file, &fd, err);
+  /* The system reads ahead only of reads in order, and whoever wants one column will want the next. */
+  if (status == MF_OK && count > 1)
+    posix_fadvise(fd, (off_t)first.offset, (off_t)(stride * count), POSIX_FADV_WILLNEED);
+  for (uint64_t i = 0; status == MF_OK && i < count; i++)
+    status = read_run(fd, (mf_extent){first.file, first.offset + i * stride, first.length},
+                      (char *)to + i * first.length, err);
+  close_unless_held(first.file, fd);
   return status;
+}
+
+mf_status mf_extent_read(mf_extent extent, void *to, mf_error *err) {
+  return mf_extent_gather(extent, 0, 1, to, err);
 }
 
 mf_status mf_extent_copy(mf_extent extent, int fd, const char *path, mf_error *err) {

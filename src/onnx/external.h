@@ -43,5 +43,7 @@ bool mf_externals_include(const mf_externals *externals, const struct stat *file
 void mf_externals_close(mf_externals *externals);
 
 mf_status mf_extent_read(mf_extent extent, void *to, mf_error *err);
+/* Reads `count` runs like `first`, which lie `stride` bytes apart. */
+mf_status mf_extent_gather(mf_extent first, uint64_t stride, uint64_t count, void *to, mf_error *err);
 /* Writes the bytes at the position of `fd`, which is the file at `path`. */
 mf_status mf_extent_copy(mf_extent extent, int fd, const char *path, mf_error *err);

@@ -23,29 +23,40 @@ mf_status mf_import_tensors(mf_model *model, mf_error *err) {
 
 typedef struct {
   mf_constant constant;
-  mf_model *model;
+  const mf_externals *externals;
 } stored_constant;
 
-static mf_status fetch(mf_constant *constant, mf_error *err) {
-  mf_model *model = ((stored_constant *)constant)->model;
-  const mf_source *source = model->origin;
+static mf_status gather_external(const mf_constant *constant, size_t offset, size_t size, size_t stride,
+                                 size_t count, void *to, mf_error *err) {
+  mf_extent whole;
+  MF_TRY(mf_externals_find(((const stored_constant *)constant)->externals, constant->origin, &whole, err));
+  return mf_extent_gather((mf_extent){whole.file, whole.offset + offset, size}, stride, count, to, err);
+}
+
+/* The file has the tensor as a list of numbers, which need decoding. */
+static mf_status stream_list(const mf_constant *constant, mf_sink sink, mf_error *err) {
+  mf_arena scratch = {0};
   ProtobufCBinaryData raw;
-  MF_TRY(mf_stored_read(constant->origin, &source->externals, &model->arena, &raw, err));
-  constant->data = raw.data;
-  return MF_OK;
+  mf_status status = mf_stored_read(constant->origin, NULL, &scratch, &raw, err);
+  if (status == MF_OK) status = sink.take(sink.context, raw.data, raw.len, err);
+  mf_arena_free(&scratch);
+  return status;
 }
 
 mf_constant *mf_import_constant(mf_model *model, const Mf__Tensor *tensor) {
+  static const mf_constant_source external = {.gather = gather_external}, list = {.stream = stream_list};
+  static const int64_t no_dims[1];
   stored_constant *stored = MF_NEW(&model->arena, stored_constant, 1);
   if (!stored) return NULL;
-  static const int64_t no_dims[1];
-  stored->model = model;
+  stored->externals = &((mf_source *)model->origin)->externals;
   stored->constant = (mf_constant){.type = known_type(tensor->type),
                                    .rank = (int)tensor->n_dims,
                                    .shape = tensor->n_dims ? tensor->dims : no_dims,
                                    .data = mf_stored_view(tensor),
+                                   .arena = &model->arena,
                                    .origin = (void *)tensor};
-  if (!stored->constant.data && mf_type_bits(tensor->type)) stored->constant.fetch = fetch;
+  if (!stored->constant.data && mf_type_bits(tensor->type))
+    stored->constant.source = mf_is_external(tensor) ? &external : &list;
   return &stored->constant;
 }
 
