@@ -23,12 +23,16 @@ $(BUILD)/$(SONAME): $$(PRIVATE_OBJECTS) $(BUILD)/src/plugins/private/open_module
 
 # The archive that is installed has two members, each linked in advance with only its public names left global:
 # the C API with its private libraries, and the Lua module, which a host that calls it links with its own Lua.
-LINK_MEMBER = $(CC) -r -nostdlib -Wl,--gc-sections,--gc-keep-exported $^ -o $@ && \
-  $(OBJCOPY) --wildcard --keep-global-symbol='$(1)' $@
-$(PRIVATE)/api.o: $$(PRIVATE_OBJECTS) $(PRIVATE_LIBS)
-	$(call LINK_MEMBER,mf_*) && $(OBJCOPY) --localize-hidden $@
-$(PRIVATE)/module.o: $$(LIB_OBJECTS) $(filter-out $(PRIVATE)/liblua%,$(PRIVATE_LIBS))
-	$(call LINK_MEMBER,luaopen_moonfuse)
+LINK_MEMBER = $(CC) -r -nostdlib $$(sed 's/^/-u /' $<) $(filter-out $<,$^) -o $@ && \
+  $(OBJCOPY) --keep-global-symbols=$< $@
+$(PRIVATE)/api.names: $(BUILD)/$(SONAME)
+	nm --dynamic --defined-only --just-symbols $< | grep ^mf_ >$@
+$(PRIVATE)/module.names: $(PRIVATE_ARCHIVES)
+	echo luaopen_moonfuse >$@
+$(PRIVATE)/api.o: $(PRIVATE)/api.names $(BUILD)/libmoonfuse.a $(PRIVATE_LIBS)
+	$(LINK_MEMBER)
+$(PRIVATE)/module.o: $(PRIVATE)/module.names $(BUILD)/libmoonfuse.a $(filter-out $(PRIVATE)/liblua%,$(PRIVATE_LIBS))
+	$(LINK_MEMBER)
 $(PRIVATE)/installed/libmoonfuse.a: $(PRIVATE)/api.o $(PRIVATE)/module.o
 	@mkdir -p $(@D)
 	rm -f $@ && $(AR) rcs $@ $^
