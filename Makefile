@@ -17,7 +17,7 @@ ALL_CFLAGS = -std=gnu11 -fPIC -fvisibility=hidden -ffunction-sections -pthread $
 ALL_LDFLAGS = -Wl,--gc-sections -Wl,--as-needed $(LDFLAGS)
 LINK = $(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS)
 PACKAGE_CFLAGS := $(shell pkg-config --cflags $(PACKAGES) 2>/dev/null)
-LIBS = $(shell pkg-config --libs $(PACKAGES)) -ldnnl -lgomp -lm -pthread
+LIBS = $(shell pkg-config --libs $(PACKAGES)) -lm -pthread
 
 # The folders of src/, lowest first. Each includes only itself and those before it (mk/layers.awk).
 LAYERS := base tensor ir onnx kernels ops analysis exec sample check rewrite script engine

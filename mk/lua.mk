@@ -19,7 +19,7 @@ $(BUILD)/gen/embedded.o: $(BUILD)/gen/embedded.c src/script/sandbox/vm.h
 CLI_LIBS += $(shell pkg-config --libs libedit)
 
 # The host's Lua provides the lua_ functions, so that a process never holds two copies of Lua. The module
-# exports only its entry point, and stays loaded, since OpenMP's threads may outlive a lua_State.
+# exports only its entry point, and stays loaded, since a pool's threads may outlive a lua_State.
 LUA_MODULE := $(BUILD)/lua/moonfuse.so
 all: $(LUA_MODULE)
 $(LUA_MODULE): $(BUILD)/src/script/module.o $(BUILD)/libmoonfuse.a

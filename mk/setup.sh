@@ -7,7 +7,7 @@ ort_include=${2:-}
 
 packages=(
   build-essential pkg-config git
-  lua5.4 liblua5.4-dev libprotobuf-c-dev protobuf-c-compiler libdnnl-dev uthash-dev libxxhash-dev libzip-dev libjansson-dev
+  lua5.4 liblua5.4-dev libprotobuf-c-dev protobuf-c-compiler uthash-dev libxxhash-dev libzip-dev libjansson-dev
   libedit-dev graphviz
   python3-dev python3-venv libdlpack-dev
   libcmocka-dev libluajit-5.1-dev locales lua-busted lua-check clang-format clang-tidy man-db chromium

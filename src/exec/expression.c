@@ -5,7 +5,7 @@
 #include <string.h>
 
 typedef struct {
-  void *data;
+  mf_packed matrix;
   mf_tensor source; /* a function's body may get other weights at each call */
 } packed_weights;
 
@@ -32,24 +32,24 @@ static bool is_same_tensor(const mf_tensor *a, const mf_tensor *b) {
 
 /* A first run does not pack, since a second copy of the weights pays only if the plan runs again. Without
  * memory for that copy, no run does. */
-static const void *packed_form(const mf_step *step, const mf_task *task) {
+static const mf_packed *packed_form(const mf_step *step, const mf_task *task) {
   const mf_kernel *kernel = task->node->op->kernel;
   mf_plan *plan = step->plan;
   packed_weights *packed = step->state;
   const mf_tensor *weights = &task->in[kernel->weights];
-  if (!packed->data && plan->keeps_weights && plan->slots[step->inputs.items[kernel->weights]->id].constant) {
-    size_t size = kernel->packed_size(task);
-    mf_buffer *buffer = size ? mf_buffers_take(&plan->buffers, size) : NULL;
-    if (!buffer) return NULL;
-    *packed = (packed_weights){buffer->data, *weights};
-    kernel->pack(task, packed->data);
+  if (!packed->source.type && plan->keeps_weights &&
+      plan->slots[step->inputs.items[kernel->weights]->id].constant && weights->rank == 2 &&
+      mf_tensor_count(weights) > 0) {
+    mf_tensor matrix = kernel->weight_matrix(task->node, weights);
+    if (mf_pack(&matrix, mf_isa_best(), task->parallel, &plan->packed, &packed->matrix, task->err) == MF_OK)
+      packed->source = *weights;
   }
-  return packed->data && is_same_tensor(&packed->source, weights) ? packed->data : NULL;
+  return is_same_tensor(&packed->source, weights) ? &packed->matrix : NULL;
 }
 
 static mf_status run(const mf_step *step, mf_task *task) {
   const mf_kernel *kernel = task->node->op->kernel;
-  if (kernel->pack) task->packed = packed_form(step, task);
+  if (kernel->weight_matrix) task->packed = packed_form(step, task);
   return kernel->run(task);
 }
 

@@ -95,6 +95,7 @@ void mf_plan_free(mf_plan *plan) {
   if (!plan) return;
   MF_EACH (schedule, &plan->schedules) mf_arena_free(&(*schedule)->scratch);
   mf_buffers_free(&plan->buffers);
+  mf_packed_memory_free(&plan->packed);
   mf_arena_free(&plan->arena);
   free(plan->slots);
   free(plan);

@@ -30,6 +30,7 @@ struct mf_plan {
 
   mf_slot *slots; /* by value id */
   mf_buffers buffers;
+  mf_packed_memory packed;
   MF_VEC(mf_buffer *) taken; /* by the tasks under way, innermost last */
   mf_named_tensor *outputs;
   mf_buffer **output_buffers;

@@ -38,3 +38,28 @@ static inline void read_floats(float *to, const mf_tensor *tensor, int64_t offse
     for (; i < count; i++) to[i] = (float)mf_tensor_float(tensor, offset + i * stride);
   }
 }
+
+/* The reverse, for a tensor of floats. */
+static inline void write_floats(const mf_tensor *tensor, int64_t offset, int64_t stride, const float *from,
+                                int64_t count) {
+  int64_t i = 0;
+  if (tensor->type == MF_FLOAT32) {
+    char *to = (char *)tensor->data + 4 * offset;
+    for (; stride == 1 && i < count; i += VEC_LANES)
+      vec_store_some(to + 4 * i, vec_load_some(from + i, count - i), count - i);
+    for (; i < count; i++) memcpy(to + 4 * i * stride, from + i, sizeof(float));
+    return;
+  }
+  char *to = (char *)tensor->data + 2 * offset;
+  for (; i < count; i += VEC_LANES) {
+    uint16_t halves[VEC_LANES];
+    bool whole = stride == 1 && i + VEC_LANES <= count;
+    void *narrow = whole ? (void *)(to + 2 * i) : halves;
+    if (tensor->type == MF_FLOAT16)
+      vec_store_float16(narrow, vec_load_some(from + i, count - i));
+    else
+      vec_store_bfloat16(narrow, vec_load_some(from + i, count - i));
+    for (int64_t j = 0; !whole && j < VEC_LANES && i + j < count; j++)
+      memcpy(to + 2 * (i + j) * stride, halves + j, 2);
+  }
+}

@@ -1,79 +1,268 @@
-/* The matrix product against plain sums. */
+/* The matrix product, in every instruction set, against plain sums. */
 #include "kernels/linear/matmul.h"
 #include "random_tensor.h"
 
 #include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include <cmocka.h>
 
-static mf_tensor random_operand(dice *d, const mf_tensor *c, int64_t rows, int64_t columns) {
-  int rank = 2 + (int)dice_below(d, c->rank - 1);
+#define EACH_ISA(isa) for (mf_isa isa = MF_ISA_PORTABLE; isa <= mf_isa_best(); isa++)
+
+enum { THREADS = 3, PARTS = 3 };
+
+static mf_arena arena;
+static mf_pool *pool;
+static mf_error err;
+
+static mf_status allocate(void *context, mf_tensor *tensor, mf_error *unused) {
+  (void)unused;
+  tensor->data = *(void **)context = malloc(mf_tensor_bytes(tensor));
+  return MF_OK;
+}
+
+static mf_status multiply(const mf_matmul_args *args, mf_isa isa, const mf_parallel *parallel) {
+  void *memory = NULL;
+  mf_status status = mf_matmul(args, isa, parallel, (mf_matmul_memory){allocate, &memory}, &err);
+  free(memory);
+  return status;
+}
+
+static mf_tensor copy_as(const mf_tensor *tensor, mf_type type) {
+  mf_tensor copy;
+  assert_int_equal(mf_tensor_new(&arena, type, tensor->rank, tensor->shape, &copy, &err), MF_OK);
+  mf_tensor_copy(&copy, tensor);
+  return copy;
+}
+
+static mf_type random_type(dice *d) {
+  return DICE_PICK(d, mf_type, MF_FLOAT32, MF_FLOAT32, MF_FLOAT16, MF_BFLOAT16);
+}
+
+static mf_tensor random_operand(dice *d, const mf_tensor *y, int64_t rows, int64_t columns) {
+  int rank = 2 + (int)dice_below(d, y->rank - 1);
   int64_t shape[4];
   for (int axis = 0; axis < rank - 2; axis++)
-    shape[axis] = dice_below(d, 3) ? c->shape[axis + c->rank - rank] : 1;
+    shape[axis] = dice_below(d, 3) ? y->shape[axis + y->rank - rank] : 1;
   shape[rank - 2] = rows;
   shape[rank - 1] = columns;
-  return random_tensor(d, MF_FLOAT32, rank, shape);
+  return random_tensor(d, random_type(d), rank, shape);
 }
 
-/* The operand with c's leading axes, in row-major float64. */
-static const double *widened(mf_arena *arena, const mf_tensor *operand, const mf_tensor *c) {
-  mf_tensor view = *c, wide;
-  for (int back = 1; back <= 2; back++) view.shape[c->rank - back] = operand->shape[operand->rank - back];
-  assert_true(mf_tensor_broadcast(operand, c->rank, view.shape, &view));
-  assert_int_equal(mf_tensor_as(arena, &view, MF_FLOAT64, &wide, &(mf_error){0}), MF_OK);
-  return wide.data;
+/* The operand with y's leading axes, in row-major float64. */
+static const double *widened(const mf_tensor *operand, const mf_tensor *y, int64_t rows, int64_t columns) {
+  mf_tensor view = *y;
+  view.shape[y->rank - 2] = rows;
+  view.shape[y->rank - 1] = columns;
+  assert_true(mf_tensor_broadcast(operand, y->rank, view.shape, &view));
+  return copy_as(&view, MF_FLOAT64).data;
 }
 
-static void check_random_product(dice *d, const mf_parallel *parallel) {
-  int64_t m = dice_below(d, dice_below(d, 2) ? 3 : 100), n = dice_below(d, dice_below(d, 4) ? 100 : 3),
-          k = dice_below(d, dice_below(d, 4) ? 100 : 3);
-  int rank = 2 + (int)dice_below(d, 3);
-  const int64_t shape[] = {1 + dice_below(d, 2), 1 + dice_below(d, 3), m, n};
-  mf_tensor c = random_tensor(d, MF_FLOAT32, rank, shape + 4 - rank), a = random_operand(d, &c, m, k),
-            b = random_operand(d, &c, k, n), wanted;
-  float alpha = DICE_PICK(d, float, 1, -0.5F), beta = DICE_PICK(d, float, 0, 0, 1, 2);
-  mf_arena arena = {0};
-  mf_error err;
-  assert_int_equal(mf_tensor_as(&arena, &c, MF_FLOAT64, &wanted, &err), MF_OK);
-  const double *left = widened(&arena, &a, &c), *right = widened(&arena, &b, &c);
-  for (int64_t i = 0, count = mf_tensor_count(&c); i < count; i++) {
-    double sum = 0, *result = (double *)wanted.data + i;
+static mf_tensor plain_product(const mf_tensor *a, const mf_matmul_part *part) {
+  const mf_tensor *y = &part->y;
+  int64_t m = y->shape[y->rank - 2], n = y->shape[y->rank - 1], k = a->shape[a->rank - 1];
+  const double *left = widened(a, y, m, k), *right = widened(&part->b, y, k, n);
+  const double *addend = part->addend.type ? widened(&part->addend, y, m, n) : NULL;
+  mf_tensor wanted = copy_as(y, MF_FLOAT64);
+  for (int64_t i = 0, count = mf_tensor_count(y); i < count; i++) {
+    double sum = 0;
     for (int64_t j = 0; j < k; j++) sum += left[i / n * k + j] * right[(i / n / m * k + j) * n + i % n];
-    *result = alpha * sum + beta * *result;
-    if (beta == 0) mf_tensor_set_float(&c, offset_at(&c, i), NAN);
+    ((double *)wanted.data)[i] = part->alpha * sum + (addend ? part->beta * addend[i] : 0);
   }
-  assert_int_equal(mf_matmul(&a, &b, &c, alpha, beta, parallel, &err), MF_OK);
-  assert_close("product", &c, &wanted, 2e-5);
-  mf_arena_free(&arena);
+  return wanted;
 }
 
-static void test_random_products(void **state) {
+/* One side in three is long enough to be cut into several tiles or blocks. */
+static int64_t random_size(dice *d, bool is_long) {
+  return is_long            ? DICE_PICK(d, int64_t, 200, 530, 1088)
+         : dice_below(d, 4) ? dice_below(d, DICE_PICK(d, int64_t, 8, 40))
+                            : 64;
+}
+
+static mf_matmul_args random_product(dice *d, mf_matmul_part *parts, bool together) {
+  int64_t long_side = dice_below(d, 5), k = random_size(d, long_side == 0);
+  int rank = 2 + (int)dice_below(d, 3);
+  int64_t shape[] = {1 + dice_below(d, 2), 1 + dice_below(d, 3), random_size(d, long_side == 1), 0};
+  mf_matmul_args args = {.parts = parts, .part_count = 1 + (int)dice_below(d, PARTS), .together = together};
+  for (mf_matmul_part *part = parts; part < parts + args.part_count; part++) {
+    if (part == parts || !together) shape[3] = random_size(d, long_side == 2);
+    *part = (mf_matmul_part){.alpha = DICE_PICK(d, float, 1, -0.5F),
+                             .beta = DICE_PICK(d, float, 1, 2),
+                             .y = random_tensor(d, random_type(d), rank, shape + 4 - rank)};
+    part->b = random_operand(d, &part->y, k, shape[3]);
+    if (dice_below(d, 2))
+      part->addend =
+          random_operand(d, &part->y, dice_below(d, 2) ? shape[2] : 1, dice_below(d, 4) ? shape[3] : 1);
+  }
+  args.a = random_operand(d, &parts->y, shape[2], k);
+  return args;
+}
+
+static void spoil(const mf_tensor *y) {
+  mf_tensor nans;
+  assert_true(
+      mf_tensor_broadcast(&(mf_tensor){.data = &(float){NAN}, .type = MF_FLOAT32}, y->rank, y->shape, &nans));
+  mf_tensor_copy(y, &nans);
+}
+
+static double tolerance(const mf_tensor *y) { return fmax(mf_type_epsilon(y->type), 2e-4); }
+
+static void test_random_products_do_not_depend_on_packing_or_threads(void **state) {
   (void)state;
-  mf_pool *pool;
-  assert_int_equal(mf_pool_new(3, &pool, &(mf_error){0}), MF_OK);
   dice d = {0};
-  for (int trial = 0; trial < 600; trial++, dice_free(&d))
-    check_random_product(&d, trial % 4 ? mf_pool_parallel(pool) : NULL);
-  mf_pool_free(pool);
+  for (int trial = 0; trial < 250; trial++, dice_free(&d), mf_arena_free(&arena)) {
+    mf_matmul_part parts[PARTS];
+    mf_tensor wanted[PARTS], alone[PARTS];
+    mf_matmul_args args = random_product(&d, parts, false);
+    for (int i = 0; i < args.part_count; i++) wanted[i] = plain_product(&args.a, &parts[i]);
+    EACH_ISA(isa) {
+      mf_packed_memory memory = {0};
+      mf_packed packed[PARTS];
+      assert_int_equal(multiply(&args, isa, NULL), MF_OK);
+      for (int i = 0; i < args.part_count; i++) {
+        assert_close("product", &parts[i].y, &wanted[i], tolerance(&parts[i].y));
+        alone[i] = copy_as(&parts[i].y, MF_FLOAT32);
+        spoil(&parts[i].y);
+        if (parts[i].b.rank > 2 || mf_tensor_count(&parts[i].b) == 0) continue;
+        assert_int_equal(mf_pack(&parts[i].b, isa, mf_pool_parallel(pool), &memory, &packed[i], &err), MF_OK);
+        parts[i].packed = &packed[i];
+      }
+      assert_int_equal(multiply(&args, isa, mf_pool_parallel(pool)), MF_OK);
+      for (int i = 0; i < args.part_count; i++) {
+        assert_close("packed product", &parts[i].y, &alone[i], 0);
+        spoil(&parts[i].y);
+        parts[i].packed = NULL;
+      }
+      mf_packed_memory_free(&memory);
+    }
+  }
+}
+
+/* ---- Hooks ---- */
+
+typedef struct {
+  const double *left;
+  int64_t depth;
+  int *asked; /* by row */
+  int part_count;
+  bool together;
+  _Atomic bool busy[THREADS], misused;
+} hooks;
+
+static void give_rows(void *context, const mf_matmul_tile *rows) {
+  hooks *h = context;
+  for (int64_t i = 0; i < rows->rows; i++) {
+    h->asked[rows->row + i]++;
+    for (int64_t j = 0; j < rows->columns; j++)
+      rows->data[0][i * rows->pitch + j] = (float)h->left[(rows->row + i) * h->depth + j];
+  }
+}
+
+static float mark_of(int part, int64_t row, int64_t column) {
+  return (float)((part + 3 * row + 5 * column) % 11);
+}
+
+static void add_marks(void *context, const mf_matmul_tile *tile) {
+  hooks *h = context;
+  if (h->busy[tile->worker]) h->misused = true;
+  h->busy[tile->worker] = true;
+  for (int part = 0; part < h->part_count; part++) {
+    if (h->together && !tile->data[part]) h->misused = true;
+    for (int64_t i = 0; tile->data[part] && i < tile->rows; i++)
+      for (int64_t j = 0; j < tile->columns; j++)
+        tile->data[part][i * tile->pitch + j] += mark_of(part, tile->row + i, tile->column + j);
+  }
+  h->busy[tile->worker] = false;
+}
+
+static void test_hooks_see_each_element_once(void **state) {
+  (void)state;
+  dice d = {.state = 1};
+  for (int trial = 0; trial < 120; trial++, dice_free(&d), mf_arena_free(&arena)) {
+    mf_matmul_part parts[PARTS];
+    mf_tensor wanted[PARTS];
+    mf_matmul_args args = random_product(&d, parts, trial % 2);
+    const mf_tensor *y = &parts->y;
+    int64_t rows = mf_span(y, 0, y->rank - 1), depth = args.a.shape[args.a.rank - 1];
+    for (int i = 0; i < args.part_count; i++) {
+      wanted[i] = plain_product(&args.a, &parts[i]);
+      for (int64_t n = parts[i].y.shape[y->rank - 1], at = 0; at < rows * n; at++)
+        ((double *)wanted[i].data)[at] += mark_of(i, at / n, at % n);
+    }
+    hooks h = {widened(&args.a, y, y->shape[y->rank - 2], depth),
+               depth,
+               MF_NEW(&arena, int, rows),
+               args.part_count,
+               args.together,
+               {0},
+               false};
+    args.a.data = NULL;
+    args.prepare = give_rows;
+    args.finish = add_marks;
+    args.context = &h;
+    assert_int_equal(multiply(&args, mf_isa_best(), trial % 3 ? mf_pool_parallel(pool) : NULL), MF_OK);
+    assert_false(h.misused);
+    for (int64_t row = 0; row < rows; row++) assert_int_equal(h.asked[row], depth > 0);
+    for (int i = 0; i < args.part_count; i++)
+      assert_close("marked", &parts[i].y, &wanted[i], tolerance(&parts[i].y));
+  }
+}
+
+/* ---- Packing ---- */
+
+static void test_weights_get_the_narrowest_exact_type(void **state) {
+  (void)state;
+  static const struct {
+    float last;
+    mf_type type;
+  } cases[] = {{-0.0F, MF_BFLOAT16},       {0x1p100F, MF_BFLOAT16},    {INFINITY, MF_BFLOAT16},
+               {1 + 0x1p-10F, MF_FLOAT16}, {0x1.ff8p-15F, MF_FLOAT16}, {1 + 0x1p-11F, MF_FLOAT32},
+               {0x1.004p16F, MF_FLOAT32},  {0x1p-149F, MF_FLOAT32}};
+  mf_tensor weights;
+  assert_int_equal(mf_tensor_new(&arena, MF_FLOAT32, 2, (int64_t[]){21, 300}, &weights, &err), MF_OK);
+  float *values = weights.data;
+  const int64_t count = mf_tensor_count(&weights), columns = weights.shape[1];
+  for (int64_t i = 0; i < count; i++) values[i] = (float)(i % 251 - 100);
+  mf_packed_memory memory = {0};
+  EACH_ISA(isa) for (int c = 0; c < MF_COUNT(cases); c++) {
+    mf_packed packed;
+    values[count - 1] = cases[c].last;
+    assert_int_equal(mf_pack(&weights, isa, mf_pool_parallel(pool), &memory, &packed, &err), MF_OK);
+    assert_int_equal(packed.type, cases[c].type);
+    for (int64_t i = 0; i < count; i++) {
+      mf_tensor column = mf_packed_column(&packed, i % columns);
+      assert_memory_equal(&(float){(float)value_at(&column, i / columns)}, &values[i], sizeof(float));
+    }
+  }
+  mf_packed_memory_free(&memory);
 }
 
 static void test_misfits_are_refused(void **state) {
   (void)state;
   float data[12] = {0};
-  mf_error err;
   mf_tensor square = TENSOR(data, MF_FLOAT32, 2, 2), tall = TENSOR(data, MF_FLOAT32, 3, 2),
-            stack = TENSOR(data, MF_FLOAT32, 3, 2, 2);
-  assert_int_equal(mf_matmul(&square, &tall, &square, 1, 0, NULL, &err), MF_EINVAL);
-  assert_int_equal(mf_matmul(&stack, &square, &square, 1, 0, NULL, &err), MF_EINVAL);
+            stack = TENSOR(data, MF_FLOAT32, 3, 2, 2), integers = TENSOR(data, MF_INT32, 2, 2);
+  const mf_tensor misfits[][3] = {
+      {square, tall, {0}}, {stack, square, {0}}, {square, integers, {0}}, {square, square, tall}};
+  for (int i = 0; i < MF_COUNT(misfits); i++) {
+    mf_matmul_part part = {.b = misfits[i][1], .addend = misfits[i][2], .y = square};
+    mf_matmul_args args = {.a = misfits[i][0], .parts = &part, .part_count = 1};
+    assert_int_equal(multiply(&args, mf_isa_best(), NULL), MF_EINVAL);
+  }
 }
 
 int main(void) {
   const struct CMUnitTest tests[] = {
-      cmocka_unit_test(test_random_products),
+      cmocka_unit_test(test_random_products_do_not_depend_on_packing_or_threads),
+      cmocka_unit_test(test_hooks_see_each_element_once),
+      cmocka_unit_test(test_weights_get_the_narrowest_exact_type),
       cmocka_unit_test(test_misfits_are_refused),
   };
-  return cmocka_run_group_tests(tests, NULL, NULL);
+  int failed = mf_pool_new(THREADS, &pool, &err) != MF_OK || cmocka_run_group_tests(tests, NULL, NULL);
+  mf_pool_free(pool);
+  mf_arena_free(&arena);
+  return failed;
 }

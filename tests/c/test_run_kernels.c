@@ -1,5 +1,4 @@
-/* The pointwise, row and linear kernels, in every instruction set, against plain loops in float64. */
-#include "kernels/linear/linear.h"
+/* The pointwise and row kernels, in every instruction set, against plain loops in float64. */
 #include "kernels/program/pointwise.h"
 #include "kernels/program/rows.h"
 #include "random_tensor.h"
@@ -270,53 +269,13 @@ static void test_rotation(void **state) {
   }
 }
 
-/* ---- Linear ---- */
-
-static void test_linear(void **state) {
-  (void)state;
-  for (int trial = 0; trial < 60; trial++) {
-    dice d = {.state = (uint64_t)trial};
-    int64_t rows = trial % 14, depth = DICE_PICK(&d, int64_t, 1, 5, 64, 300, 1100);
-    int64_t width = DICE_PICK(&d, int64_t, 1, 7, 16, 64, 83), count = rows * width;
-    mf_type type = DICE_PICK(&d, mf_type, MF_FLOAT32, MF_FLOAT32, MF_FLOAT16, MF_BFLOAT16);
-    mf_linear_args args = {.x = random_floats(&d, rows * depth, 0),
-                           .rows = rows,
-                           .weights = random_tensor(&d, type, 2, (int64_t[]){depth, width}),
-                           .accumulate = trial % 3 == 0};
-    mf_tensor weights, wanted = dense(MF_FLOAT64, 1, &count);
-    assert_int_equal(mf_tensor_as(&arena, &args.weights, MF_FLOAT64, &weights, &err), MF_OK);
-    float *before = random_floats(&d, count, 0);
-    for (int64_t i = 0; i < count; i++) {
-      double sum = args.accumulate ? before[i] : 0;
-      for (int64_t k = 0; k < depth; k++)
-        sum += args.x[i / width * depth + k] * ((double *)weights.data)[k * width + i % width];
-      mf_tensor_set_float(&wanted, i, sum);
-    }
-    EACH_ISA(isa) {
-      float *loose = args.y = mf_arena_copy(&arena, before, (size_t)count, sizeof(float));
-      float *packed = mf_arena_alloc(&arena, mf_linear_packed_bytes(&args.weights, isa), 1);
-      args.packed = NULL;
-      mf_linear(&args, isa, NULL);
-      for (int64_t i = 0; i < count; i++)
-        assert_near(loose[i], value_at(&wanted, i), 1e-6 * (double)(depth + 1));
-      mf_linear_pack(packed, &args.weights, isa, mf_pool_parallel(pool));
-      args.packed = packed;
-      args.y = mf_arena_copy(&arena, before, (size_t)count, sizeof(float));
-      mf_linear(&args, isa, mf_pool_parallel(pool));
-      assert_memory_equal(args.y, loose, (size_t)count * sizeof(float));
-    }
-    dice_free(&d);
-  }
-}
-
 int main(void) {
   const struct CMUnitTest tests[] = {cmocka_unit_test(test_each_opcode_on_all_magnitudes),
                                      cmocka_unit_test(test_narrowing_is_exact),
                                      cmocka_unit_test(test_chains_on_any_layout),
                                      cmocka_unit_test(test_norms),
                                      cmocka_unit_test(test_softmax_and_mean),
-                                     cmocka_unit_test(test_rotation),
-                                     cmocka_unit_test(test_linear)};
+                                     cmocka_unit_test(test_rotation)};
   int failed = mf_pool_new(3, &pool, &err) != MF_OK || cmocka_run_group_tests(tests, NULL, NULL);
   mf_pool_free(pool);
   mf_arena_free(&arena);

@@ -303,13 +303,13 @@ static mf_status projected_run(mf_task *task) {
     return mf_task_evaluate(task);
   MF_TRY(mf_task_outputs(task));
   int64_t shape[] = {x->shape[0], x->shape[1], weights->shape[1]};
-  mf_tensor all = mf_tensor_over(NULL, MF_FLOAT32, 3, shape), bias;
+  mf_tensor all = mf_tensor_over(NULL, x->type, 3, shape), bias;
   MF_TRY(mf_task_allocate(task, &all));
   mf_sdpa_args args = projected_args(&(mf_ports){node, task->in, task->out}, &all);
   if (!mf_sdpa_has_one_type(&args) || !mf_tensor_broadcast(&task->in[WEIGHT_BIAS], 3, shape, &bias))
     return mf_task_evaluate(task);
-  mf_task_copy(task, &all, &bias);
-  MF_TRY(mf_matmul(x, weights, &all, 1, 1, task->parallel, task->err));
+  mf_matmul_part part = {.b = *weights, .addend = bias, .alpha = 1, .beta = 1, .y = all};
+  MF_TRY(mf_task_multiply(task, &(mf_matmul_args){.a = *x, .parts = &part, .part_count = 1}));
   return mf_sdpa(&args, task->parallel, task->err);
 }
 

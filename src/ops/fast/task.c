@@ -57,6 +57,11 @@ mf_status mf_task_narrow_outputs(mf_task *task) {
   return MF_OK;
 }
 
+mf_status mf_task_multiply(mf_task *task, const mf_matmul_args *args) {
+  mf_matmul_memory memory = {task->evaluator->allocate, task->evaluator->context};
+  return mf_matmul(args, mf_isa_best(), task->parallel, memory, task->err);
+}
+
 mf_status mf_task_evaluate(mf_task *task) {
   mf_evaluator with_kernels = *task->evaluator;
   with_kernels.task = task;

@@ -4,6 +4,7 @@
  * any. */
 #pragma once
 
+#include "kernels/linear/matmul.h"
 #include "ops/eval/eval.h"
 
 enum { MF_TASK_PORTS = 16 };
@@ -13,7 +14,7 @@ typedef struct mf_task {
   /* With room for at least MF_TASK_PORTS each. An absent one is zeroed; an input may have any strides. */
   const mf_tensor *in;
   mf_tensor *out;
-  const void *packed; /* what the kernel's `pack` made of this run's weights, or NULL */
+  const mf_packed *packed; /* the kernel's weight matrix, or NULL. With it, that input may have no data */
   const mf_parallel *parallel;
   const mf_evaluator *evaluator; /* lends the executor's memory, and runs subgraphs */
   mf_arena *scratch;             /* lasts for the task */
@@ -26,11 +27,10 @@ struct mf_kernel {
   const char *(*declines)(const mf_node *node);
   /* May leave inputs of a rare form to mf_task_evaluate. */
   mf_status (*run)(mf_task *task);
-  /* Optional: where input `weights` is a constant and the plan runs many times, the executor keeps a copy of
-   * it in the kernel's own layout. A size of 0 says that this run has no use for one. */
+  /* Optional, for a kernel that multiplies by input `weights`: that input as the matrix [K,N]. Where it is a
+   * constant, the executor may pack the matrix. */
   int weights;
-  size_t (*packed_size)(const mf_task *task);
-  void (*pack)(const mf_task *task, void *packed);
+  mf_tensor (*weight_matrix)(const mf_node *node, const mf_tensor *weights);
 };
 
 /* Validates the node's inputs, and describes its outputs as row-major tensors without data. */
@@ -50,6 +50,9 @@ void mf_task_copy(const mf_task *task, const mf_tensor *to, const mf_tensor *fro
 mf_status mf_task_duplicate(mf_task *task, const mf_tensor *from, mf_type type, mf_tensor *out);
 /* As mf_tensor_as, and aligned for its type. An absent tensor stays absent. */
 mf_status mf_task_dense(mf_task *task, const mf_tensor *from, mf_type type, mf_tensor *out);
+
+/* mf_matmul, on the task's threads and memory. */
+mf_status mf_task_multiply(mf_task *task, const mf_matmul_args *args);
 
 /* Runs the node's reference evaluator, which may hand its heavy part to a kernel. */
 mf_status mf_task_evaluate(mf_task *task);

@@ -1,0 +1,73 @@
+/* The vector code under the matrix product, for the files of this folder.
+ *
+ * The right operand is read in panels: [K,width] each, with zeros past the last column. A row of a panel is a
+ * few vectors. In bfloat16 each two vectors are interleaved, so that a shift gives the first and a mask the
+ * second. */
+#pragma once
+
+#include "kernels/linear/packed.h"
+
+enum {
+  MF_STRIP_ROWS = 6, /* of the left operand, that meet a panel in the registers */
+  MF_CACHE_LINE = 64
+};
+
+/* A strided view of rank 2. An mf_tensor is too large to make for each tile. */
+typedef struct {
+  char *data;
+  mf_type type;
+  int64_t rows, columns, row_stride, column_stride;
+} mf_matrix;
+
+static inline int64_t mf_float_bytes(mf_type type) { return type == MF_FLOAT32 ? 4 : 2; }
+
+static inline mf_matrix mf_matrix_part(mf_matrix whole, int64_t row, int64_t rows, int64_t column,
+                                       int64_t columns) {
+  whole.data += (row * whole.row_stride + column * whole.column_stride) * mf_float_bytes(whole.type);
+  whole.rows = rows;
+  whole.columns = columns;
+  return whole;
+}
+
+typedef struct {
+  char *data;
+  mf_type type;
+  int64_t row_bytes, panel_bytes; /* from one to the next */
+} mf_panels;
+
+/* The panels from that row and column on. The column is the first of a panel. */
+mf_panels mf_packed_panels(const mf_packed *packed, int64_t row, int64_t column);
+
+/* sums = a b, or sums += a b. */
+typedef struct {
+  const float *a;
+  mf_panels b;
+  float *sums;
+  int64_t a_pitch, sums_pitch;
+  int64_t rows, columns, depth;
+  bool accumulate;
+  int64_t ahead; /* bytes from each panel to what the next block reads, which is prefetched; or 0 */
+} mf_block;
+
+typedef struct {
+  int64_t width;
+  void (*multiply)(const mf_block *block);
+} mf_multiply_kernel;
+MF_SIMD_DECLARE(const mf_multiply_kernel, mf_multiply_kernels);
+
+typedef struct {
+  /* False if the panels' type does not hold every element exactly. */
+  bool (*pack)(const mf_panels *to, const mf_matrix *from);
+  /* Where in a panel's row of that type one of its columns lies, in elements. */
+  int64_t (*place_in_row)(mf_type type, int64_t column);
+  /* Between a matrix and rows of float32 that are `pitch` apart. */
+  void (*read)(float *to, int64_t pitch, const mf_matrix *from);
+  void (*write)(const mf_matrix *to, const float *from, int64_t pitch);
+  /* sums = alpha * sums + beta * addend. An addend without data only gives the sizes. */
+  void (*scale_and_add)(float *sums, int64_t pitch, float alpha, float beta, const mf_matrix *addend);
+} mf_layout_kernel;
+MF_SIMD_DECLARE(const mf_layout_kernel, mf_layout_kernels);
+
+/* For NAME.simd.c: with this many vectors across a panel, the sums fill three quarters of the registers. */
+#define PANEL_VECTORS (VEC_REGISTERS / 8)
+#define PANEL_WIDTH ((int64_t)PANEL_VECTORS * VEC_LANES)
