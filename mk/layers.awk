@@ -4,6 +4,7 @@
 BEGIN {
   count = split(layers, names)
   for (i = 1; i <= count; i++) height[names[i]] = i
+  part["match"] = 1; part["build"] = 2; part["driver"] = 3
 }
 
 function refuse(why) {
@@ -20,6 +21,8 @@ function refuse(why) {
     refuse("include by the path from src/")
   else if (other in height && !(own in height && height[other] <= height[own]))
     refuse(own " may not include " other "/")
+  else if (own == "rewrite" && other == own && part[included[2]] > part[path[3]])
+    refuse("in rewrite/, " path[3] " may not include " included[2] "/")
   else if (quoted[2] ~ /^(lua|lauxlib|lualib)\.h$/ && !(own in height && height[own] >= height["script"]))
     refuse(own " may not include Lua")
 }

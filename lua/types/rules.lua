@@ -116,6 +116,13 @@ function shape(sizes) end
 ---@return moonfuse.Term
 function reshape(x, sizes) end
 
+---`to`, computed by the matched nodes again, with `instead` in place of `from`.
+---@param to moonfuse.Operand
+---@param from moonfuse.Operand
+---@param instead moonfuse.Operand
+---@return moonfuse.Term
+function replay(to, from, instead) end
+
 ---The result of an op on constants alone.
 ---@param y moonfuse.Term
 ---@return moonfuse.Term
@@ -141,6 +148,11 @@ function duplicate(y, first) end
 ---@param condition fun(m: moonfuse.Match): any, string?
 ---@param why string
 function need(condition, why) end
+
+---Gives up the match, from a condition, a replacement function or any helper that they call.
+---@param why string
+---@return any # It does not return, so it can follow `or`.
+function decline(why) end
 
 ---In a condition: it depends on this value's contents, so the check computes the value rather than sampling it.
 ---@param value moonfuse.Value

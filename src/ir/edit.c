@@ -231,6 +231,21 @@ mf_status mf_edit_commit(mf_edit *edit, mf_error *err) {
   return MF_OK;
 }
 
+mf_status mf_edit_fill_subgraph(mf_edit *edit, mf_value *const *outputs, int count, mf_error *err) {
+  MF_EACH (input, &edit->graph->inputs) {
+    const char *name = fresh_name(edit, edit->graph->name, "input");
+    if (!name) return mf_fail_memory(err);
+    (*input)->name = name;
+  }
+  if (!give_names(edit)) return mf_fail_memory(err);
+  MF_TRY(list_constants(edit, err));
+  MF_EACH (node, &edit->nodes) mf_node_list_insert(*node, NULL);
+  inherit_metadata(edit, 0);
+  for (int i = 0; i < count; i++)
+    if (!mf_graph_add_output(edit->graph, outputs[i])) return mf_fail_memory(err);
+  return MF_OK;
+}
+
 /* The output keeps its name, unless that also belongs to an input, an initializer or another output. */
 static mf_status rewire_output(mf_edit *edit, mf_use *use, mf_value *with, mf_error *err) {
   mf_value *old = use->value;

@@ -47,6 +47,10 @@ bool mf_edit_makes_cycle(const mf_edit *edit);
  * inherit the metadata of the nodes that they replace. */
 mf_status mf_edit_commit(mf_edit *edit, mf_error *err);
 
+/* In place of a commit, for an edit whose graph is a new subgraph of another edit's node: makes its nodes the
+ * body, with these outputs. They stay pending, and read nothing yet, until that node is committed. */
+mf_status mf_edit_fill_subgraph(mf_edit *edit, mf_value *const *outputs, int count, mf_error *err);
+
 /* Removes a node whose outputs nothing reads, and what that leaves unread. Lists them in edit->removed. */
 mf_status mf_edit_remove(mf_edit *edit, mf_node *node, mf_error *err);
 /* Makes one input of a node, or one output of a graph, read another value (inputs: or none). */

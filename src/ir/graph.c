@@ -114,10 +114,18 @@ void mf_node_set_output(mf_node *node, int index, mf_value *value) {
   value->index = index;
 }
 
-void mf_node_link(mf_node *node, mf_node *next) {
-  mf_node_list_insert(node, next);
+static void link_uses(mf_node *node) {
   for (int i = 0; i < node->input_count; i++) mf_use_link(&node->inputs[i]);
   node->linked = true;
+  const mf_graph *inner;
+  for (int i = 0; (inner = mf_node_subgraph(node, i)); i++)
+    MF_EACH_NODE (member, inner)
+      if (!member->linked) link_uses(member);
+}
+
+void mf_node_link(mf_node *node, mf_node *next) {
+  mf_node_list_insert(node, next);
+  link_uses(node);
 }
 
 static bool set_opset(mf_arena *arena, mf_opsets *opsets, const char *domain, int version) {

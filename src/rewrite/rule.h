@@ -4,7 +4,7 @@
 
 #include "analysis/view/notation.h"
 #include "ops/core/op.h"
-#include "rewrite/driver/driver.h"
+#include "rewrite/report.h"
 
 enum { MF_MAX_TERM_ARGS = 256, MF_MAX_TERM_OUTPUTS = 64 };
 
@@ -28,11 +28,17 @@ typedef enum {
   MF_TERM_RESHAPE,  /* args[0] with the sizes args[1] */
   MF_TERM_SHAPE,    /* args, as an int64 vector */
   MF_TERM_TYPED,    /* the literal args[0], as a constant of `type` */
+  MF_TERM_REPLAY,   /* args[0], computed from args[2] in place of args[1] */
+  MF_TERM_FUNCTION, /* a subgraph: the first `index` args are its parameters, and the others its results */
+  MF_TERM_PARAMETER,
+  MF_TERM_CALL, /* what the subgraph args[0] computes from the other args */
+  MF_TERM_GRAPH,
   MF_TERM_VALUE,
   MF_TERM_SIZE,
   MF_TERM_TENSOR
 } mf_term_kind;
 
+typedef struct mf_rule mf_rule;
 typedef struct mf_term mf_term;
 typedef struct mf_match mf_match;
 typedef struct mf_definition mf_definition;
@@ -69,12 +75,14 @@ struct mf_term {
   const mf_notation *notation;
   const mf_guard *guard;
   int index;
+  int depth; /* how many functions around it become subgraphs */
   mf_type type;
   bool is_size;    /* the variable is one of the sizes that the pattern names */
   bool is_integer; /* the number was written as one: `size` has it exactly */
   double number;
   mf_dim size;
   mf_value *value;
+  mf_graph *graph;
   const mf_tensor *tensor;
 };
 

@@ -2,22 +2,14 @@
 local native = require "moonfuse.language.native"
 local ops = require "moonfuse.language.ops"
 local terms = require "moonfuse.language.terms"
-local trace = require "moonfuse.language.trace"
 
 local definitions = {all = {}}
-
-local function results_of(...)
-  local first = ...
-  local results = type(first) == "table" and not terms.is_term(first) and first or {...}
-  local list = {}
-  for i = 1, #results do list[i] = terms.operand(results[i]) end
-  return list
-end
+local results_of = terms.results_of
 
 -- Runs the body once on symbolic values, to learn its attributes and outputs and to catch a misspelt op. A body
 -- that looks at its inputs' types or sizes stops there, and its other mistakes show at its first use.
 local function learn_signature(definition)
-  local parameters = trace.parameters(definition)
+  local parameters = terms.parameters(definition)
   local signature = {min_inputs = 0, max_outputs = 64, attrs = {}, definition = definition.index}
   local arguments = {}
   for i, name in ipairs(parameters) do arguments[i] = terms.variable(name) end

@@ -66,12 +66,7 @@ local function gather_steps(m, chain)
   m[chain.name] = steps
 end
 
--- Returns an objection with its file and line; or the replacement's terms; or nothing, for the traced ones.
-function language.consult(index, m, is_explaining)
-  local rule = rules[index]
-  for _, chain in ipairs(rule.chains) do gather_steps(m, chain) end
-  rule.match_metatable = rule.match_metatable or match_metatable(rule)
-  setmetatable(m, rule.match_metatable)
+local function consult(rule, m, is_explaining)
   for _, need in ipairs(rule.needs) do
     local holds, why = need.condition(m)
     if not holds then
@@ -83,6 +78,17 @@ function language.consult(index, m, is_explaining)
   local replacement, why = rule.build(m)
   if replacement then return trace.results(rule, replacement) end
   return type(why) == "string" and why or "the replacement function returned nothing", rule.file, rule.line
+end
+
+-- Returns an objection with its file and line; or the replacement's terms; or nothing, for the traced ones.
+function language.consult(index, m, is_explaining)
+  local rule = rules[index]
+  for _, chain in ipairs(rule.chains) do gather_steps(m, chain) end
+  rule.match_metatable = rule.match_metatable or match_metatable(rule)
+  local ok, answer, file, line = pcall(consult, rule, setmetatable(m, rule.match_metatable), is_explaining)
+  if ok then return answer, file, line end
+  if debug.getmetatable(answer) ~= terms.Declined then error(answer, 0) end
+  return answer.why, answer.file, answer.line
 end
 
 function language.run_pass(index, model)

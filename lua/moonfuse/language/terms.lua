@@ -14,6 +14,11 @@ function terms.fail(message, at)
   error(terms.last_failure, 0)
 end
 
+-- The metatable of what `decline` raises. It is an error only where no match is being considered.
+terms.Declined = {__metatable = "declined", __tostring = function(declined)
+  return ("%s:%d: there is no match to decline: %s"):format(declined.file, declined.line, declined.why)
+end}
+
 function terms.sorted_keys(set)
   local keys = {}
   for key in pairs(set) do keys[#keys + 1] = key end
@@ -31,7 +36,9 @@ local function is_term(x)
 end
 terms.is_term = is_term
 
-local new = native.term_maker(Term)
+-- `scope.depth` counts the running functions that become subgraphs; it is nil outside them all.
+local scope = {}
+local new = native.term_maker(Term, scope)
 terms.new = new
 
 -- What may stand in a term: another term, a number, a string, a handle, or false for nothing.
@@ -57,6 +64,42 @@ function terms.is_attrs_variable(x)
   return is_term(x) and x.kind == "variable" and x.name:sub(-5) == "attrs"
 end
 
+-- What a body returned, several values or one list of them, as a list of operands.
+function terms.results_of(...)
+  local first = ...
+  local results = type(first) == "table" and not is_term(first) and first or {...}
+  local list = {}
+  for i = 1, #results do list[i] = operand(results[i]) end
+  return list
+end
+
+-- The names of a function's parameters. `owner` has the `name`, the `body` and perhaps the place for an error.
+function terms.parameters(owner)
+  local about = debug.getinfo(owner.body, "u")
+  if about.isvararg then
+    terms.fail(owner.name .. " cannot take `...`; use many(xs) for any number of inputs", owner.file and owner)
+  end
+  local names = {}
+  for i = 1, about.nparams do names[i] = debug.getlocal(owner.body, i) end
+  return names
+end
+
+-- Runs a function that is an attribute's value. What it builds becomes a subgraph.
+local function trace_function(name, body)
+  local args, outer_depth = {}, scope.depth
+  local term = new("function", args)
+  local _ <close> = setmetatable({}, {__close = function() scope.depth = outer_depth end})
+  scope.depth = (outer_depth or 0) + 1
+  for i, parameter in ipairs(terms.parameters{name = name, body = body}) do
+    args[i] = new("parameter", {}, parameter)
+  end
+  term.index = #args
+  local results = terms.results_of(body(table.unpack(args)))
+  if not results[1] then terms.fail("the function " .. name .. " returns nothing", term) end
+  table.move(results, 1, #results, #args + 1, args)
+  return term
+end
+
 -- Names and values in turn, sorted by name.
 function terms.pairs_of(map)
   local list = {}
@@ -65,7 +108,7 @@ function terms.pairs_of(map)
   end
   for _, name in ipairs(terms.sorted_keys(map)) do
     list[#list + 1] = name
-    list[#list + 1] = operand(map[name])
+    list[#list + 1] = type(map[name]) == "function" and trace_function(name, map[name]) or operand(map[name])
   end
   return list
 end
@@ -112,8 +155,19 @@ function operators.__bor(a, b)
   return new("either", {operand(a), operand(b)})
 end
 
-function operators.__call(x, argument)
-  if terms.is_attrs_variable(x) and type(argument) == "table" then
+-- A subgraph of the model can be called, which copies its nodes.
+local function call_graph(graph, ...)
+  local args = {graph, ...}
+  for i = 2, select("#", ...) + 1 do args[i] = operand(args[i]) end
+  return new("call", args)
+end
+core.graph_metatable.__call = call_graph
+
+-- x "b h s d" states a shape, attrs{...} overrides attributes, and body(x) calls an attribute that holds a graph.
+function operators.__call(x, argument, ...)
+  if is_term(x) and x.kind == "variable" and (is_term(argument) or type(argument) == "userdata") then
+    return call_graph(x, argument, ...)
+  elseif terms.is_attrs_variable(x) and type(argument) == "table" then
     local overridden = new("attrs", {})
     overridden.other_attrs, overridden.given = x, argument
     return overridden

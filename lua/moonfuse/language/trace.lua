@@ -9,14 +9,6 @@ function trace.current(word)
   return trace.rule or fail(word .. " belongs in the body of a rule, not in a function that it returns")
 end
 
-function trace.parameters(owner)
-  local about = debug.getinfo(owner.body, "u")
-  if about.isvararg then fail(owner.name .. " cannot take `...`; use many(xs) for any number of inputs", owner) end
-  local names = {}
-  for i = 1, about.nparams do names[i] = debug.getlocal(owner.body, i) end
-  return names
-end
-
 function trace.add_variable(rule, name)
   local variable = terms.variable(name)
   variable.file, variable.line = rule.file, rule.line
@@ -65,7 +57,7 @@ local function check_op(term)
 end
 
 local BUILT_ONLY = {shape = "shape{...}", reshape = "reshape(...)", shortest = "shortest(...)",
-                    typed = "constant(value, type)"}
+                    typed = "constant(value, type)", replay = "replay(...)", call = "a call of a subgraph"}
 local ATTR_PATTERNS = {variable = true, list = true, optional = true, scalar = true}
 
 local function check_pattern_term(term, sizes)
@@ -168,7 +160,7 @@ end
 function trace.run(rule)
   rule.variables, rule.names, rule.needs, rule.chains = {}, {}, {}, {}
   local arguments = {}
-  for i, name in ipairs(trace.parameters(rule)) do arguments[i] = trace.add_variable(rule, name) end
+  for i, name in ipairs(terms.parameters(rule)) do arguments[i] = trace.add_variable(rule, name) end
   trace.rule, terms.sizes_named = rule, {}
   local pattern, replacement = rule.body(table.unpack(arguments))
   rule.has_several = type(pattern) == "table" and not is_term(pattern)

@@ -55,6 +55,10 @@ function words.reshape(x, sizes)
   return new("reshape", {check_given("reshape", x), words.shape(sizes)})
 end
 
+function words.replay(to, from, instead)
+  return new("replay", {operand(to), operand(from), check_given("replay", instead)})
+end
+
 function words.constant(x, element_type)
   if element_type then return new("typed", {check_given("constant", x == false and 0 or x)}, element_type) end
   if not is_term(x) then fail("constant takes a parameter, or a number or list and its type") end
@@ -81,7 +85,7 @@ function words.chain(steps, start, most, step)
   if math.type(most) ~= "integer" or most < 1 or most > MOST_STEPS or type(step) ~= "function" then
     fail(("chain takes a parameter, a pattern, at most how many steps (up to %d) and a function"):format(MOST_STEPS))
   end
-  local parameters = trace.parameters{name = "a step", body = step, file = rule.file, line = rule.line}
+  local parameters = terms.parameters{name = "a step", body = step, file = rule.file, line = rule.line}
   parameters[1] = "value"
   local chain, x = {name = name}, start
   steps.is_of_step = true
@@ -106,6 +110,12 @@ function words.need(condition, why)
   local file, line = native.place()
   table.insert(rule.needs, {condition = condition, why = tostring(why or "a condition fails"),
                             file = file, line = line})
+end
+
+function words.decline(why)
+  if trace.rule then fail("decline belongs in a condition or a replacement function") end
+  local file, line = native.place()
+  error(setmetatable({why = tostring(why or "the rule declines"), file = file, line = line}, terms.Declined))
 end
 
 function words.tolerance(error_allowed)

@@ -78,11 +78,27 @@ static mf_status build_numbers(mf_builder *b, const mf_term *term, mf_literal_fo
   return mf_build_constant(b, &values, out);
 }
 
+/* The builder of the graph that a term belongs to. */
+static mf_builder *home_of(mf_builder *b, const mf_term *term) {
+  while (b->outer && term->depth < b->depth) b = b->outer;
+  return b;
+}
+
+/* What one subgraph has built is of no use in another. */
+static mf_built *built_in_scope(mf_builder *b, const mf_term *term) {
+  mf_built *built = &b->built[term->id];
+  if (built->value && !mf_graph_sees(b->edit.graph, built->value)) built->value = NULL;
+  if (built->node && !mf_node_within(b->edit.graph->owner, built->node->graph) &&
+      built->node->graph != b->edit.graph)
+    built->node = NULL;
+  return built;
+}
+
 static mf_status build_output(mf_builder *b, const mf_term *op, int index, mf_value **out) {
   const mf_binding *bound = mf_match_binding(b->match, op);
-  mf_node **node = &b->built[op->id].node;
+  mf_node **node = &built_in_scope(b, op)->node;
   if (bound) *node = bound->node;
-  if (!*node) MF_TRY(mf_build_op(b, op, node));
+  if (!*node) MF_TRY(mf_build_op(home_of(b, op), op, node));
   *out = mf_node_output(*node, index);
   return MF_OK;
 }
@@ -94,6 +110,10 @@ static mf_status build_kind(mf_builder *b, const mf_term *term, mf_literal_form 
   case MF_TERM_VIEW: return mf_build_view(b, term, out);
   case MF_TERM_SHORTEST: return mf_build_shortest(b, term, out);
   case MF_TERM_RESHAPE: return mf_build_reshape(b, term, out);
+  case MF_TERM_REPLAY: return mf_build_replay(b, term, out);
+  case MF_TERM_CALL: return mf_build_call(b, term, out);
+  case MF_TERM_PARAMETER:
+    return mf_fail(b->err, MF_EUNSUPPORTED, "%s is used outside its function", term->name);
   case MF_TERM_SHAPE:
     return build_numbers(b, term, (mf_literal_form){.type = MF_INT64, .is_vector = true}, out);
   case MF_TERM_TYPED: return build_numbers(b, term->args[0], (mf_literal_form){.type = term->type}, out);
@@ -110,17 +130,19 @@ static mf_status build_kind(mf_builder *b, const mf_term *term, mf_literal_form 
     return mf_build_term(b, term->args[0], form, out);
   case MF_TERM_OPTIONAL:
   case MF_TERM_SCALAR: return mf_build_term(b, term->args[0], form, out);
-  default: return mf_fail(b->err, MF_EINVAL, "a string or a list of inputs cannot stand for one tensor");
+  default:
+    return mf_fail(b->err, MF_EINVAL, "a string, a graph or a list of inputs cannot stand for one tensor");
   }
 }
 
 mf_status mf_build_term(mf_builder *b, const mf_term *term, mf_literal_form form, mf_value **out) {
   const mf_binding *bound = mf_match_binding(b->match, term);
-  *out = bound ? bound->value : b->built[term->id].value;
+  *out = bound ? bound->value : built_in_scope(b, term)->value;
   if (*out || (bound && bound->kind == MF_BOUND_VALUE)) return MF_OK;
   bool is_numbers = mf_term_is_quantity(b->match, term);
-  mf_status status = is_numbers ? build_numbers(b, term, form, out) : build_kind(b, term, form, out);
-  if (status != MF_OK && !b->blamed && term->line) b->blamed = term;
+  mf_builder *home = home_of(b, term);
+  mf_status status = is_numbers ? build_numbers(b, term, form, out) : build_kind(home, term, form, out);
+  if (status != MF_OK && !home->blamed && term->line) home->blamed = term;
   if (term->kind != MF_TERM_EITHER && !is_numbers) b->built[term->id].value = *out;
   return status;
 }
@@ -133,6 +155,7 @@ static void note_outputs(mf_builder *b, const mf_term *term) {
   if (built->is_seen) return;
   built->is_seen = true;
   for (int i = 0; i < op->count; i++) note_outputs(b, op->args[i]);
+  for (int i = 0; i < op->attr_count; i++) note_outputs(b, op->attrs[i].value);
 }
 
 mf_status mf_build(mf_builder *b, const mf_terms *terms, mf_value *const *olds, mf_value **out) {

@@ -22,17 +22,19 @@ typedef struct {
 } mf_built;
 
 /* Set the first group of fields, and zero the rest. */
-typedef struct {
+typedef struct mf_builder {
   mf_edit edit;
   const mf_match *match; /* NULL in the body of an `op.` definition */
   mf_build_cache *cache;
   mf_error *err;
   int nesting; /* of definitions */
 
-  const mf_term *blamed; /* after a failure */
-  mf_type result_type;   /* for a literal with no neighbour */
-  mf_built *built;       /* by term id */
-  int first_value;       /* values from this id on are this build's */
+  const mf_term *blamed;    /* after a failure */
+  mf_type result_type;      /* for a literal with no neighbour */
+  mf_built *built;          /* by term id */
+  int first_value;          /* values from this id on are this build's */
+  struct mf_builder *outer; /* while a subgraph is built: the builder of the graph around it */
+  int depth;                /* terms of a lower depth belong to `outer` */
 } mf_builder;
 
 /* Builds the value of each term. Where `olds` is given, a term whose old value is NULL is left out. */
@@ -53,8 +55,24 @@ mf_status mf_build_op(mf_builder *b, const mf_term *term, mf_node **out);
 mf_status mf_build_view(mf_builder *b, const mf_term *term, mf_value **out);
 mf_status mf_build_reshape(mf_builder *b, const mf_term *term, mf_value **out);
 mf_status mf_build_shortest(mf_builder *b, const mf_term *term, mf_value **out);
+mf_status mf_build_replay(mf_builder *b, const mf_term *term, mf_value **out);
+mf_status mf_build_call(mf_builder *b, const mf_term *term, mf_value **out);
+/* A node like `node` that reads `inputs`, or its own input where one is NULL. */
+mf_status mf_build_copy(mf_builder *b, const mf_node *node, mf_value *const *inputs, mf_node **out);
+/* Makes each result the output of its own node in the builder's graph, as the outputs of a body must be. */
+mf_status mf_build_own_results(mf_builder *b, mf_value **results, int count);
 /* Gives a node of an `op.`-defined op the function that computes it. */
 mf_status mf_build_function(mf_builder *b, const mf_definition *definition, mf_node *call);
+
+/* An attribute that holds a graph: a function of the rule, or else a copy of a subgraph of the model. */
+typedef struct {
+  const char *name;
+  const mf_term *term;
+  const mf_graph *graph;
+} mf_graph_draft;
+typedef MF_VEC(mf_graph_draft) mf_graph_drafts;
+/* Gives them to `owner`, the newest node of the builder. */
+mf_status mf_build_subgraphs(mf_builder *b, const mf_graph_drafts *drafts, mf_node *owner);
 
 /* A node as the newest opset would have it. Attributes may be anywhere in memory. */
 typedef struct {
@@ -63,6 +81,7 @@ typedef struct {
   MF_VEC(mf_attr) attrs;
   uint64_t outputs;    /* as bits; 0: the first alone */
   const mf_term *term; /* or NULL for a standard op */
+  mf_graph_drafts graphs;
 } mf_node_draft;
 mf_status mf_build_node(mf_builder *b, mf_node_draft *draft, mf_node **out);
 /* A standard op of one output on one or two inputs, with the attributes up to the first that has no name. */

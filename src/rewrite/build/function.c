@@ -72,11 +72,7 @@ static mf_status build_body(mf_builder *outer, const mf_definition *definition, 
   mf_status status = mf_build(&b, &terms, NULL, results);
   outer->blamed = b.blamed;
   MF_TRY(status);
-  for (int i = 0; i < terms.count; i++) {
-    bool needs_copy = !results[i]->producer;
-    for (int k = 0; k < i; k++) needs_copy |= results[k] == results[i];
-    if (needs_copy) MF_TRY(mf_build_simple(&b, "Identity", results[i], NULL, NULL, &results[i]));
-  }
+  MF_TRY(mf_build_own_results(&b, results, terms.count));
   MF_TRY(mf_edit_commit(&b.edit, b.err));
   for (int i = 0; i < terms.count; i++)
     if (!mf_graph_add_output(function->body, results[i])) return mf_fail_memory(b.err);

@@ -69,6 +69,13 @@ static int64_t stated_parts(mf_node_draft *draft) {
   return input ? mf_facts_count(&input->facts) : 0;
 }
 
+/* If, Loop and Scan have an output for each of their body's, but for the condition of a Loop. */
+static int64_t body_results(const mf_node_draft *draft) {
+  const mf_graph_draft *body = draft->graphs.items;
+  int count = body->term ? body->term->count - body->term->index : body->graph->outputs.count;
+  return count - (strcmp(draft->name, "Loop") == 0);
+}
+
 /* How many outputs the node has, and which of them are present. */
 static int count_outputs(mf_node_draft *draft, const mf_op *op, uint64_t *present) {
   enum { PRESENT_KEY = 1 << 1, PRESENT_VALUE = 1 << 2 };
@@ -78,7 +85,7 @@ static int count_outputs(mf_node_draft *draft, const mf_op *op, uint64_t *presen
     *present |= PRESENT_KEY | PRESENT_VALUE;
   int count = 64 - __builtin_clzll(*present), least = op ? op->min_outputs : count;
   if (op && op->max_outputs == MF_VARIADIC) {
-    int64_t stated = stated_parts(draft);
+    int64_t stated = draft->graphs.count ? body_results(draft) : stated_parts(draft);
     least = stated > count && stated <= MF_MAX_TERM_OUTPUTS ? (int)stated : count;
   }
   for (int i = 0; i < least; i++) *present |= (uint64_t)1 << i;
@@ -112,7 +119,8 @@ static mf_status keep_attr(mf_builder *b, mf_node *node, mf_attr attr) {
     MF_TRY(mf_constant_read(attr.tensor, &values, b->err));
     attr.tensor = mf_constant_new(arena, values.type, &values);
     break;
-  default: return mf_fail(b->err, MF_EUNSUPPORTED, "an attribute that holds a graph cannot be passed on");
+  default:
+    return mf_fail(b->err, MF_EUNSUPPORTED, "attribute %s is of a kind that cannot be passed on", attr.name);
   }
   return !arena->failed && mf_node_set_attr(node, attr) ? MF_OK : mf_fail_memory(b->err);
 }
@@ -155,6 +163,9 @@ mf_status mf_build_node(mf_builder *b, mf_node_draft *draft, mf_node **out) {
     if (spec->has_default) MF_TRY(keep_attr(b, node, spec->value));
   MF_EACH (attr, &draft->attrs)
     if (attr->kind) MF_TRY(keep_attr(b, node, *attr));
+  if (definition && draft->graphs.count)
+    return mf_fail(b->err, MF_EINVAL, "an op that is defined in Lua takes no function as an attribute");
+  if (draft->graphs.count) MF_TRY(mf_build_subgraphs(b, &draft->graphs, node));
   if (definition) MF_TRY(mf_build_function(b, definition, node));
   MF_TRY(mf_infer_node(node, b->err));
   if (node->op && node->op->means_newest && !node->op->means_newest(node))

@@ -77,6 +77,13 @@ static mf_status build_inputs(mf_builder *b, const mf_term *term, mf_node_draft 
   return MF_OK;
 }
 
+static mf_status add_attr(mf_builder *b, mf_node_draft *draft, mf_attr attr) {
+  bool is_added = attr.kind == MF_ATTR_GRAPH ? MF_PUSH(b->edit.scratch, &draft->graphs,
+                                                       (mf_graph_draft){attr.name, .graph = attr.graph})
+                                             : !attr.kind || MF_PUSH(b->edit.scratch, &draft->attrs, attr);
+  return is_added ? MF_OK : mf_fail_memory(b->err);
+}
+
 /* A passed-on attribute that the new op lacks can be left out only at its default. */
 static mf_status pass_on_attrs(mf_builder *b, const mf_term *term, mf_node_draft *draft) {
   const mf_binding *others = term->other_attrs ? mf_match_binding(b->match, term->other_attrs) : NULL;
@@ -89,7 +96,7 @@ static mf_status pass_on_attrs(mf_builder *b, const mf_term *term, mf_node_draft
     if (mf_term_attr_named(term, attr->name) || (term->op && !spec && was_default) ||
         (is_default && !mf_node_find_attr(others->node, attr->name)))
       continue;
-    if (!MF_PUSH(b->edit.scratch, &draft->attrs, *attr)) return mf_fail_memory(b->err);
+    MF_TRY(add_attr(b, draft, *attr));
   }
   return MF_OK;
 }
@@ -98,8 +105,13 @@ static mf_status build_attrs(mf_builder *b, const mf_term *term, mf_node_draft *
   for (int i = 0; i < term->attr_count; i++) {
     const mf_attr_spec *spec = term->op ? mf_op_attr(term->op, term->attrs[i].name) : NULL;
     mf_attr attr = {.name = term->attrs[i].name, .kind = spec ? spec->value.kind : 0};
-    MF_TRY(mf_term_to_attr(b->match, term->attrs[i].value, b->edit.scratch, &attr, b->err));
-    if (attr.kind && !MF_PUSH(b->edit.scratch, &draft->attrs, attr)) return mf_fail_memory(b->err);
+    const mf_term *value = term->attrs[i].value;
+    if (value->kind != MF_TERM_FUNCTION) {
+      MF_TRY(mf_term_to_attr(b->match, value, b->edit.scratch, &attr, b->err));
+      MF_TRY(add_attr(b, draft, attr));
+    } else if (!MF_PUSH(b->edit.scratch, &draft->graphs, (mf_graph_draft){attr.name, .term = value})) {
+      return mf_fail_memory(b->err);
+    }
   }
   return pass_on_attrs(b, term, draft);
 }

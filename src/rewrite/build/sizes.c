@@ -35,9 +35,9 @@ static bool find_in_match(const mf_match *match, mf_dim size, source *out) {
       mf_value *value = match->nodes.items[i]->inputs[k].value;
       int64_t order =
           value && value->producer && value->graph == match->root->graph ? value->producer->order : 0;
-      bool is_matched = false;
-      MF_EACH (node, &match->nodes) is_matched |= value && value->producer == *node;
-      if (value && !is_matched && order < earliest && find_in(value, size, out)) earliest = order;
+      if (value && order < earliest && !mf_match_has_node(match, value->producer) &&
+          find_in(value, size, out))
+        earliest = order;
     }
   return earliest != INT64_MAX;
 }
@@ -166,6 +166,9 @@ mf_status mf_build_sizes(mf_builder *b, const mf_dim *sizes, int count, int rank
     mf_tensor values = mf_tensor_over(fixed, MF_INT64, rank, &(int64_t){count});
     return mf_build_constant(b, &values, out);
   }
+  /* Sizes are computed outside a new subgraph where they can be, so that other nodes can share them. */
+  mf_status outside = b->outer ? mf_build_sizes(b->outer, sizes, count, rank, out) : MF_EUNSUPPORTED;
+  if (outside != MF_EUNSUPPORTED) return outside;
   mf_value **slot =
       mf_build_remembered(b, rank ? MF_SHARED_SHAPE : MF_SHARED_SIZE, sizes, (size_t)count * sizeof *sizes);
   if (!slot) return mf_fail_memory(b->err);

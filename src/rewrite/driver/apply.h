@@ -1,6 +1,7 @@
 /* What becomes of a match: conditions, replacement, check and commit. */
 #pragma once
 
+#include "check/check.h"
 #include "rewrite/build/build.h"
 
 typedef enum { MF_DECLINED, MF_APPLIED, MF_WAS_REJECTED, MF_WAS_UNCHECKED } mf_fate;

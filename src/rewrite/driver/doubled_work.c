@@ -12,9 +12,17 @@ bool mf_node_reads_only_sizes(const mf_node *node) {
   return mf_node_has_flag(node, MF_OP_READS_SHAPE) && node->outputs[0]->facts.elements;
 }
 
+static bool holds_heavy_node(const mf_node *node) {
+  const mf_graph *inner;
+  for (int i = 0; (inner = mf_node_subgraph(node, i)); i++)
+    MF_EACH_NODE (member, inner)
+      if (holds_heavy_node(member)) return true;
+  return mf_node_is_heavy(node);
+}
+
 static bool adds_heavy_node(const mf_edit *edit, mf_node *const *twins) {
   for (int at = 0; at < edit->nodes.count; at++)
-    if (!twins[at] && mf_node_is_heavy(edit->nodes.items[at])) return true;
+    if (!twins[at] && holds_heavy_node(edit->nodes.items[at])) return true;
   return false;
 }
 
@@ -26,8 +34,10 @@ static void reuse_value(const mf_value *value, const fates *marks) {
   if (value) reuse_node(value->producer, marks);
 }
 
+static void reuse_read(void *marks, mf_value *value) { reuse_value(value, marks); }
+
 static void reuse_inputs(const mf_node *node, const fates *marks) {
-  for (int i = 0; i < node->input_count; i++) reuse_value(node->inputs[i].value, marks);
+  mf_node_each_read(node, reuse_read, (void *)marks);
 }
 
 static void mark_reused(const mf_edit *edit, mf_node *const *twins, const mf_values *results,

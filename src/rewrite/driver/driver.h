@@ -2,12 +2,10 @@
 #pragma once
 
 #include "check/check.h"
-#include "ir/graph.h"
-#include "rewrite/report.h"
+#include "rewrite/rule.h"
 
 #include <stdatomic.h>
 
-typedef struct mf_rule mf_rule;
 typedef MF_VEC(const mf_rule *) mf_rules;
 
 typedef struct {

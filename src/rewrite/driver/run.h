@@ -2,6 +2,7 @@
 #pragma once
 
 #include "rewrite/driver/apply.h"
+#include "rewrite/driver/driver.h"
 #include "rewrite/driver/worklist.h"
 
 typedef struct {

@@ -273,6 +273,8 @@ mf_status mf_term_to_attr(const mf_match *match, const mf_term *term, mf_arena *
   } else if (bound && (!attr->kind || attr->kind == bound->kind)) {
     *attr = *bound;
     attr->name = name;
+  } else if (term->kind == MF_TERM_GRAPH) {
+    *attr = (mf_attr){.name = name, .kind = MF_ATTR_GRAPH, .graph = term->graph};
   } else if (term->kind == MF_TERM_STRING && (!attr->kind || attr->kind == MF_ATTR_STRING)) {
     *attr = (mf_attr){.name = name, .kind = MF_ATTR_STRING, .s = term->name};
   } else if (term->kind == MF_TERM_TENSOR && (!attr->kind || attr->kind == MF_ATTR_TENSOR)) {
@@ -294,6 +296,11 @@ mf_status mf_term_to_attr(const mf_match *match, const mf_term *term, mf_arena *
     return quantities_to_attr(numbers, count, is_list, arena, attr, err);
   }
   return MF_OK;
+}
+
+const mf_graph *mf_term_graph(const mf_match *match, const mf_term *term) {
+  const mf_attr *attr = attr_of(match, term);
+  return attr && attr->kind == MF_ATTR_GRAPH ? attr->graph : term->graph;
 }
 
 const mf_term *mf_term_attr_named(const mf_term *term, const char *name) {

@@ -33,6 +33,8 @@ mf_status mf_value_to_attr(const mf_value *value, mf_arena *arena, mf_attr *attr
 mf_status mf_quantities_to_constant(const mf_quantity *numbers, int count, int rank, mf_type type,
                                     mf_arena *arena, mf_constant **out, mf_error *err);
 
+/* The subgraph of the model that the term is, or is bound to; or NULL. */
+const mf_graph *mf_term_graph(const mf_match *match, const mf_term *term);
 const mf_term *mf_term_attr_named(const mf_term *term, const char *name);
 /* Gives the fit the sizes that a view term states for its names. */
 mf_status mf_fit_given_sizes(mf_fit *fit, const mf_match *match, const mf_term *view, mf_error *err);

@@ -55,6 +55,12 @@ const mf_binding *mf_match_value_of(const mf_match *m, const mf_term *term, mf_v
   return bound;
 }
 
+bool mf_match_has_node(const mf_match *m, const mf_node *node) {
+  MF_EACH (matched, &m->nodes)
+    if (*matched == node) return true;
+  return false;
+}
+
 bool mf_match_miss(mf_match *m, const char *file, int line, const mf_node *node, int nearness,
                    const char *format, ...) {
   int progress = 1 + m->steps * MF_NEARNESS_LEVELS + nearness;

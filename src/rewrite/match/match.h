@@ -90,6 +90,8 @@ static inline const mf_binding *mf_match_binding(const mf_match *match, const mf
 /* The same, but for `y[2]` it is that of `y`. If there is one, *out is the value that the term matched. */
 const mf_binding *mf_match_value_of(const mf_match *match, const mf_term *term, mf_value **out);
 
+bool mf_match_has_node(const mf_match *match, const mf_node *node);
+
 /* The place of an op term's `many`, or its count if it has none. */
 int mf_term_many_at(const mf_term *term);
 /* Holds a node's attributes against an op term's. Sets a bit for each input that this has dealt with. */

@@ -93,6 +93,15 @@ mf_node **mf_edit_find_twins(const mf_edit *edit) {
   return twins;
 }
 
+/* Makes the edit's node number `at`, or a node in its subgraphs, read the twins of the nodes before it. */
+static void read_twins(const mf_edit *edit, mf_node *const *twins, int at, mf_node *node) {
+  for (int i = 0; i < node->input_count; i++)
+    node->inputs[i].value = given_way(edit, twins, at, node->inputs[i].value);
+  const mf_graph *inner;
+  for (int i = 0; (inner = mf_node_subgraph(node, i)); i++)
+    MF_EACH_NODE (member, inner) read_twins(edit, twins, at, member);
+}
+
 mf_edit mf_edit_with_twins(const mf_edit *edit, mf_node *const *twins, bool only_asking) {
   mf_edit shared = {.graph = edit->graph, .scratch = edit->scratch, .author = edit->author};
   MF_EACH (replacement, &edit->replacements) {
@@ -107,9 +116,7 @@ mf_edit mf_edit_with_twins(const mf_edit *edit, mf_node *const *twins, bool only
   shared.constants = edit->constants;
   for (int at = 0; at < edit->nodes.count; at++) {
     mf_node *node = edit->nodes.items[at];
-    if (twins[at] || !MF_PUSH(edit->scratch, &shared.nodes, node)) continue;
-    for (int i = 0; i < node->input_count; i++)
-      node->inputs[i].value = given_way(edit, twins, at, node->inputs[i].value);
+    if (!twins[at] && MF_PUSH(edit->scratch, &shared.nodes, node)) read_twins(edit, twins, at, node);
   }
   return shared;
 }

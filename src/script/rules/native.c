@@ -126,16 +126,20 @@ static int new_term(lua_State *L) {
       lua_pushboolean(L, false);
     lua_setfield(L, TERM, names[i]);
   }
+  lua_getfield(L, lua_upvalueindex(2), "depth");
+  lua_setfield(L, TERM, "depth");
   lua_pushvalue(L, lua_upvalueindex(1));
   lua_setmetatable(L, TERM);
   return 1;
 }
 
-/* term_maker(metatable): a function(kind, args, name) that gives a term, placed at the running line. */
+/* term_maker(metatable, scope): a function(kind, args, name) that gives a term, placed at the running line.
+ * The term takes the `depth` that the table `scope` has then. */
 static int native_term_maker(lua_State *L) {
   luaL_checktype(L, 1, LUA_TTABLE);
-  lua_settop(L, 1);
-  lua_pushcclosure(L, new_term, 1);
+  luaL_checktype(L, 2, LUA_TTABLE);
+  lua_settop(L, 2);
+  lua_pushcclosure(L, new_term, 2);
   return 1;
 }
 

@@ -136,6 +136,14 @@ static void read_kind(lua_State *L, int index, mf_term_reader *reader, mf_term *
   case MF_TERM_MANY: require(L, has_arg(term, MF_TERM_VARIABLE)); break;
   case MF_TERM_SHORTEST: require(L, has_arg(term, MF_TERM_VIEW)); break;
   case MF_TERM_OPTIONAL: require(L, term->count == 1); break;
+  case MF_TERM_REPLAY: require(L, term->count == 3); break;
+  case MF_TERM_CALL: require(L, term->count >= 1); break;
+  case MF_TERM_PARAMETER: require(L, term->name && !term->count); break;
+  case MF_TERM_FUNCTION:
+    term->index = field_integer(L, index, "index");
+    require(L, term->index < term->count);
+    for (int i = 0; i < term->index; i++) require(L, term->args[i]->kind == MF_TERM_PARAMETER);
+    break;
   case MF_TERM_RESHAPE:
   case MF_TERM_EITHER: require(L, term->count == 2); break;
   default: break;
@@ -144,11 +152,13 @@ static void read_kind(lua_State *L, int index, mf_term_reader *reader, mf_term *
 
 static mf_term_kind kind_of(lua_State *L, int index) {
   static const char *const names[] = {
-      [MF_TERM_VARIABLE] = "variable", [MF_TERM_LIST] = "list",     [MF_TERM_OP] = "op",
-      [MF_TERM_OUTPUT] = "output",     [MF_TERM_EITHER] = "either", [MF_TERM_OPTIONAL] = "optional",
-      [MF_TERM_SCALAR] = "scalar",     [MF_TERM_MANY] = "many",     [MF_TERM_GUARD] = "guard",
-      [MF_TERM_SHAPED] = "shaped",     [MF_TERM_VIEW] = "view",     [MF_TERM_SHORTEST] = "shortest",
-      [MF_TERM_RESHAPE] = "reshape",   [MF_TERM_SHAPE] = "shape",   [MF_TERM_TYPED] = "typed"};
+      [MF_TERM_VARIABLE] = "variable", [MF_TERM_LIST] = "list",         [MF_TERM_OP] = "op",
+      [MF_TERM_OUTPUT] = "output",     [MF_TERM_EITHER] = "either",     [MF_TERM_OPTIONAL] = "optional",
+      [MF_TERM_SCALAR] = "scalar",     [MF_TERM_MANY] = "many",         [MF_TERM_GUARD] = "guard",
+      [MF_TERM_SHAPED] = "shaped",     [MF_TERM_VIEW] = "view",         [MF_TERM_SHORTEST] = "shortest",
+      [MF_TERM_RESHAPE] = "reshape",   [MF_TERM_SHAPE] = "shape",       [MF_TERM_TYPED] = "typed",
+      [MF_TERM_REPLAY] = "replay",     [MF_TERM_FUNCTION] = "function", [MF_TERM_PARAMETER] = "parameter",
+      [MF_TERM_CALL] = "call"};
   require(L, mf_field_push(L, index, "kind") == LUA_TSTRING);
   int kind = 0;
   while (kind < MF_COUNT(names) && !(names[kind] && strcmp(names[kind], lua_tostring(L, -1)) == 0)) kind++;
@@ -159,6 +169,7 @@ static mf_term_kind kind_of(lua_State *L, int index) {
 static void read_table(lua_State *L, int index, mf_term_reader *reader, mf_term *term) {
   term->kind = kind_of(L, index);
   term->name = mf_field_text(L, index, "name", reader->arena);
+  term->depth = field_integer(L, index, "depth");
   const char *file = mf_field_text(L, index, "file", reader->arena);
   if (file) term->file = file, term->line = field_integer(L, index, "line");
   const mf_term *outer = reader->place;
@@ -183,6 +194,13 @@ static void read_handle(lua_State *L, int index, mf_term_reader *reader, mf_term
         L, mf_constant_read(mf_lua_check_constant(L, index, MF_UNDEFINED, reader->arena), kept, &err), &err);
     term->kind = MF_TERM_TENSOR;
     term->tensor = kept;
+    return;
+  }
+  if (mf_lua_class_of(L, index) == &mf_lua_graph_class) {
+    term->kind = MF_TERM_GRAPH;
+    term->graph = mf_lua_check_graph(L, index);
+    if (!term->graph->owner || term->graph->owner->graph != reader->graph)
+      luaL_error(L, "%s:%d: the graph is no attribute of a node here", term->file, term->line);
     return;
   }
   term->value = mf_lua_to_value(L, index);

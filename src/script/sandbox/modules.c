@@ -101,6 +101,8 @@ static int open_core(lua_State *L) {
 
   mf_lua_push_metatable(L, &mf_lua_value_class);
   lua_setfield(L, -2, "value_metatable");
+  mf_lua_push_metatable(L, &mf_lua_graph_class);
+  lua_setfield(L, -2, "graph_metatable");
   mf_lua_push_metatable(L, &mf_lua_tensor_class);
   lua_setfield(L, -2, "tensor_metatable");
   return 1;
