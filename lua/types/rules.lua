@@ -158,6 +158,12 @@ function decline(why) end
 ---@param value moonfuse.Value
 function rely_on(value) end
 
+---The rule holds only where a value meets a condition, and applies only if the user grants it with `--assume NAME`.
+---@param name string
+---@param value moonfuse.Term|moonfuse.Value|fun(m: moonfuse.Match): moonfuse.Value?
+---@param form "ones"|"ones then zeros"|"consecutive"|{min: number?, max: number?}
+function assume(name, value, form) end
+
 ---The rule approximates.
 ---@param allowed number The error, relative to an output's magnitude.
 function tolerance(allowed) end

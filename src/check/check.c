@@ -235,7 +235,7 @@ static mf_status judge(mf_checker *checker, mf_region *region, const judgement *
   if (out->why) return MF_OK;
 
   mf_sizing sizing;
-  mf_region_trace(region);
+  mf_region_trace(arena, region);
   if (!mf_sizing_init(arena, region, &sizing)) return mf_fail_memory(err);
   search s = {
       .series = {.sizing = &sizing, .arena = arena, .trial = &checker->trial, .rerun = &checker->rerun},
@@ -279,8 +279,7 @@ static mf_status remember(mf_checker *checker, const mf_region_key *key, judgeme
   return MF_OK;
 }
 
-mf_status mf_check(mf_checker *checker, const mf_proposal *proposal, mf_verdict *verdict, const char **why,
-                   mf_error *err) {
+mf_status mf_check(mf_checker *checker, const mf_proposal *proposal, mf_check_result *out, mf_error *err) {
   mf_region region;
   mf_region_key key;
   mf_arena_reset(&checker->call);
@@ -300,7 +299,6 @@ mf_status mf_check(mf_checker *checker, const mf_proposal *proposal, mf_verdict 
     if (!result.by_model && (!known || (known->verdict != MF_PASSED && result.verdict == MF_PASSED)))
       MF_TRY(remember(checker, &key, result, err));
   }
-  *verdict = result.verdict;
-  *why = result.why;
+  *out = (mf_check_result){result.verdict, result.why};
   return MF_OK;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/edit.h"
+#include "sample/assumption.h"
 
 typedef enum { MF_PASSED, MF_REJECTED, MF_UNCHECKED } mf_verdict;
 
@@ -14,12 +15,18 @@ typedef struct {
   /* Values whose contents a condition relied on: computed from their producers, never sampled. */
   const mf_values *relied_on;
   double tolerance; /* the error that the rule allows itself, relative to an output's magnitude; or 0 */
+  const mf_assumptions *assumed; /* their values are sampled within them, and never computed; or NULL */
 } mf_proposal;
+
+typedef struct {
+  mf_verdict verdict;
+  /* The counterexample, or why the rewrite is unchecked. If it passed: what the check could not reach, or
+   * NULL. It lasts until the next check. */
+  const char *why;
+} mf_check_result;
 
 typedef struct mf_checker mf_checker; /* remembers verdicts by structure, across models */
 
 mf_checker *mf_checker_new(void);
 void mf_checker_free(mf_checker *checker);
-/* Unless it passed, *why is the counterexample or the reason, and lasts until the next call. */
-mf_status mf_check(mf_checker *checker, const mf_proposal *proposal, mf_verdict *verdict, const char **why,
-                   mf_error *err);
+mf_status mf_check(mf_checker *checker, const mf_proposal *proposal, mf_check_result *out, mf_error *err);

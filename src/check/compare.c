@@ -77,7 +77,7 @@ static void judge_integers(result *r) {
 }
 
 static void judge_floats(const comparison *c, result *r) {
-  const mf_recipe *recipe = &c->trial->recipe;
+  const mf_draw_style *style = &c->trial->recipe.style;
   const double *expected = r->expected.data, *found = r->found.data;
   /* The lowest number of a mask says nothing of how large the other elements are. */
   double rounding = rounding_of(c, r->type), huge = mf_type_max(r->type) / 2, magnitude = 0;
@@ -88,9 +88,9 @@ static void judge_floats(const comparison *c, result *r) {
   double slack = c->only_copies || mf_type_bits(r->type) <= 16 ? TIGHT_SLACK : SLACK;
   r->bound = slack * (rounding * magnitude + smallest_step(r->type) + r->noise[0] + r->noise[1]);
   /* Ties are drawn to find jumps, which moving the inputs would excuse. */
-  if (recipe->draw == MF_DRAW_TIES) r->bound += 4 * sqrt(rounding) * (1 + magnitude);
+  if (style->kind == MF_DRAW_TIES) r->bound += 4 * sqrt(rounding) * (1 + magnitude);
   bool meaningful = r->noise[0] + r->noise[1] <= MEANINGLESS * magnitude / SLACK;
-  r->bound += c->trial->region->tolerance * fmax(magnitude, fmin(recipe->magnitude, 1));
+  r->bound += c->trial->region->tolerance * fmax(magnitude, fmin(style->magnitude, 1));
   for (int64_t i = 0; i < r->count; i++) {
     if (r->free && r->free[i]) continue;
     double error = fabs(expected[i] - found[i]);
@@ -158,21 +158,21 @@ static mf_status run_again(comparison *c, mf_side_run *run, bool replacement, mf
 static bool is_rounded(const mf_trial *trial, const mf_slot *slot) {
   double number;
   if (slot->source == MF_SLOT_COMPUTED || !mf_type_is_float(slot->value->facts.type)) return false;
-  bool ties = trial->recipe.draw == MF_DRAW_TIES;
-  if (!mf_slot_number(slot, &number)) return !ties && !(slot->feeds & MF_FEEDS_SHAPE);
-  return 4 * number != rint(4 * number) && !(ties && (slot->feeds & MF_FEEDS_BOTH) == MF_FEEDS_BOTH);
+  bool ties = trial->recipe.style.kind == MF_DRAW_TIES;
+  if (!mf_slot_number(slot, &number)) return !ties && !(slot->role.feeds & MF_FEEDS_SHAPE);
+  return 4 * number != rint(4 * number) && !(ties && slot->sides == MF_BOTH_SIDES);
 }
 
 /* In the replacement only its own constants move: that it is sensitive to its inputs is no excuse. */
 static mf_status run_jittered(comparison *c, bool replacement, bool alike, mf_error *err) {
   mf_trial *trial = c->trial;
-  bool ties = trial->recipe.draw == MF_DRAW_TIES;
+  bool ties = trial->recipe.style.kind == MF_DRAW_TIES;
   mf_side_run run;
   MF_TRY(start_again(c, ties ? MF_RUN_PLAIN : MF_RUN_JITTER, &run, err));
   for (int i = 0; i < trial->region->slots.count; i++) {
     const mf_slot *slot = &trial->region->slots.items[i];
     mf_type type = slot->value->facts.type;
-    if (is_rounded(trial, slot) && !(replacement && (slot->feeds & MF_FEEDS_ORIGINAL)))
+    if (is_rounded(trial, slot) && !(replacement && (slot->sides & MF_ORIGINAL)))
       MF_TRY(mf_trial_jitter(trial, c->scratch, &run.tensors[i], type, rounding_of(c, type), alike, err));
   }
   return run_again(c, &run, replacement, err);

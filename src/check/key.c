@@ -162,6 +162,12 @@ bool mf_region_write_key(mf_arena *arena, const mf_region *region, mf_region_key
   put_bytes(&w, &region->tolerance, sizeof region->tolerance);
   put(&w, region->slots.count);
   MF_EACH (slot, &region->slots) put_slot(&w, slot);
+  put(&w, region->assumed.count);
+  MF_EACH (assumption, &region->assumed) {
+    put(&w, mf_region_slot_of(region, assumption->value));
+    put(&w, assumption->form);
+    put_bytes(&w, (double[]){assumption->least, assumption->most}, 2 * sizeof(double));
+  }
   put(&w, region->original_steps);
   put(&w, region->steps.count);
   MF_EACH (step, &region->steps) {

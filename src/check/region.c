@@ -27,20 +27,13 @@ int mf_sizing_input(const mf_node *node) {
 }
 
 bool mf_slot_number(const mf_slot *slot, double *out) {
-  mf_tensor tensor;
-  mf_error unreadable;
-  if (slot->source != MF_SLOT_LITERAL || !mf_type_is_float(slot->value->facts.type) ||
-      mf_constant_read(slot->value->facts.constant, &tensor, &unreadable) != MF_OK ||
-      mf_tensor_count(&tensor) != 1)
-    return false;
-  *out = mf_tensor_float(&tensor, 0);
-  return true;
+  return mf_type_is_float(slot->value->facts.type) && mf_scalar_of(slot->value, out);
 }
 
 bool mf_slot_needs_contents(const mf_slot *slot) {
   /* What one side alone reads was folded into something else, or dropped for what it holds. */
-  return slot->source == MF_SLOT_WEIGHTS && (slot->relied_on || (slot->feeds & MF_FEEDS_SHAPE) ||
-                                             (slot->feeds & MF_FEEDS_BOTH) != MF_FEEDS_BOTH);
+  return slot->source == MF_SLOT_WEIGHTS &&
+         (slot->relied_on || (slot->role.feeds & MF_FEEDS_SHAPE) || slot->sides != MF_BOTH_SIDES);
 }
 
 bool mf_region_only_copies(const mf_region *region) {
@@ -73,8 +66,15 @@ static bool follows_from_sizes(const mf_facts *facts) {
   return true;
 }
 
-static bool is_given(const mf_value *value) {
-  return value->facts.constant || follows_from_sizes(&value->facts);
+static bool is_assumed(const builder *b, const mf_value *value) {
+  MF_EACH (assumption, &b->region->assumed)
+    if (assumption->value == value) return true;
+  return false;
+}
+
+/* Whether it gets its elements without a step. */
+static bool is_given(const builder *b, const mf_value *value) {
+  return value->facts.constant || follows_from_sizes(&value->facts) || is_assumed(b, value);
 }
 
 static mf_slot_source source_of(const builder *b, const mf_value *value) {
@@ -84,7 +84,7 @@ static mf_slot_source source_of(const builder *b, const mf_value *value) {
                ? MF_SLOT_LITERAL
                : MF_SLOT_WEIGHTS;
   if (follows_from_sizes(&value->facts)) return MF_SLOT_SIZES;
-  return member_of(b, value->producer) ? MF_SLOT_COMPUTED : MF_SLOT_INPUT;
+  return member_of(b, value->producer) && !is_assumed(b, value) ? MF_SLOT_COMPUTED : MF_SLOT_INPUT;
 }
 
 static int find_slot(const builder *b, const mf_value *value) {
@@ -121,7 +121,7 @@ static void add_relied_on(builder *b, const mf_values *relied_on) {
     const mf_value *value = b->pending.items[next];
     const mf_node *node = value ? value->producer : NULL;
     const member *known = member_of(b, node);
-    if (!node || is_given(value) || (known && known->relied_on) || !node->op || !node->op->eval) continue;
+    if (!node || is_given(b, value) || (known && known->relied_on) || !node->op || !node->op->eval) continue;
     if (mf_node_has_flag(node, next < relied_on->count ? MF_OP_RANDOM : MF_OP_RANDOM | MF_OP_HEAVY)) continue;
     if (!add_member(b, node, true)) return;
     traced++;
@@ -149,7 +149,7 @@ static int compute(builder *b, const mf_value *wanted) {
   (void)MF_PUSH(b->arena, &b->pending, wanted);
   while (b->pending.count && !b->arena->failed) {
     const mf_value *value = b->pending.items[b->pending.count - 1];
-    member *m = value && !is_given(value) ? member_of(b, value->producer) : NULL;
+    member *m = value && !is_given(b, value) ? member_of(b, value->producer) : NULL;
     if (!m || m->listed) {
       b->pending.count--;
       continue;
@@ -177,6 +177,7 @@ static bool cover(mf_region_index *index, const mf_model *model) {
 bool mf_region_build(mf_arena *arena, mf_region_index *index, const mf_proposal *proposal, mf_region *out) {
   const mf_edit *edit = proposal->edit;
   *out = (mf_region){.tolerance = proposal->tolerance, .sizes = edit->graph->model->sizes};
+  if (proposal->assumed) out->assumed = *proposal->assumed;
   builder b = {.arena = arena, .index = index, .region = out};
   if (!cover(index, edit->graph->model)) return false;
   MF_EACH (node, proposal->matched)
@@ -200,54 +201,27 @@ bool mf_region_build(mf_arena *arena, mf_region_index *index, const mf_proposal 
 
 /* ---- What each slot feeds ---- */
 
-/* The uses that an input takes over from the node's outputs. */
-static unsigned passed_back(const mf_region *region, const mf_region_step *step, int input) {
-  const mf_node *node = step->node;
-  mf_type type = mf_slot_facts(region, step->reads[input])->type;
-  bool copied = mf_node_has_flag(node, MF_OP_MOVES) && (input == 0 || mf_node_kind(node) == MF_KIND_CONCAT);
-  if (copied || (input == 0 && mf_node_kind(node) == MF_KIND_CAST) ||
-      (input > 0 && mf_node_kind(node) == MF_KIND_SELECT))
-    return ~0U;
-  if (!mf_node_has_flag(node, MF_OP_POINTWISE)) return MF_FEEDS_BOTH;
-  if (mf_type_is_integer(type)) return MF_FEEDS_BOTH | MF_FEEDS_POSITION | MF_FEEDS_SHAPE | MF_FEEDS_MASK;
-  bool scaled = (mf_node_kind(node) == MF_KIND_MUL || mf_node_kind(node) == MF_KIND_DIV) &&
-                region->slots.items[step->reads[1 - input]].source == MF_SLOT_LITERAL;
-  return MF_FEEDS_BOTH | (scaled || mf_node_kind(node) == MF_KIND_ADD ? MF_FEEDS_MASK : 0);
+int mf_region_slot_of(const mf_region *region, const mf_value *value) {
+  for (int slot = 0; slot < region->slots.count; slot++)
+    if (region->slots.items[slot].value == value) return slot;
+  return MF_NO_SLOT;
 }
 
-/* The uses that the node itself makes of an input. */
-static unsigned own_uses(const mf_node *node, int input, unsigned output_feeds) {
-  unsigned feeds = 0;
-  /* A test for NaN behind a Softmax is there for its dead rows. */
-  bool guarded = mf_node_kind(node) == MF_KIND_SOFTMAX && (output_feeds & MF_FEEDS_NAN_TEST);
-  if (guarded || mf_op_role(node->op, input) == MF_INPUT_MASK) feeds |= MF_FEEDS_MASK;
-  if (mf_op_takes_sizes(node->op, input)) feeds |= MF_FEEDS_SHAPE;
-  if (node->op->kind == MF_KIND_FINITE_TEST) feeds |= MF_FEEDS_NAN_TEST;
-  if (mf_op_role(node->op, input) == MF_INPUT_DIVISOR) feeds |= MF_FEEDS_DIVISOR;
-  if (node->op->kind == MF_KIND_BOUND || node->op->kind == MF_KIND_ORDER) feeds |= MF_FEEDS_THRESHOLD;
-  if (input > 0 && !mf_node_has_flag(node, MF_OP_POINTWISE | MF_OP_MOVES) &&
-      !mf_type_is_integer(node->outputs[0] ? node->outputs[0]->facts.type : MF_UNDEFINED))
-    feeds |= MF_FEEDS_POSITION;
-  return feeds;
-}
-
-void mf_region_trace(mf_region *region) {
+void mf_region_trace(mf_arena *arena, mf_region *region) {
   mf_slot *slots = region->slots.items;
   MF_EACH (pair, &region->pairs) {
-    slots[pair->old].feeds |= MF_FEEDS_ORIGINAL;
-    slots[pair->with].feeds |= MF_FEEDS_REPLACEMENT;
+    slots[pair->old].sides |= MF_ORIGINAL;
+    slots[pair->with].sides |= MF_REPLACEMENT;
   }
+  mf_roles roles = {.arena = arena};
   for (int s = region->steps.count - 1; s >= 0; s--) {
     const mf_region_step *step = &region->steps.items[s];
-    const mf_node *node = step->node;
-    unsigned feeds = 0;
-    for (int i = 0; i < node->output_count; i++)
-      if (step->writes[i] != MF_NO_SLOT) feeds |= slots[step->writes[i]].feeds;
-    for (int i = 0; i < step->read_count; i++) {
-      if (step->reads[i] == MF_NO_SLOT) continue;
-      slots[step->reads[i]].feeds |= node->op && i < node->input_count
-                                         ? (feeds & passed_back(region, step, i)) | own_uses(node, i, feeds)
-                                         : feeds & MF_FEEDS_BOTH;
-    }
+    mf_roles_trace(&roles, step->node);
+    unsigned sides = 0;
+    for (int i = 0; i < step->node->output_count; i++)
+      if (step->writes[i] != MF_NO_SLOT) sides |= slots[step->writes[i]].sides;
+    for (int i = 0; i < step->read_count; i++)
+      if (step->reads[i] != MF_NO_SLOT) slots[step->reads[i]].sides |= sides;
   }
+  MF_EACH (slot, &region->slots) slot->role = mf_role_of(&roles, slot->value);
 }

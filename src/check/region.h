@@ -4,6 +4,7 @@
 
 #include "check/check.h"
 #include "ops/core/op.h"
+#include "sample/roles.h"
 
 enum { MF_NO_SLOT = -1 };
 
@@ -15,24 +16,15 @@ typedef enum {
   MF_SLOT_INPUT     /* sampled */
 } mf_slot_source;
 
-/* Where a slot's elements end up, which decides what it makes sense to sample. */
-enum {
-  MF_FEEDS_ORIGINAL = 1 << 0,
-  MF_FEEDS_REPLACEMENT = 1 << 1,
-  MF_FEEDS_BOTH = MF_FEEDS_ORIGINAL | MF_FEEDS_REPLACEMENT,
-  MF_FEEDS_MASK = 1 << 2,
-  MF_FEEDS_NAN_TEST = 1 << 3,
-  MF_FEEDS_POSITION = 1 << 4, /* a position or a length, which is never negative */
-  MF_FEEDS_DIVISOR = 1 << 5,
-  MF_FEEDS_SHAPE = 1 << 6,
-  MF_FEEDS_THRESHOLD = 1 << 7 /* Clip, Min, Max or a comparison */
-};
+enum { MF_ORIGINAL = 1 << 0, MF_REPLACEMENT = 1 << 1, MF_BOTH_SIDES = MF_ORIGINAL | MF_REPLACEMENT };
 
 typedef struct {
   const mf_value *value;
   mf_slot_source source;
   bool relied_on;
-  unsigned feeds; /* set by mf_region_trace */
+  /* Set by mf_region_trace. */
+  unsigned sides; /* that depend on it */
+  mf_role role;
 } mf_slot;
 
 typedef struct {
@@ -50,6 +42,7 @@ typedef struct {
   MF_VEC(mf_region_step) steps;
   int original_steps; /* the first so many */
   MF_VEC(mf_slot_pair) pairs;
+  mf_assumptions assumed;
   double tolerance;
   mf_sizes *sizes;
 } mf_region;
@@ -63,8 +56,10 @@ typedef struct {
 
 /* False without memory. */
 bool mf_region_build(mf_arena *arena, mf_region_index *index, const mf_proposal *proposal, mf_region *out);
-/* Fills in each slot's `feeds`. Every step must have an op or a function. */
-void mf_region_trace(mf_region *region);
+/* Fills in each slot's sides and role. A shortage of memory shows in the arena. */
+void mf_region_trace(mf_arena *arena, mf_region *region);
+/* MF_NO_SLOT if the region has none for the value. */
+int mf_region_slot_of(const mf_region *region, const mf_value *value);
 
 /* Whether every step only moves or casts elements. */
 bool mf_region_only_copies(const mf_region *region);

@@ -29,15 +29,15 @@ mf_status mf_trial_jitter(mf_trial *trial, mf_arena *arena, mf_tensor *tensor, m
   /* The lowest number of a type is a mask, not a measurement. */
   double *items = tensor->data, exact = mf_type_max(type) / 2;
   for (int64_t i = mf_tensor_count(tensor) - 1; i >= 0; i--)
-    if (fabs(items[i]) < exact) items[i] *= 1 + relative * (alike ? 0.5 : mf_trial_uniform(trial));
+    if (fabs(items[i]) < exact) items[i] *= 1 + relative * (alike ? 0.5 : mf_draw_signed(&trial->random));
   return MF_OK;
 }
 
 static bool both_sides_have(const mf_region *region, mf_type type) {
   unsigned sides = 0;
   MF_EACH (slot, &region->slots)
-    if (slot->value->facts.type == type) sides |= slot->feeds;
-  return (sides & MF_FEEDS_BOTH) == MF_FEEDS_BOTH;
+    if (slot->value->facts.type == type) sides |= slot->sides;
+  return sides == MF_BOTH_SIDES;
 }
 
 /* A Cast rounds as it does in the model. Where both sides use its type they may round at different points,
@@ -89,7 +89,8 @@ static mf_status mend(mf_trial *trial, mf_side_run *run, const mf_region_step *s
   double *items = result->data;
   for (int64_t i = mf_tensor_count(result) - 1; i >= 0; i--) {
     if (is_sound(items[i]) || has_dead_rows || (inherited[i] && !isfinite(items[i]))) continue;
-    items[i] = run->stand_in ? run->stand_in : mf_trial_uniform(trial) * pow(1e3, mf_trial_uniform(trial));
+    items[i] = run->stand_in ? run->stand_in
+                             : mf_draw_signed(&trial->random) * pow(1e3, mf_draw_signed(&trial->random));
     run->mended = true;
   }
   return MF_OK;
@@ -215,21 +216,20 @@ static const char *describe_values(const mf_trial *trial) {
   static const char *const draws[] = {[MF_DRAW_SIGNED] = "values of magnitude",
                                       [MF_DRAW_POSITIVE] = "positive values of magnitude",
                                       [MF_DRAW_MIXED] = "values of several magnitudes around"};
-  const mf_recipe *recipe = &trial->recipe;
+  const mf_draw_style *style = &trial->recipe.style;
   unsigned feeds = 0;
   MF_EACH (slot, &trial->region->slots)
-    if (mf_trial_draws(trial, slot) && mf_type_is_float(slot->value->facts.type)) feeds |= slot->feeds;
-  const char *text = recipe->draw == MF_DRAW_ZEROS  ? "zeros"
-                     : recipe->draw == MF_DRAW_TIES ? "round values, some of them equal"
-                     : recipe->any_integer
+    if (mf_trial_draws(trial, slot) && mf_type_is_float(slot->value->facts.type)) feeds |= slot->role.feeds;
+  const char *text = style->kind == MF_DRAW_ZEROS  ? "zeros"
+                     : style->kind == MF_DRAW_TIES ? "round values, some of them equal"
+                     : style->any_integer
                          ? "integers of any size"
-                         : mf_arena_printf(trial->arena, "%s %g", draws[recipe->draw], recipe->magnitude);
-  if (recipe->mask != MF_MASK_BIAS && (feeds & MF_FEEDS_NAN_TEST))
+                         : mf_arena_printf(trial->arena, "%s %g", draws[style->kind], style->magnitude);
+  if (style->mask != MF_MASK_BIAS && (feeds & MF_FEEDS_NAN_TEST))
     text = joined(trial->arena, text, "some not finite");
-  if (recipe->mask == MF_MASK_BIAS || !(feeds & MF_FEEDS_MASK)) return text;
+  if (style->mask == MF_MASK_BIAS || !(feeds & MF_FEEDS_MASK)) return text;
   return joined(trial->arena, text,
-                recipe->mask == MF_MASK_LOWEST ? "a mask of 0 and the lowest number"
-                                               : "a mask of 0 and -inf");
+                style->mask == MF_MASK_LOWEST ? "a mask of 0 and the lowest number" : "a mask of 0 and -inf");
 }
 
 /* "batch=2, seq=3; x [2,3,4], w [4]; values of magnitude 1". NULL without memory. */
@@ -243,8 +243,7 @@ static const char *describe_inputs(const mf_trial *trial) {
   for (int i = 0, named = 0; i < trial->region->slots.count && named < MOST_INPUTS_NAMED; i++) {
     const mf_slot *slot = &trial->region->slots.items[i];
     const mf_tensor *tensor = &trial->tensors[i];
-    if ((slot->source != MF_SLOT_INPUT && slot->source != MF_SLOT_WEIGHTS) ||
-        !(slot->feeds & MF_FEEDS_ORIGINAL))
+    if ((slot->source != MF_SLOT_INPUT && slot->source != MF_SLOT_WEIGHTS) || !(slot->sides & MF_ORIGINAL))
       continue;
     shapes = joined(
         arena, shapes,

@@ -1,11 +1,7 @@
 /* The inputs of a trial: constants, numbers that follow from the sizes, and samples that suit their uses. */
 #include "check/trial.h"
 
-#include <math.h>
-
-enum { LARGEST_SAMPLED_SIZE = 3, GUESSED_SIZE = 3, MOST_TIES = 24 };
-
-static int64_t below(mf_trial *trial, int64_t count) { return mf_random_below(&trial->random, count); }
+enum { GUESSED_SIZE = 3, MOST_THRESHOLDS = 14 };
 
 bool mf_trial_draws(const mf_trial *trial, const mf_slot *slot) {
   return slot->source == MF_SLOT_INPUT ||
@@ -13,85 +9,6 @@ bool mf_trial_draws(const mf_trial *trial, const mf_slot *slot) {
 }
 
 /* ---- Samples ---- */
-
-/* Sets 1 where a key is kept. Whole rows are hidden or kept often enough that either sense of a boolean mask
- * meets dead rows. */
-static void draw_flags(mf_trial *trial, const mf_tensor *tensor) {
-  int64_t count = mf_tensor_count(tensor), row = tensor->rank ? tensor->shape[tensor->rank - 1] : 1;
-  int64_t dead = count > row ? below(trial, count / row) * row : 0;
-  for (int64_t start = 0; start < count; start += row) {
-    int64_t kind = count == row ? trial->recipe.lone_row : start == dead ? MF_ROW_HIDDEN : below(trial, 6);
-    for (int64_t i = start; i < start + row; i++)
-      mf_tensor_set_int(tensor, i, kind == MF_ROW_KEPT || (kind != MF_ROW_HIDDEN && below(trial, 2)));
-  }
-}
-
-static void draw_mask(mf_trial *trial, mf_type type, const mf_tensor *tensor) {
-  double *items = tensor->data, fill = trial->recipe.mask == MF_MASK_LOWEST ? -mf_type_max(type) : -INFINITY;
-  draw_flags(trial, tensor);
-  for (int64_t i = mf_tensor_count(tensor) - 1; i >= 0; i--)
-    items[i] = items[i] != 0 ? 0 : mf_round_to(type, fill);
-}
-
-static void draw_ties(mf_trial *trial, mf_type type, const mf_tensor *tensor) {
-  double choices[MOST_TIES] = {0, 0, 1, -1, 2, -2, 0.5, -0.5, 1.5, 2.5}, number;
-  int count = 10;
-  MF_EACH (slot, &trial->region->slots)
-    if (count < MOST_TIES && (slot->feeds & MF_FEEDS_THRESHOLD) && mf_slot_number(slot, &number) &&
-        fabs(number) <= 1e4)
-      choices[count++] = number;
-  for (int64_t i = mf_tensor_count(tensor) - 1; i >= 0; i--)
-    ((double *)tensor->data)[i] = mf_round_to(type, choices[below(trial, count)]);
-}
-
-static void draw_numbers(mf_trial *trial, mf_type type, const mf_tensor *tensor) {
-  const mf_recipe *recipe = &trial->recipe;
-  double *items = tensor->data;
-  double reach =
-      2 * recipe->magnitude * (recipe->draw == MF_DRAW_MIXED ? pow(100, mf_trial_uniform(trial)) : 1);
-  reach = fmin(reach, mf_type_max(type));
-  for (int64_t i = mf_tensor_count(tensor) - 1; i >= 0; i--) {
-    double number = reach * mf_trial_uniform(trial);
-    items[i] = mf_round_to(type, recipe->draw == MF_DRAW_POSITIVE ? fabs(number) : number);
-  }
-}
-
-static void draw_floats(mf_trial *trial, const mf_slot *slot, const mf_tensor *tensor) {
-  const mf_recipe *recipe = &trial->recipe;
-  mf_type type = slot->value->facts.type;
-  if ((slot->feeds & MF_FEEDS_MASK) && recipe->mask != MF_MASK_BIAS)
-    draw_mask(trial, type, tensor);
-  else if (recipe->draw == MF_DRAW_TIES)
-    draw_ties(trial, type, tensor);
-  else if (recipe->draw != MF_DRAW_ZEROS)
-    draw_numbers(trial, type, tensor);
-  if (!(slot->feeds & MF_FEEDS_NAN_TEST) || recipe->mask == MF_MASK_BIAS) return;
-  const double specials[] = {NAN, INFINITY, -INFINITY};
-  for (int64_t i = mf_tensor_count(tensor) - 1; i >= 0; i--)
-    if (below(trial, 2)) ((double *)tensor->data)[i] = mf_round_to(type, specials[below(trial, 3)]);
-}
-
-/* The largest size of a sampled integer. Sums and products of a few stay within its type. */
-static int64_t integer_reach(const mf_recipe *recipe, const mf_slot *slot) {
-  double reach = recipe->draw == MF_DRAW_TIES ? 2 : fmax(8 * recipe->magnitude, 3);
-  reach = fmin(reach, ldexp(1, (mf_type_bits(slot->value->facts.type) - 1) / 2));
-  if (slot->feeds & (MF_FEEDS_SHAPE | MF_FEEDS_DIVISOR)) reach = fmin(reach, LARGEST_SAMPLED_SIZE);
-  return (int64_t)(recipe->integer_limit ? fmin(reach, (double)recipe->integer_limit - 1) : reach);
-}
-
-static void draw_integers(mf_trial *trial, const mf_slot *slot, const mf_tensor *tensor) {
-  const mf_recipe *recipe = &trial->recipe;
-  mf_type type = slot->value->facts.type;
-  bool natural = (slot->feeds & (MF_FEEDS_POSITION | MF_FEEDS_SHAPE)) || recipe->draw == MF_DRAW_POSITIVE ||
-                 mf_wrap_to(type, -1) > 0 || type == MF_UINT64;
-  bool any = recipe->any_integer && !recipe->integer_limit && !(slot->feeds & ~(unsigned)MF_FEEDS_BOTH);
-  int64_t *items = tensor->data, reach = recipe->draw == MF_DRAW_ZEROS ? 0 : integer_reach(recipe, slot);
-  for (int64_t i = mf_tensor_count(tensor) - 1; i >= 0; i--) {
-    int64_t number = natural ? below(trial, reach + 1) : below(trial, 2 * reach + 1) - reach;
-    if (any) number = (int64_t)mf_random_bits(&trial->random) >> (below(trial, 2) ? 0 : below(trial, 64));
-    items[i] = mf_wrap_to(type, !number && (slot->feeds & MF_FEEDS_DIVISOR) ? 1 : number);
-  }
-}
 
 /* A shape that the graph computes in ways unknown is the one that the original's output is to have. */
 static bool fill_as_shape(const mf_trial *trial, int slot, const mf_tensor *tensor) {
@@ -110,15 +27,30 @@ static bool fill_as_shape(const mf_trial *trial, int slot, const mf_tensor *tens
   return false;
 }
 
-static void draw(mf_trial *trial, int index, const mf_tensor *tensor) {
+static int64_t rows_of(const void *context, const mf_lookup *lookup) {
+  const mf_trial *trial = context;
+  int slot = mf_region_slot_of(trial->region, lookup->table);
+  return slot == MF_NO_SLOT ? -1 : mf_sizing_axis(trial->sizing, slot, lookup->axis);
+}
+
+static mf_sampler sampler_for(const mf_trial *trial) {
+  mf_sampler sampler = {
+      .style = trial->recipe.style, .random = trial->recipe.seed, .rows_of = rows_of, .context = trial};
+  double number;
+  MF_EACH (slot, &trial->region->slots)
+    if (sampler.style.kind == MF_DRAW_TIES && sampler.thresholds.count < MOST_THRESHOLDS &&
+        slot->role.feeds & MF_FEEDS_THRESHOLD && mf_scalar_of(slot->value, &number))
+      (void)MF_PUSH(trial->arena, &sampler.thresholds, number);
+  return sampler;
+}
+
+static void draw(const mf_trial *trial, mf_sampler *sampler, int index, const mf_tensor *tensor) {
   const mf_slot *slot = &trial->region->slots.items[index];
-  mf_type type = slot->value->facts.type;
-  if (mf_type_is_float(type))
-    draw_floats(trial, slot, tensor);
-  else if (type == MF_BOOL || (slot->feeds & MF_FEEDS_MASK))
-    draw_flags(trial, tensor);
-  else if (!fill_as_shape(trial, index, tensor))
-    draw_integers(trial, slot, tensor);
+  if (tensor->type == MF_INT64 && fill_as_shape(trial, index, tensor)) return;
+  sampler->style.offset = slot->source == MF_SLOT_INPUT ? trial->recipe.style.offset : 0;
+  mf_draw(sampler, slot->value, slot->role, tensor);
+  MF_EACH (assumption, &trial->region->assumed)
+    if (assumption->value == slot->value) mf_assumption_impose(assumption, tensor, &sampler->random);
 }
 
 /* ---- Constants ---- */
@@ -167,7 +99,7 @@ static int guess_shape(const mf_trial *trial, int64_t *shape) {
   int widest = MF_NO_SLOT, rank = 0, count = 0;
   for (int slot = 0; slot < region->slots.count; slot++) {
     const mf_slot *other = &region->slots.items[slot];
-    if (other->source == MF_SLOT_COMPUTED || (other->feeds & MF_FEEDS_SHAPE)) continue;
+    if (other->source == MF_SLOT_COMPUTED || (other->role.feeds & MF_FEEDS_SHAPE)) continue;
     if (other->value->facts.rank > rank) rank = mf_slot_facts(region, widest = slot)->rank;
   }
   int added = (rank ? 0 : 1) + (int)(trial->recipe.seed % 3);
@@ -178,7 +110,8 @@ static int guess_shape(const mf_trial *trial, int64_t *shape) {
 
 mf_status mf_trial_sample(mf_trial *trial, mf_error *err) {
   const mf_region *region = trial->region;
-  trial->random = trial->recipe.seed;
+  mf_sampler sampler = sampler_for(trial);
+  trial->random = ~trial->recipe.seed;
   if (!(trial->tensors = MF_NEW(trial->arena, mf_tensor, region->slots.count))) return mf_fail_memory(err);
   for (int index = 0; index < region->slots.count; index++) {
     const mf_slot *slot = &region->slots.items[index];
@@ -190,7 +123,7 @@ mf_status mf_trial_sample(mf_trial *trial, mf_error *err) {
     for (int axis = 0; axis < facts->rank; axis++) shape[axis] = mf_sizing_axis(trial->sizing, index, axis);
     MF_TRY(mf_tensor_new(trial->arena, mf_type_wide(facts->type), rank, shape, tensor, err));
     if (mf_trial_draws(trial, slot))
-      draw(trial, index, tensor);
+      draw(trial, &sampler, index, tensor);
     else if (facts->elements && slot->source != MF_SLOT_WEIGHTS)
       MF_TRY(fill_elements(trial, facts, tensor, err));
     else

@@ -21,21 +21,21 @@ typedef enum { USUAL, REVERSED, ONES } size_choice;
  * below it, and a soft cap only far above. */
 static const struct {
   size_choice sizes;
-  mf_recipe recipe;
+  mf_draw_style style;
 } trials[] = {
     {USUAL, {.magnitude = 1}},
-    {REVERSED, {.magnitude = 1, .draw = MF_DRAW_POSITIVE, .mask = MF_MASK_INFINITY}},
+    {REVERSED, {.magnitude = 1, .kind = MF_DRAW_POSITIVE, .mask = MF_MASK_INFINITY}},
     {USUAL, {.magnitude = 1e-6}},
     {USUAL, {.magnitude = 3, .mask = MF_MASK_INFINITY, .lone_row = MF_ROW_HIDDEN}},
     {USUAL, {.magnitude = 1e4, .lone_row = MF_ROW_KEPT}},
     {ONES, {.magnitude = 1}},
     {USUAL, {.magnitude = 0.5, .mask = MF_MASK_LOWEST, .lone_row = MF_ROW_HIDDEN}},
     {USUAL, {.magnitude = 15}},
-    {USUAL, {.magnitude = 1, .draw = MF_DRAW_TIES}},
+    {USUAL, {.magnitude = 1, .kind = MF_DRAW_TIES}},
     {USUAL, {.magnitude = 2e-3}},
     {USUAL, {.magnitude = 100, .mask = MF_MASK_LOWEST}},
-    {USUAL, {.magnitude = 1, .draw = MF_DRAW_MIXED}},
-    {USUAL, {.magnitude = 1e-6, .draw = MF_DRAW_ZEROS}},
+    {USUAL, {.magnitude = 1, .kind = MF_DRAW_MIXED}},
+    {USUAL, {.magnitude = 1e-6, .kind = MF_DRAW_ZEROS}},
 };
 
 /* Where the original will not run at the first sizes, it may need equal ones, multiples or larger ones. */
@@ -76,7 +76,7 @@ static mf_status record(runner *r, const mf_trial_outcome *outcome, mf_error *er
   return series->why ? MF_OK : mf_fail_memory(err);
 }
 
-static mf_status try_trial(runner *r, mf_size_pattern sizes, mf_recipe recipe, double most_work,
+static mf_status try_trial(runner *r, mf_size_pattern sizes, mf_draw_style style, double most_work,
                            mf_error *err) {
   mf_series *series = r->series;
   r->ran = false;
@@ -84,13 +84,12 @@ static mf_status try_trial(runner *r, mf_size_pattern sizes, mf_recipe recipe, d
   double work = mf_sizing_work(series->sizing);
   if (work > most_work) return MF_OK;
   r->spent += work;
-  recipe.seed = ++r->seed;
-  recipe.real_weights = series->real_weights;
+  mf_recipe recipe = {style, series->real_weights, ++r->seed};
   mf_trial_outcome outcome;
   int limit = r->usual_limit;
   for (;; limit++) {
     mf_arena_reset(series->trial);
-    recipe.integer_limit = integer_limits[limit];
+    recipe.style.integer_limit = integer_limits[limit];
     mf_trial trial = {
         .region = r->region, .sizing = series->sizing, .recipe = recipe, .arena = series->trial};
     MF_TRY(mf_trial_run(&trial, series->rerun, &outcome, err));
@@ -105,12 +104,12 @@ static mf_status try_trial(runner *r, mf_size_pattern sizes, mf_recipe recipe, d
   /* Many ops cannot take an empty tensor; but attention must take an empty cache. */
   bool empty = sizes.has_knob && !sizes.size;
   if (empty && outcome.refusing && mf_node_kind(outcome.refusing) != MF_KIND_ATTENTION) return MF_OK;
-  if (recipe.draw != MF_DRAW_ZEROS && !sizes.has_knob && sizes.first == r->usual.first)
+  if (recipe.style.kind != MF_DRAW_ZEROS && !sizes.has_knob && sizes.first == r->usual.first)
     r->compared += outcome.compared;
   if (outcome.result == MF_TRIAL_DIFFERED) {
     series->has_suspect = true;
     series->suspect_sizes = sizes;
-    series->suspect = recipe;
+    series->suspect = style;
   }
   return record(r, &outcome, err);
 }
@@ -118,7 +117,7 @@ static mf_status try_trial(runner *r, mf_size_pattern sizes, mf_recipe recipe, d
 static mf_status try_listed(runner *r, int index, mf_error *err) {
   mf_size_pattern sizes = trials[index].sizes == ONES ? (mf_size_pattern){.first = 1} : r->usual;
   sizes.other = trials[index].sizes == REVERSED;
-  return try_trial(r, sizes, trials[index].recipe, LARGEST_TRIAL, err);
+  return try_trial(r, sizes, trials[index].style, LARGEST_TRIAL, err);
 }
 
 static mf_status try_knob(runner *r, int knob, int64_t size, double most_work, mf_error *err) {
@@ -126,7 +125,7 @@ static mf_status try_knob(runner *r, int knob, int64_t size, double most_work, m
   sizes.has_knob = true;
   sizes.knob = knob;
   sizes.size = size;
-  return try_trial(r, sizes, trials[0].recipe, most_work, err);
+  return try_trial(r, sizes, trials[0].style, most_work, err);
 }
 
 /* ---- Trials that only some regions call for ---- */
@@ -174,7 +173,7 @@ static mf_status try_stretched(runner *r, mf_error *err) {
   const mf_sizing *sizing = r->series->sizing;
   int64_t length = longest_mentioned(sizing) + 2;
   if (length <= 3) return MF_OK;
-  MF_TRY(try_trial(r, (mf_size_pattern){.first = length}, trials[0].recipe, STRETCH_BUDGET / 4, err));
+  MF_TRY(try_trial(r, (mf_size_pattern){.first = length}, trials[0].style, STRETCH_BUDGET / 4, err));
   for (int i = r->ran ? sizing->free_knobs : 0; i < sizing->knobs.count; i++)
     if (i < sizing->free_knobs || (sizing->knobs.items[i].fixed >= length && mf_sizing_is_shrunk(sizing)))
       MF_TRY(try_knob(r, i, length, STRETCH_BUDGET, err));
@@ -190,10 +189,10 @@ static mf_status try_past_thresholds(runner *r, mf_error *err) {
     mf_type type = slot->value->facts.type;
     double bound =
         only_copies && slot->source == MF_SLOT_COMPUTED && mf_type_is_float(type) ? mf_type_max(type) : 0;
-    if (slot->feeds & MF_FEEDS_THRESHOLD) mf_slot_number(slot, &bound);
+    if (slot->role.feeds & MF_FEEDS_THRESHOLD) mf_slot_number(slot, &bound);
     if (fabs(bound) < 1e30) largest = fmax(largest, fabs(bound));
   }
-  return largest > 1e4 ? try_trial(r, r->usual, (mf_recipe){.magnitude = 2 * largest}, LARGEST_TRIAL, err)
+  return largest > 1e4 ? try_trial(r, r->usual, (mf_draw_style){.magnitude = 2 * largest}, LARGEST_TRIAL, err)
                        : MF_OK;
 }
 
@@ -247,7 +246,7 @@ static mf_status run_trials(runner *r, mf_error *err) {
   MF_TRY(try_stretched(r, err));
   MF_TRY(try_past_thresholds(r, err));
   if (r->has_integers && only_casts_integers(r->region))
-    MF_TRY(try_trial(r, r->usual, (mf_recipe){.magnitude = 1, .any_integer = true}, LARGEST_TRIAL, err));
+    MF_TRY(try_trial(r, r->usual, (mf_draw_style){.magnitude = 1, .any_integer = true}, LARGEST_TRIAL, err));
   for (int round = 1; round < MOST_ROUNDS && r->compared < ENOUGH_ELEMENTS && r->spent < SERIES_BUDGET / 10;
        round++)
     for (int i = 0; i < MF_COUNT(trials); i++) MF_TRY(try_listed(r, i, err));

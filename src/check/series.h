@@ -14,7 +14,7 @@ typedef struct {
   double most_work;
   bool has_suspect;
   mf_size_pattern suspect_sizes;
-  mf_recipe suspect;
+  mf_draw_style suspect;
   mf_verdict verdict;
   bool final;    /* other sizes or weights would not change the verdict */
   bool by_model; /* a failure was excused, as the model cannot run at its sizes */

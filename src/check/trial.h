@@ -1,31 +1,12 @@
 /* One trial: both sides of a region, run on one choice of sizes and sampled values, and compared. */
 #pragma once
 
-#include "base/random.h"
 #include "check/sizes.h"
-
-typedef enum {
-  MF_DRAW_SIGNED,
-  MF_DRAW_POSITIVE, /* within the domain of logarithms and roots */
-  MF_DRAW_MIXED,    /* each input has a magnitude of its own */
-  MF_DRAW_TIES,     /* a few round numbers and the region's own constants, so that comparisons tie */
-  MF_DRAW_ZEROS
-} mf_draw;
-
-/* What a floating-point mask holds where it hides a key. */
-typedef enum { MF_MASK_BIAS, MF_MASK_INFINITY, MF_MASK_LOWEST } mf_mask_fill;
-
-/* What a mask of a single row is to do with it. One of several rows always hides some row whole. */
-typedef enum { MF_ROW_MIXED, MF_ROW_HIDDEN, MF_ROW_KEPT } mf_lone_row;
+#include "sample/draw.h"
 
 typedef struct {
-  double magnitude;
-  mf_draw draw;
-  mf_mask_fill mask;
-  mf_lone_row lone_row;
-  bool any_integer;      /* integers cover their types' whole range */
-  int64_t integer_limit; /* integers are below this in size, as indices must be; 0 for no limit */
-  bool real_weights;     /* no weights are sampled */
+  mf_draw_style style;
+  bool real_weights; /* no weights are sampled */
   uint64_t seed;
 } mf_recipe;
 
@@ -37,11 +18,6 @@ typedef struct {
   mf_arena *arena;    /* for this trial's tensors */
   mf_tensor *tensors; /* by slot, wide */
 } mf_trial;
-
-/* Uniform between -1 and 1. */
-static inline double mf_trial_uniform(mf_trial *trial) {
-  return (double)(int64_t)mf_random_bits(&trial->random) * 0x1p-63;
-}
 
 /* Gives a tensor to each slot that no step computes. */
 mf_status mf_trial_sample(mf_trial *trial, mf_error *err);

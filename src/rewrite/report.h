@@ -17,6 +17,8 @@ typedef struct {
   const char *name, *file;
   int line;
   int applied, rejected, unchecked;
+  int trusted;            /* those of `applied` that were not checked */
+  mf_findings unreached;  /* what the checks of applied rewrites could not try */
   mf_findings rejections; /* counterexamples */
   mf_findings doubts;     /* why rewrites stayed unchecked */
   /* Only for the rule being explained. Misses come nearest first. */

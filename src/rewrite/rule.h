@@ -131,7 +131,8 @@ struct mf_rule {
   const mf_term *const *variables;
   mf_terms pattern, replacement; /* one term for each result */
   double tolerance;
-  bool is_trusted; /* applied without a check */
+  bool is_trusted;              /* applied without a check */
+  MF_VEC(const char *) assumes; /* the names of the assumptions that it may make */
   /* An op of which each node that outlasts the rule's stage gets a note, and the reason if none came near. */
   const char *expects, *expects_heading, *expects_otherwise;
 

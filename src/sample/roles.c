@@ -1,158 +1,167 @@
-/* What an input stands for, judged by following its elements through the graph until an op shows it. Where
- * ops disagree, the role that comes later in mf_role_kind wins, since it is the more demanding. */
-#include "sample/parts.h"
+#include "sample/roles.h"
 
-#include "ops/core/op.h"
+#include "ops/core/bind.h"
 
 #include <math.h>
 
-/* A constant this large turns 0 and 1 into a bias that masks. */
-static const double MASKING_FACTOR = 1000;
+static const double SMALLEST_PENALTY = 1000;
 
-/* A value that holds the input's elements, moved, cast or shifted by a constant. */
-typedef struct {
-  const mf_value *value;
-  int64_t offset;
-  bool subtracted; /* as in 1 - mask */
-} trace;
-
-typedef struct {
-  mf_arena *arena;
-  const mf_value *input;
-  mf_role *role;
-  const mf_value **seen_from; /* by value id */
-  MF_VEC(trace) pending;
-} tracer;
-
-static void follow(tracer *walk, trace from, const mf_value *value) {
-  if (!value || walk->seen_from[value->id] == walk->input) return;
-  walk->seen_from[value->id] = walk->input;
-  from.value = value;
-  (void)MF_PUSH(walk->arena, &walk->pending, from);
+mf_role mf_role_of(const mf_roles *roles, const mf_value *value) {
+  const mf_role *role = value ? mf_map_get(&roles->by_value, &value->id, sizeof value->id) : NULL;
+  return role ? *role : (mf_role){0};
 }
 
-static void conclude(tracer *walk, mf_role_kind kind) {
-  if (kind > walk->role->kind) walk->role->kind = kind;
-}
-
-static void add_table(tracer *walk, trace at, const mf_value *table, int64_t axis) {
-  if (!table || axis < -table->facts.rank || axis >= table->facts.rank) return;
-  mf_dim rows = table->facts.dims[axis < 0 ? axis + table->facts.rank : axis];
-  (void)MF_PUSH(walk->arena, &walk->role->tables, (mf_table){rows, at.offset});
-}
-
-static bool read_scalar(const mf_value *value, double *out) {
+bool mf_scalar_of(const mf_value *value, double *out) {
   mf_tensor tensor;
   mf_error ignored; /* the run reports a constant that cannot be read */
-  if (!value || !value->facts.constant || mf_facts_count(&value->facts) != 1 ||
+  if (!value || !value->facts.constant || !mf_type_wide(value->facts.type) ||
+      mf_facts_count(&value->facts) != 1 ||
       mf_constant_read(value->facts.constant, &tensor, &ignored) != MF_OK)
     return false;
   *out = mf_tensor_float(&tensor, 0);
   return true;
 }
 
-/* Takes in what the op's record says of an input. False if the elements go on as data. */
-static bool visit_role(tracer *walk, trace at, const mf_node *node, int input) {
-  const mf_facts *facts = &at.value->facts;
+/* Adds `more` to the value's role. The value plus `shift` is what has those lookups. */
+static void add_role(mf_roles *roles, const mf_value *value, mf_role more, int64_t shift) {
+  if (!value || !more.feeds) return;
+  void **slot = mf_map_slot(&roles->by_value, roles->arena, &value->id, sizeof value->id);
+  if (!slot || (!*slot && !(*slot = MF_NEW(roles->arena, mf_role, 1)))) return;
+  mf_role *role = *slot;
+  role->feeds |= more.feeds;
+  MF_EACH (given, &more.lookups) {
+    mf_lookup lookup = {given->table, given->axis, given->offset + shift};
+    bool is_known = false;
+    MF_EACH (known, &role->lookups)
+      is_known |=
+          known->table == lookup.table && known->axis == lookup.axis && known->offset == lookup.offset;
+    if (!is_known) (void)MF_PUSH(roles->arena, &role->lookups, lookup);
+  }
+}
+
+static void add_feeds(mf_roles *roles, const mf_value *value, unsigned feeds) {
+  add_role(roles, value, (mf_role){.feeds = feeds}, 0);
+}
+
+/* ---- What the node itself does with an input ---- */
+
+static void add_lookup(mf_roles *roles, const mf_value *value, unsigned feeds, const mf_value *table,
+                       int64_t axis) {
+  int rank = table ? table->facts.rank : 0;
+  mf_lookup lookup = {table, (int)(axis < 0 ? axis + rank : axis), 0};
+  add_role(roles, value, (mf_role){feeds, {&lookup, axis >= -rank && axis < rank, 1}}, 0);
+}
+
+static void add_declared_role(mf_roles *roles, const mf_node *node, int input) {
+  const mf_value *value = node->inputs[input].value, *data = node->inputs[0].value;
+  const mf_facts *facts = &value->facts;
+  if (mf_op_takes_sizes(node->op, input)) add_feeds(roles, value, MF_FEEDS_SHAPE);
   switch (mf_op_role(node->op, input)) {
-  case MF_INPUT_POSITIVE: conclude(walk, MF_ROLE_POSITIVE); return true;
-  case MF_INPUT_MASK:
-    if (!mf_type_is_float(facts->type)) conclude(walk, MF_ROLE_MASK);
-    return true;
+  case MF_INPUT_POSITIVE: add_feeds(roles, value, MF_FEEDS_POSITIVE); break;
+  case MF_INPUT_DIVISOR: add_feeds(roles, value, MF_FEEDS_DIVISOR); break;
+  case MF_INPUT_MASK: add_feeds(roles, value, MF_FEEDS_MASK); break;
+  case MF_INPUT_COUNT: add_feeds(roles, value, MF_FEEDS_SHAPE); break;
+  case MF_INPUT_LAST_KEY: add_feeds(roles, value, MF_FEEDS_LAST_KEY); break;
+  case MF_INPUT_KEY_COUNT: add_feeds(roles, value, MF_FEEDS_KEY_COUNT); break;
   case MF_INPUT_POSITION:
-    conclude(walk, MF_ROLE_POSITION);
-    add_table(walk, at, mf_node_input(node, node->op->inputs[input].table), 0);
-    return true;
-  case MF_INPUT_INDEX:
-    conclude(walk, MF_ROLE_INDEX);
-    add_table(walk, at, mf_node_input(node, 0), mf_node_int(node, "axis"));
-    return true;
+    add_lookup(roles, value, MF_FEEDS_POSITION, mf_node_input(node, node->op->inputs[input].table), 0);
+    break;
+  case MF_INPUT_INDEX: add_lookup(roles, value, MF_FEEDS_INDEX, data, mf_node_int(node, "axis")); break;
   case MF_INPUT_COORDINATES:
-    conclude(walk, MF_ROLE_INDEX);
-    for (int i = 0; i < (facts->rank < 1 ? 1 : facts->dims[facts->rank - 1].constant) && i < MF_MAX_RANK; i++)
-      add_table(walk, at, mf_node_input(node, 0), mf_node_int(node, "batch_dims") + i);
-    return true;
-  case MF_INPUT_LAST_KEY: conclude(walk, MF_ROLE_LAST_KEY); return true;
-  case MF_INPUT_KEY_COUNT: conclude(walk, MF_ROLE_KEY_COUNT); return true;
-  case MF_INPUT_COUNT: conclude(walk, MF_ROLE_SIZE); return true;
+    for (int i = 0; i < MF_MAX_RANK && (!i || (facts->rank > 0 && i < facts->dims[facts->rank - 1].constant));
+         i++)
+      add_lookup(roles, value, MF_FEEDS_INDEX, data, mf_node_int(node, "batch_dims") + i);
+    break;
+  default: break;
+  }
+}
+
+/* What the op's kind implies, given what its result feeds. */
+static unsigned implied_feeds(const mf_node *node, int input, unsigned result_feeds) {
+  const mf_value *other = input < 2 ? mf_node_input(node, !input) : NULL, *result = mf_node_output(node, 0);
+  mf_type result_type = result ? result->facts.type : MF_UNDEFINED;
+  double number = 0;
+  switch (node->op->kind) {
+  case MF_KIND_SOFTMAX: /* a test for NaN behind a Softmax is there for rows that are masked whole */
+    return result_feeds & MF_FEEDS_NAN_TEST ? MF_FEEDS_MASK : 0;
+  case MF_KIND_FINITE_TEST: return MF_FEEDS_NAN_TEST;
+  case MF_KIND_BOUND:
+  case MF_KIND_ORDER: return MF_FEEDS_THRESHOLD;
+  case MF_KIND_EQUAL: return MF_FEEDS_THRESHOLD | (mf_scalar_of(other, &number) ? MF_FEEDS_FLAGS : 0);
+  case MF_KIND_CAST: return input == 0 && result_type == MF_BOOL ? MF_FEEDS_FLAGS : 0;
+  case MF_KIND_SUB:
+    return result_feeds & MF_FEEDS_PENALTY && mf_scalar_of(other, &number) ? MF_FEEDS_FLAGS : 0;
+  case MF_KIND_PRODUCT: return MF_FEEDS_POSITION; /* if it holds integers */
+  case MF_KIND_MUL:
+  case MF_KIND_DIV:
+    if (mf_scalar_of(other, &number)) return fabs(number) >= SMALLEST_PENALTY ? MF_FEEDS_PENALTY : 0;
+    return other && other->facts.constant ? MF_FEEDS_POSITION : 0;
   default:
-    if (mf_op_takes_sizes(node->op, input)) conclude(walk, MF_ROLE_SIZE);
-    return mf_op_takes_sizes(node->op, input);
+    return input > 0 && !mf_node_has_flag(node, MF_OP_POINTWISE | MF_OP_MOVES) &&
+                   !mf_type_is_integer(result_type)
+               ? MF_FEEDS_NATURAL
+               : 0;
   }
 }
 
-static void visit_arithmetic(tracer *walk, trace at, const mf_node *node, int input) {
-  const mf_value *other = mf_node_input(node, !input);
-  bool integer = !mf_type_is_float(walk->input->facts.type);
-  double number;
-  bool by_scalar = read_scalar(other, &number);
-  bool scales = mf_node_kind(node) == MF_KIND_MUL || mf_node_kind(node) == MF_KIND_DIV;
-  if (by_scalar && (mf_node_kind(node) == MF_KIND_ADD || mf_node_kind(node) == MF_KIND_SUB)) {
-    at.subtracted |= mf_node_kind(node) == MF_KIND_SUB;
-    if (fabs(number) < INT32_MAX)
-      at.offset += (int64_t)(mf_node_kind(node) == MF_KIND_SUB ? -number : number);
-    follow(walk, at, node->outputs[0]);
-  } else if (by_scalar && (mf_node_kind(node) == MF_KIND_EQUAL ||
-                           (scales && at.subtracted && fabs(number) >= MASKING_FACTOR))) {
-    conclude(walk, MF_ROLE_MASK);
-  } else if (integer &&
-             (node->op->kind == MF_KIND_PRODUCT || (scales && !by_scalar && other->facts.constant))) {
-    conclude(walk, MF_ROLE_POSITION); /* it meets the frequencies of a rotary embedding */
+/* ---- What an input takes over from the node's results ---- */
+
+static void pass_back(mf_roles *roles, const mf_node *node, int input, const mf_value *result) {
+  const mf_value *value = node->inputs[input].value, *other = input < 2 ? mf_node_input(node, !input) : NULL;
+  mf_role role = mf_role_of(roles, result);
+  mf_op_kind kind = node->op->kind;
+  if (!role.feeds) return;
+  bool is_copied =
+      kind == MF_KIND_SELECT
+          ? input > 0
+          : kind == MF_KIND_CONCAT || (input == 0 && (kind == MF_KIND_CAST || node->op->flags & MF_OP_MOVES));
+  if (is_copied) add_role(roles, value, role, 0);
+  if (is_copied || !(node->op->flags & MF_OP_POINTWISE)) return;
+
+  double number = 0;
+  bool by_scalar = mf_scalar_of(other, &number);
+  if (by_scalar && (kind == MF_KIND_ADD || (kind == MF_KIND_SUB && input == 0)) && fabs(number) < INT32_MAX) {
+    mf_role shifted = {role.feeds & (MF_FEEDS_INDEX | MF_FEEDS_POSITION | MF_FEEDS_FLAGS), role.lookups};
+    add_role(roles, value, shifted, (int64_t)(kind == MF_KIND_SUB ? -number : number));
   }
+  if (mf_type_is_integer(value->facts.type))
+    add_feeds(roles, value,
+              role.feeds & (MF_FEEDS_NATURAL | MF_FEEDS_SHAPE | (kind == MF_KIND_ORDER ? 0 : MF_FEEDS_MASK)));
+  else if (kind == MF_KIND_ADD || (by_scalar && (kind == MF_KIND_MUL || kind == MF_KIND_DIV)))
+    add_feeds(roles, value, role.feeds & MF_FEEDS_MASK);
 }
 
-static void visit_use(tracer *walk, trace at, const mf_node *node) {
+/* ---- Nodes and graphs ---- */
+
+static void trace_graph(mf_roles *roles, const mf_graph *graph, int depth);
+
+static void trace_call(mf_roles *roles, const mf_node *call, int depth) {
+  const mf_graph *body = call->function->body;
+  for (int i = 0; i < call->output_count && i < body->outputs.count; i++)
+    add_role(roles, body->outputs.items[i]->value, mf_role_of(roles, call->outputs[i]), 0);
+  trace_graph(roles, body, depth + 1);
+  for (int i = 0; i < call->input_count && i < body->inputs.count; i++)
+    add_role(roles, call->inputs[i].value, mf_role_of(roles, body->inputs.items[i]), 0);
+}
+
+static void trace_node(mf_roles *roles, const mf_node *node, int depth) {
+  const mf_graph *inner;
+  for (int i = 0; (inner = mf_node_subgraph(node, i)); i++) trace_graph(roles, inner, depth + 1);
+  if (node->function) trace_call(roles, node, depth);
+  if (!node->op || node->op->flags & MF_OP_READS_SHAPE) return;
   for (int input = 0; input < node->input_count; input++) {
-    if (node->inputs[input].value != at.value) continue;
-    if (node->function && input < node->function->body->inputs.count)
-      follow(walk, at, node->function->body->inputs.items[input]);
-    if (!node->op || node->op->flags & MF_OP_READS_SHAPE || visit_role(walk, at, node, input)) continue;
-    bool casts = input == 0 && node->op->kind == MF_KIND_CAST;
-    const mf_value *result = mf_node_output(node, 0);
-    if (casts && result && result->facts.type == MF_BOOL)
-      conclude(walk, MF_ROLE_MASK);
-    else if (casts || node->op->flags & MF_OP_MOVES)
-      for (int i = 0; i < node->output_count; i++) follow(walk, at, node->outputs[i]);
-    else if (node->input_count == 2 && mf_node_input(node, !input))
-      visit_arithmetic(walk, at, node, input);
+    const mf_value *value = node->inputs[input].value;
+    if (!value) continue;
+    add_declared_role(roles, node, input);
+    add_feeds(roles, value, implied_feeds(node, input, mf_role_of(roles, mf_node_output(node, 0)).feeds));
+    for (int i = 0; i < node->output_count; i++) pass_back(roles, node, input, node->outputs[i]);
   }
 }
 
-/* A function's result goes on at each of its calls. */
-static void visit_result(tracer *walk, trace at, const mf_use *use) {
-  const mf_graph *graph = use->graph;
-  if (!graph->function || graph->function->body != graph) return;
-  MF_EACH (call, &graph->model->nodes)
-    for (int i = 0; (*call)->linked && (*call)->function == graph->function && i < graph->outputs.count; i++)
-      if (graph->outputs.items[i] == use) follow(walk, at, mf_node_output(*call, i));
+static void trace_graph(mf_roles *roles, const mf_graph *graph, int depth) {
+  for (const mf_node *node = graph->last; node && depth < MF_MAX_NESTING; node = node->prev)
+    trace_node(roles, node, depth);
 }
 
-static void find_role(tracer *walk) {
-  follow(walk, (trace){0}, walk->input);
-  while (walk->pending.count > 0) {
-    trace at = walk->pending.items[--walk->pending.count];
-    MF_EACH_USE (use, at.value) {
-      if (use->node)
-        visit_use(walk, at, use->node);
-      else
-        visit_result(walk, at, use);
-    }
-  }
-  /* 0 and 1 are the safest guess for a batch of integers that nothing explains. */
-  const mf_facts *facts = &walk->input->facts;
-  if (facts->type == MF_BOOL || (!walk->role->kind && mf_type_is_integer(facts->type) && facts->rank >= 2 &&
-                                 !mf_dim_is_fixed(facts->dims[facts->rank - 1])))
-    walk->role->kind = MF_ROLE_MASK;
-}
-
-mf_role *mf_find_roles(mf_arena *arena, const mf_model *model) {
-  const mf_values *inputs = &model->graph->inputs;
-  mf_role *roles = MF_NEW(arena, mf_role, inputs->count);
-  tracer walk = {.arena = arena, .seen_from = MF_NEW(arena, const mf_value *, model->values.count)};
-  for (int i = 0; !arena->failed && i < inputs->count; i++) {
-    walk.input = inputs->items[i];
-    walk.role = &roles[i];
-    if (!walk.input->initializer) find_role(&walk);
-  }
-  return arena->failed ? NULL : roles;
-}
+void mf_roles_trace(mf_roles *roles, const mf_node *node) { trace_node(roles, node, 0); }
+void mf_roles_trace_graph(mf_roles *roles, const mf_graph *graph) { trace_graph(roles, graph, 0); }

@@ -1,84 +1,30 @@
 /* Fills a model's inputs with elements that fit their roles. */
-#include "base/random.h"
-#include "sample/parts.h"
+#include "sample/assumption.h"
+#include "sample/draw.h"
+#include "sample/sizes.h"
 
 #include <inttypes.h>
 
-enum { SMALL_INTEGERS = 4, WIDE_SPREAD = 4, LARGEST_INPUT = 1 << 30 };
+enum { WIDE_SPREAD = 4, LARGEST_INPUT = 1 << 30 };
 
-typedef struct {
-  mf_input_sizes *sizing;
-  uint64_t random;
-  double spread; /* of float data */
-  int64_t turn;  /* varies the padding from one seed and setting to the next */
-} sampler;
-
-typedef struct {
-  int64_t least, count;
-} span;
-
-/* The integers that index all of the role's tables, or `otherwise` of them where none has a known size. */
-static span index_span(sampler *source, const mf_role *role, int64_t otherwise) {
-  int64_t least = 0, end = INT64_MAX;
-  MF_EACH (table, &role->tables) {
-    int64_t rows = mf_input_sizes_value(source->sizing, table->rows);
-    if (rows >= 0 && rows - table->offset < end) end = rows - table->offset;
-    if (-table->offset > least) least = -table->offset;
-  }
-  return (span){least, end == INT64_MAX ? otherwise : end > least ? end - least : 1};
+static int64_t rows_of(const void *sizing, const mf_lookup *lookup) {
+  return mf_input_sizes_value((mf_input_sizes *)sizing, lookup->table->facts.dims[lookup->axis]);
 }
 
-/* Rows take turns: whole, padded on the left, padded on the right. Each keeps at least one element. */
-static bool mask_element(const sampler *source, int64_t length, int64_t row, int64_t column) {
-  if (length == 1) return true;
-  int64_t kind = (row + source->turn) % 3, padding = (length + 2) / 3;
-  return kind == 1 ? column >= padding : kind == 0 || column < length - padding;
-}
-
-static void fill(sampler *source, const mf_role *role, const mf_tensor *tensor) {
-  int64_t count = mf_tensor_count(tensor), length = tensor->rank ? tensor->shape[tensor->rank - 1] : 1;
-  int64_t past = mf_input_sizes_past(source->sizing), total = mf_input_sizes_total(source->sizing);
-  span rows = index_span(source, role, role->kind == MF_ROLE_POSITION ? INT64_MAX : 1);
-  bool is_float = mf_type_is_float(tensor->type),
-       is_switch = tensor->type == MF_BOOL && tensor->rank < 2 && count == 1;
-  double spread = mf_type_bits(tensor->type) >= 32 ? source->spread : 1; /* a small type would overflow */
-  for (int64_t i = 0; i < count; i++) {
-    double value = 1;
-    switch (role->kind) {
-    case MF_ROLE_DATA:
-      value = is_float ? spread * mf_random_normal(&source->random)
-                       : (double)(1 + mf_random_below(&source->random, SMALL_INTEGERS));
-      break;
-    case MF_ROLE_POSITIVE: value = 1 + fabs(mf_random_normal(&source->random)); break;
-    case MF_ROLE_POSITION: value = (double)(rows.least + (past + i % length) % rows.count); break;
-    case MF_ROLE_MASK:
-      value = is_switch ? source->turn % 2 == 0 : mask_element(source, length, i / length, i % length);
-      break;
-    case MF_ROLE_INDEX: value = (double)(rows.least + mf_random_below(&source->random, rows.count)); break;
-    case MF_ROLE_SIZE: value = count == 1 ? (double)(1 + source->turn % 3) : 1; break;
-    case MF_ROLE_LAST_KEY: value = (double)(total - 1); break;
-    case MF_ROLE_KEY_COUNT: value = (double)total; break;
-    }
-    mf_tensor_set_float(tensor, i, value);
-  }
-}
-
-static mf_status make_input(mf_arena *arena, sampler *source, const mf_value *input, const mf_role *role,
-                            mf_tensor *out, mf_error *err) {
+static mf_status new_input(mf_arena *arena, mf_input_sizes *sizing, const mf_value *input, mf_tensor *out,
+                           mf_error *err) {
   const mf_facts *facts = &input->facts;
   if (!mf_type_wide(facts->type) || facts->rank < 0)
     return mf_fail(err, MF_EUNSUPPORTED, "it is %s", mf_facts_text(arena, facts));
   int64_t shape[MF_MAX_RANK];
   for (int axis = 0; axis < facts->rank; axis++)
-    shape[axis] = mf_input_sizes_value(source->sizing, facts->dims[axis]);
+    shape[axis] = mf_input_sizes_value(sizing, facts->dims[axis]);
   MF_TRY(mf_shape_check(facts->rank, shape, err));
   *out = mf_tensor_over(NULL, facts->type, facts->rank, shape);
   if (mf_tensor_count(out) > LARGEST_INPUT)
     return mf_fail(err, MF_ELIMIT, "%s is more than %d elements", mf_shape_text(facts->rank, shape).text,
                    LARGEST_INPUT);
-  MF_TRY(mf_tensor_new(arena, facts->type, facts->rank, shape, out, err));
-  fill(source, role, out);
-  return MF_OK;
+  return mf_tensor_new(arena, facts->type, facts->rank, shape, out, err);
 }
 
 /* Adds the input's named sizes to the text, unless it has them. */
@@ -98,13 +44,22 @@ static void describe_sizes(mf_arena *arena, const mf_value *input, const mf_tens
 mf_status mf_sample_inputs(mf_arena *arena, const mf_model *model, const mf_sample_options *options,
                            mf_sample *out, mf_error *err) {
   const mf_values *inputs = &model->graph->inputs;
-  mf_role *roles = mf_find_roles(arena, model);
+  mf_roles roles = {.arena = arena};
+  mf_roles_trace_graph(&roles, model->graph);
+  mf_assumptions assumed = {0};
+  mf_assumptions_read(arena, model, model, &assumed);
+  if (options->rewritten) mf_assumptions_read(arena, options->rewritten, model, &assumed);
   mf_named_tensor *tensors = MF_NEW(arena, mf_named_tensor, inputs->count);
-  if (!roles || !tensors) return mf_fail_memory(err);
-  sampler source = {.random = options->seed * MF_SAMPLE_SETTINGS + options->setting,
-                    .spread = options->setting == MF_SAMPLE_EMPTY ? WIDE_SPREAD : 1,
-                    .turn = (int64_t)(options->seed % 6) + options->setting};
-  MF_TRY(mf_choose_sizes(arena, model, roles, options, &source.sizing, err));
+  if (arena->failed) return mf_fail_memory(err);
+  mf_input_sizes *sizing;
+  MF_TRY(mf_choose_sizes(arena, model, &roles, options, &sizing, err));
+  mf_sampler sampler = {.style.kind = MF_DRAW_TYPICAL,
+                        .random = options->seed * MF_SAMPLE_SETTINGS + options->setting,
+                        .rows_of = rows_of,
+                        .context = sizing,
+                        .past = mf_input_sizes_past(sizing),
+                        .total = mf_input_sizes_total(sizing),
+                        .turn = (int64_t)(options->seed % 6) + options->setting};
 
   *out = (mf_sample){.inputs = {tensors, 0}, .sizes = ""};
   mf_map told = {0};
@@ -113,8 +68,13 @@ mf_status mf_sample_inputs(mf_arena *arena, const mf_model *model, const mf_samp
     if (input->initializer) continue;
     mf_named_tensor *made = &tensors[out->inputs.count++];
     made->name = input->name;
-    if (make_input(arena, &source, input, &roles[i], &made->tensor, err) != MF_OK)
+    if (new_input(arena, sizing, input, &made->tensor, err) != MF_OK)
       return mf_error_prefix(err, "cannot make up input \"%s\"", input->name);
+    bool is_wide = options->setting == MF_SAMPLE_EMPTY && mf_type_bits(input->facts.type) >= 32;
+    sampler.style.magnitude = is_wide ? WIDE_SPREAD : 1; /* a small type would overflow */
+    mf_draw(&sampler, input, mf_role_of(&roles, input), &made->tensor);
+    MF_EACH (assumption, &assumed)
+      if (assumption->value == input) mf_assumption_impose(assumption, &made->tensor, &sampler.random);
     describe_sizes(arena, input, &made->tensor, &told, &out->sizes);
   }
   return arena->failed ? mf_fail_memory(err) : MF_OK;

@@ -23,7 +23,8 @@ typedef struct {
   uint64_t seed;
   const mf_given_size *sizes; /* these are as given; MF_EINVAL names one that no input has */
   int size_count;
-  int64_t usual_size; /* unless 0, in place of `setting`: a batch is 1, and any other size is this */
+  int64_t usual_size;        /* unless 0, in place of `setting`: a batch is 1, and any other size is this */
+  const mf_model *rewritten; /* or NULL: a form of the model whose recorded assumptions the inputs meet too */
 } mf_sample_options;
 
 typedef struct {

@@ -1,9 +1,10 @@
 /* Chooses the sizes of a model's inputs. Inference has made one symbol of the sizes that must be equal; here
  * the sizes that are only meant to be equal are tied too, such as a mask's length and that of the keys. */
-#include "sample/parts.h"
+#include "sample/sizes.h"
 
 #include "base/suggest.h"
 #include "ops/core/op.h"
+#include "sample/draw.h"
 
 #include <string.h>
 
@@ -83,13 +84,17 @@ static void note_operands(mf_input_sizes *sizing) {
   }
 }
 
-static void note_input(mf_input_sizes *sizing, const mf_facts *facts, bool is_mask) {
+static bool is_mask(const mf_roles *roles, const mf_value *input) {
+  return !input->initializer && mf_is_typically_mask(input, mf_role_of(roles, input));
+}
+
+static void note_input(mf_input_sizes *sizing, const mf_facts *facts, bool of_mask) {
   const mf_symbol *symbol;
   for (int axis = 0; axis < facts->rank; axis++)
     for (int i = 0; (symbol = symbol_at(facts->dims[axis], i)); i++) {
       symbol_info *info = info_of(sizing, symbol);
       info->on_input = true;
-      info->on_data |= !is_mask;
+      info->on_data |= !of_mask;
       info->leads |= axis == 0 && facts->rank > 1;
     }
 }
@@ -149,10 +154,10 @@ static void tie_broadcasts(mf_input_sizes *sizing) {
 }
 
 /* A length that only masks have covers all keys: the cache and what is appended, or else the sequence. */
-static void tie_masks(mf_input_sizes *sizing, const mf_values *inputs, const mf_role *roles) {
+static void tie_masks(mf_input_sizes *sizing, const mf_values *inputs, const mf_roles *roles) {
   mf_dim keys = sizing->total;
   for (int i = 0; i < inputs->count && !keys.poly; i++)
-    if (roles[i].kind != MF_ROLE_MASK && inputs->items[i]->facts.rank >= 2)
+    if (!is_mask(roles, inputs->items[i]) && inputs->items[i]->facts.rank >= 2)
       keys = inputs->items[i]->facts.dims[1];
   for (int i = 0; i < inputs->count && keys.poly; i++) {
     const mf_facts *facts = &inputs->items[i]->facts;
@@ -161,7 +166,7 @@ static void tie_masks(mf_input_sizes *sizing, const mf_values *inputs, const mf_
   }
 }
 
-static bool study_graph(mf_input_sizes *sizing, const mf_model *model, const mf_role *roles) {
+static bool study_graph(mf_input_sizes *sizing, const mf_model *model, const mf_roles *roles) {
   const mf_values *inputs = &model->graph->inputs;
   MF_EACH (value, &model->values)
     for (int axis = 0; !(*value)->removed && axis < (*value)->facts.rank; axis++)
@@ -170,7 +175,7 @@ static bool study_graph(mf_input_sizes *sizing, const mf_model *model, const mf_
   if (sizing->arena->failed) return false;
 
   for (int i = 0; i < inputs->count; i++)
-    note_input(sizing, &inputs->items[i]->facts, roles[i].kind == MF_ROLE_MASK);
+    note_input(sizing, &inputs->items[i]->facts, is_mask(roles, inputs->items[i]));
   MF_EACH (node, &model->nodes)
     if ((*node)->linked) find_caches(sizing, *node);
   tie_broadcasts(sizing);
@@ -216,7 +221,7 @@ static int64_t choose_value(const symbol_info *info, const mf_sample_options *op
   }
 }
 
-mf_status mf_choose_sizes(mf_arena *arena, const mf_model *model, const mf_role *roles,
+mf_status mf_choose_sizes(mf_arena *arena, const mf_model *model, const mf_roles *roles,
                           const mf_sample_options *options, mf_input_sizes **out, mf_error *err) {
   mf_input_sizes *sizing = *out = MF_NEW(arena, mf_input_sizes, 1);
   if (sizing) sizing->arena = arena;

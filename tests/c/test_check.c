@@ -43,12 +43,12 @@ static void example_free(example *e) {
 }
 
 static mf_verdict verdict_on(void **checker, example *e, const char **why) {
-  mf_verdict verdict;
+  mf_check_result result;
   mf_error err;
-  const char *unwanted;
-  assert_int_equal(mf_check(*checker, &e->proposal, &verdict, why ? why : &unwanted, &err), MF_OK);
+  assert_int_equal(mf_check(*checker, &e->proposal, &result, &err), MF_OK);
   example_free(e);
-  return verdict;
+  if (why) *why = result.why;
+  return result.verdict;
 }
 
 static bool same_key(const char *a, const char *b) {
@@ -104,21 +104,22 @@ static void folded_weights_are_checked_each_time(void **checker) {
   assert_int_equal(verdict_on(checker, example_of(FOLDED("2,4,6")), NULL), MF_PASSED);
 }
 
-static mf_status refuse_to_fetch(mf_constant *constant, mf_error *err) {
-  (void)constant;
+static mf_status refuse_to_stream(const mf_constant *constant, mf_sink sink, mf_error *err) {
+  (void)constant, (void)sink;
   fail_msg("the weights were read");
   return mf_fail(err, MF_EIO, "unreachable");
 }
 
 static example *with_external_weights(const char *replacement) {
   static const int64_t shape[] = {4096, 4096};
+  static const mf_constant_source source = {.stream = refuse_to_stream};
   mf_arena arena = {0};
   example *e = example_of(mf_arena_printf(
       &arena, "(float[S,4096] x, float[4096,4096] w) => (y, z) { y = MatMul(x, w) z = %s(x, w) }",
       replacement));
   mf_arena_free(&arena);
   mf_constant *weights = e->model->graph->inputs.items[1]->facts.constant = MF_NEW(&e->arena, mf_constant, 1);
-  *weights = (mf_constant){.type = MF_FLOAT32, .rank = 2, .shape = shape, .fetch = refuse_to_fetch};
+  *weights = (mf_constant){.type = MF_FLOAT32, .rank = 2, .shape = shape, .source = &source};
   return e;
 }
 

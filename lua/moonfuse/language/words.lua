@@ -130,6 +130,34 @@ function words.trust(why)
   trace.current("trust").is_trusted = true
 end
 
+local ASSUMED_FORMS = {["ones"] = true, ["ones then zeros"] = true, ["consecutive"] = true}
+
+-- A form's name, or the two ends of a range.
+local function assumed_form(form)
+  if ASSUMED_FORMS[form] then return form end
+  local is_range = type(form) == "table" and not is_term(form) and (form.min or form.max)
+  local least, most = is_range and (form.min or -math.huge), is_range and (form.max or math.huge)
+  if math.type(least) and math.type(most) and least <= most then return least, most end
+  fail("an assumption is \"ones\", \"ones then zeros\", \"consecutive\" or a range such as {min = 0, max = 1}")
+end
+
+function words.assume(name, x, form)
+  if type(name) ~= "string" or not name:find "^[%w_-]+$" then
+    fail("assume takes a name of letters, digits and dashes, which the user grants with --assume")
+  end
+  local least, most = assumed_form(form)
+  if not trace.rule then return native.assume(name, x, least, most) end
+  local parameter = type(x) ~= "function" and check_variable("assume", x).name
+  trace.rule.assumes = trace.rule.assumes or {}
+  table.insert(trace.rule.assumes, name)
+  words.need(function(m)
+    local value
+    if parameter then value = m[parameter] else value = x(m) end
+    if value then native.assume(name, value, least, most) end
+    return true
+  end)
+end
+
 function words.expect(op_name, heading, otherwise)
   if type(op_name) ~= "string" or type(heading) ~= "string" then fail("expect takes an op's name and a heading") end
   local rule = trace.current("expect")

@@ -76,13 +76,28 @@ static mf_status check(attempt *a) {
                                         mf_facts_text(m->scratch, &pair->old->facts));
       return why ? refuse(a, MF_WAS_REJECTED, why) : mf_fail_memory(m->err);
     }
-  if (!a->application->checker || m->rule->is_trusted) return MF_OK;
-  mf_proposal proposal = {&a->matched, &a->builder.edit, &m->relied_on, m->rule->tolerance};
-  mf_verdict verdict;
-  const char *why;
-  MF_TRY(mf_check(a->application->checker, &proposal, &verdict, &why, m->err));
-  return verdict == MF_PASSED ? MF_OK
-                              : refuse(a, verdict == MF_REJECTED ? MF_WAS_REJECTED : MF_WAS_UNCHECKED, why);
+  mf_checker *checker = a->application->options->checker;
+  if (!checker || m->rule->is_trusted) return MF_OK;
+  mf_proposal proposal = {&a->matched, &a->builder.edit, &m->relied_on, m->rule->tolerance, &m->assumed};
+  mf_check_result result;
+  MF_TRY(mf_check(checker, &proposal, &result, m->err));
+  if (result.verdict != MF_PASSED)
+    return refuse(a, result.verdict == MF_REJECTED ? MF_WAS_REJECTED : MF_WAS_UNCHECKED, result.why);
+  a->application->was_checked = true;
+  a->application->why = result.why;
+  return MF_OK;
+}
+
+/* The first of the match's assumptions that the user has not granted, or NULL. */
+static const char *not_granted(const attempt *a) {
+  const mf_driver_options *options = a->application->options;
+  MF_EACH (assumption, &a->m->assumed) {
+    bool is_granted = options->assumes_all;
+    for (int i = 0; i < options->assume.count; i++)
+      is_granted |= mf_assumption_implies(options->assume.items[i], assumption->name);
+    if (!is_granted) return assumption->name;
+  }
+  return NULL;
 }
 
 /* The readers' facts came from the old value's, which may say more than inference can of the new. */
@@ -111,6 +126,8 @@ static mf_status commit(attempt *a) {
       if (use->node) (void)MF_PUSH(m->scratch, touched, use->node);
   }
   int built = edit.nodes.count;
+  MF_EACH (assumption, &m->assumed)
+    if (!mf_assumption_record(assumption)) return mf_fail_memory(m->err);
   MF_TRY(mf_edit_commit(&edit, m->err));
   a->fate = MF_APPLIED;
   for (int i = 0; i < edit.nodes.count; i++) {
@@ -168,6 +185,8 @@ static mf_status replace(attempt *a, const mf_terms *terms) {
     return DECLINE(m, m->rule, AT_COMMIT,
                    "something else reads a value inside the match, so its %s would be computed twice",
                    doubled->op_type);
+  if ((a->application->not_granted = not_granted(a)))
+    return DECLINE(m, m->rule, AT_COMMIT, "it needs --assume %s", a->application->not_granted);
   if (a->application->is_dry) {
     a->fate = MF_APPLIED;
     return MF_OK;
@@ -180,7 +199,7 @@ static mf_status run_steps(attempt *a) {
   mf_match *m = a->m;
   const mf_rule *rule = m->rule;
   mf_advice advice = {.replacement = rule->replacement};
-  m->relied_on.count = 0;
+  m->relied_on.count = m->assumed.count = 0;
   if (rule->consult) MF_TRY(rule->consult(rule, m, &advice, m->err));
   if (advice.objection) return DECLINE(m, &advice, AT_CONDITION, "%s", advice.objection);
   if (advice.replacement.count) return replace(a, &advice.replacement);
@@ -196,6 +215,8 @@ mf_fate mf_match_apply(mf_match *m, mf_application *application) {
                .application = application,
                .builder = {.edit = edit, .match = m, .cache = application->cache, .err = m->err}};
   application->touched = (mf_nodes){0};
+  application->why = application->not_granted = NULL;
+  application->was_checked = false;
   mf_import_count imports = mf_graph_count_imports(graph);
   m->status = run_steps(&a);
   if (m->status == MF_OK && (m->scratch->failed || graph->model->arena.failed))

@@ -1,19 +1,21 @@
 /* What becomes of a match: conditions, replacement, check and commit. */
 #pragma once
 
-#include "check/check.h"
 #include "rewrite/build/build.h"
+#include "rewrite/driver/driver.h"
 
 typedef enum { MF_DECLINED, MF_APPLIED, MF_WAS_REJECTED, MF_WAS_UNCHECKED } mf_fate;
 
 typedef struct {
   mf_build_cache *cache;
-  mf_checker *checker; /* or NULL */
-  const char *author;  /* the rule's name, in memory that lasts as long as the model */
-  bool is_dry;         /* stop after the conditions, as if applied */
+  const mf_driver_options *options;
+  const char *author; /* the rule's name, in memory that lasts as long as the model */
+  bool is_dry;        /* stop after the conditions, as if applied */
 
   /* These are in the match's scratch arena. */
-  const char *why;  /* of a rejected or unchecked rewrite */
+  const char *why; /* of a rejected or unchecked rewrite; of an applied one, what its check could not reach */
+  const char *not_granted; /* the assumption for want of which it was declined, or NULL */
+  bool was_checked;
   mf_nodes touched; /* of an applied one: the new nodes, and those whose inputs changed */
 } mf_application;
 

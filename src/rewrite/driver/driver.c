@@ -3,6 +3,7 @@
  * Within a stage, a rule runs only when those before it have nothing left to do, and meets nodes last first,
  * so the longest match wins. An edit queues the nodes next to it. It can also enable a match further away, so
  * a stage ends only after a sweep over all nodes has changed nothing. */
+#include "base/suggest.h"
 #include "ops/infer/infer.h"
 #include "rewrite/driver/run.h"
 
@@ -25,6 +26,19 @@ static void count_refusal(mf_run *run) {
                 mf_node_label(run->match.root));
 }
 
+static void note_assumption(mf_run *run, const char *label) {
+  const mf_rule_outcome *outcome = &run->current->outcome;
+  int key[] = {-1 - (int)(run->current - run->rules.items), run->match.root->id};
+  void **slot = mf_map_slot(&run->refusals, &run->arena, key, sizeof key);
+  if (!slot || *slot) return;
+  *slot = run;
+  const char *text = mf_arena_printf(&run->scratch, "rule %s would apply with --assume %s", outcome->name,
+                                     run->application.not_granted);
+  if (text)
+    mf_report_add(run->report, &run->report->notes, (mf_finding){outcome->file, outcome->line, .text = text},
+                  label);
+}
+
 /* Returns true to end the search at this node. A declined match lets it go on to other ways of matching. */
 static bool on_match(mf_match *match, void *context) {
   mf_run *run = context;
@@ -35,6 +49,7 @@ static bool on_match(mf_match *match, void *context) {
   const char *result = mf_node_output(match->root, 0) ? match->root->outputs[0]->name : NULL;
   run->fate = mf_match_apply(match, &run->application);
   if (match->status != MF_OK) return true;
+  if (run->application.not_granted && !run->application.is_dry) note_assumption(run, label);
   if (run->fate == MF_DECLINED) return false;
   if (run->fate != MF_APPLIED) {
     if (!run->application.is_dry) count_refusal(run);
@@ -42,7 +57,12 @@ static bool on_match(mf_match *match, void *context) {
   }
   if (current == run->explained) mf_run_hear_match(run, label, result);
   if (run->application.is_dry) return true;
-  current->outcome.applied++;
+  mf_rule_outcome *outcome = &current->outcome;
+  outcome->applied++;
+  outcome->trusted += !run->application.was_checked;
+  if (run->application.why)
+    mf_report_add(run->report, &outcome->unreached,
+                  (mf_finding){outcome->file, outcome->line, .text = run->application.why}, label);
   current->last_applied = ++run->rewrites;
   MF_EACH (node, &run->application.touched)
     if ((*node)->linked) mf_worklist_add(&run->worklist, *node);
@@ -124,6 +144,7 @@ static mf_status run_pass(mf_run *run, mf_active_rule *active) {
   active->has_run = true;
   MF_TRY(active->rule->pass(active->rule, run->model, run->report, &edits, run->err));
   active->outcome.applied += edits;
+  active->outcome.trusted += edits;
   run->rewrites += edits;
   if (!edits) return MF_OK;
   mf_model_drop_idle_functions(run->model);
@@ -194,11 +215,27 @@ static void finish_report(mf_run *run) {
   run->report->nodes_after = mf_model_node_count(run->model);
 }
 
+/* A misspelt name would silently grant nothing. */
+static mf_status check_granted(const mf_rules *rules, const char *name, mf_error *err) {
+  mf_suggestion nearest = {.typed = name};
+  for (const char *const *known = mf_standard_assumptions; *known; known++) {
+    if (strcmp(*known, name) == 0) return MF_OK;
+    mf_suggestion_offer(&nearest, *known);
+  }
+  MF_EACH (rule, rules)
+    MF_EACH (known, &(*rule)->assumes) {
+      if (strcmp(*known, name) == 0) return MF_OK;
+      mf_suggestion_offer(&nearest, *known);
+    }
+  return mf_fail(err, MF_EINVAL, "no rule assumes \"%s\"%s", name, mf_suggestion_text(&nearest).text);
+}
+
 mf_status mf_drive(mf_model *model, const mf_rules *rules, const mf_driver_options *options,
                    mf_rewrite_report *report, mf_error *err) {
+  for (int i = 0; i < options->assume.count; i++) MF_TRY(check_granted(rules, options->assume.items[i], err));
   mf_run run = {.model = model, .options = options, .report = report, .err = err};
   run.worklist.arena = run.cache.arena = &run.arena;
-  run.application = (mf_application){.cache = &run.cache, .checker = options->checker};
+  run.application = (mf_application){.cache = &run.cache, .options = options};
   run.match = (mf_match){&run.arena, &run.scratch, err, .found = on_match, .context = &run};
   report->nodes_before = mf_model_node_count(model);
   activate(&run, rules);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "rewrite/rule.h"
+#include "sample/assumption.h"
 
 typedef enum {
   MF_UNBOUND,
@@ -55,6 +56,7 @@ struct mf_match {
   mf_nodes nodes;      /* the matched ones, some more than once */
   mf_values results;   /* NULL for an output that the matched node does not have */
   mf_values relied_on; /* values whose contents a condition has used */
+  mf_assumptions assumed;
 
   int passed_chains; /* views that matched no nodes where the graph does have a chain */
   bool is_idle;      /* the miss in hand is a whole match whose replacement changes nothing */

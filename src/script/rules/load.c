@@ -71,6 +71,12 @@ static void read_rule(lua_State *L, mf_ruleset *set) {
                     .context = set,
                     .index = set->rules.count + 1};
   if (!rule->pass) read_rule_terms(L, set, rule);
+  if (mf_field_push(L, -1, "assumes") == LUA_TTABLE) {
+    for (int i = 1; lua_rawgeti(L, -1, i) == LUA_TSTRING; i++, lua_pop(L, 1))
+      mf_lua_check_memory(L, MF_PUSH(arena, &rule->assumes, mf_lua_check_text(L, lua_gettop(L), arena)));
+    lua_pop(L, 1);
+  }
+  lua_pop(L, 1);
   mf_field_push(L, -1, "targets");
   for (int i = 1; lua_rawgeti(L, -1, i) == LUA_TSTRING; i++) {
     mf_lua_check_memory(L, MF_PUSH(arena, &loaded.targets, mf_lua_check_text(L, lua_gettop(L), arena)));

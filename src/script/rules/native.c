@@ -159,6 +159,24 @@ static int native_rely_on(lua_State *L) {
   return 1;
 }
 
+/* assume(name, value, form) or assume(name, value, least, most) */
+static int native_assume(lua_State *L) {
+  mf_match *match = mf_ruleset_of(L)->match;
+  if (!match) return luaL_error(L, "assume belongs in a rule");
+  mf_assumption assumption = {mf_lua_check_text(L, 1, match->scratch), mf_lua_check_value(L, 2),
+                              .form = MF_ASSUMED_RANGE};
+  if (lua_type(L, 3) == LUA_TSTRING) {
+    assumption.form = (mf_assumed_form)luaL_checkoption(L, 3, NULL, mf_assumed_form_names);
+  } else {
+    assumption.least = luaL_checknumber(L, 3);
+    assumption.most = luaL_checknumber(L, 4);
+  }
+  luaL_argcheck(L, assumption.value->graph->model == match->root->graph->model, 2,
+                "a value of another model");
+  mf_lua_check_memory(L, MF_PUSH(match->arena, &match->assumed, assumption));
+  return 0;
+}
+
 /* note(file, line, text, node) */
 static int native_note(lua_State *L) {
   mf_rewrite_report *report = mf_ruleset_of(L)->report;
@@ -191,6 +209,7 @@ static int open_native(lua_State *L) {
                                        {"term_maker", native_term_maker},
                                        {"type_number", native_type_number},
                                        {"rely_on", native_rely_on},
+                                       {"assume", native_assume},
                                        {"note", native_note},
                                        {"definition", native_definition},
                                        {NULL, NULL}};

@@ -92,7 +92,7 @@ const mf_example *mf_ruleset_examples(const mf_ruleset *set, int *count) {
 
 mf_status mf_ruleset_apply_example(mf_ruleset *set, const mf_example *example, mf_model *model,
                                    mf_checker *checker, mf_rewrite_report *report, mf_error *err) {
-  mf_driver_options options = {example->target, checker, .explain = example->rule};
+  mf_driver_options options = {example->target, checker, .explain = example->rule, .assumes_all = true};
   return drive(set, example->rule, model, &options, report, err);
 }
 
