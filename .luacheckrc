@@ -8,9 +8,9 @@ local definers = { read_only = false, other_fields = true }
 local namespace = { other_fields = true }
 stds.rules = {
   read_globals = {
-    rule = definers, op = definers, pass = definers, example = definers,
+    rule = definers, op = definers, pass = definers, example = definers, target = definers,
     fused = namespace, ms = namespace,
-    "stage", "target", "need", "view", "scalar", "optional", "shape", "domain", "many", "constant", "named", "chain",
+    "stage", "need", "view", "scalar", "optional", "shape", "domain", "many", "constant", "named", "chain",
     "shortest", "foldable", "sizes", "duplicate", "unread", "tolerance", "trust", "expect", "rely_on", "note",
     "assume", "is_internal", "reshape", "decline", "replay",
   },

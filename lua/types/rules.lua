@@ -54,9 +54,21 @@ function domain(name, version) end
 ---@param name "cleanup"|"raise"|"absorb"|"lower"|"finish"
 function stage(name) end
 
----Says for which targets the rest of this file runs.
----@param ... "ort"|"onnx"|"moonfuse"|string|{except: string}
-function target(...) end
+---@class moonfuse.TargetRecord
+---@field parent? string the target whose rules run for this one too, and whose other fields are its defaults
+---@field types? string[] the element types that its ops take
+---@field ops? table<string, boolean|string[]> such as `["ms.Gelu"] = true`; a list gives that op's own types
+---@field prefers? table<string, any>
+
+---Called, it says for which targets the rest of this file runs. `target.NAME = {...}` defines or amends one.
+---While rules run, its fields describe the chosen target.
+---@class moonfuse.Target
+---@field name string
+---@field prefers table<string, any>
+---@field allows fun(op: string, type?: string): boolean
+---@field [string] moonfuse.TargetRecord
+---@overload fun(...: "ort"|"cpu"|"cuda"|"onnx"|"moonfuse"|string|{except?: string, has?: string})
+target = {}
 
 ---An input that may be absent.
 ---@param x moonfuse.Operand

@@ -2,6 +2,7 @@
 local core = require "moonfuse.core"
 local native = require "moonfuse.language.native"
 local ops = require "moonfuse.language.ops"
+local targets = require "moonfuse.language.targets"
 local terms = require "moonfuse.language.terms"
 local trace = require "moonfuse.language.trace"
 local words = require "moonfuse.language.words"
@@ -27,7 +28,7 @@ local function definer(word, define)
   })
 end
 
-local EXAMPLE_FIELDS = {name = true, before = true, after = true}
+local EXAMPLE_FIELDS = {name = true, before = true, after = true, target = true}
 
 local function example_adder(layer)
   return setmetatable({}, {__metatable = "example", __index = function(_, rule_name)
@@ -72,12 +73,12 @@ end
 
 -- `layer` collects what the file defines; `require_module` is the file's `require`.
 return function(layer, require_module)
-  local globals, stage, targets, except = core.sandbox(), 0, {}, nil
+  local globals, stage, filter = core.sandbox(), 0, nil
 
   local function add_rule(is_pass)
     return function(name, body, file, line)
       layer.add_rule{name = name, body = body, file = file, line = line, is_pass = is_pass,
-                     stage = stage, targets = targets, except = except}
+                     stage = stage, filter = filter}
     end
   end
 
@@ -89,15 +90,7 @@ return function(layer, require_module)
     stage = STAGES[name] or fail(("there is no stage \"%s\"%s"):format(name, terms.suggest(name, STAGES)))
   end
 
-  function globals.target(...)
-    targets, except = {...}, nil
-    if type(targets[1]) == "table" and type(targets[1].except) == "string" then
-      targets, except = {}, targets[1].except
-    end
-    for _, name in ipairs(targets) do
-      if type(name) ~= "string" then fail("target takes names, or {except = NAME}") end
-    end
-  end
+  globals.target = targets.word(function(chosen) filter = chosen end)
 
   local require_moonfuse = globals.require
   function globals.require(name)

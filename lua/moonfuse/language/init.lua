@@ -2,10 +2,11 @@
 local describe_reads = require "moonfuse.language.reads"
 local definitions = require "moonfuse.language.definitions"
 local loader = require "moonfuse.language.loader"
+local targets = require "moonfuse.language.targets"
 local terms = require "moonfuse.language.terms"
 local trace = require "moonfuse.language.trace"
 
-local language = {expand = definitions.expand}
+local language = {select_target = targets.select, expand = definitions.expand}
 local rules = {}
 
 -- Reading a name that the pattern cannot bind is a slip, where nil would pass for a branch not taken.
@@ -30,16 +31,18 @@ function language.load_own(with_builtin)
   end
 end
 
--- Returns the definitions, the rules in the order in which they run within a stage, and the examples.
+-- Returns the definitions, the rules in the order in which they run within a stage, the examples, and the targets.
 function language.load(sources)
   local users = loader.load_users(sources)
   definitions.learn_all()
+  targets.is_sealed = true
   local by_name = {}
   for _, layer in ipairs{users, builtin, library} do
     for _, rule in ipairs(layer.rules) do
       if not by_name[rule.name] then
         by_name[rule.name], rules[#rules + 1] = rule, rule
         rule.is_quiet, rule.is_users = layer == library, layer == users
+        rule.targets = rule.filter and targets.matching(rule.filter)
         if layer == users and not rule.is_pass then trace.run(rule) end
       end
     end
@@ -47,10 +50,10 @@ function language.load(sources)
   for _, example in ipairs(users.examples) do
     local rule = by_name[example.rule]
         or terms.fail(("there is no rule %s%s"):format(example.rule, terms.suggest(example.rule, by_name)), example)
-    example.target = rule.targets[1] or rule.except == "ort" and "onnx" or "ort"
+    example.target = example.target or rule.targets and rule.targets[1] or "ort"
     example.name, example.tolerance = example.name or "line " .. example.line, rule.tolerance
   end
-  return definitions.all, rules, users.examples
+  return definitions.all, rules, users.examples, targets.names
 end
 
 -- Puts the variables of each step that matched into one list, `m[chain.name]`.

@@ -51,10 +51,17 @@ static void read_rule_terms(lua_State *L, mf_ruleset *set, mf_rule *rule) {
   lua_settop(L, record);
 }
 
+static void read_names(lua_State *L, int list, mf_arena *arena, mf_target_names *names) {
+  for (int i = 1; lua_rawgeti(L, list, i) == LUA_TSTRING; i++) {
+    mf_lua_check_memory(L, MF_PUSH(arena, names, mf_lua_check_text(L, lua_gettop(L), arena)));
+    lua_pop(L, 1);
+  }
+  lua_pop(L, 1);
+}
+
 static void read_rule(lua_State *L, mf_ruleset *set) {
   mf_arena *arena = &set->arena;
-  mf_loaded_rule loaded = {.except = mf_field_text(L, -1, "except", arena),
-                           .is_users = mf_field_flag(L, -1, "is_users")};
+  mf_loaded_rule loaded = {.is_users = mf_field_flag(L, -1, "is_users")};
   mf_rule *rule = &loaded.rule;
   *rule = (mf_rule){.name = mf_field_text(L, -1, "name", arena),
                     .file = mf_field_text(L, -1, "file", arena),
@@ -77,12 +84,9 @@ static void read_rule(lua_State *L, mf_ruleset *set) {
     lua_pop(L, 1);
   }
   lua_pop(L, 1);
-  mf_field_push(L, -1, "targets");
-  for (int i = 1; lua_rawgeti(L, -1, i) == LUA_TSTRING; i++) {
-    mf_lua_check_memory(L, MF_PUSH(arena, &loaded.targets, mf_lua_check_text(L, lua_gettop(L), arena)));
-    lua_pop(L, 1);
-  }
-  lua_pop(L, 2);
+  loaded.is_for_all = mf_field_push(L, -1, "targets") != LUA_TTABLE;
+  if (!loaded.is_for_all) read_names(L, lua_gettop(L), arena, &loaded.targets);
+  lua_pop(L, 1);
   mf_lua_check_memory(L, MF_PUSH(arena, &set->rules, loaded));
 }
 
@@ -104,7 +108,7 @@ static void read_each(lua_State *L, int list, mf_ruleset *set, void (*read)(lua_
 }
 
 static int load(lua_State *L) {
-  enum { DEFINITIONS = 2, RULES, EXAMPLES };
+  enum { DEFINITIONS = 2, RULES, EXAMPLES, TARGETS };
   enum { GROWTH_BETWEEN_COLLECTIONS = 400 }; /* in percent: most of the heap is rules, which never die */
   mf_ruleset *set = lua_touserdata(L, 1);
   const mf_ruleset_options *options = set->loading;
@@ -131,10 +135,11 @@ static int load(lua_State *L) {
     lua_setfield(L, -2, "text");
     lua_rawseti(L, -2, i + 1);
   }
-  lua_call(L, 1, 3);
+  lua_call(L, 1, 4);
   read_each(L, DEFINITIONS, set, read_definition);
   read_each(L, RULES, set, read_rule);
   read_each(L, EXAMPLES, set, read_example);
+  read_names(L, TARGETS, &set->arena, &set->targets);
   return 0;
 }
 

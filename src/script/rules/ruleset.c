@@ -8,33 +8,23 @@
 
 #include <string.h>
 
-/* Known even with no rules for them. Any other is known once a rule names it. */
-static const char *const STANDARD_TARGETS[] = {"ort", "onnx", "moonfuse"};
-
-static bool names_target(const mf_loaded_rule *rule, const char *target) {
-  MF_EACH (name, &rule->targets)
+static bool is_among(const mf_target_names *names, const char *target) {
+  MF_EACH (name, names)
     if (strcmp(*name, target) == 0) return true;
   return false;
 }
 
 static mf_status check_target(const mf_ruleset *set, const char *target, mf_error *err) {
+  if (is_among(&set->targets, target)) return MF_OK;
   mf_suggestion suggestion = {.typed = target};
-  for (int i = 0; i < MF_COUNT(STANDARD_TARGETS); i++) {
-    if (strcmp(STANDARD_TARGETS[i], target) == 0) return MF_OK;
-    mf_suggestion_offer(&suggestion, STANDARD_TARGETS[i]);
-  }
-  MF_EACH (rule, &set->rules) {
-    if (names_target(rule, target)) return MF_OK;
-    MF_EACH (name, &rule->targets) mf_suggestion_offer(&suggestion, *name);
-  }
+  MF_EACH (name, &set->targets) mf_suggestion_offer(&suggestion, *name);
   return mf_fail(err, MF_EINVAL,
-                 "there is no target \"%s\" (ort, onnx, moonfuse, or one that a rule names)%s", target,
-                 mf_suggestion_text(&suggestion).text);
+                 "there is no target \"%s\" (ort, cpu, cuda, onnx, moonfuse, or one that a rule names)%s",
+                 target, mf_suggestion_text(&suggestion).text);
 }
 
 static bool runs_for(const mf_loaded_rule *rule, const char *target) {
-  return (!rule->targets.count || names_target(rule, target)) &&
-         !(rule->except && strcmp(rule->except, target) == 0);
+  return rule->is_for_all || is_among(&rule->targets, target);
 }
 
 static mf_status check_explained(const mf_ruleset *set, const mf_driver_options *options, mf_error *err) {
@@ -56,6 +46,14 @@ static int lend(lua_State *L) {
   return 0;
 }
 
+static int select_target(lua_State *L) {
+  const char *target = lua_touserdata(L, 1);
+  mf_push_language_function(L, "select_target");
+  lua_pushstring(L, target);
+  lua_call(L, 1, 0);
+  return 0;
+}
+
 /* `only`, if given, names the one rule to run. */
 static mf_status drive(mf_ruleset *set, const char *only, mf_model *model, const mf_driver_options *options,
                        mf_rewrite_report *report, mf_error *err) {
@@ -68,6 +66,7 @@ static mf_status drive(mf_ruleset *set, const char *only, mf_model *model, const
   const atomic_bool **cancel = &mf_budget_of(set->L)->options.cancel, *usual_cancel = *cancel;
   if (options->cancel) *cancel = options->cancel;
   mf_status status = arena.failed ? mf_fail_memory(err) : mf_vm_call(set->L, lend, model, err);
+  if (status == MF_OK) status = mf_vm_call(set->L, select_target, (void *)options->target, err);
   if (status == MF_OK) status = mf_drive(model, &chosen, options, report, err);
   *cancel = usual_cancel;
   mf_lua_withdraw(set->L, model);
@@ -93,6 +92,7 @@ const mf_example *mf_ruleset_examples(const mf_ruleset *set, int *count) {
 mf_status mf_ruleset_apply_example(mf_ruleset *set, const mf_example *example, mf_model *model,
                                    mf_checker *checker, mf_rewrite_report *report, mf_error *err) {
   mf_driver_options options = {example->target, checker, .explain = example->rule, .assumes_all = true};
+  MF_TRY(check_target(set, example->target, err));
   return drive(set, example->rule, model, &options, report, err);
 }
 

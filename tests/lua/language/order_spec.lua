@@ -67,6 +67,31 @@ describe("users' rules", function()
 end)
 
 describe("a target", function()
+  it("runs its parent's rules, and inherits its ops, types and preferences", function()
+    local rules = [[
+      target.npu = {parent = "onnx", ops = {Sin = true, Cos = {"float16"}}, prefers = {tile = 8}}
+      target.small = {parent = "npu", types = {"int8"}}
+      target.smallest = {parent = "small", ops = {Sin = false}}
+      target{has = "Sin"}
+      function pass.ask()
+        assert(target.prefers.tile == 8 and target.allows("Cos", "float16") and not target.allows("Cos", "float32"))
+        assert(target.allows("Sin", "float32") == (target.name == "npu") and not target.allows "Tan")
+      end
+    ]] .. turn("Relu", "Sin") .. ' target "small" ' .. turn("Sin", "Cos") .. ' target{except = "npu"} '
+       .. turn("Relu", "Tan", "other")
+    for target, op in pairs { npu = "Sin", small = "Cos", smallest = "Relu", onnx = "Tan" } do
+      assert.equal(op, ends_as(rules, { target = target }))
+    end
+  end)
+
+  it("is refused where its record is wrong", function()
+    raises('there is no target "ortt"; did you mean', ends_as, 'target.npu = {parent = "ortt"}')
+    raises("a target has no field op", ends_as, "target.npu = {op = {}}")
+    raises("true, false or a list of types", ends_as, 'target.npu = {ops = {"Gelu"}}')
+    raises("its own ancestor", ends_as, 'target.npu = {parent = "ort"} target.ort = {parent = "npu"}')
+    raises("known only in a condition", ends_as, "print(target.name)")
+  end)
+
   it("governs the rest of its file", function()
     local rules = turn("Relu", "Sin") .. 'target("ort", "npu") ' .. turn("Sin", "Cos") .. 'target{except = "ort"} '
       .. turn("Sin", "Tan")

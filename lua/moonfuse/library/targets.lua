@@ -1,0 +1,5 @@
+-- The built-in targets.
+
+target.ort = {}
+target.onnx = {}
+target.moonfuse = {}
