@@ -12,7 +12,7 @@ stds.rules = {
     fused = namespace, ms = namespace,
     "stage", "need", "view", "scalar", "optional", "shape", "domain", "many", "constant", "named", "chain",
     "shortest", "foldable", "sizes", "duplicate", "unread", "tolerance", "trust", "expect", "rely_on", "note",
-    "assume", "is_internal", "reshape", "decline", "replay",
+    "assume", "is_internal", "reshape", "decline", "replay", "folded",
   },
 }
 

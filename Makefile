@@ -20,7 +20,7 @@ PACKAGE_CFLAGS := $(shell pkg-config --cflags $(PACKAGES) 2>/dev/null)
 LIBS = $(shell pkg-config --libs $(PACKAGES)) -lm -pthread
 
 # The folders of src/, lowest first. Each includes only itself and those before it (mk/layers.awk).
-LAYERS := base tensor ir onnx kernels ops analysis exec sample check rewrite script engine
+LAYERS := base tensor ir onnx kernels ops analysis exec weights sample check rewrite script engine
 LIB_SOURCES := $(wildcard $(LAYERS:%=src/%/*.c) $(LAYERS:%=src/%/*/*.c))
 # A file NAME.simd.c is compiled once more for each of these instruction sets (mk/kernels.mk).
 ISAS := $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine)),avx2 avx512)

@@ -1,5 +1,8 @@
 # The tests. `make test` runs them all and carries on past a failure; each kind is a goal of its own too.
 
+# The IR's verifier runs after every edit; see src/ir/verify.h.
+export MOONFUSE_VERIFY_EDITS := 1
+
 # Each tests/c/test_NAME.c is one cmocka program; the other files there are shared support.
 C_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/c/test_*.c))
 TEST_SUPPORT := $(patsubst %.c,$(BUILD)/%.o,$(filter-out tests/c/test_%,$(wildcard tests/c/*.c)))

@@ -178,6 +178,9 @@ function Model:nodes(op, domain) end
 ---@param version integer
 function Model:set_opset(domain, version) end
 
+---Turns Constant nodes into initializers, and stores equal constants once.
+function Model:share_constants() end
+
 ---Brings all types and shapes up to date with the edits. Not in rule files, as the methods below.
 function Model:infer() end
 

@@ -135,6 +135,12 @@ function reshape(x, sizes) end
 ---@return moonfuse.Term
 function replay(to, from, instead) end
 
+---A matched value with the work on constants done: a constant that is computed when it is needed, the branch that
+---an If takes, or the turns of a Loop.
+---@param y moonfuse.Operand
+---@return moonfuse.Term
+function folded(y) end
+
 ---The result of an op on constants alone.
 ---@param y moonfuse.Term
 ---@return moonfuse.Term

@@ -28,6 +28,7 @@ local function inline_holders(model, ops)
   end
   if not next(wanted) then return end
   for node in model.graph:nodes() do visit(node) end
+  model:share_constants() -- each call has brought a copy of the function's weights
 end
 
 stage "cleanup"

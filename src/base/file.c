@@ -5,8 +5,9 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/random.h>
-#include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 mf_status mf_fail_errno(mf_error *err, const char *verb, const char *path) {
@@ -126,37 +127,102 @@ static bool is_stream(const char *path, const struct stat *info) {
   return !S_ISREG(info->st_mode) || strncmp(path, "/dev/std", 8) == 0 || strncmp(path, "/dev/fd/", 8) == 0;
 }
 
-mf_status mf_output_open(mf_output *output, const char *path, mf_error *err) {
-  struct stat old;
-  bool is_stdout = mf_path_is_stdout(path), exists = stat(path, &old) == 0;
-  *output = (mf_output){.path = strdup(path), .direct = is_stdout || (exists && is_stream(path, &old))};
-  if (!output->path) return mf_fail_memory(err);
-  int fd = is_stdout        ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
-           : output->direct ? open(path, O_WRONLY | O_APPEND | O_CLOEXEC)
-                            : open_hidden(output);
-  if (fd >= 0 && exists && !output->direct) (void)fchmod(fd, old.st_mode & 0777); /* FAT has no modes */
+/* Takes over a descriptor, or reports why there is none. */
+static mf_status start_stream(mf_output *output, int fd, mf_error *err) {
   if (fd >= 0 && (output->stream = fdopen(fd, "w"))) return MF_OK;
-  mf_status status = mf_fail_errno(err, "write", path);
+  mf_status status = mf_fail_errno(err, "write", output->path);
   if (fd >= 0) close(fd);
   mf_output_abandon(output);
   return status;
 }
 
-static bool put_in_place(mf_output *output) {
+mf_status mf_output_open_new(mf_output *output, const char *path, mf_error *err) {
+  *output = (mf_output){.path = strdup(path)};
+  return output->path ? start_stream(output, open_hidden(output), err) : mf_fail_memory(err);
+}
+
+/* Failures are let pass: FAT has no modes, and only root may give a file away. */
+void mf_output_take_permissions(mf_output *output, const struct stat *like) {
   int fd = fileno(output->stream);
-  /* A network file system reports a full disk only when a descriptor is synced or closed. */
-  if ((output->durable ? fsync(fd) : close(fcntl(fd, F_DUPFD_CLOEXEC, 0))) != 0) return false;
-  if (!output->temporary) {
-    char self[32];
-    snprintf(self, sizeof self, "/proc/self/fd/%d", fd);
-    if (linkat(AT_FDCWD, self, AT_FDCWD, output->path, AT_SYMLINK_FOLLOW) == 0) return true;
-    if (errno != EEXIST || !name_temporary(output)) return false;
-    if (linkat(AT_FDCWD, self, AT_FDCWD, output->temporary, AT_SYMLINK_FOLLOW) != 0) return false;
+  bool keeps_group = fchown(fd, like->st_uid, like->st_gid) == 0 || fchown(fd, (uid_t)-1, like->st_gid) == 0;
+  mode_t mode = like->st_mode & 0777;
+  if (!keeps_group) mode &= ~(mode_t)0070 | mode << 3; /* another group gets no more than everyone had */
+  (void)fchmod(fd, mode);
+}
+
+static void copy_access_list(const char *from, int fd) {
+  static const char name[] = "system.posix_acl_access";
+  char list[1024];
+  ssize_t size = getxattr(from, name, list, sizeof list);
+  if (size > 0) (void)fsetxattr(fd, name, list, (size_t)size, 0);
+}
+
+mf_status mf_output_open(mf_output *output, const char *path, mf_error *err) {
+  struct stat old;
+  bool is_stdout = mf_path_is_stdout(path), exists = !is_stdout && stat(path, &old) == 0;
+  if (is_stdout || (exists && is_stream(path, &old))) {
+    *output = (mf_output){.path = strdup(path), .direct = true};
+    if (!output->path) return mf_fail_memory(err);
+    int fd =
+        is_stdout ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
+    return start_stream(output, fd, err);
   }
-  if (rename(output->temporary, output->path) != 0) return false;
+  MF_TRY(mf_output_open_new(output, path, err));
+  if (!exists) return MF_OK;
+  copy_access_list(path, fileno(output->stream));
+  mf_output_take_permissions(output, &old);
+  return MF_OK;
+}
+
+/* A network file system reports a full disk only when a descriptor is synced or closed. */
+static bool finish_writing(const mf_output *output) {
+  int fd = fileno(output->stream);
+  return (output->durable ? fsync(fd) : close(fcntl(fd, F_DUPFD_CLOEXEC, 0))) == 0;
+}
+
+/* Names a file that has no name. Fails with EEXIST rather than replace another. */
+static bool link_as(const mf_output *output, const char *path) {
+  char self[32];
+  snprintf(self, sizeof self, "/proc/self/fd/%d", fileno(output->stream));
+  return linkat(AT_FDCWD, self, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0;
+}
+
+static bool rename_to(mf_output *output, const char *path) {
+  if (rename(output->temporary, path) != 0) return false;
   free(output->temporary);
   output->temporary = NULL;
   return true;
+}
+
+static bool put_in_place(mf_output *output) {
+  if (!finish_writing(output)) return false;
+  if (!output->temporary) {
+    if (link_as(output, output->path)) return true;
+    if (errno != EEXIST || !name_temporary(output) || !link_as(output, output->temporary)) return false;
+  }
+  return rename_to(output, output->path);
+}
+
+/* Not every file system has hard links, but all can make an empty file that reserves the name. */
+static bool put_in_free_place(mf_output *output, const char *path) {
+  if (!output->temporary) return link_as(output, path);
+  int reserved = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+  if (reserved < 0) return false;
+  close(reserved);
+  if (rename_to(output, path)) return true;
+  int cause = errno;
+  unlink(path);
+  errno = cause;
+  return false;
+}
+
+mf_status mf_output_claim(mf_output *output, const char *path, bool *is_taken, mf_error *err) {
+  bool done = fflush(output->stream) == 0 && finish_writing(output) && put_in_free_place(output, path);
+  *is_taken = !done && errno == EEXIST;
+  if (*is_taken) return MF_OK;
+  mf_status status = done ? MF_OK : mf_fail_errno(err, "write", path);
+  mf_output_abandon(output);
+  return status;
 }
 
 mf_status mf_output_commit(mf_output *output, mf_error *err) {
@@ -180,4 +246,22 @@ mf_status mf_file_write(const char *path, const void *data, size_t size, mf_erro
   MF_TRY(mf_output_open(&output, path, err));
   fwrite(data, 1, size, output.stream);
   return mf_output_commit(&output, err);
+}
+
+int mf_folder_lock(const char *path) {
+  enum { TRIES = 2500, MICROSECONDS_BETWEEN = 2000 };
+  int fd = open_folder(path, O_RDONLY | O_DIRECTORY);
+  for (int tries = 0; fd >= 0 && tries < TRIES; tries++) {
+    if (flock(fd, LOCK_EX | LOCK_NB) == 0) return fd;
+    if (errno != EWOULDBLOCK) break;
+    usleep(MICROSECONDS_BETWEEN);
+  }
+  if (fd >= 0) close(fd);
+  return -1;
+}
+
+void mf_folder_unlock(int lock) {
+  if (lock < 0) return;
+  flock(lock, LOCK_UN); /* closing is not enough if the host has forked meanwhile */
+  close(lock);
 }

@@ -4,6 +4,7 @@
 #include "base/arena.h"
 
 #include <stdio.h>
+#include <sys/stat.h>
 
 typedef struct {
   char *data; /* followed by a NUL that `size` does not count */
@@ -34,13 +35,25 @@ typedef struct {
   bool durable; /* set this to wait for the disk, where a power cut would destroy the only copy */
 } mf_output;
 
+/* A file that it replaces hands on its owner and permissions. */
 mf_status mf_output_open(mf_output *output, const char *path, mf_error *err);
+/* A file that will replace nothing, in the folder of `path`. Commit it with mf_output_claim. */
+mf_status mf_output_open_new(mf_output *output, const char *path, mf_error *err);
+/* Gives the file that owner, group and mode, as far as the user and the file system may. */
+void mf_output_take_permissions(mf_output *output, const struct stat *like);
+/* Commits the file under a name in its folder. If that is taken, it only sets *is_taken. */
+mf_status mf_output_claim(mf_output *output, const char *path, bool *is_taken, mf_error *err);
 /* Reports any failed write to the stream, and otherwise puts the file in place. Either way it is closed. */
 mf_status mf_output_commit(mf_output *output, mf_error *err);
 /* Leaves the path as it was. Accepts a zeroed, committed or abandoned output. */
 void mf_output_abandon(mf_output *output);
 /* All three steps at once. */
 mf_status mf_file_write(const char *path, const void *data, size_t size, mf_error *err);
+
+/* Keeps other savers out of the folder that holds `path`. Returns -1 where the file system has no such locks,
+ * or someone holds this one for seconds; so the lock must not be all that guards against loss. */
+int mf_folder_lock(const char *path);
+void mf_folder_unlock(int lock);
 
 /* Fails with "cannot VERB PATH: " and what errno says. */
 mf_status mf_fail_errno(mf_error *err, const char *verb, const char *path);

@@ -89,6 +89,17 @@ mf_status mf_constant_read(mf_constant *constant, mf_tensor *out, mf_error *err)
   return MF_OK;
 }
 
+mf_status mf_constant_make_seekable(const mf_constant *constant, mf_arena *scratch, const mf_constant **out,
+                                    mf_error *err) {
+  *out = constant;
+  if (mf_constant_is_seekable(constant)) return MF_OK;
+  mf_tensor values;
+  MF_TRY(mf_constant_load(constant, scratch, &values, err));
+  mf_constant copy = {
+      .type = values.type, .rank = values.rank, .shape = constant->shape, .data = values.data};
+  return (*out = mf_arena_copy(scratch, &copy, 1, sizeof copy)) ? MF_OK : mf_fail_memory(err);
+}
+
 bool mf_constant_equal(mf_constant *a, mf_constant *b, int64_t most) {
   if (a == b) return true;
   if (a->type != b->type || a->rank != b->rank || mf_constant_count(a) > most) return false;

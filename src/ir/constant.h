@@ -47,6 +47,9 @@ mf_status mf_constant_stream(const mf_constant *constant, mf_sink sink, mf_error
 static inline bool mf_constant_is_seekable(const mf_constant *constant) {
   return constant->data || (constant->source && constant->source->gather);
 }
+/* The constant itself if it is seekable, or else a copy in `scratch` that is. */
+mf_status mf_constant_make_seekable(const mf_constant *constant, mf_arena *scratch, const mf_constant **out,
+                                    mf_error *err);
 /* For a seekable constant: as mf_constant_source's `gather`. */
 mf_status mf_constant_gather(const mf_constant *constant, size_t offset, size_t size, size_t stride,
                              size_t count, void *to, mf_error *err);

@@ -1,5 +1,6 @@
 /* Collecting an edit and committing it. All that can fail comes before the first change to the graph. */
 #include "ir/links.h"
+#include "ir/verify.h"
 
 #include <string.h>
 
@@ -160,10 +161,19 @@ static void swap_identities(mf_value *a, mf_value *b) {
   b->name = was.name, b->origin = was.origin, b->declared = was.declared;
 }
 
+/* Smaller constants are shared by unrelated readers, for whom the name would mean nothing. */
+static bool is_new_weight(const mf_edit *edit, const mf_value *value) {
+  enum { FEWEST_ELEMENTS = 256 };
+  MF_EACH (constant, &edit->constants)
+    if (*constant == value) return mf_constant_count(value->initializer) >= FEWEST_ELEMENTS;
+  return false;
+}
+
 /* A new value takes the name of the one that it replaces, so that people and `verify` can follow it. */
 static void take_over_names(mf_edit *edit) {
   MF_EACH (replacement, &edit->replacements) {
-    bool takes_over = mf_value_is_pending(replacement->with) && replacement->old->producer;
+    bool takes_over = (mf_value_is_pending(replacement->with) || is_new_weight(edit, replacement->with)) &&
+                      replacement->old->producer;
     MF_EACH (other, &edit->replacements)
       takes_over &= other == replacement || other->with != replacement->with;
     if (takes_over || mf_value_is_output(replacement->old))
@@ -228,7 +238,7 @@ mf_status mf_edit_commit(mf_edit *edit, mf_error *err) {
     MF_EACH (constant, &edit->constants) mf_edit_sweep(edit, *constant);
   }
   inherit_metadata(edit, first_removed);
-  return MF_OK;
+  return mf_verify_edit(edit->graph->model, err);
 }
 
 mf_status mf_edit_fill_subgraph(mf_edit *edit, mf_value *const *outputs, int count, mf_error *err) {
@@ -262,7 +272,7 @@ static mf_status rewire_output(mf_edit *edit, mf_use *use, mf_value *with, mf_er
   mf_use_link(use);
   if (can_be_renamed(edit->graph, old)) swap_identities(old, with);
   mf_edit_sweep(edit, old);
-  return MF_OK;
+  return mf_verify_edit(edit->graph->model, err);
 }
 
 mf_status mf_edit_rewire(mf_edit *edit, mf_use *use, mf_value *with, mf_error *err) {
@@ -277,8 +287,9 @@ mf_status mf_edit_rewire(mf_edit *edit, mf_use *use, mf_value *with, mf_error *e
   mf_status status = is_later ? mf_graph_sort(use->graph, err) : MF_OK;
   if (status != MF_OK) use->value = old;
   mf_use_link(use);
-  if (status == MF_OK) mf_edit_sweep(edit, old);
-  return status;
+  MF_TRY(status);
+  mf_edit_sweep(edit, old);
+  return mf_verify_edit(edit->graph->model, err);
 }
 
 bool mf_node_widen(mf_node *node, int count) {

@@ -53,6 +53,8 @@ mf_status mf_edit_fill_subgraph(mf_edit *edit, mf_value *const *outputs, int cou
 
 /* Removes a node whose outputs nothing reads, and what that leaves unread. Lists them in edit->removed. */
 mf_status mf_edit_remove(mf_edit *edit, mf_node *node, mf_error *err);
+/* Makes the output of a Constant node an initializer, under its own name, and removes the node. */
+mf_status mf_node_to_initializer(mf_node *node, mf_error *err);
 /* Makes one input of a node, or one output of a graph, read another value (inputs: or none). */
 mf_status mf_edit_rewire(mf_edit *edit, mf_use *use, mf_value *with, mf_error *err);
 /* Gives a linked node absent inputs until it has `count`. False without memory. */

@@ -13,6 +13,7 @@ static mf_graph *graph_new(mf_model *model, mf_function *function, mf_node *owne
 mf_model *mf_model_new(void) {
   mf_model *model = calloc(1, sizeof *model);
   if (!model) return NULL;
+  model->verifies_edits = secure_getenv("MOONFUSE_VERIFY_EDITS") != NULL;
   model->sizes = mf_sizes_new(&model->arena);
   model->graph = graph_new(model, NULL, NULL);
   if (model->sizes && model->graph) return model;

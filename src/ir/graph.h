@@ -166,6 +166,12 @@ struct mf_model {
   mf_map names;     /* of values and nodes, in every scope */
   int64_t last_mark;
   bool may_outdate_annotations; /* a script has edited it, and may have changed types and shapes */
+  bool verifies_edits;          /* see ir/verify.h */
+  bool keeps_internal_ops;      /* it was rewritten for a target that runs them */
+  /* Set by inference, which knows the ops: fails if a node is not valid and its op is not in `faulty_ops`. */
+  mf_status (*verify_ops)(const mf_model *model, mf_error *err);
+  mf_map faulty_ops;           /* by name: those that were not valid when the model was loaded */
+  const char *saved_data_path; /* the data file of the last save, or NULL */
   const struct mf_host_ops *host_ops;
   void *origin;
   void (*release)(mf_model *model); /* frees what the loader holds outside the arena */

@@ -1,5 +1,6 @@
 /* Removing what an edit has left unread. */
 #include "ir/links.h"
+#include "ir/verify.h"
 
 /* Queues the node in edit->removed. Without memory it merely stays in the graph. */
 static void doom(mf_edit *edit, mf_node *node) {
@@ -52,7 +53,20 @@ mf_status mf_edit_remove(mf_edit *edit, mf_node *node, mf_error *err) {
   int from = edit->removed.count;
   doom(edit, node);
   remove_doomed(edit, from);
-  return node->removed ? MF_OK : mf_fail_memory(err);
+  return node->removed ? mf_verify_edit(node->graph->model, err) : mf_fail_memory(err);
+}
+
+mf_status mf_node_to_initializer(mf_node *node, mf_error *err) {
+  mf_value *value = node->outputs[0];
+  if (!mf_graph_add_initializer(node->graph, value, value->facts.constant)) {
+    value->initializer = NULL;
+    return mf_fail_memory(err);
+  }
+  mf_node_list_remove(node);
+  node->linked = false;
+  node->removed = true;
+  value->producer = NULL;
+  return mf_verify_edit(node->graph->model, err);
 }
 
 /* Recurses on the nesting of subgraphs and calls, which the loader limits. */

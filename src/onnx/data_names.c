@@ -1,26 +1,37 @@
 #include "onnx/data_names.h"
 
-#include "base/file.h"
+#include "onnx/onnx.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <unistd.h>
 
-/* Saves alternate between two names, and more are taken only while other models hold those. */
-enum { MOST_NAMES_SWEPT = 64, BLOCK = 1 << 16 };
+enum { BLOCK = 1 << 16 };
 enum { FIRST_BYTE_OF_A_MODEL = 0x08 }; /* the tag of ir_version */
 
-static const char *data_path(mf_arena *arena, const char *model_path, int number) {
-  return number ? mf_arena_printf(arena, "%s.%d.data", model_path, number)
-                : mf_arena_printf(arena, "%s.data", model_path);
+size_t mf_data_path_size(const char *model_path) { return strlen(model_path) + sizeof ".2147483647.data"; }
+
+mf_status mf_commit_data_file(mf_output *data, const char *model_path, char *path, mf_error *err) {
+  bool is_taken = true;
+  for (int number = 0; is_taken; number++) {
+    if (number)
+      snprintf(path, mf_data_path_size(model_path), "%s.%d.data", model_path, number);
+    else
+      snprintf(path, mf_data_path_size(model_path), "%s.data", model_path);
+    MF_TRY(mf_output_claim(data, path, &is_taken, err));
+  }
+  return MF_OK;
 }
 
-const char *mf_free_data_path(mf_arena *arena, const char *model_path) {
-  for (int number = 0;; number++) {
-    const char *path = data_path(arena, model_path, number);
-    if (!path || lstat(path, &(struct stat){0}) != 0) return path;
-  }
+/* ---- Removing the replaced model's data ---- */
+
+/* Whether `name` is one that mf_commit_data_file gives. */
+static bool is_data_name(const char *name, const char *model_name) {
+  size_t length = strlen(model_name);
+  if (strncmp(name, model_name, length) != 0 || name[length] != '.') return false;
+  size_t digits = strspn(name + length + 1, "0123456789");
+  return strcmp(name + length + (digits ? digits + 1 : 0), ".data") == 0;
 }
 
 static bool is_named_like_model(const char *path) {
@@ -57,19 +68,32 @@ static mf_answer mentions(mf_arena *scratch, const char *path, const char *name)
   return answer;
 }
 
-mf_paths mf_earlier_data_files(mf_arena *arena, const char *model_path) {
-  mf_paths files = {0};
-  mf_arena scratch = {0};
-  for (int number = 0; number < MOST_NAMES_SWEPT; number++) {
-    const char *path = data_path(arena, model_path, number);
-    struct stat info;
-    if (!path || lstat(path, &info) != 0 || !S_ISREG(info.st_mode)) continue;
-    /* Other programs use the first name too. The numbered ones are ours, even if a kill left them unused. */
-    if (number || mentions(&scratch, model_path, mf_path_name(path)) == MF_YES)
-      (void)MF_PUSH(arena, &files, path);
+/* Those that lie beside the model. This spares loading a model that has none. */
+static mf_data_files list_data_files(mf_arena *arena, const char *model_path) {
+  mf_data_files files = {0};
+  const char *folder = mf_path_folder(arena, model_path);
+  DIR *listing = folder ? opendir(folder) : NULL;
+  for (const struct dirent *entry; listing && (entry = readdir(listing));) {
+    if (!is_data_name(entry->d_name, mf_path_name(model_path))) continue;
+    mf_data_file file = {.path = mf_arena_printf(arena, "%s/%s", folder, entry->d_name)};
+    if (file.path && lstat(file.path, &file.info) == 0 && S_ISREG(file.info.st_mode))
+      (void)MF_PUSH(arena, &files, file);
   }
-  mf_arena_free(&scratch);
+  if (listing) closedir(listing);
   return files;
+}
+
+mf_data_files mf_replaced_data_files(mf_arena *arena, const char *model_path) {
+  mf_data_files named = {0};
+  if (access(model_path, F_OK) != 0) return named;
+  mf_data_files beside = list_data_files(arena, model_path);
+  mf_model *model;
+  if (!beside.count || mf_onnx_load_file(model_path, &model, &(mf_error){0}) != MF_OK) return named;
+  const mf_source *source = model->origin;
+  MF_EACH (file, &beside)
+    if (mf_externals_include(&source->externals, &file->info)) (void)MF_PUSH(arena, &named, *file);
+  mf_model_free(model);
+  return named;
 }
 
 static bool source_needs(const mf_source *source, const char *path) {
@@ -100,8 +124,16 @@ static bool neighbour_needs(mf_arena *arena, const char *model_path, const char 
   return needs;
 }
 
-void mf_remove_unneeded(mf_arena *arena, const mf_paths *files, const char *model_path,
+/* Without a lock on the folder, another save may have removed the file and a third have taken its name. */
+static bool is_unchanged(const mf_data_file *file) {
+  struct stat now;
+  return lstat(file->path, &now) == 0 && mf_same_contents(&now, &file->info);
+}
+
+void mf_remove_unneeded(mf_arena *arena, const mf_data_files *files, const char *model_path,
                         const mf_source *source) {
-  MF_EACH (path, files)
-    if (!source_needs(source, *path) && !neighbour_needs(arena, model_path, *path)) unlink(*path);
+  MF_EACH (file, files)
+    if (!source_needs(source, file->path) && !neighbour_needs(arena, model_path, file->path) &&
+        is_unchanged(file))
+      unlink(file->path);
 }

@@ -95,11 +95,12 @@ static void keep_quantizations(mf_exporter *ex, const mf_graph_origin *origin, c
   }
 }
 
-/* onnxruntime infers nothing past a node of ours unless it is a call. */
-static void annotate_own_nodes(mf_exporter *ex, const mf_graph *graph, Mf__Graph *out) {
+/* ONNX's own inference stops at an op of another domain, and tools such as onnxruntime's quantizers need the
+ * types after it. A function's types may differ from call to call, so there only our own ops get them. */
+static void annotate_new_nodes(mf_exporter *ex, const mf_graph *graph, Mf__Graph *out) {
   MF_EACH_NODE (node, graph) {
-    if (node->id < ex->source->node_count || node->function || strcmp(node->domain, MF_DOMAIN_FUSED) != 0)
-      continue;
+    bool is_own_op = !node->function && strcmp(node->domain, MF_DOMAIN_FUSED) == 0;
+    if (node->id < ex->source->node_count || (graph->function && !is_own_op)) continue;
     for (int i = 0; i < node->output_count; i++) {
       const mf_value *value = node->outputs[i];
       if (value && value->facts.type && !ex->annotated[value->id])
@@ -122,5 +123,5 @@ void mf_export_annotations(mf_exporter *ex, const mf_graph *graph, Mf__Graph *ou
     if (was) keep_infos(ex, origin, &heirs, was->infos, was->n_infos, out);
     if (was) keep_quantizations(ex, origin, &heirs, out);
   }
-  annotate_own_nodes(ex, graph, out);
+  annotate_new_nodes(ex, graph, out);
 }

@@ -9,7 +9,7 @@ static bool is_sparse(const mf_constant *constant) {
 
 /* A NULL name leaves the tensor the one that it had. */
 static Mf__Tensor *export_tensor(mf_exporter *ex, const mf_constant *constant, char *name) {
-  if (is_sparse(constant) || (!constant->origin && !constant->data)) {
+  if (is_sparse(constant) || (!constant->origin && !constant->data && !constant->source)) {
     ex->fault = "a constant whose values cannot be read was copied to a new place";
     return NULL;
   }
@@ -19,9 +19,11 @@ static Mf__Tensor *export_tensor(mf_exporter *ex, const mf_constant *constant, c
   if (constant->origin) return tensor;
   tensor->n_dims = (size_t)constant->rank;
   tensor->dims = (int64_t *)constant->shape;
-  tensor->has_type = tensor->has_raw = true;
+  tensor->has_type = true;
   tensor->type = (int32_t)constant->type;
-  tensor->raw = (ProtobufCBinaryData){mf_stored_bytes(tensor), (uint8_t *)constant->data};
+  tensor->has_raw = !constant->source;
+  tensor->raw = constant->source ? (ProtobufCBinaryData){0, (uint8_t *)constant} /* see mf_computed_by */
+                                 : (ProtobufCBinaryData){mf_stored_bytes(tensor), (uint8_t *)constant->data};
   return tensor;
 }
 

@@ -126,9 +126,7 @@ static mf_status open_unchanged(const mf_data_file *file, int *fd, mf_error *err
   struct stat now;
   *fd = file->fd >= 0 ? file->fd : open_for_reading(file->path);
   if (*fd < 0 || fstat(*fd, &now) != 0) return mf_fail_errno(err, "read external data", file->path);
-  if (mf_same_file(&now, &file->info) && now.st_size == file->info.st_size &&
-      now.st_mtim.tv_sec == file->info.st_mtim.tv_sec && now.st_mtim.tv_nsec == file->info.st_mtim.tv_nsec)
-    return MF_OK;
+  if (mf_same_contents(&now, &file->info)) return MF_OK;
   return mf_fail(err, MF_EIO, "external data %s has changed since the model was loaded", file->path);
 }
 

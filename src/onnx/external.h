@@ -32,6 +32,12 @@ static inline bool mf_same_file(const struct stat *a, const struct stat *b) {
   return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
+/* The same file, and not written to in between. */
+static inline bool mf_same_contents(const struct stat *a, const struct stat *b) {
+  return mf_same_file(a, b) && a->st_size == b->st_size && a->st_mtim.tv_sec == b->st_mtim.tv_sec &&
+         a->st_mtim.tv_nsec == b->st_mtim.tv_nsec;
+}
+
 /* Vets and opens the file that an external tensor names, once for each file. */
 mf_status mf_externals_admit(mf_externals *externals, mf_arena *arena, const Mf__Tensor *tensor,
                              mf_error *err);

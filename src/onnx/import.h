@@ -13,7 +13,6 @@ typedef struct {
   mf_externals externals;
   struct stat file; /* the model's own, if externals.model_path is set */
   bool is_text;
-  const char *saved_data_path; /* of the last save, or NULL */
   int node_count, value_count; /* ids from these on were made after loading */
   const void *culprit;         /* after a failure: the message at fault, or NULL */
 } mf_source;

@@ -43,8 +43,14 @@ static mf_status stream_list(const mf_constant *constant, mf_sink sink, mf_error
   return status;
 }
 
+/* The model is a copy of one that has yet to compute the tensor. */
+static mf_status stream_computed(const mf_constant *constant, mf_sink sink, mf_error *err) {
+  return mf_constant_stream(mf_computed_by(constant->origin), sink, err);
+}
+
 mf_constant *mf_import_constant(mf_model *model, const Mf__Tensor *tensor) {
-  static const mf_constant_source external = {.gather = gather_external}, list = {.stream = stream_list};
+  static const mf_constant_source external = {.gather = gather_external}, list = {.stream = stream_list},
+                                  computed = {.stream = stream_computed};
   static const int64_t no_dims[1];
   stored_constant *stored = MF_NEW(&model->arena, stored_constant, 1);
   if (!stored) return NULL;
@@ -56,7 +62,7 @@ mf_constant *mf_import_constant(mf_model *model, const Mf__Tensor *tensor) {
                                    .arena = &model->arena,
                                    .origin = (void *)tensor};
   if (!stored->constant.data && mf_type_bits(tensor->type))
-    stored->constant.source = mf_is_external(tensor) ? &external : &list;
+    stored->constant.source = mf_is_external(tensor) ? &external : mf_computed_by(tensor) ? &computed : &list;
   return &stored->constant;
 }
 

@@ -77,9 +77,25 @@ static mf_status load_file(mf_model *model, const char *path, mf_error *err) {
   return mf_error_prefix(err, "%s", path);
 }
 
+/* If a save replaced the model while it was loading, the data file that it named may be gone, or be another
+ * model's. */
+static bool was_replaced(const mf_model *model, const char *path) {
+  const mf_source *source = model->origin;
+  struct stat now;
+  return source->externals.by_location.entries && stat(path, &now) == 0 &&
+         !mf_same_contents(&now, &source->file);
+}
+
 mf_status mf_onnx_load_file(const char *path, mf_model **out, mf_error *err) {
-  mf_model *model = mf_source_model_new();
-  return finish(model, model ? load_file(model, path, err) : mf_fail_memory(err), out);
+  enum { TRIES = 20 };
+  for (int tries = 0; tries < TRIES; tries++) {
+    mf_model *model = mf_source_model_new();
+    mf_status status = model ? load_file(model, path, err) : mf_fail_memory(err);
+    if (!model || !was_replaced(model, path)) return finish(model, status, out);
+    mf_model_free(model);
+  }
+  *out = NULL;
+  return mf_fail(err, MF_EIO, "%s keeps changing while it is read", path);
 }
 
 mf_status mf_onnx_keep_file(const char *path, mf_bytes *out, mf_error *err) {

@@ -94,6 +94,7 @@ static mf_status expect(const Mf__Tensor *tensor, uint64_t has, uint64_t needs, 
 }
 
 mf_status mf_stored_check(const Mf__Tensor *tensor, mf_externals *externals, mf_arena *arena, mf_error *err) {
+  if (mf_computed_by(tensor)) return MF_OK;
   if (tensor->type <= MF_UNDEFINED) return mf_fail(err, MF_EMODEL, "it has no element type");
   MF_TRY(mf_dims_check(tensor->dims, tensor->n_dims, err));
   if (tensor->type == MF_STRING && !mf_is_external(tensor))
@@ -121,6 +122,12 @@ const void *mf_stored_view(const Mf__Tensor *tensor) {
 mf_status mf_stored_read(const Mf__Tensor *tensor, const mf_externals *externals, mf_arena *arena,
                          ProtobufCBinaryData *out, mf_error *err) {
   mf_extent extent = {.length = mf_stored_bytes(tensor)};
+  if (mf_computed_by(tensor)) {
+    mf_tensor values;
+    MF_TRY(mf_constant_load(mf_computed_by(tensor), arena, &values, err));
+    *out = (ProtobufCBinaryData){extent.length, values.data};
+    return MF_OK;
+  }
   if (mf_is_external(tensor)) MF_TRY(mf_externals_find(externals, tensor, &extent, err));
   *out = (ProtobufCBinaryData){extent.length, (uint8_t *)mf_stored_view(tensor)};
   if (out->data) return MF_OK;

@@ -1,8 +1,14 @@
 /* The contents of a tensor message, which may be in raw bytes, in one of six typed fields, or in a file. */
 #pragma once
 
+#include "ir/constant.h"
 #include "onnx/external.h"
-#include "tensor/tensor.h"
+
+/* An exported tensor may stand for a constant that is not computed yet, and then its empty raw data points at
+ * that. NULL for any other tensor: one from a file cannot have raw data without `has_raw`. */
+static inline const mf_constant *mf_computed_by(const Mf__Tensor *tensor) {
+  return tensor->has_raw ? NULL : (const mf_constant *)tensor->raw.data;
+}
 
 /* Refuses negative sizes, and sizes whose product overflows. */
 mf_status mf_dims_check(const int64_t *dims, size_t rank, mf_error *err);

@@ -29,6 +29,7 @@ typedef enum {
   MF_TERM_SHAPE,    /* args, as an int64 vector */
   MF_TERM_TYPED,    /* the literal args[0], as a constant of `type` */
   MF_TERM_REPLAY,   /* args[0], computed from args[2] in place of args[1] */
+  MF_TERM_FOLDED,   /* args[0], with the work on constants done */
   MF_TERM_FUNCTION, /* a subgraph: the first `index` args are its parameters, and the others its results */
   MF_TERM_PARAMETER,
   MF_TERM_CALL, /* what the subgraph args[0] computes from the other args */

@@ -20,13 +20,16 @@ Twice (p) => (q) { r = Relu(p)  q = Add(r, r) }]]
 
 local SEEDS = tonumber(os.getenv "MOONFUSE_SEEDS" or 200)
 
+-- An unknown node may be edited freely, and saving then says that it is not valid.
 local function assert_sound(model, seed)
-  local loaded, why = pcall(mf.decode, model:bytes())
+  local saved, bytes = pcall(model.bytes, model)
+  if not saved then return assert.matches("the model would not be valid", bytes) end
+  local loaded, why = pcall(mf.decode, bytes)
   if not loaded then error(("seed %d: %s\n%s"):format(seed, why, model:text())) end
 end
 
 describe("the API, called at random", function()
-  it("leaves a model that saves and loads", function()
+  it("leaves a model that loads again, if it can be saved", function()
     local succeeded = 0
     for seed = 1, SEEDS do
       local model <close> = support.model(MODEL)

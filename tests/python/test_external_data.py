@@ -4,6 +4,7 @@ import os
 import resource
 import shutil
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnx
@@ -164,7 +165,6 @@ def test_saving_in_place_leaves_one_pair(resave, tmp_path):
 
 def test_data_that_is_no_longer_needed_goes(resave, tmp_path):
     target = write_pair(tmp_path / "out.onnx")
-    put(tmp_path / "out.onnx.1.data", b"left by a kill")
     resave(write(tmp_path / "in.onnx", adder()), target)
     assert names_in(tmp_path) == ["in.onnx", "out.onnx"]
 
@@ -189,10 +189,51 @@ def test_the_sources_data_stays_when_the_source_is_elsewhere(resave, tmp_path):
     assert "holds the external data" in resave(source, f"{target}.data", status=2).stderr
 
 
-def test_a_strangers_file_is_left_alone(resave, tmp_path):
-    put(tmp_path / "out.onnx.data", b"not ours")
-    resave(write_pair(tmp_path / "in.onnx"), tmp_path / "out.onnx")
-    assert (tmp_path / "out.onnx.data").read_bytes() == b"not ours"
+@pytest.mark.parametrize("name", ["out.onnx.data", "out.onnx.1.data", "out.onnx.7.data"])
+def test_a_strangers_file_is_left_alone(resave, tmp_path, name):
+    put(tmp_path / name, b"not ours")
+    model = external_adder("weights")
+    model.doc_string = f"see elsewhere/{name}"
+    put(tmp_path / "weights", WEIGHTS.tobytes())
+    for _ in range(3):
+        said = resave(write(tmp_path / "in.onnx", model), tmp_path / "out.onnx").stdout
+    assert (tmp_path / name).read_bytes() == b"not ours"
+    (ours,) = (path for path in tmp_path.glob("out.onnx*data") if path.name != name)
+    assert str(ours) in said
+
+
+@pytest.mark.parametrize("in_place", [False, True], ids=["to another", "in place"])
+def test_saves_at_once_leave_one_whole_pair(resave, tmp_path, in_place):
+    target = write_pair(tmp_path / "out.onnx")
+    sources = [target if in_place else write_pair(tmp_path / f"in{n}.onnx", WEIGHTS * n) for n in range(1, 5)]
+    with ThreadPoolExecutor(len(sources)) as pool:
+        for _ in range(15):
+            list(pool.map(lambda source: resave(source, target), sources))
+            assert any(np.array_equal(weights_of(target), WEIGHTS * n) for n in range(1, 5))
+            assert len(list(tmp_path.glob("out.onnx*data"))) == 1
+
+
+def test_saving_in_place_keeps_owners_and_modes(resave, tmp_path):
+    def owner_and_mode(file):
+        return file.stat().st_uid, file.stat().st_gid, file.stat().st_mode
+
+    pair = [write_pair(tmp_path / "model.onnx"), tmp_path / "model.onnx.data"]
+    for file, mode in zip(pair, [0o664, 0o600], strict=True):
+        file.chmod(mode)
+        if os.geteuid() == 0:
+            os.chown(file, 1234, 5678)
+    before = list(map(owner_and_mode, pair))
+    resave(pair[0], pair[0])
+    assert list(map(owner_and_mode, [pair[0], tmp_path / "model.onnx.1.data"])) == before
+
+
+@pytest.mark.parametrize("name", ["-", "/dev/stdout"])
+def test_standard_output_gets_the_whole_model_and_nothing_else(resave, tmp_path, name):
+    done = resave(write_pair(tmp_path / "in.onnx"), name, text=False, errors=None, cwd=tmp_path)
+    assert done.stdout == onnx.load_from_string(done.stdout).SerializeToString()
+    assert np.array_equal(weights_of(put(tmp_path / "piped.onnx", done.stdout)), WEIGHTS)
+    assert b"Saved" in done.stderr
+    assert names_in(tmp_path) == ["in.onnx", "in.onnx.data", "piped.onnx"]
 
 
 @pytest.mark.parametrize("room", [100, 20000], ids=["in the data", "in the model"])

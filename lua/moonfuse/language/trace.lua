@@ -57,7 +57,8 @@ local function check_op(term)
 end
 
 local BUILT_ONLY = {shape = "shape{...}", reshape = "reshape(...)", shortest = "shortest(...)",
-                    typed = "constant(value, type)", replay = "replay(...)", call = "a call of a subgraph"}
+                    typed = "constant(value, type)", replay = "replay(...)", call = "a call of a subgraph",
+                    folded = "folded(...)"}
 local ATTR_PATTERNS = {variable = true, list = true, optional = true, scalar = true}
 
 local function check_pattern_term(term, sizes)

@@ -59,6 +59,8 @@ function words.replay(to, from, instead)
   return new("replay", {operand(to), operand(from), check_given("replay", instead)})
 end
 
+function words.folded(y) return new("folded", {check_given("folded", y)}) end
+
 function words.constant(x, element_type)
   if element_type then return new("typed", {check_given("constant", x == false and 0 or x)}, element_type) end
   if not is_term(x) then fail("constant takes a parameter, or a number or list and its type") end

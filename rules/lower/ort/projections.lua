@@ -1,5 +1,7 @@
 -- com.microsoft Attention projects each head straight into place, which saves the passes that add biases and split
--- heads. Weights are joined by Concat nodes, which onnxruntime folds as it loads, so they need not be read here.
+-- heads. The joined weights are folded, so that onnxruntime's quantizers find them.
+local mf = require "moonfuse"
+
 stage "lower"
 target "ort"
 
@@ -18,7 +20,7 @@ local function attention(q, k, v, mask, heads, scale)
 end
 
 -- onnxruntime crashes without a bias.
-local function or_zeros(bias, size) return bias or Expand(constant(0, "float32"), shape{size}) end
+local function or_zeros(bias, size) return bias or mf.zeros({size}, "float32") end
 
 -- MultiHeadAttention of three projections of one input => com.microsoft Attention.
 function rule.join_projections(x, wq, wk, wv, bq, bk, bv, mask, heads, scale)

@@ -1,6 +1,6 @@
 local G = [[g (float[B, S, 2] x, float[B, S, 2] other) => (y)
   <float[2, 2] u = {1, 2, 3, 4}, float[2, 2] w = {0, 1, 1, 0}, float[2] c = {1, 2},
-   float zero = {0}, int64[1] two = {2}, float[2, 6] all = {1, 2, 0, 1, 1, 2, 3, 4, 1, 0, 3, 4},
+   float[2] zeros = {0, 0}, float[2, 6] all = {1, 2, 0, 1, 1, 2, 3, 4, 1, 0, 3, 4},
    float[6] bias = {1, 2, 0, 0, 0, 0}>]]
 local ATTEND = "y = com.microsoft.MultiHeadAttention <num_heads = 2> (q, k, v) }"
 
@@ -8,7 +8,7 @@ example.join_projections {
   name = "the keys have no bias",
   before = G .. "{ a = MatMul(x, u)  q = Add(a, c)  k = MatMul(x, w)  b = MatMul(x, u)  v = Add(c, b)  " .. ATTEND,
   after = G .. [[{
-    weights = Concat <axis = 1> (u, w, u)  zeros = Expand(zero, two)  biases = Concat <axis = 0> (c, zeros, c)
+    weights = Concat <axis = 1> (u, w, u)  biases = Concat <axis = 0> (c, zeros, c)
     y = com.microsoft.Attention <num_heads = 2> (x, weights, biases)
   }]],
 }

@@ -66,6 +66,18 @@ bool mf_node_axes(const mf_node *node, mf_axis_map *map) {
   return made;
 }
 
+bool mf_node_is_separable(const mf_node *node) {
+  switch (mf_node_kind(node)) {
+  case MF_KIND_TRANSPOSE:
+  case MF_KIND_SLICE:
+  case MF_KIND_SPLIT:
+  case MF_KIND_CONCAT:
+  case MF_KIND_GATHER:
+  case MF_KIND_PRODUCT: return true;
+  default: return mf_node_has_flag(node, MF_OP_POINTWISE | MF_OP_SEPARABLE);
+  }
+}
+
 /* ---- Shapes from maps ---- */
 
 /* A label's size comes from its axes of the first role that it has, in the order of `roles` below. */

@@ -27,3 +27,6 @@ struct mf_axis_map {
 
 /* From the node's facts. False if its op states no map, a rank is unknown or it has too many ports. */
 bool mf_node_axes(const mf_node *node, mf_axis_map *map);
+/* Whether each index of an output's labelled axis depends only on that index of the inputs' axes of that
+ * label, so that the node can be computed in slabs. Softmax has an axis map too, but is not separable. */
+bool mf_node_is_separable(const mf_node *node);

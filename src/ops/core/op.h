@@ -18,6 +18,9 @@ enum {
   MF_OP_RANDOM = 1 << 5,      /* may give another result on each run */
   MF_OP_READS_SHAPE = 1 << 6, /* reads only the shape of its first input */
   MF_OP_CONTROL = 1 << 7,     /* If, Loop and Scan: runs subgraphs */
+  MF_OP_NONSTANDARD = 1 << 9, /* onnxruntime has it in the standard domain, but ONNX does not at this opset */
+  MF_OP_SEPARABLE = 1 << 10,  /* see mf_node_is_separable, which knows it of some kinds without this flag */
+  MF_OP_FIXED_OUTPUTS = 1 << 11, /* its attributes say which outputs it must have, read or not */
   MF_OP_OWN_TYPES = 1 << 8 /* a host's kernel: takes inputs as given, and makes outputs of any storage type */
 };
 
@@ -54,6 +57,9 @@ typedef enum {
   MF_KIND_PRODUCT, /* MatMul, Einsum and their kin */
   MF_KIND_SOFTMAX,
   MF_KIND_ATTENTION,
+  /* Control flow. */
+  MF_KIND_IF,
+  MF_KIND_LOOP,
   /* Random. */
   MF_KIND_NORMAL,
   MF_KIND_UNIFORM,

@@ -1,6 +1,7 @@
 /* The inference driver: visits the nodes in order, and again whenever a lesson may improve on earlier facts.
  */
 #include "ops/infer/infer.h"
+#include "ops/core/verify.h"
 #include "ops/infer/inference.h"
 
 #include <string.h>
@@ -232,6 +233,7 @@ mf_status mf_infer_model(mf_model *model, mf_error *err) {
   run.assume = true;
   mf_status status = mf_infer_graph(&run, model->graph);
   if (status == MF_OK) status = mf_infer_functions(&run);
+  if (status == MF_OK && !model->verify_ops) status = mf_start_verifying_ops(model, err);
   return end_run(&run, status);
 }
 

@@ -176,9 +176,9 @@ static mf_status scan_shape(mf_shape_call *call) {
 
 const mf_op mf_control_ops[] = {
     {MF_OP("If", 1, 1, 1, 1, MF_VARIADIC), MF_ATTRS(GRAPH_ATTR("then_branch"), GRAPH_ATTR("else_branch")),
-     .flags = MF_OP_CONTROL, .shape = if_shape, .eval = mf_if_eval},
+     .flags = MF_OP_CONTROL, .kind = MF_KIND_IF, .shape = if_shape, .eval = mf_if_eval},
     {MF_OP("Loop", 1, 0, MF_VARIADIC, 1, MF_VARIADIC), MF_ATTRS(GRAPH_ATTR("body")), .flags = MF_OP_CONTROL,
-     .shape = loop_shape, .eval = mf_loop_eval, MF_ROLES(MF_ROLE(0, COUNT))},
+     .kind = MF_KIND_LOOP, .shape = loop_shape, .eval = mf_loop_eval, MF_ROLES(MF_ROLE(0, COUNT))},
     {MF_OP("Scan", 9, 1, MF_VARIADIC, 1, MF_VARIADIC),
      MF_ATTRS(GRAPH_ATTR("body"), MF_ATTR("num_scan_inputs", INT, .required = true),
               MF_ATTR("scan_input_axes", INTS), MF_ATTR("scan_input_directions", INTS),

@@ -333,11 +333,11 @@ static mf_status n_bits_eval(mf_eval_call *call) {
 }
 
 #define QUANTIZE(since)                                                                                      \
-  MF_OP("QuantizeLinear", since, 2, 3, 1, 1), .shape = quantize_shape, .axes = linear_axes,                  \
-                                              .eval = quantize_eval
+  MF_OP("QuantizeLinear", since, 2, 3, 1, 1), .flags = MF_OP_SEPARABLE, .shape = quantize_shape,             \
+                                              .axes = linear_axes, .eval = quantize_eval
 #define DEQUANTIZE(since)                                                                                    \
-  MF_OP("DequantizeLinear", since, 2, 3, 1, 1), .shape = dequantize_shape, .axes = linear_axes,              \
-                                                .eval = dequantize_eval
+  MF_OP("DequantizeLinear", since, 2, 3, 1, 1), .flags = MF_OP_SEPARABLE, .shape = dequantize_shape,         \
+                                                .axes = linear_axes, .eval = dequantize_eval
 #define AXIS MF_INT_ATTR("axis", 1, .axis_of = 1)
 #define SATURATE MF_INT_ATTR("saturate", 1)
 #define BLOCK_SIZE MF_INT_ATTR("block_size", 0)

@@ -166,7 +166,7 @@ static mf_status norm_eval(mf_eval_call *call) { return reduce_floats(call, norm
 static mf_status log_sum_eval(mf_eval_call *call) { return reduce_floats(call, log_sum); }
 static mf_status log_sum_exp_eval(mf_eval_call *call) { return reduce_floats(call, log_sum_exp); }
 
-#define RULES(eval_) .shape = reduce_shape, .axes = reduce_axes, .eval = (eval_)
+#define RULES(eval_) .flags = MF_OP_SEPARABLE, .shape = reduce_shape, .axes = reduce_axes, .eval = (eval_)
 #define AXES_AND_KEEPDIMS(opset)                                                                             \
   MF_ATTR("axes", INTS, .axis_of = 1, MF_AS_INPUT(1, opset)), MF_INT_ATTR("keepdims", 1)
 /* Two entries: `axes` is an attribute before `opset`, and an input from then on. */

@@ -111,6 +111,7 @@ static mf_status build_kind(mf_builder *b, const mf_term *term, mf_literal_form 
   case MF_TERM_SHORTEST: return mf_build_shortest(b, term, out);
   case MF_TERM_RESHAPE: return mf_build_reshape(b, term, out);
   case MF_TERM_REPLAY: return mf_build_replay(b, term, out);
+  case MF_TERM_FOLDED: return mf_build_folded(b, term, out);
   case MF_TERM_CALL: return mf_build_call(b, term, out);
   case MF_TERM_PARAMETER:
     return mf_fail(b->err, MF_EUNSUPPORTED, "%s is used outside its function", term->name);

@@ -57,6 +57,9 @@ mf_status mf_build_reshape(mf_builder *b, const mf_term *term, mf_value **out);
 mf_status mf_build_shortest(mf_builder *b, const mf_term *term, mf_value **out);
 mf_status mf_build_replay(mf_builder *b, const mf_term *term, mf_value **out);
 mf_status mf_build_call(mf_builder *b, const mf_term *term, mf_value **out);
+mf_status mf_build_folded(mf_builder *b, const mf_term *term, mf_value **out);
+/* Copies what a subgraph computes from `inputs` into the builder's own graph. */
+mf_status mf_build_body(mf_builder *b, const mf_graph *body, mf_value *const *inputs, mf_value **results);
 /* A node like `node` that reads `inputs`, or its own input where one is NULL. */
 mf_status mf_build_copy(mf_builder *b, const mf_node *node, mf_value *const *inputs, mf_node **out);
 /* Makes each result the output of its own node in the builder's graph, as the outputs of a body must be. */

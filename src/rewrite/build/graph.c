@@ -76,6 +76,10 @@ mf_status mf_build_copy(mf_builder *b, const mf_node *node, mf_value *const *inp
   return MF_OK;
 }
 
+mf_status mf_build_body(mf_builder *b, const mf_graph *body, mf_value *const *inputs, mf_value **results) {
+  return copy_body(&(copier){.b = b}, body, inputs, results);
+}
+
 mf_status mf_build_call(mf_builder *b, const mf_term *term, mf_value **out) {
   const mf_graph *graph = mf_term_graph(b->match, term->args[0]);
   int count = term->count - 1;
@@ -88,7 +92,7 @@ mf_status mf_build_call(mf_builder *b, const mf_term *term, mf_value **out) {
     MF_TRY(mf_build_term(b, term->args[i + 1], form, &inputs[i]));
     if (!inputs[i]) return mf_fail(b->err, MF_EUNSUPPORTED, "argument %d of the subgraph is absent", i + 1);
   }
-  return copy_body(&(copier){.b = b}, graph, inputs, out);
+  return mf_build_body(b, graph, inputs, out);
 }
 
 /* Copies the matched nodes that `value` depends on, as far as they read a value that has a copy. */

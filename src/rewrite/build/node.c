@@ -141,11 +141,30 @@ static mf_status find_entry(mf_builder *b, const mf_node_draft *draft, const mf_
              : mf_fail(b->err, MF_EUNSUPPORTED, "the model's opset, %d, has no %s", opset, draft->name);
 }
 
+/* A node that is built again keeps the outputs that it had, unless its op's record says that they are
+ * optional. Without a record any may be required, and a Split without sizes makes as many parts as it has
+ * outputs. */
+static uint64_t outputs_to_keep(const mf_builder *b, mf_node_draft *draft, const mf_op *op) {
+  bool are_fixed =
+      op ? op->flags & MF_OP_FIXED_OUTPUTS || (op->kind == MF_KIND_SPLIT && stated_parts(draft) <= 0)
+         : !draft->term || !draft->term->definition;
+  if (!b->match || !are_fixed) return 0;
+  uint64_t kept = 0;
+  MF_EACH (it, &b->match->nodes) {
+    const mf_node *node = *it;
+    if (strcmp(node->op_type, draft->name) != 0 || strcmp(node->domain, draft->domain) != 0) continue;
+    for (int i = 0; i < node->output_count && i < MF_MAX_TERM_OUTPUTS; i++)
+      kept |= (uint64_t)(node->outputs[i] != NULL) << i;
+  }
+  return kept;
+}
+
 mf_status mf_build_node(mf_builder *b, mf_node_draft *draft, mf_node **out) {
   const mf_definition *definition = draft->term ? draft->term->definition : NULL;
   const mf_op *op = NULL;
   MF_TRY(find_entry(b, draft, &op));
   uint64_t present;
+  draft->outputs |= outputs_to_keep(b, draft, op);
   int output_count = count_outputs(draft, op, &present);
   if (op) {
     const mf_op *newest = draft->term ? draft->term->op : mf_op_find(NULL, "", op->name, MF_NEWEST_OPSET);

@@ -2,6 +2,7 @@
 #include "ops/infer/infer.h"
 #include "ops/infer/inference.h"
 #include "script/bind/change.h"
+#include "weights/share.h"
 
 #include <string.h>
 
@@ -204,7 +205,19 @@ static int model_set_opset(lua_State *L) {
   return 0;
 }
 
-const luaL_Reg mf_lua_model_edits[] = {{"set_opset", model_set_opset}, {NULL, NULL}};
+static int model_share_constants(lua_State *L) {
+  mf_model *model = mf_lua_check_model(L, 1)->model;
+  mf_lua_change c;
+  mf_lua_begin(L, model->graph, &c);
+  int count = 0;
+  mf_status status = mf_share_constants(model, c.edit.author, &count, &c.err);
+  if (count || status != MF_OK) mf_lua_finish(L, &c, status);
+  if (count) c.owner->commits += count - 1;
+  return 0;
+}
+
+const luaL_Reg mf_lua_model_edits[] = {
+    {"share_constants", model_share_constants}, {"set_opset", model_set_opset}, {NULL, NULL}};
 
 const luaL_Reg mf_lua_node_edits[] = {{"set_attr", node_set_attr},
                                       {"set_input", node_set_input},

@@ -135,6 +135,7 @@ static void read_kind(lua_State *L, int index, mf_term_reader *reader, mf_term *
   case MF_TERM_SCALAR:
   case MF_TERM_MANY: require(L, has_arg(term, MF_TERM_VARIABLE)); break;
   case MF_TERM_SHORTEST: require(L, has_arg(term, MF_TERM_VIEW)); break;
+  case MF_TERM_FOLDED:
   case MF_TERM_OPTIONAL: require(L, term->count == 1); break;
   case MF_TERM_REPLAY: require(L, term->count == 3); break;
   case MF_TERM_CALL: require(L, term->count >= 1); break;
@@ -158,7 +159,7 @@ static mf_term_kind kind_of(lua_State *L, int index) {
       [MF_TERM_SHAPED] = "shaped",     [MF_TERM_VIEW] = "view",         [MF_TERM_SHORTEST] = "shortest",
       [MF_TERM_RESHAPE] = "reshape",   [MF_TERM_SHAPE] = "shape",       [MF_TERM_TYPED] = "typed",
       [MF_TERM_REPLAY] = "replay",     [MF_TERM_FUNCTION] = "function", [MF_TERM_PARAMETER] = "parameter",
-      [MF_TERM_CALL] = "call"};
+      [MF_TERM_CALL] = "call",         [MF_TERM_FOLDED] = "folded"};
   require(L, mf_field_push(L, index, "kind") == LUA_TSTRING);
   int kind = 0;
   while (kind < MF_COUNT(names) && !(names[kind] && strcmp(names[kind], lua_tostring(L, -1)) == 0)) kind++;
