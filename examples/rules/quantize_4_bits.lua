@@ -14,7 +14,8 @@ function rule.quantize_4_bits(x, w)
     local steps = Round(blocks / scale) + 8
     local function every_other(first) return Slice(steps, {first}, {BLOCK}, {2}, {2}) end
     local packed = Cast(every_other(0) + every_other(1) * 16, {to = "uint8"})
-    return ms.MatMulNBits(x, packed, reshape(scale, {m.n, m.k // BLOCK}), {K = m.k, N = m.n, bits = 4, block_size = BLOCK})
+    local scales = reshape(scale, {m.n, m.k // BLOCK})
+    return ms.MatMulNBits(x, packed, scales, {K = m.k, N = m.n, bits = 4, block_size = BLOCK})
   end
 end
 

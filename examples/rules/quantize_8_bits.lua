@@ -1,11 +1,12 @@
 -- The weights of each MatMul are stored in 8 bits, with one scale for each column. It takes opset 13 or later.
 stage "lower" -- after attention is fused, which looks for the plain weights
 
+local function as(element_type, x) return x.type == element_type and x or Cast(x, {to = element_type}) end
+
 function rule.quantize_8_bits(x, w)
   tolerance(0.03)
   need(function(m) return m.w.type:find "float" end, "the weights are not floats")
   return MatMul(x, constant(w) "k n"), function(m)
-    local function as(element_type, value) return value.type == element_type and value or Cast(value, {to = element_type}) end
     local wide = as("float32", m.w)
     local scale = Max(ReduceMax(Abs(wide), {0}, {keepdims = 0}) / 127, 1e-30) -- a column of zeros needs one too
     local steps = Cast(Round(wide / scale), {to = "int8"})
