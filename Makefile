@@ -7,7 +7,7 @@ JOBS ?= $(shell nproc)
 CFLAGS ?= -O2 -g
 PACKAGES := lua5.4 libprotobuf-c jansson
 
-VERSION := $(shell sed -n 's/^.define MF_VERSION "\(.*\)"/\1/p' src/moonfuse.h)
+VERSION := $(shell sed -n 's/^.define MF_VERSION "\(.*\)"/\1/p' src/moonfuse/basics.h)
 # Raise this when a change to moonfuse.h breaks programs built against the last release.
 SONAME := libmoonfuse.so.0
 
@@ -20,13 +20,13 @@ PACKAGE_CFLAGS := $(shell pkg-config --cflags $(PACKAGES) 2>/dev/null)
 LIBS = $(shell pkg-config --libs $(PACKAGES)) -lm -pthread
 
 # The folders of src/, lowest first. Each includes only itself and those before it (mk/layers.awk).
-LAYERS := base tensor ir onnx kernels ops analysis exec weights sample check rewrite script engine
+LAYERS := base tensor ir onnx kernels ops model analysis exec weights sample check rewrite script engine workbench module
 LIB_SOURCES := $(wildcard $(LAYERS:%=src/%/*.c) $(LAYERS:%=src/%/*/*.c))
 # A file NAME.simd.c is compiled once more for each of these instruction sets (mk/kernels.mk).
 ISAS := $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine)),avx2 avx512)
 ISA_OBJECTS := $(foreach isa,$(ISAS),$(patsubst %.c,$(BUILD)/%.$(isa).o,$(filter %.simd.c,$(LIB_SOURCES))))
 LIB_OBJECTS := $(LIB_SOURCES:%.c=$(BUILD)/%.o) $(ISA_OBJECTS)
-CLI_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard src/cli/*.c src/cli/*/*.c))
+CLI_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard src/cli/*.c))
 
 # Parallel and terse by default; V=1 shows the commands.
 ifeq ($(MAKELEVEL),0)

@@ -26,7 +26,7 @@ class BuildWithMake(build_ext):
 
 
 setup(
-    version=re.findall(r'#define MF_VERSION "(.*)"', Path("src/moonfuse.h").read_text())[0],
+    version=re.findall(r'#define MF_VERSION "(.*)"', Path("src/moonfuse/basics.h").read_text())[0],
     ext_modules=[Extension("moonfuse._native", sources=[], py_limited_api=True)],
     cmdclass={"build_ext": BuildWithMake},
     options={"bdist_wheel": {"py_limited_api": "cp311"}, "build": {"build_base": "build/setuptools"}},

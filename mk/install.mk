@@ -4,7 +4,8 @@ PREFIX ?= /usr/local
 override PREFIX := $(shell realpath --canonicalize-missing --no-symlinks -- "$(or $(PREFIX:~/%=$(HOME)/%),/)")
 ROOT = $(DESTDIR)$(PREFIX)
 REAL_NAME := libmoonfuse.so.$(VERSION)
-INSTALLED := bin/moonfuse include/moonfuse.h share/man/man1/moonfuse.1 lib/pkgconfig/moonfuse.pc \
+HEADERS := $(wildcard src/moonfuse/*.h)
+INSTALLED := bin/moonfuse include/moonfuse.h $(HEADERS:src/%=include/%) share/man/man1/moonfuse.1 lib/pkgconfig/moonfuse.pc \
   lib/libmoonfuse.a lib/libmoonfuse.so lib/$(SONAME) lib/$(REAL_NAME) lib/libmoonfuse_ort.so lib/lua/5.4/moonfuse.so \
   $(addprefix share/moonfuse/types/,moonfuse.lua rules.lua ops.lua)
 
@@ -34,6 +35,7 @@ install: all $(BUILD)/moonfuse.1 types $(BUILD)/private/installed/libmoonfuse.a
 	$(file >$(BUILD)/moonfuse.pc,$(PKG_CONFIG_FILE))
 	install -D -m 755 -t "$(ROOT)/bin" $(BUILD)/moonfuse
 	install -D -m 644 -t "$(ROOT)/include" src/moonfuse.h
+	install -D -m 644 -t "$(ROOT)/include/moonfuse" $(HEADERS)
 	install -D -m 644 -t "$(ROOT)/share/man/man1" $(BUILD)/moonfuse.1
 	install -D -m 644 -t "$(ROOT)/lib/pkgconfig" $(BUILD)/moonfuse.pc
 	install -D -m 644 -t "$(ROOT)/lib/lua/5.4" $(BUILD)/lua/moonfuse.so

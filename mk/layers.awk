@@ -1,5 +1,5 @@
 # Checks that includes go one way. `layers` lists the folders of src/, each of which may include only those
-# before it. Plugins use moonfuse.h alone, and nothing below script/ knows Lua.
+# before it. The command and the plugins use moonfuse.h alone, and nothing below script/ knows Lua.
 # Also checks that only ops/ tests an op's name; the IR knows the two ops that it makes itself.
 BEGIN {
   count = split(layers, names)
@@ -19,11 +19,14 @@ function refuse(why) {
   other = split(quoted[2], included, "/") > 1 ? included[1] : ""
   if (other == "..")
     refuse("include by the path from src/")
+  else if (other == "moonfuse" && own ~ /^(cli|plugins)$/)
+    refuse(own " may include only moonfuse.h, and not its parts")
   else if (other in height && !(own in height && height[other] <= height[own]))
     refuse(own " may not include " other "/")
   else if (own == "rewrite" && other == own && part[included[2]] > part[path[3]])
     refuse("in rewrite/, " path[3] " may not include " included[2] "/")
-  else if (quoted[2] ~ /^(lua|lauxlib|lualib)\.h$/ && !(own in height && height[own] >= height["script"]))
+  else if (quoted[2] ~ /^(lua|lauxlib|lualib)\.h$/ && FILENAME != "src/cli/lua.c" &&
+           !(own in height && height[own] >= height["script"]))
     refuse(own " may not include Lua")
 }
 

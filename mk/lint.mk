@@ -11,7 +11,7 @@ lint-format:
 	clang-format --dry-run --Werror $(C_FILES)
 
 lint-layers:
-	awk -v layers="$(LAYERS) cli" -f mk/layers.awk $(filter src/%,$(C_FILES))
+	awk -v layers="$(LAYERS)" -f mk/layers.awk $(filter src/%,$(C_FILES))
 
 lint-lua:
 	luacheck --quiet --formatter=plain .

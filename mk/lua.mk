@@ -22,7 +22,7 @@ CLI_LIBS += $(shell pkg-config --libs libedit)
 # exports only its entry point, and stays loaded, since a pool's threads may outlive a lua_State.
 LUA_MODULE := $(BUILD)/lua/moonfuse.so
 all: $(LUA_MODULE)
-$(LUA_MODULE): $(BUILD)/src/script/module.o $(BUILD)/libmoonfuse.a
+$(LUA_MODULE): $(BUILD)/src/module/module.o $(BUILD)/libmoonfuse.a
 	@mkdir -p $(@D)
 	$(LINK) -shared -Wl,--exclude-libs,ALL -Wl,-z,nodelete $^ $(filter-out -llua%,$(LIBS)) -o $@
 

@@ -1,2 +1,2 @@
-# The page that `moonfuse show` writes is assembled into the command from its own files.
-$(BUILD)/src/cli/show/page.o: $(wildcard src/cli/show/page/*)
+# The page that `moonfuse show` writes is assembled into the library from its own files.
+$(BUILD)/src/workbench/show/page.o: $(wildcard src/workbench/show/page/*)

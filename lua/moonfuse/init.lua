@@ -12,6 +12,10 @@ end
 
 if not mf.engine then return mf end
 
+function mf.prompt(terminal, globals)
+  return require("moonfuse.prompt")(terminal, globals)
+end
+
 local is_for_rewrite = { target = true, check = true, explain = true }
 
 function mf.rewrite(model, options)

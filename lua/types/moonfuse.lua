@@ -184,6 +184,10 @@ function Model:share_constants() end
 ---Brings all types and shapes up to date with the edits. Not in rule files, as the methods below.
 function Model:infer() end
 
+---A model that can be changed apart from this one. The two share their weights.
+---@return moonfuse.Model
+function Model:copy() end
+
 ---@param path string
 function Model:save(path) end
 
@@ -432,5 +436,14 @@ function mf.multihead_attention(arguments) end
 
 ---@return number # Seconds on a monotonic wall clock.
 function mf.clock() end
+
+---The loop of `moonfuse lua`: reads statements and expressions, and shows their results.
+---@param terminal {read: function, show: function, complain: function, call: function}
+---@param globals table
+function mf.prompt(terminal, globals) end
+
+---In a rule file: the functions that the engine's host has given it.
+---@type table<string, function>
+mf.host = {}
 
 return mf

@@ -2,18 +2,12 @@
 #pragma once
 
 #include "base/arena.h"
+#include "moonfuse/support.h"
 
 #include <stdio.h>
 #include <sys/stat.h>
 
-typedef struct {
-  char *data; /* followed by a NUL that `size` does not count */
-  size_t size;
-} mf_bytes;
-
-/* Reads to the end, so a pipe will do. More than `limit` bytes are MF_ELIMIT. The caller frees out->data. */
-mf_status mf_file_read(const char *path, size_t limit, mf_bytes *out, mf_error *err);
-/* The same, less a UTF-8 byte order mark. Refuses UTF-16. */
+/* As mf_file_read, less a UTF-8 byte order mark. Refuses UTF-16. */
 mf_status mf_file_read_text(const char *path, size_t limit, mf_bytes *out, mf_error *err);
 /* The length of the UTF-8 byte order mark that begins the text, or 0. */
 size_t mf_bom_length(const char *text, size_t size);
@@ -22,9 +16,6 @@ size_t mf_bom_length(const char *text, size_t size);
 const char *mf_path_name(const char *path);
 /* What comes before it: "." if there is none. NULL without memory. */
 char *mf_path_folder(mf_arena *arena, const char *path);
-bool mf_path_ends_with(const char *path, const char *suffix);
-/* Whether an output of this name goes to standard output: "-", /dev/stdout and the like. */
-bool mf_path_is_stdout(const char *path);
 
 /* A file being written. Nobody sees it until the commit; a device or a pipe is written directly. */
 typedef struct {
@@ -47,13 +38,8 @@ mf_status mf_output_claim(mf_output *output, const char *path, bool *is_taken, m
 mf_status mf_output_commit(mf_output *output, mf_error *err);
 /* Leaves the path as it was. Accepts a zeroed, committed or abandoned output. */
 void mf_output_abandon(mf_output *output);
-/* All three steps at once. */
-mf_status mf_file_write(const char *path, const void *data, size_t size, mf_error *err);
 
 /* Keeps other savers out of the folder that holds `path`. Returns -1 where the file system has no such locks,
  * or someone holds this one for seconds; so the lock must not be all that guards against loss. */
 int mf_folder_lock(const char *path);
 void mf_folder_unlock(int lock);
-
-/* Fails with "cannot VERB PATH: " and what errno says. */
-mf_status mf_fail_errno(mf_error *err, const char *verb, const char *path);

@@ -1,7 +1,6 @@
 /* Parses a subcommand's arguments from its table of flags, and prints its help from the same table. */
 #include "cli/command.h"
 
-#include "base/suggest.h"
 #include "cli/output.h"
 
 #include <getopt.h>
@@ -11,22 +10,47 @@
 /* getopt_long returns a letter, or this plus the flag's index. */
 enum { FIRST_LONG_FLAG = 256, OPERAND = 1 };
 
+typedef struct cli_block {
+  struct cli_block *next;
+  max_align_t memory[];
+} block;
+
+void *cli_allocate(cli_call *call, size_t count, size_t size) {
+  size_t bytes;
+  bool overflows = __builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX;
+  block *made = overflows ? NULL : calloc(1, sizeof *made + bytes);
+  if (!made) return NULL;
+  made->next = call->memory;
+  call->memory = made;
+  return made->memory;
+}
+
+void cli_call_free(cli_call *call) {
+  mf_result_free(call->result);
+  for (int i = 0; i < CLI_COUNT(call->models); i++) mf_model_free(call->models[i]);
+  mf_engine_free(call->engine);
+  for (block *next; call->memory; call->memory = next) {
+    next = call->memory->next;
+    free(call->memory);
+  }
+}
+
 static int flag_count(const cli_command *command) {
   int count = 0;
   while (command->flags && command->flags[count].name) count++;
   return count;
 }
 
-cli_strings cli_values(const cli_call *call, const char *flag) {
+mf_strings cli_values(const cli_call *call, const char *flag) {
   for (int i = 0; call->given && i < flag_count(call->command); i++)
     if (strcmp(call->command->flags[i].name, flag) == 0) return call->given[i];
-  return (cli_strings){0};
+  return (mf_strings){0};
 }
 
 bool cli_has(const cli_call *call, const char *flag) { return cli_values(call, flag).count > 0; }
 
 const char *cli_value(const cli_call *call, const char *flag, const char *otherwise) {
-  cli_strings values = cli_values(call, flag);
+  mf_strings values = cli_values(call, flag);
   return values.count ? values.items[0] : otherwise;
 }
 
@@ -60,8 +84,8 @@ typedef struct {
 
 static mf_status make_tables(cli_call *call, getopt_tables *tables, mf_error *err) {
   int count = flag_count(call->command);
-  tables->letters = MF_NEW(&call->arena, char, 2 * count + 4);
-  tables->names = MF_NEW(&call->arena, struct option, count + 2);
+  tables->letters = cli_allocate(call, 2 * (size_t)count + 4, 1);
+  tables->names = cli_allocate(call, (size_t)count + 2, sizeof *tables->names);
   if (!tables->letters || !tables->names) return mf_fail_memory(err);
 
   /* '-' hands us operands in order, whatever POSIXLY_CORRECT says; ':' leaves the messages to us. */
@@ -90,24 +114,33 @@ static mf_status refuse_flag(cli_call *call, const char *word, mf_error *err) {
     return mf_fail(err, MF_EINVAL, "--%s takes no value", flag ? flag->name : "help");
   if (optopt) return mf_fail(err, MF_EINVAL, "%s has no flag -%c", command->name, optopt);
 
-  const char *name = mf_arena_printf(&call->arena, "%.*s", (int)strcspn(word + 2, "="), word + 2);
-  if (!name) return mf_fail_memory(err);
+  char name[128], best[64];
+  snprintf(name, sizeof name, "%.*s", (int)strcspn(word + 2, "="), word + 2);
   mf_suggestion nearest = {.typed = name};
   for (int i = 0; i < flag_count(command); i++) mf_suggestion_offer(&nearest, command->flags[i].name);
   mf_suggestion_offer(&nearest, "help");
-  if (nearest.best) nearest.best = mf_arena_printf(&call->arena, "--%s", nearest.best);
+  if (nearest.best) {
+    snprintf(best, sizeof best, "--%s", nearest.best);
+    nearest.best = best;
+  }
   return mf_fail(err, MF_EINVAL, "%s has no flag --%s%s", command->name, name,
                  mf_suggestion_text(&nearest).text);
 }
 
+/* Each list has room for all the words of the command line. */
+static mf_status append(mf_strings *list, const char *word) {
+  ((const char **)list->items)[list->count++] = word;
+  return MF_OK;
+}
+
 static mf_status take_word(cli_call *call, int code, const char *word, mf_error *err) {
-  if (code == OPERAND) return MF_PUSH(&call->arena, &call->operands, optarg) ? MF_OK : mf_fail_memory(err);
+  if (code == OPERAND) return append(&call->operands, optarg);
   const cli_flag *flag = flag_of(call->command, code);
   if (!flag) return refuse_flag(call, word, err);
-  cli_strings *values = &call->given[flag - call->command->flags];
+  mf_strings *values = &call->given[flag - call->command->flags];
   if (values->count && flag->argument && !flag->repeats)
     return mf_fail(err, MF_EINVAL, "--%s is given twice", flag->name);
-  return MF_PUSH(&call->arena, values, flag->argument ? optarg : "") ? MF_OK : mf_fail_memory(err);
+  return flag->argument || !values->count ? append(values, flag->argument ? optarg : "") : MF_OK;
 }
 
 /* "-o OUT" or "--feed X.npz"; in full, "-o, --output OUT". */
@@ -146,8 +179,13 @@ static mf_status check_complete(const cli_call *call, mf_error *err) {
 mf_status cli_parse(cli_call *call, int argc, char **argv, bool *wants_help, mf_error *err) {
   getopt_tables tables;
   MF_TRY(make_tables(call, &tables, err));
-  call->given = MF_NEW(&call->arena, cli_strings, flag_count(call->command));
-  if (!call->given) return mf_fail_memory(err);
+  size_t flags = (size_t)flag_count(call->command), room = (size_t)argc;
+  const char **words = cli_allocate(call, (flags + 1) * room, sizeof *words);
+  mf_strings *given = cli_allocate(call, flags, sizeof *given);
+  if (!words || !given) return mf_fail_memory(err);
+  for (size_t i = 0; i < flags; i++) given[i].items = words + i * room;
+  call->given = given;
+  call->operands.items = words + flags * room;
 
   /* Reads on past the first fault, so that a later --json or --help still counts. */
   mf_status status = MF_OK;
@@ -162,8 +200,7 @@ mf_status cli_parse(cli_call *call, int argc, char **argv, bool *wants_help, mf_
   }
   if (*wants_help) return MF_OK;
   MF_TRY(status);
-  for (int i = optind; i < argc; i++)
-    if (!MF_PUSH(&call->arena, &call->operands, argv[i])) return mf_fail_memory(err);
+  for (int i = optind; i < argc; i++) append(&call->operands, argv[i]);
   return check_complete(call, err);
 }
 

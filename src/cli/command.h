@@ -2,7 +2,9 @@
  * list it in commands.def. Parsing, --help, the error message and the exit status are then taken care of. */
 #pragma once
 
-#include "base/arena.h"
+#include "moonfuse.h"
+
+#define CLI_COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
 
 typedef struct {
   const char *name;     /* "output", for --output */
@@ -27,15 +29,21 @@ typedef struct {
   mf_status (*run)(cli_call *call, mf_error *err);
 } cli_command;
 
-typedef MF_VEC(const char *) cli_strings;
-
 struct cli_call {
   const cli_command *command;
-  cli_strings operands;
-  cli_strings *given; /* for each of the command's flags, its values; "" for a switch */
-  mf_arena arena;     /* lasts as long as the call */
-  bool failed;        /* `run` sets it for exit status 1: a comparison or a test failed */
+  mf_strings operands;
+  mf_strings *given; /* for each of the command's flags, its values; "" for a switch */
+  /* These last as long as the call. */
+  struct cli_block *memory;
+  mf_model *models[2];
+  mf_engine *engine;
+  mf_result *result;
+  bool failed; /* `run` sets it for exit status 1: a comparison or a test failed */
 };
+
+/* Zeroed memory that lasts as long as the call; NULL if there is none. */
+void *cli_allocate(cli_call *call, size_t count, size_t size);
+void cli_call_free(cli_call *call);
 
 /* With this flag, a failure is also printed on stdout as {"error": ...}. */
 #define CLI_FLAG_JSON                                                                                        \
@@ -44,7 +52,7 @@ struct cli_call {
 /* Flags go by their long names. One that the command does not have counts as not given. */
 bool cli_has(const cli_call *call, const char *flag);
 const char *cli_value(const cli_call *call, const char *flag, const char *otherwise);
-cli_strings cli_values(const cli_call *call, const char *flag);
+mf_strings cli_values(const cli_call *call, const char *flag);
 /* These leave *out as it is if the flag is not given, and refuse a value outside least..most. */
 mf_status cli_integer(const cli_call *call, const char *flag, int least, int most, int *out, mf_error *err);
 mf_status cli_number(const cli_call *call, const char *flag, double least, double most, double *out,

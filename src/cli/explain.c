@@ -1,19 +1,13 @@
 /* moonfuse explain: where one rule matches, and where it comes nearest without matching. */
 #include "cli/inputs.h"
 #include "cli/output.h"
-#include "cli/summary.h"
-#include "engine/json.h"
 
 static mf_status explain(cli_call *call, mf_error *err) {
-  const char *rule = cli_value(call, "rule", NULL);
-  cli_rewriting done;
-  mf_status status = cli_rewriting_run(call, rule, &done, err);
-  if (status == MF_OK && cli_has(call, "json"))
-    status = cli_print_json(mf_json_report(&done.report), err);
-  else if (status == MF_OK)
-    cli_print_explanation(cli_outcome_of(&done.report, rule), cli_has(call, "all"));
-  cli_rewriting_free(&done);
-  return status;
+  mf_rewrite_settings settings;
+  MF_TRY(cli_rewrite_settings(call, &settings, err));
+  MF_TRY(cli_rewrite_first(call, &settings, err));
+  cli_print_result(call, call->result, stdout);
+  return MF_OK;
 }
 
 const cli_command cli_explain = {

@@ -1,63 +1,88 @@
 #include "cli/inputs.h"
 
-#include "base/suggest.h"
+#include "cli/npz.h"
 #include "cli/output.h"
-#include "engine/model.h"
 
+#include <limits.h>
 #include <string.h>
 
-mf_status cli_load_model(const char *path, mf_model **out, mf_error *err) {
-  return mf_model_open(&(mf_model_source){.path = path}, NULL, out, err);
-}
+enum { MOST_THREADS = 1024 };
 
-mf_status cli_find_value(const mf_model *model, const char *name, mf_value **out, mf_error *err) {
-  *out = NULL;
-  MF_EACH (value, &model->values)
-    if (strcmp((*value)->name, name) == 0 && (!*out || (*value)->graph == model->graph)) *out = *value;
-  MF_EACH (node, &model->nodes)
-    if (!*out && *name && strcmp((*node)->name, name) == 0) *out = mf_node_output(*node, 0);
-  if (*out) return MF_OK;
-  mf_suggestion nearest = {.typed = name};
-  MF_EACH (value, &model->values) mf_suggestion_offer(&nearest, (*value)->name);
-  return mf_fail(err, MF_EINVAL, "the model has no value \"%s\"%s", name,
-                 nearest.best ? mf_suggestion_text(&nearest).text : "; \"moonfuse show\" lists them");
-}
-
-static void log_line(void *context, const char *line) { cli_print(context, CLI_PLAIN, "%s\n", line); }
-
-mf_status cli_ruleset_options(cli_call *call, mf_ruleset_options *out, mf_error *err) {
-  cli_strings paths = cli_values(call, "rules");
-  mf_rule_source *sources = MF_NEW(&call->arena, mf_rule_source, paths.count);
-  if (!sources) return mf_fail_memory(err);
-  for (int i = 0; i < paths.count; i++) sources[i].path = paths.items[i];
-  *out = (mf_ruleset_options){.sources = sources,
-                              .source_count = paths.count,
-                              .no_builtin = cli_has(call, "no-builtin"),
-                              .vm = {.log = log_line, .log_context = stderr}};
+mf_status cli_load_models(cli_call *call, mf_error *err) {
+  for (int i = 0; i < call->operands.count; i++)
+    if (!call->models[i])
+      MF_TRY(mf_model_load(&(mf_model_source){.path = call->operands.items[i]}, &call->models[i], err));
   return MF_OK;
 }
 
-mf_status cli_driver_options(const cli_call *call, mf_driver_options *out, mf_error *err) {
-  *out = (mf_driver_options){.target = cli_value(call, "target", "ort")};
-  if (cli_has(call, "no-check")) return MF_OK;
-  out->checker = mf_checker_new();
-  return out->checker ? MF_OK : mf_fail_memory(err);
+/* ---- Rules ---- */
+
+static void log_line(void *context, const char *line) { cli_print(context, CLI_PLAIN, "%s\n", line); }
+
+mf_status cli_engine_options(cli_call *call, mf_strings paths, mf_engine_options *out, mf_error *err) {
+  mf_rule_source *sources = cli_allocate(call, (size_t)paths.count, sizeof *sources);
+  if (!sources) return mf_fail_memory(err);
+  for (int i = 0; i < paths.count; i++) sources[i].path = paths.items[i];
+  *out = (mf_engine_options){.rules = sources,
+                             .rule_count = paths.count,
+                             .no_builtin = cli_has(call, "no-builtin"),
+                             .log = log_line,
+                             .log_context = stderr};
+  return MF_OK;
 }
 
-mf_status cli_rewriting_run(cli_call *call, const char *explain, cli_rewriting *out, mf_error *err) {
-  *out = (cli_rewriting){0};
-  mf_ruleset_options options;
-  MF_TRY(cli_ruleset_options(call, &options, err));
-  MF_TRY(cli_driver_options(call, &out->driver, err));
-  out->driver.explain = explain;
-  MF_TRY(mf_ruleset_load(&options, &out->rules, err));
-  MF_TRY(cli_load_model(call->operands.items[0], &out->model, err));
-  return mf_ruleset_apply(out->rules, out->model, &out->driver, &out->report, err);
+mf_status cli_rewrite_settings(cli_call *call, mf_rewrite_settings *out, mf_error *err) {
+  (void)err;
+  *out = (mf_rewrite_settings){.target = cli_value(call, "target", NULL),
+                               .no_check = cli_has(call, "no-check"),
+                               .assume = cli_values(call, "assume"),
+                               .explain = cli_value(call, "rule", NULL),
+                               .explain_all = cli_has(call, "all"),
+                               .monitor = cli_progress_bar()};
+  return MF_OK;
 }
 
-void cli_rewriting_free(cli_rewriting *rewriting) {
-  mf_arena_free(&rewriting->report.arena);
-  mf_model_free(rewriting->model);
-  mf_ruleset_free(rewriting->rules);
-  mf_checker_free(rewriting->driver.checker);
+mf_status cli_rewrite_first(cli_call *call, const mf_rewrite_settings *settings, mf_error *err) {
+  mf_engine_options options;
+  MF_TRY(cli_engine_options(call, cli_values(call, "rules"), &options, err));
+  MF_TRY(mf_engine_new(&options, &call->engine, err));
+  MF_TRY(cli_load_models(call, err));
+  return mf_model_rewrite(call->models[0], call->engine, settings, &call->result, err);
+}
+
+/* ---- Inputs ---- */
+
+mf_status cli_threads(const cli_call *call, int *out, mf_error *err) {
+  return cli_integer(call, "threads", 1, MOST_THREADS, out, err);
+}
+
+mf_status cli_feed(cli_call *call, mf_named_tensors *out, mf_error *err) {
+  *out = (mf_named_tensors){0};
+  if (!cli_has(call, "feed")) return MF_OK;
+  MF_TRY(npz_read(call, cli_value(call, "feed", NULL), out, err));
+  const mf_value *value;
+  for (int index = 0; (value = mf_graph_input(mf_model_graph(call->models[0]), index)); index++) {
+    mf_value_info input = mf_value_describe(value);
+    for (int i = 0; mf_npy_type(input.type) != input.type && i < out->count; i++) {
+      mf_named_tensor *array = (mf_named_tensor *)&out->items[i];
+      if (array->tensor.type == mf_npy_type(input.type) && strcmp(array->name, input.name) == 0)
+        MF_TRY(npz_convert(call, &array->tensor, input.type, err));
+    }
+  }
+  return MF_OK;
+}
+
+mf_status cli_trial_settings(cli_call *call, mf_trial_settings *out, mf_error *err) {
+  int seed = 0;
+  *out = (mf_trial_settings){.sizes = cli_values(call, "size"),
+                             .feed_name = cli_value(call, "feed", NULL),
+                             .monitor = cli_progress_bar()};
+  MF_TRY(cli_integer(call, "seed", 0, INT_MAX, &seed, err));
+  out->seed = (uint64_t)seed;
+  MF_TRY(cli_threads(call, &out->threads, err));
+  MF_TRY(cli_load_models(call, err));
+  if (!out->feed_name) return MF_OK;
+  mf_named_tensors *feed = cli_allocate(call, 1, sizeof *feed);
+  out->feed = feed;
+  return feed ? cli_feed(call, feed, err) : mf_fail_memory(err);
 }

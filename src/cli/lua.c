@@ -1,15 +1,18 @@
 /* moonfuse lua: runs a script, or a prompt, with all of Lua and the module `moonfuse`. */
 #include "cli/command.h"
 #include "cli/output.h"
-#include "script/module.h"
 
 #include <editline/readline.h>
+#include <lauxlib.h>
+#include <limits.h>
 #include <locale.h>
 #include <lualib.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+int luaopen_moonfuse(lua_State *L);
 
 /* ---- The terminal, for lua/moonfuse/prompt.lua ---- */
 
@@ -18,10 +21,10 @@ enum { HISTORY_LINES = 1000 };
 /* The upvalue is the path of the history file, or nil. */
 static int read_line(lua_State *L) {
   const char *prompt = luaL_checkstring(L, 1), *history = lua_tostring(L, lua_upvalueindex(1));
-  mf_lua_box *box = mf_lua_push_box(L);
-  box->release = free;
+  static char *line; /* kept until the next, since pushing it may raise */
+  free(line);
   fflush(stdout);
-  const char *line = box->resource = readline(prompt);
+  line = readline(prompt);
   if (!line) putchar('\n');
   if (line && *line) {
     add_history(line);
@@ -75,11 +78,12 @@ static void run_prompt(lua_State *L) {
                                       {"call", call_interruptibly},
                                       {NULL, NULL}};
   setlocale(LC_CTYPE, ""); /* without it, libedit drops all but ASCII */
-  mf_lua_require(L, "moonfuse");
+  luaL_requiref(L, "moonfuse", luaopen_moonfuse, false);
+  lua_getfield(L, -1, "prompt");
+  lua_insert(L, -2);
   lua_setglobal(L, "mf");
   puts("moonfuse " MF_VERSION " with " LUA_RELEASE ". The module is in `mf`; Ctrl-D leaves.");
 
-  mf_lua_require(L, "moonfuse.prompt");
   lua_newtable(L);
   const char *home = getenv("HOME");
   using_history();
@@ -95,7 +99,7 @@ static void run_prompt(lua_State *L) {
 
 /* ---- Scripts ---- */
 
-static void run_script(lua_State *L, cli_strings words) {
+static void run_script(lua_State *L, mf_strings words) {
   lua_createtable(L, words.count, 1);
   for (int i = 0; i < words.count; i++) {
     lua_pushstring(L, words.items[i]);

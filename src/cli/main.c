@@ -1,5 +1,4 @@
 /* The moonfuse command: picks the subcommand, runs it, and turns its result into an exit status. */
-#include "base/suggest.h"
 #include "cli/command.h"
 #include "cli/output.h"
 
@@ -81,10 +80,11 @@ int main(int argc, char **argv) {
   cli_call call = {0};
   mf_error err;
   mf_status status = dispatch(&call, argc - 1, argv + 1, &err);
+  cli_clear_progress();
   if (status == MF_OK && (fflush(stdout) != 0 || ferror(stdout)))
     status = mf_fail(&err, MF_EIO, "cannot write to standard output: %s", strerror(errno));
   if (status != MF_OK) cli_print_error(&err, cli_has(&call, "json"));
-  mf_arena_free(&call.arena);
+  cli_call_free(&call);
   if (status != MF_OK) return EXIT_BAD_INPUT;
   return call.failed ? EXIT_TEST_FAILED : EXIT_DONE;
 }

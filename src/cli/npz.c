@@ -1,9 +1,7 @@
 /* libzip works on archives in memory here, so that files are read and replaced as all others are. */
 #include "cli/npz.h"
 
-#include "base/file.h"
-#include "tensor/npy.h"
-
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -30,14 +28,22 @@ static mf_status open_archive(const mf_bytes *bytes, int flags, zip_source_t **s
   return status;
 }
 
+mf_status npz_convert(cli_call *call, mf_tensor *tensor, mf_type type, mf_error *err) {
+  mf_tensor copy = mf_tensor_over(NULL, type, tensor->rank, tensor->shape);
+  if (!(copy.data = cli_allocate(call, mf_tensor_bytes(&copy), 1))) return mf_fail_memory(err);
+  mf_tensor_copy(&copy, tensor);
+  *tensor = copy;
+  return MF_OK;
+}
+
 /* ---- Reading ---- */
 
-static mf_status read_array(mf_arena *arena, zip_t *archive, const zip_stat_t *entry, size_t archive_size,
+static mf_status read_array(cli_call *call, zip_t *archive, const zip_stat_t *entry, size_t archive_size,
                             mf_tensor *out, mf_error *err) {
   if (entry->size / DEFLATE_BEST_RATIO > archive_size)
     return mf_fail(err, MF_EINVAL, "it claims more bytes than the archive can hold");
   /* Asking for one byte more reaches the end, where libzip tests the checksum. */
-  char *bytes = mf_arena_alloc(arena, entry->size + 1, 1);
+  char *bytes = cli_allocate(call, entry->size + 1, 1);
   if (!bytes) return mf_fail_memory(err);
   zip_file_t *file = zip_fopen_index(archive, entry->index, 0);
   if (!file) return fail_zip(err, zip_get_error(archive));
@@ -49,26 +55,28 @@ static mf_status read_array(mf_arena *arena, zip_t *archive, const zip_stat_t *e
   return status;
 }
 
-static mf_status read_arrays(mf_arena *arena, zip_t *archive, size_t archive_size, mf_named_tensors *out,
+static mf_status read_arrays(cli_call *call, zip_t *archive, size_t archive_size, mf_named_tensors *out,
                              mf_error *err) {
-  MF_VEC(mf_named_tensor) arrays = {0};
+  mf_named_tensor *arrays = cli_allocate(call, (size_t)zip_get_num_entries(archive, 0), sizeof *arrays);
+  if (!arrays) return mf_fail_memory(err);
+  *out = (mf_named_tensors){arrays, 0};
   for (zip_int64_t index = 0; index < zip_get_num_entries(archive, 0); index++) {
     zip_stat_t entry;
     if (zip_stat_index(archive, (zip_uint64_t)index, 0, &entry) != 0)
       return fail_zip(err, zip_get_error(archive));
     if (mf_path_ends_with(entry.name, "/")) continue; /* a folder, as zip programs add */
     size_t length = strlen(entry.name) - (mf_path_ends_with(entry.name, SUFFIX) ? strlen(SUFFIX) : 0);
-    mf_named_tensor array = {.name = mf_arena_printf(arena, "%.*s", (int)length, entry.name)};
-    if (!array.name) return mf_fail_memory(err);
-    if (read_array(arena, archive, &entry, archive_size, &array.tensor, err) != MF_OK)
-      return mf_error_prefix(err, "array \"%s\"", array.name);
-    if (!MF_PUSH(arena, &arrays, array)) return mf_fail_memory(err);
+    char *name = cli_allocate(call, length + 1, 1);
+    if (!name) return mf_fail_memory(err);
+    mf_named_tensor *array = &arrays[out->count++];
+    array->name = memcpy(name, entry.name, length);
+    if (read_array(call, archive, &entry, archive_size, &array->tensor, err) != MF_OK)
+      return mf_error_prefix(err, "array \"%s\"", name);
   }
-  *out = (mf_named_tensors){arrays.items, arrays.count};
   return MF_OK;
 }
 
-mf_status npz_read(mf_arena *arena, const char *path, mf_named_tensors *out, mf_error *err) {
+mf_status npz_read(cli_call *call, const char *path, mf_named_tensors *out, mf_error *err) {
   mf_bytes bytes;
   MF_TRY(mf_file_read(path, PTRDIFF_MAX, &bytes, err));
   zip_source_t *source;
@@ -76,7 +84,7 @@ mf_status npz_read(mf_arena *arena, const char *path, mf_named_tensors *out, mf_
   mf_status status = strncmp(bytes.data, "PK", 2) == 0
                          ? open_archive(&bytes, ZIP_RDONLY, &source, &archive, err)
                          : mf_fail(err, MF_EINVAL, "not an .npz archive, as numpy.savez writes");
-  if (status == MF_OK) status = read_arrays(arena, archive, bytes.size, out, err);
+  if (status == MF_OK) status = read_arrays(call, archive, bytes.size, out, err);
   if (archive) zip_discard(archive);
   free(bytes.data);
   return status == MF_OK ? MF_OK : mf_error_prefix(err, "%s", path);
@@ -84,15 +92,16 @@ mf_status npz_read(mf_arena *arena, const char *path, mf_named_tensors *out, mf_
 
 /* ---- Writing ---- */
 
-/* The arena keeps the bytes until the archive is closed. */
-static mf_status add_array(mf_arena *arena, zip_t *archive, const mf_named_tensor *array, mf_error *err) {
+/* The tensor is row-major. */
+static mf_status add_array(cli_call *call, zip_t *archive, const mf_named_tensor *array, mf_error *err) {
   mf_type type = mf_npy_type(array->tensor.type);
   if (!type) return mf_fail(err, MF_EUNSUPPORTED, "cannot save type %s", mf_type_name(array->tensor.type));
-  mf_tensor dense;
-  MF_TRY(mf_tensor_as(arena, &array->tensor, type, &dense, err));
-  mf_npy_header *header = MF_NEW(arena, mf_npy_header, 1);
-  const char *name = mf_arena_printf(arena, "%s%s", array->name, SUFFIX);
+  mf_tensor dense = array->tensor;
+  if (type != dense.type) MF_TRY(npz_convert(call, &dense, type, err));
+  mf_npy_header *header = cli_allocate(call, 1, sizeof *header);
+  char *name = cli_allocate(call, strlen(array->name) + sizeof SUFFIX, 1);
   if (!header || !name) return mf_fail_memory(err);
+  stpcpy(stpcpy(name, array->name), SUFFIX);
   *header = mf_npy_header_for(&dense);
 
   zip_buffer_fragment_t parts[] = {{(zip_uint8_t *)header->bytes, header->size},
@@ -109,39 +118,34 @@ static mf_status add_array(mf_arena *arena, zip_t *archive, const mf_named_tenso
   return MF_OK;
 }
 
-static mf_status save_source(zip_source_t *source, const char *path, mf_error *err) {
-  if (zip_source_open(source) != 0) return fail_zip(err, zip_source_error(source));
-  mf_output output;
-  mf_status status = mf_output_open(&output, path, err);
-  char block[1 << 16];
-  zip_int64_t got = 0;
-  while (status == MF_OK && (got = zip_source_read(source, block, sizeof block)) > 0)
-    fwrite(block, 1, (size_t)got, output.stream);
-  if (status == MF_OK)
-    status = got < 0 ? fail_zip(err, zip_source_error(source)) : mf_output_commit(&output, err);
-  mf_output_abandon(&output);
+static mf_status save_source(cli_call *call, zip_source_t *source, const char *path, mf_error *err) {
+  zip_stat_t archive;
+  if (zip_source_stat(source, &archive) != 0 || zip_source_open(source) != 0)
+    return fail_zip(err, zip_source_error(source));
+  void *bytes = cli_allocate(call, archive.size, 1);
+  mf_status status = bytes ? MF_OK : mf_fail_memory(err);
+  if (bytes && zip_source_read(source, bytes, archive.size) != (zip_int64_t)archive.size)
+    status = fail_zip(err, zip_source_error(source));
   zip_source_close(source);
-  return status;
+  return status == MF_OK ? mf_file_write(path, bytes, archive.size, err) : status;
 }
 
-mf_status npz_write(const char *path, mf_named_tensors tensors, mf_error *err) {
+mf_status npz_write(cli_call *call, const char *path, mf_named_tensors tensors, mf_error *err) {
   static const char empty_archive[22] = "PK\5\6"; /* which libzip will not write */
   if (tensors.count == 0) return mf_file_write(path, empty_archive, sizeof empty_archive, err);
   zip_source_t *source;
   zip_t *archive;
   MF_TRY(open_archive(&(mf_bytes){0}, ZIP_TRUNCATE, &source, &archive, err));
   zip_source_keep(source);
-  mf_arena arena = {0};
   mf_status status = MF_OK;
   for (int i = 0; i < tensors.count && status == MF_OK; i++)
-    if (add_array(&arena, archive, &tensors.items[i], err) != MF_OK)
+    if (add_array(call, archive, &tensors.items[i], err) != MF_OK)
       status = mf_error_prefix(err, "%s: array \"%s\"", path, tensors.items[i].name);
   if (status == MF_OK && zip_close(archive) != 0) status = fail_zip(err, zip_get_error(archive));
   if (status == MF_OK)
-    status = save_source(source, path, err);
+    status = save_source(call, source, path, err);
   else
     zip_discard(archive);
   zip_source_free(source);
-  mf_arena_free(&arena);
   return status;
 }

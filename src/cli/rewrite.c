@@ -1,38 +1,16 @@
 /* moonfuse rewrite: applies the rules to a model and saves the result. */
 #include "cli/inputs.h"
 #include "cli/output.h"
-#include "cli/save.h"
-#include "cli/summary.h"
-#include "engine/json.h"
-#include "onnx/onnx.h"
-
-#include <unistd.h>
-
-static bool has_rejection(const mf_rewrite_report *report) {
-  MF_EACH (rule, &report->rules)
-    if (rule->rejected) return true;
-  return false;
-}
-
-static mf_status save_and_report(cli_call *call, const cli_rewriting *done, mf_error *err) {
-  const char *output = cli_value(call, "output", NULL);
-  MF_TRY(cli_save_model(done->model, output, err));
-  if (mf_path_is_stdout(output)) dup2(STDERR_FILENO, STDOUT_FILENO); /* nothing may follow the model there */
-  call->failed = cli_has(call, "strict") && has_rejection(&done->report);
-  if (cli_has(call, "json")) return cli_print_json(mf_json_report(&done->report), err);
-  cli_print_summary(&done->report);
-  const char *data = mf_onnx_saved_data_path(done->model);
-  cli_print(stdout, CLI_PLAIN, "Saved %s%s%s for target %s%s\n", output, data ? " and " : "",
-            data ? data : "", done->driver.target, done->driver.checker ? "" : ", with no checks");
-  return MF_OK;
-}
 
 static mf_status rewrite(cli_call *call, mf_error *err) {
-  cli_rewriting done;
-  mf_status status = cli_rewriting_run(call, NULL, &done, err);
-  if (status == MF_OK) status = save_and_report(call, &done, err);
-  cli_rewriting_free(&done);
-  return status;
+  mf_rewrite_settings settings;
+  MF_TRY(cli_rewrite_settings(call, &settings, err));
+  settings.output = cli_value(call, "output", NULL);
+  MF_TRY(cli_rewrite_first(call, &settings, err));
+  /* Nothing may follow the model on standard output. */
+  cli_print_result(call, call->result, mf_path_is_stdout(settings.output) ? stderr : stdout);
+  call->failed = cli_has(call, "strict") && call->result->failed;
+  return MF_OK;
 }
 
 const cli_command cli_rewrite = {

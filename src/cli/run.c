@@ -2,46 +2,26 @@
 #include "cli/inputs.h"
 #include "cli/npz.h"
 #include "cli/output.h"
-#include "cli/running.h"
 
-static void print_plan(const mf_plan *plan) {
-  const mf_segment *segment;
-  for (int index = 0; (segment = mf_plan_segment(plan, index)); index++) {
-    int indent = 2 * segment->depth;
-    cli_print(stdout, CLI_BOLD, "%4d %*s%-10s", index, indent, "", segment->scheduler);
-    for (int i = 0; i < segment->node_count; i++)
-      cli_print(stdout, CLI_PLAIN, "%s %s \"%s\"", i ? "," : "", segment->nodes[i]->op_type,
-                mf_node_label(segment->nodes[i]));
-    putchar('\n');
-    for (int i = 0; i < segment->refusal_count; i++)
-      cli_print(stdout, CLI_DIM, "%*s%s declined: %s\n", indent + 7, "", segment->refusals[i].scheduler,
-                segment->refusals[i].reason);
-  }
-}
-
-static mf_status compute(cli_call *call, const mf_model *model, mf_plan *plan, mf_error *err) {
+static mf_status use_session(cli_call *call, mf_session *session, mf_error *err) {
+  if (cli_has(call, "plan")) MF_TRY(cli_finish(call, mf_session_plan(session, &call->result, err)));
+  if (!cli_has(call, "output")) return MF_OK;
   mf_named_tensors inputs, outputs;
-  mf_pool *pool;
-  MF_TRY(cli_feed(call, model, &inputs, err));
-  MF_TRY(cli_pool(call, &pool, err));
-  mf_status status =
-      mf_plan_run(plan, inputs, &(mf_run_options){.parallel = mf_pool_parallel(pool)}, &outputs, err);
-  mf_pool_free(pool);
-  return status == MF_OK ? npz_write(cli_value(call, "output", NULL), outputs, err) : status;
+  MF_TRY(cli_feed(call, &inputs, err));
+  MF_TRY(mf_session_run(session, inputs, NULL, &outputs, err));
+  return npz_write(call, cli_value(call, "output", NULL), outputs, err);
 }
 
 static mf_status run(cli_call *call, mf_error *err) {
-  bool computes = cli_has(call, "output");
-  if (!computes && !cli_has(call, "plan"))
+  if (!cli_has(call, "output") && !cli_has(call, "plan"))
     return mf_fail(err, MF_EINVAL, "run needs -o Y.npz, as in: %s", call->command->example);
-  mf_model *model;
-  mf_plan *plan;
-  MF_TRY(cli_load_model(call->operands.items[0], &model, err));
-  mf_status status = mf_plan_new(model, cli_has(call, "reference") ? MF_PLAN_REFERENCE : 0, &plan, err);
-  if (status == MF_OK && cli_has(call, "plan")) print_plan(plan);
-  if (status == MF_OK && computes) status = compute(call, model, plan, err);
-  mf_plan_free(plan);
-  mf_model_free(model);
+  mf_session_options options = {.reference = cli_has(call, "reference")};
+  mf_session *session;
+  MF_TRY(cli_threads(call, &options.threads, err));
+  MF_TRY(cli_load_models(call, err));
+  MF_TRY(mf_session_open(call->models[0], &options, &session, err));
+  mf_status status = use_session(call, session, err);
+  mf_session_free(session);
   return status;
 }
 

@@ -1,10 +1,96 @@
 #include "engine/engine.h"
 
+#include "base/cancel.h"
+#include "base/isolate.h"
 #include "engine/host_op.h"
 
 #include <stdlib.h>
 
-static mf_status start(mf_engine *engine, const mf_engine_options *options, mf_error *err) {
+/* ---- Rule sets ---- */
+
+/* Held by the engine while it is in force, and by each call that uses it. */
+typedef struct mf_shared_rules {
+  atomic_int holders;
+  pthread_mutex_t turn;
+  mf_ruleset *set;
+  mf_checker *checker;
+} shared_rules;
+
+static void release(shared_rules *rules) {
+  if (!rules || atomic_fetch_sub(&rules->holders, 1) > 1) return;
+  if (rules->checker) mf_checker_free(rules->checker);
+  mf_ruleset_free(rules->set);
+  pthread_mutex_destroy(&rules->turn);
+  free(rules);
+}
+
+/* Returns the set that was in force. If nobody is using that one, its checker moves over with its verdicts.
+ */
+static shared_rules *put_in_force(mf_engine *engine, shared_rules *rules) {
+  pthread_mutex_lock(&engine->lock);
+  shared_rules *retired = engine->rules;
+  if (retired && retired->holders == 1) {
+    mf_checker *fresh = rules->checker;
+    rules->checker = retired->checker;
+    retired->checker = fresh;
+  }
+  engine->rules = rules;
+  pthread_mutex_unlock(&engine->lock);
+  return retired;
+}
+
+mf_status mf_engine_reload(mf_engine *engine, const mf_rule_source *rules, int rule_count, mf_error *err) {
+  MF_STANDARD_ENVIRONMENT;
+  if (rule_count < 0 || (rule_count && !rules))
+    return mf_fail(err, MF_EINVAL, "rule_count is %d, but there is no such list of rules", rule_count);
+  for (int i = 0; i < rule_count; i++)
+    if (!rules[i].path)
+      return mf_fail(err, MF_EINVAL, "rules[%d] needs a path, if only as a name for its text", i);
+  mf_ruleset_options options = engine->rule_options;
+  options.sources = rules;
+  options.source_count = rule_count;
+
+  shared_rules *loaded = malloc(sizeof *loaded);
+  if (!loaded) return mf_fail_memory(err);
+  *loaded = (shared_rules){.holders = 1, .turn = PTHREAD_MUTEX_INITIALIZER, .checker = mf_checker_new()};
+  mf_status status = loaded->checker ? mf_ruleset_load(&options, &loaded->set, err) : mf_fail_memory(err);
+  release(status == MF_OK ? put_in_force(engine, loaded) : loaded);
+  return status;
+}
+
+mf_status mf_engine_use_rules(mf_engine *engine, mf_rules_user *use, void *context, mf_error *err) {
+  pthread_mutex_lock(&engine->lock);
+  shared_rules *rules = engine->rules;
+  atomic_fetch_add(&rules->holders, 1);
+  pthread_mutex_unlock(&engine->lock);
+
+  pthread_mutex_lock(&rules->turn);
+  mf_status status = use(context, rules->set, rules->checker, err);
+  pthread_mutex_unlock(&rules->turn);
+  release(rules);
+  return status;
+}
+
+/* ---- Engines ---- */
+
+static mf_status keep_functions(mf_engine *engine, const mf_engine_hooks *hooks, mf_error *err) {
+  int count = hooks->function_count;
+  if (count < 0 || (count && !hooks->functions))
+    return mf_fail(err, MF_EINVAL, "function_count is %d, but there is no such list of functions", count);
+  mf_host_function *kept = MF_NEW(&engine->arena, mf_host_function, count);
+  for (int i = 0; kept && i < count; i++) {
+    kept[i] = hooks->functions[i];
+    if (!kept[i].name || !kept[i].call)
+      return mf_fail(err, MF_EINVAL, "functions[%d] needs a name and a call", i);
+    kept[i].name = mf_arena_string(&engine->arena, kept[i].name);
+  }
+  engine->rule_options.functions = kept;
+  engine->rule_options.function_count = count;
+  return engine->arena.failed ? mf_fail_memory(err) : MF_OK;
+}
+
+static mf_status start(mf_engine *engine, const mf_engine_options *options, const mf_engine_hooks *hooks,
+                       mf_error *err) {
   if (options->threads < 0)
     return mf_fail(err, MF_EINVAL, "threads is %d, but must not be negative", options->threads);
   if (!(options->lua_seconds >= 0))
@@ -15,18 +101,24 @@ static mf_status start(mf_engine *engine, const mf_engine_options *options, mf_e
                                               .host_ops = &engine->host_ops,
                                               .vm = {.memory = options->lua_memory,
                                                      .seconds = options->lua_seconds,
+                                                     .cancel = mf_cancel_flag(hooks->cancel),
                                                      .log = options->log,
-                                                     .log_context = options->log_context}};
-  engine->core = mf_engine_core_new();
-  if (!engine->core) return mf_fail_memory(err);
+                                                     .log_context = options->log_context},
+                                              .depends_on = hooks->depends_on,
+                                              .context = hooks->context};
+  MF_TRY(keep_functions(engine, hooks, err));
   return mf_engine_reload(engine, options->rules, options->rule_count, err);
 }
 
-mf_status mf_engine_new(const mf_engine_options *options, mf_engine **out, mf_error *err) {
+mf_status mf_engine_open(const mf_engine_options *options, const mf_engine_hooks *hooks, mf_engine **out,
+                         mf_error *err) {
+  MF_STANDARD_ENVIRONMENT;
   *out = NULL;
-  mf_engine *engine = calloc(1, sizeof *engine);
+  mf_engine *engine = malloc(sizeof *engine);
   if (!engine) return mf_fail_memory(err);
-  mf_status status = start(engine, options ? options : &(mf_engine_options){0}, err);
+  *engine = (mf_engine){.lock = PTHREAD_MUTEX_INITIALIZER};
+  mf_status status =
+      start(engine, options ? options : &(mf_engine_options){0}, hooks ? hooks : &(mf_engine_hooks){0}, err);
   if (status == MF_OK)
     *out = engine;
   else
@@ -34,21 +126,14 @@ mf_status mf_engine_new(const mf_engine_options *options, mf_engine **out, mf_er
   return status;
 }
 
-mf_status mf_engine_reload(mf_engine *engine, const mf_rule_source *rules, int rule_count, mf_error *err) {
-  if (rule_count < 0 || (rule_count && !rules))
-    return mf_fail(err, MF_EINVAL, "rule_count is %d, but there is no such list of rules", rule_count);
-  for (int i = 0; i < rule_count; i++)
-    if (!rules[i].path)
-      return mf_fail(err, MF_EINVAL, "rules[%d] needs a path, if only as a name for its text", i);
-  mf_ruleset_options options = engine->rule_options;
-  options.sources = rules;
-  options.source_count = rule_count;
-  return mf_engine_core_load(engine->core, &options, err);
+mf_status mf_engine_new(const mf_engine_options *options, mf_engine **out, mf_error *err) {
+  return mf_engine_open(options, NULL, out, err);
 }
 
 void mf_engine_free(mf_engine *engine) {
   if (!engine) return;
-  mf_engine_core_free(engine->core);
+  release(engine->rules);
+  pthread_mutex_destroy(&engine->lock);
   mf_arena_free(&engine->arena);
   free(engine);
 }

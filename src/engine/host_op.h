@@ -1,6 +1,7 @@
 /* A host's ops as entries of the op table. Shape rule and axis map both follow from the signature. */
 #pragma once
 
+#include "moonfuse/engine.h"
 #include "ops/core/op.h"
 
 /* All of *out is in the arena. */

@@ -1,5 +1,7 @@
 #include "engine/json.h"
 
+#include "moonfuse/support.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -36,16 +38,22 @@ json_t *mf_json_string(const char *text) {
   return string;
 }
 
-/* jansson's setters and json_pack take a NULL as a failure and release what they were handed, so a failed
- * allocation travels up through these without a test at each step. */
+char *mf_json_quote(const char *text) {
+  json_t *string = mf_json_string(text);
+  size_t size = string ? json_dumpb(string, NULL, 0, JSON_ENCODE_ANY) : 0;
+  char *quoted = size ? calloc(size + 1, 1) : NULL;
+  if (quoted) json_dumpb(string, quoted, size, JSON_ENCODE_ANY);
+  json_decref(string);
+  return quoted;
+}
 
-static json_t *with_item(json_t *array, json_t *item) {
+json_t *mf_json_append(json_t *array, json_t *item) {
   if (json_array_append_new(array, item) == 0) return array;
   json_decref(array);
   return NULL;
 }
 
-static json_t *with_member(json_t *object, const char *name, json_t *value) {
+json_t *mf_json_set(json_t *object, const char *name, json_t *value) {
   json_t *key = mf_json_string(name);
   int failed = json_object_set_new(object, json_string_value(key), value);
   json_decref(key);
@@ -56,38 +64,39 @@ static json_t *with_member(json_t *object, const char *name, json_t *value) {
 
 static json_t *with_place(json_t *object, const char *file, int line) {
   if (!file) return object;
-  return with_member(with_member(object, "file", mf_json_string(file)), "line", json_integer(line));
+  return mf_json_set(mf_json_set(object, "file", mf_json_string(file)), "line", json_integer(line));
 }
 
 static json_t *findings_json(const mf_findings *findings) {
   json_t *list = json_array();
   MF_EACH (finding, findings) {
     json_t *nodes = json_array();
-    MF_EACH (label, &finding->nodes) nodes = with_item(nodes, mf_json_string(*label));
+    MF_EACH (label, &finding->nodes) nodes = mf_json_append(nodes, mf_json_string(*label));
     json_t *entry =
         json_pack("{so so}", "text", mf_json_string(finding->text ? finding->text : ""), "nodes", nodes);
-    list = with_item(list, with_place(entry, finding->file, finding->line));
+    list = mf_json_append(list, with_place(entry, finding->file, finding->line));
   }
   return list;
 }
 
 static json_t *with_findings(json_t *object, const char *name, const mf_findings *findings) {
-  return findings->count ? with_member(object, name, findings_json(findings)) : object;
+  return findings->count ? mf_json_set(object, name, findings_json(findings)) : object;
 }
 
 static json_t *outcome_json(const mf_rule_outcome *rule) {
-  json_t *out = json_pack("{si si si}", "applied", rule->applied, "rejected", rule->rejected, "unchecked",
-                          rule->unchecked);
+  json_t *out = json_pack("{si si si si}", "applied", rule->applied, "rejected", rule->rejected, "unchecked",
+                          rule->unchecked, "trusted", rule->trusted);
   out = with_place(out, rule->file, rule->line);
   out = with_findings(out, "rejections", &rule->rejections);
   out = with_findings(out, "doubts", &rule->doubts);
+  out = with_findings(out, "unreached", &rule->unreached);
   out = with_findings(out, "matches", &rule->matches);
   return with_findings(out, "misses", &rule->misses);
 }
 
 json_t *mf_json_report(const mf_rewrite_report *report) {
   json_t *rules = json_object();
-  MF_EACH (rule, &report->rules) rules = with_member(rules, rule->name, outcome_json(rule));
+  MF_EACH (rule, &report->rules) rules = mf_json_set(rules, rule->name, outcome_json(rule));
   return json_pack("{s{si si} so so}", "nodes", "before", report->nodes_before, "after", report->nodes_after,
                    "rules", rules, "notes", findings_json(&report->notes));
 }

@@ -1,97 +1,122 @@
-/* mf_engine_rewrite: load, apply the rules, report and save. */
-#include "engine/cancel.h"
+/* Rewriting a model: the one way in which rules are driven, whoever asks. */
+#include "base/cancel.h"
+#include "base/isolate.h"
 #include "engine/engine.h"
 #include "engine/json.h"
-#include "engine/model.h"
-#include "onnx/onnx.h"
-
-#include <stdlib.h>
-#include <string.h>
+#include "engine/summary.h"
+#include "model/model.h"
 
 typedef struct {
-  mf_result shown; /* first, so that the host's pointer is one to the whole */
-  mf_rewrite_report report;
-  void *bytes;
-} whole_result;
+  mf_model *model;
+  const mf_rewrite_settings *settings;
+  const char *target;
+  mf_whole_result *result;
+} rewriting;
 
-void mf_result_free(mf_result *result) {
-  whole_result *whole = (whole_result *)result;
-  if (!whole) return;
-  mf_arena_free(&whole->report.arena);
-  free(whole->bytes);
-  free(whole);
+static mf_status apply_rules(void *context, mf_ruleset *rules, mf_checker *checker, mf_error *err) {
+  const rewriting *work = context;
+  const mf_rewrite_settings *settings = work->settings;
+  mf_driver_options driver = {.target = work->target,
+                              .checker = settings->no_check ? NULL : checker,
+                              .explain = settings->explain,
+                              .cancel = mf_cancel_flag(settings->monitor.cancel),
+                              .assume = settings->assume,
+                              .monitor = &settings->monitor};
+  work->model->revision++;
+  return mf_ruleset_apply(rules, work->model, &driver, &work->result->report, err);
 }
 
-/* Into the arena and not by json_dumps, whose memory comes from an allocator that the host may have set. */
-static const char *report_text(mf_rewrite_report *report) {
-  json_t *json = mf_json_report(report);
-  size_t size = json ? json_dumpb(json, NULL, 0, 0) : 0;
-  char *text = size ? MF_NEW(&report->arena, char, size + 1) : NULL;
-  if (text && json_dumpb(json, text, size, 0) != size) text = NULL;
-  json_decref(json);
-  return text;
-}
-
-static mf_status show_report(whole_result *whole, mf_error *err) {
-  mf_rewrite_report *report = &whole->report;
-  mf_rule_counts *rules = MF_NEW(&report->arena, mf_rule_counts, report->rules.count);
-  const char *json = report_text(report);
-  if (!rules || !json) return mf_fail_memory(err);
+static mf_status count_rules(mf_whole_result *result, mf_error *err) {
+  const mf_rewrite_report *report = &result->report;
+  mf_rule_counts *rules = MF_NEW(&result->arena, mf_rule_counts, report->rules.count);
+  if (!rules) return mf_fail_memory(err);
   for (int i = 0; i < report->rules.count; i++) {
     const mf_rule_outcome *rule = &report->rules.items[i];
     rules[i] =
         (mf_rule_counts){rule->name, rule->file, rule->line, rule->applied, rule->rejected, rule->unchecked};
+    result->shown.failed |= rule->rejected > 0;
   }
-  whole->shown = (mf_result){.nodes_before = report->nodes_before,
-                             .nodes_after = report->nodes_after,
-                             .rules = rules,
-                             .rule_count = report->rules.count,
-                             .json = json};
+  result->shown.nodes_before = report->nodes_before;
+  result->shown.nodes_after = report->nodes_after;
+  result->shown.rules = rules;
+  result->shown.rule_count = report->rules.count;
   return MF_OK;
 }
 
-static bool keep_saving(void *cancel, uint64_t done, uint64_t total) {
-  (void)done, (void)total;
-  return !cancel || !*mf_cancel_flag(cancel);
+static mf_status write_report(const rewriting *work, mf_error *err) {
+  mf_whole_result *result = work->result;
+  const char *explained = work->settings->explain;
+  MF_TRY(count_rules(result, err));
+  if (explained && !(result->explained = mf_arena_string(&result->arena, explained)))
+    return mf_fail_memory(err);
+  if (explained)
+    mf_say_explanation(result->text, mf_outcome_of(&result->report, explained), work->settings->explain_all);
+  else
+    mf_say_summary(result->text, &result->report);
+  MF_TRY(mf_result_set_json(result, mf_json_report(&result->report), err));
+  return mf_result_set_text(result, err);
 }
 
-/* Saving comes last, so that no failure follows a change to the file. */
-static mf_status rewrite(mf_engine *engine, mf_model *model, const mf_rewrite_options *options,
-                         whole_result *whole, mf_error *err) {
-  mf_driver_options driver = {.target = options->target ? options->target : "ort",
-                              .cancel = mf_cancel_flag(options->cancel)};
-  MF_TRY(mf_engine_core_rewrite(engine->core, model, &driver, !options->no_check, &whole->report, err));
-  MF_TRY(show_report(whole, err));
-  if (driver.cancel && *driver.cancel) return mf_fail(err, MF_ECANCELLED, "cancelled");
-  if (options->output) {
-    size_t room = strlen(options->output) + sizeof ".2147483647.data";
-    char *name = MF_NEW(&whole->report.arena, char, room);
-    if (!name) return mf_fail_memory(err);
-    MF_TRY(
-        mf_onnx_save_file(model, options->output, &(mf_progress){keep_saving, (void *)options->cancel}, err));
-    const char *data = mf_onnx_saved_data_path(model);
-    if (data) snprintf(name, room, "%s", data);
-    whole->shown.data_file = data ? name : NULL;
-    return MF_OK;
+/* No failure may follow a change to the file. So without memory, the report stays as it was before the save.
+ */
+static void report_save(const rewriting *work, char *data_file) {
+  mf_whole_result *result = work->result;
+  const char *data = mf_model_data_file(work->model);
+  mf_error ignored;
+  if (data) {
+    snprintf(data_file, PATH_MAX, "%s", data);
+    result->shown.data_file = data_file;
+    mf_result_set_json(
+        result, mf_json_set(mf_json_report(&result->report), "data_file", mf_json_string(data)), &ignored);
   }
-  MF_TRY(mf_onnx_save_bytes(model, &whole->bytes, &whole->shown.size, err));
-  whole->shown.bytes = whole->bytes;
+  if (result->explained) return;
+  mf_say(result->text, MF_STYLE_PLAIN, "Saved %s%s%s for target %s%s\n", work->settings->output,
+         data ? " and " : "", data ? data : "", work->target,
+         work->settings->no_check ? ", with no checks" : "");
+  mf_result_set_text(result, &ignored);
+}
+
+static mf_status rewrite(rewriting *work, mf_engine *engine, mf_error *err) {
+  const mf_rewrite_settings *settings = work->settings;
+  MF_TRY(mf_model_prepare(work->model, &engine->host_ops, err));
+  MF_TRY(mf_engine_use_rules(engine, apply_rules, work, err));
+  MF_TRY(write_report(work, err));
+  const atomic_bool *cancel = mf_cancel_flag(settings->monitor.cancel);
+  if (cancel && *cancel) return mf_fail(err, MF_ECANCELLED, "cancelled");
+  if (!settings->output) return MF_OK;
+  char *data_file = MF_NEW(&work->result->arena, char, PATH_MAX);
+  if (!data_file) return mf_fail_memory(err);
+  MF_TRY(mf_model_save(work->model, settings->output, &settings->monitor, err));
+  report_save(work, data_file);
   return MF_OK;
+}
+
+mf_status mf_model_rewrite(mf_model *model, mf_engine *engine, const mf_rewrite_settings *settings,
+                           mf_result **out, mf_error *err) {
+  MF_STANDARD_ENVIRONMENT;
+  static const mf_rewrite_settings usual;
+  if (!settings) settings = &usual;
+  rewriting work = {model, settings, settings->target ? settings->target : "ort", mf_result_new()};
+  return mf_result_finish(work.result, work.result ? rewrite(&work, engine, err) : MF_ENOMEM, out, err);
 }
 
 mf_status mf_engine_rewrite(mf_engine *engine, const mf_model_source *source,
                             const mf_rewrite_options *options, mf_result **out, mf_error *err) {
   *out = NULL;
-  whole_result *whole = calloc(1, sizeof *whole);
-  if (!whole) return mf_fail_memory(err);
-  mf_model *model = NULL;
-  mf_status status = mf_model_open(source, &engine->host_ops, &model, err);
-  if (status == MF_OK)
-    status = rewrite(engine, model, options ? options : &(mf_rewrite_options){0}, whole, err);
+  mf_rewrite_options given = options ? *options : (mf_rewrite_options){0};
+  mf_rewrite_settings settings = {.target = given.target,
+                                  .output = given.output,
+                                  .no_check = given.no_check,
+                                  .monitor.cancel = given.cancel};
+  mf_model *model;
+  MF_TRY(mf_model_load(source, &model, err));
+  mf_status status = mf_model_rewrite(model, engine, &settings, out, err);
+  if (status == MF_OK && !given.output) {
+    mf_whole_result *whole = (mf_whole_result *)*out;
+    status = mf_model_encode(model, &whole->bytes, &whole->shown.size, err);
+    whole->shown.bytes = whole->bytes;
+    status = mf_result_finish(whole, status, out, err);
+  }
   mf_model_free(model);
-  if (status == MF_OK)
-    *out = &whole->shown;
-  else
-    mf_result_free(&whole->shown);
   return status;
 }

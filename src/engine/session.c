@@ -1,25 +1,52 @@
 /* A session: a model, its plan and the threads that run it. */
-#include "engine/cancel.h"
+#include "base/cancel.h"
+#include "base/isolate.h"
 #include "engine/engine.h"
-#include "engine/model.h"
+#include "engine/result.h"
 #include "exec/run.h"
+#include "model/model.h"
 
 #include <stdlib.h>
 
 struct mf_session {
   mf_model *model;
+  bool owns_model;
+  unsigned flags;
   mf_plan *plan;
+  mf_plan *outdated; /* kept for one more run, whose inputs may be its outputs */
+  int64_t revision;  /* of the model, when it was planned */
+  int threads;
   mf_pool *pool;
 };
 
-mf_status mf_session_new(const mf_engine *engine, const mf_model_source *source, mf_session **out,
-                         mf_error *err) {
+static mf_status keep_plan_current(mf_session *session, mf_error *err) {
+  if (session->plan && session->revision == session->model->revision) return MF_OK;
+  mf_plan *plan;
+  MF_TRY(mf_model_prepare(session->model, NULL, err));
+  MF_TRY(mf_plan_new(session->model, session->flags, &plan, err));
+  if (session->outdated)
+    mf_plan_free(session->plan); /* it has not run */
+  else
+    session->outdated = session->plan;
+  session->plan = plan;
+  session->revision = session->model->revision;
+  return MF_OK;
+}
+
+mf_status mf_session_open(mf_model *model, const mf_session_options *options, mf_session **out,
+                          mf_error *err) {
+  MF_STANDARD_ENVIRONMENT;
   *out = NULL;
-  mf_session *session = calloc(1, sizeof *session);
+  mf_session_options given = options ? *options : (mf_session_options){0};
+  if (given.threads < 0)
+    return mf_fail(err, MF_EINVAL, "threads is %d, but must not be negative", given.threads);
+  MF_TRY(mf_model_prepare(model, given.engine ? &given.engine->host_ops : NULL, err));
+  mf_session *session = malloc(sizeof *session);
   if (!session) return mf_fail_memory(err);
-  mf_status status = mf_model_open(source, &engine->host_ops, &session->model, err);
-  if (status == MF_OK) status = mf_plan_new(session->model, 0, &session->plan, err);
-  if (status == MF_OK) status = mf_pool_new(engine->threads, &session->pool, err);
+  *session = (mf_session){.model = model,
+                          .flags = given.reference ? MF_PLAN_REFERENCE : 0,
+                          .threads = given.threads || !given.engine ? given.threads : given.engine->threads};
+  mf_status status = keep_plan_current(session, err);
   if (status == MF_OK)
     *out = session;
   else
@@ -27,16 +54,80 @@ mf_status mf_session_new(const mf_engine *engine, const mf_model_source *source,
   return status;
 }
 
-mf_status mf_session_run(mf_session *session, mf_named_tensors inputs, const mf_cancel *cancel,
-                         mf_named_tensors *outputs, mf_error *err) {
-  mf_run_options options = {.parallel = mf_pool_parallel(session->pool), .cancel = mf_cancel_flag(cancel)};
-  return mf_plan_run(session->plan, inputs, &options, outputs, err);
+mf_status mf_session_new(const mf_engine *engine, const mf_model_source *source, mf_session **out,
+                         mf_error *err) {
+  *out = NULL;
+  mf_model *model;
+  MF_TRY(mf_model_load(source, &model, err));
+  mf_status status = mf_session_open(model, &(mf_session_options){.engine = engine}, out, err);
+  if (*out)
+    (*out)->owns_model = true;
+  else
+    mf_model_free(model);
+  return status;
 }
 
 void mf_session_free(mf_session *session) {
   if (!session) return;
   mf_pool_free(session->pool);
   mf_plan_free(session->plan);
-  mf_model_free(session->model);
+  mf_plan_free(session->outdated);
+  if (session->owns_model) mf_model_free(session->model);
   free(session);
+}
+
+const mf_value *mf_session_input(const mf_session *session, int index) {
+  return mf_graph_input(session->model->graph, index);
+}
+
+const mf_value *mf_session_output(const mf_session *session, int index) {
+  return mf_graph_output(session->model->graph, index);
+}
+
+/* ---- Running ---- */
+
+mf_status mf_session_run_with(mf_session *session, mf_named_tensors inputs, const mf_run_settings *settings,
+                              mf_named_tensors *outputs, mf_error *err) {
+  MF_STANDARD_ENVIRONMENT;
+  *outputs = (mf_named_tensors){0};
+  mf_run_settings given = settings ? *settings : (mf_run_settings){0};
+  MF_TRY(keep_plan_current(session, err));
+  if (!given.parallel && !session->pool) MF_TRY(mf_pool_new(session->threads, &session->pool, err));
+  mf_run_options options = {.parallel = given.parallel ? given.parallel : mf_pool_parallel(session->pool),
+                            .cancel = mf_cancel_flag(given.cancel),
+                            .place_output = given.place_output,
+                            .context = given.context};
+  MF_TRY(mf_plan_run(session->plan, inputs, &options, outputs, err));
+  mf_plan_free(session->outdated);
+  session->outdated = NULL;
+  return MF_OK;
+}
+
+mf_status mf_session_run(mf_session *session, mf_named_tensors inputs, const mf_cancel *cancel,
+                         mf_named_tensors *outputs, mf_error *err) {
+  return mf_session_run_with(session, inputs, &(mf_run_settings){.cancel = cancel}, outputs, err);
+}
+
+/* ---- The plan, for people ---- */
+
+static void say_segment(FILE *out, int index, const mf_segment *segment) {
+  int indent = 2 * segment->depth;
+  mf_say(out, MF_STYLE_BOLD, "%4d %*s%-10s", index, indent, "", segment->scheduler);
+  for (int i = 0; i < segment->node_count; i++)
+    mf_say(out, MF_STYLE_PLAIN, "%s %s \"%s\"", i ? "," : "", segment->nodes[i]->op_type,
+           mf_node_label(segment->nodes[i]));
+  putc('\n', out);
+  for (int i = 0; i < segment->refusal_count; i++)
+    mf_say(out, MF_STYLE_DIM, "%*s%s declined: %s\n", indent + 7, "", segment->refusals[i].scheduler,
+           segment->refusals[i].reason);
+}
+
+mf_status mf_session_plan(mf_session *session, mf_result **out, mf_error *err) {
+  MF_STANDARD_ENVIRONMENT;
+  mf_whole_result *result = mf_result_new();
+  mf_status status = result ? keep_plan_current(session, err) : MF_ENOMEM;
+  const mf_segment *segment;
+  for (int i = 0; status == MF_OK && (segment = mf_plan_segment(session->plan, i)); i++)
+    say_segment(result->text, i, segment);
+  return mf_result_finish(result, status, out, err);
 }

@@ -1,3 +1,3 @@
-#include "moonfuse.h"
+#include "moonfuse/basics.h"
 
 const char *mf_version(void) { return MF_VERSION; }

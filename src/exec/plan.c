@@ -36,6 +36,16 @@ static mf_status choose_scheduler(mf_plan *plan, mf_step *step, mf_error *err) {
                  node->op_type, mf_node_label(node), mf_reference_scheduler.declines(segment));
 }
 
+bool mf_node_has_kernel(const mf_node *node, const char **why) {
+  mf_segment alone = {.nodes = &node, .node_count = 1};
+  int first = 0;
+  while (schedulers[first] != &mf_reference_scheduler && schedulers[first]->declines(&alone)) first++;
+  if (schedulers[first] != &mf_reference_scheduler) return true;
+  const char *refusal = mf_reference_scheduler.declines(&alone);
+  if (why) *why = refusal ? refusal : "it has only a reference evaluator";
+  return false;
+}
+
 static mf_status plan_graph(mf_plan *plan, const mf_graph *graph, int depth, mf_value_marks *marks,
                             mf_error *err) {
   if (depth > DEEPEST_BODY)
@@ -75,6 +85,7 @@ static bool add_ports(mf_plan *plan) {
   plan->slots = calloc((size_t)plan->model->values.count + 1, sizeof *plan->slots);
   plan->outputs = MF_NEW(&plan->arena, mf_named_tensor, graph->outputs.count);
   plan->output_buffers = MF_NEW(&plan->arena, mf_buffer *, graph->outputs.count);
+  plan->placed = MF_NEW(&plan->arena, mf_tensor, graph->outputs.count);
   return plan->slots && !plan->arena.failed;
 }
 

@@ -34,6 +34,8 @@ struct mf_plan {
   MF_VEC(mf_buffer *) taken; /* by the tasks under way, innermost last */
   mf_named_tensor *outputs;
   mf_buffer **output_buffers;
+  mf_tensor *placed; /* by output: the memory that the caller gave it in this run; zeroed until it is asked */
+  const mf_task *task;    /* the innermost that is under way */
   bool keeps_weights;     /* it has run before, and will many times more */
   mf_run_options options; /* of the run under way */
   const mf_node *call;    /* of the function whose body is running, or NULL */
@@ -59,5 +61,7 @@ mf_status mf_plan_read(mf_plan *plan, const mf_value *value, const mf_slot **out
 /* Runs a subgraph or a function's body. The outputs are copies, in the arena. */
 mf_status mf_run_body(mf_plan *plan, const mf_graph *graph, const mf_tensor *inputs, mf_arena *arena,
                       mf_tensor *outputs, mf_error *err);
+/* Asks the caller for the memory of an output of this type and shape, unless it has been asked. */
+mf_status mf_plan_place(mf_plan *plan, int output, const mf_tensor *described, mf_error *err);
 /* Runs one step, and puts its outputs in their slots. */
 mf_status mf_run_step(mf_plan *plan, const mf_step *step, mf_arena *scratch, mf_error *err);

@@ -3,6 +3,8 @@
 
 #include "base/clock.h"
 
+#include <string.h>
+
 static void clear_slot(mf_plan *plan, const mf_value *value) {
   mf_slot *slot = &plan->slots[value->id];
   mf_buffers_release(&plan->buffers, slot->buffer);
@@ -87,12 +89,22 @@ mf_status mf_run_body(mf_plan *plan, const mf_graph *graph, const mf_tensor *inp
 
 /* ---- The main graph ---- */
 
-/* Makes the slot of an output row-major, in a buffer of the plan's. */
-static mf_status own_output(mf_plan *plan, const mf_value *value, mf_error *err) {
+/* Makes an output row-major: in the caller's memory if it gives some, or else in a buffer of the plan's. */
+static mf_status own_output(mf_plan *plan, int index, mf_error *err) {
+  const mf_value *value = mf_graph_output(plan->model->graph, index);
   const mf_slot *slot;
   MF_TRY(mf_plan_read(plan, value, &slot, err));
-  const mf_tensor *tensor = &slot->tensor;
+  const mf_tensor *tensor = &slot->tensor, *placed = &plan->placed[index];
   if (!tensor->type) return mf_fail(err, MF_EMODEL, "output \"%s\" gets no value", value->name);
+  MF_TRY(mf_plan_place(plan, index, tensor, err));
+  if (placed->type &&
+      (placed->rank != tensor->rank ||
+       memcmp(placed->shape, tensor->shape, (size_t)tensor->rank * sizeof *tensor->shape) != 0))
+    return mf_fail(err, MF_EUNSUPPORTED, "output \"%s\" changed its shape after it was placed", value->name);
+  if (placed->data) {
+    if (placed->data != tensor->data) mf_tensor_copy(placed, tensor);
+    return MF_OK;
+  }
   if (slot->buffer && mf_tensor_is_contiguous(tensor)) return MF_OK;
   mf_slot owned = {.buffer = mf_buffers_take(&plan->buffers, mf_tensor_bytes(tensor))};
   if (!owned.buffer) return mf_fail_memory(err);
@@ -106,13 +118,14 @@ static mf_status own_output(mf_plan *plan, const mf_value *value, mf_error *err)
 /* The last run's outputs go only now, since they may be this one's inputs. */
 static mf_status publish_outputs(mf_plan *plan, mf_error *err) {
   const mf_graph *graph = plan->model->graph;
-  MF_EACH (output, &graph->outputs) MF_TRY(own_output(plan, (*output)->value, err));
+  for (int i = 0; i < graph->outputs.count; i++) MF_TRY(own_output(plan, i, err));
   for (int i = 0; i < graph->outputs.count; i++) {
     const mf_value *value = graph->outputs.items[i]->value;
     const mf_slot *slot = &plan->slots[value->id];
-    const mf_tensor *tensor = &slot->tensor;
+    bool is_placed = plan->placed[i].data;
+    const mf_tensor *tensor = is_placed ? &plan->placed[i] : &slot->tensor;
     mf_buffers_release(&plan->buffers, plan->output_buffers[i]);
-    mf_buffer_hold(plan->output_buffers[i] = slot->buffer);
+    mf_buffer_hold(plan->output_buffers[i] = is_placed ? NULL : slot->buffer);
     plan->outputs[i] = (mf_named_tensor){
         value->name, mf_tensor_over(tensor->data, tensor->type, tensor->rank, tensor->shape)};
   }
@@ -124,6 +137,7 @@ mf_status mf_plan_run(mf_plan *plan, mf_named_tensors inputs, const mf_run_optio
   mf_schedule *schedule = plan->schedules.items[0];
   plan->options = options ? *options : (mf_run_options){0};
   plan->seconds = 0;
+  memset(plan->placed, 0, (size_t)schedule->graph->outputs.count * sizeof *plan->placed);
   if (plan->options.timed)
     MF_EACH (step, &plan->steps) (*step)->segment.seconds = 0;
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "ir/graph.h"
+#include "moonfuse/session.h"
 
 #include <stdatomic.h>
 
@@ -34,6 +35,8 @@ typedef struct {
   /* Sees each value of the main graph that a segment stores, in running order. The tensor may have any
    * strides and lasts for the call. A failure ends the run. */
   mf_status (*observe)(void *context, const mf_value *value, const mf_tensor *tensor, mf_error *err);
+  /* As in mf_run_settings: gives an output the caller's memory. */
+  mf_status (*place_output)(void *context, int index, mf_tensor *tensor, mf_error *err);
   void *context;
 } mf_run_options;
 

@@ -14,9 +14,37 @@ mf_status mf_plan_read(mf_plan *plan, const mf_value *value, const mf_slot **out
 
 /* ---- What the executor lends to kernels and evaluators ---- */
 
+mf_status mf_plan_place(mf_plan *plan, int output, const mf_tensor *described, mf_error *err) {
+  mf_tensor *placed = &plan->placed[output];
+  if (placed->type || !plan->options.place_output) return MF_OK;
+  mf_tensor asked = *placed = mf_tensor_over(NULL, described->type, described->rank, described->shape);
+  MF_TRY(plan->options.place_output(plan->options.context, output, &asked, err));
+  placed->data = asked.data;
+  return MF_OK;
+}
+
+/* Which output of the main graph a tensor of the running task is, in its final type; otherwise -1. */
+static int output_index(const mf_plan *plan, const mf_tensor *tensor) {
+  const mf_node *node = plan->task->node;
+  for (int i = 0; plan->options.place_output && i < node->output_count; i++) {
+    const mf_value *value = node->outputs[i];
+    if (tensor != &plan->task->out[i] || !value || !mf_value_is_output(value) ||
+        tensor->type != value->facts.type)
+      continue;
+    for (int index = 0; index < plan->model->graph->outputs.count; index++)
+      if (mf_graph_output(plan->model->graph, index) == value) return index;
+  }
+  return -1;
+}
+
 static mf_status allocate(void *context, mf_tensor *tensor, mf_error *err) {
   mf_plan *plan = context;
   MF_TRY(mf_shape_check(tensor->rank, tensor->shape, err));
+  int output = output_index(plan, tensor);
+  if (output >= 0 && !plan->placed[output].type) {
+    MF_TRY(mf_plan_place(plan, output, tensor, err));
+    if ((tensor->data = plan->placed[output].data)) return MF_OK;
+  }
   mf_buffer *buffer = mf_buffers_take(&plan->buffers, mf_tensor_bytes(tensor));
   if (!buffer || !MF_PUSH(&plan->arena, &plan->taken, buffer)) {
     mf_buffers_release(&plan->buffers, buffer);
@@ -52,10 +80,16 @@ static bool lies_in(const mf_tensor *view, const mf_tensor *tensor) {
   return offset >= lowest * bits / 8 && offset <= highest * bits / 8;
 }
 
-/* The slot for a tensor that lies in an input, or in a buffer that the task took; false for any other. */
+/* The slot for a tensor that lies in the caller's memory, in an input, or in a buffer that the task took;
+ * false for any other. */
 static bool find_owner(const mf_step *step, const mf_task *task, int first_taken, const mf_tensor *tensor,
                        mf_slot *slot) {
   const mf_plan *plan = step->plan;
+  int output = output_index(plan, tensor);
+  if (output >= 0 && tensor->data && tensor->data == plan->placed[output].data) {
+    *slot = (mf_slot){.tensor = *tensor};
+    return true;
+  }
   for (int i = plan->taken.count - 1; i >= first_taken; i--) {
     mf_buffer *buffer = plan->taken.items[i];
     if ((uintptr_t)tensor->data - (uintptr_t)buffer->data >= buffer->size) continue;
@@ -116,8 +150,11 @@ mf_status mf_run_step(mf_plan *plan, const mf_step *step, mf_arena *scratch, mf_
                   .scratch = scratch,
                   .err = err};
   int first_taken = plan->taken.count;
+  const mf_task *outer = plan->task;
+  plan->task = &task;
   mf_status status = step->scheduler->run(step, &task);
   if (status == MF_OK) status = store_outputs(step, &task, first_taken);
+  plan->task = outer;
   while (plan->taken.count > first_taken)
     mf_buffers_release(&plan->buffers, plan->taken.items[--plan->taken.count]);
   return status;

@@ -153,6 +153,14 @@ mf_dim mf_dim_of_symbol(mf_sizes *sizes, const mf_symbol *symbol) {
   return symbol ? ((const mf_symbol_record *)symbol)->dim : mf_dim_unknown();
 }
 
+mf_dim mf_dim_as_declared(mf_sizes *sizes, const char *name) {
+  /* Some converters give every open size one of these names, and do not mean that they are equal. */
+  static const char *const placeholders[] = {"", "?", "*", "-1", "None", "unk", "unknown"};
+  for (int i = 0; name && i < MF_COUNT(placeholders); i++)
+    if (strcmp(name, placeholders[i]) == 0) return mf_dim_unknown();
+  return name ? mf_dim_named(sizes, name) : mf_dim_unknown();
+}
+
 mf_dim mf_dim_fresh(mf_sizes *sizes) {
   return mf_dim_of_symbol(sizes, (mf_symbol *)symbol_new(sizes, (mf_symbol){.kind = MF_SYMBOL_FREE}, 1));
 }

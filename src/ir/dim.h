@@ -54,6 +54,8 @@ static inline bool mf_dim_equal(mf_dim a, mf_dim b) {
 
 mf_dim mf_dim_unknown(void);
 mf_dim mf_dim_named(mf_sizes *sizes, const char *name); /* one name is one symbol */
+/* What an annotation means by a name, which may be NULL: that symbol, or the unknown size. */
+mf_dim mf_dim_as_declared(mf_sizes *sizes, const char *name);
 mf_dim mf_dim_fresh(mf_sizes *sizes);
 mf_dim mf_dim_of_symbol(mf_sizes *sizes, const mf_symbol *symbol);
 mf_dim mf_dim_add(mf_sizes *sizes, mf_dim a, mf_dim b);

@@ -48,7 +48,7 @@ bool mf_edit_is_empty(const mf_edit *edit) {
   return edit->replacements.count || (!edit->nodes.count && !edit->constants.count);
 }
 
-static mf_status check_readable(const mf_graph *graph, const mf_value *value, mf_error *err) {
+mf_status mf_graph_check_readable(const mf_graph *graph, const mf_value *value, mf_error *err) {
   if (!value) return MF_OK;
   if (value->removed) return mf_fail(err, MF_EINVAL, "value \"%s\" was removed", value->name);
   bool visible = mf_graph_sees(graph, value);
@@ -60,11 +60,11 @@ static mf_status check_readable(const mf_graph *graph, const mf_value *value, mf
 static mf_status check_scopes(const mf_edit *edit, mf_error *err) {
   MF_EACH (node, &edit->nodes)
     for (int i = 0; i < (*node)->input_count; i++)
-      MF_TRY(check_readable(edit->graph, (*node)->inputs[i].value, err));
+      MF_TRY(mf_graph_check_readable(edit->graph, (*node)->inputs[i].value, err));
   MF_EACH (replacement, &edit->replacements) {
     if (replacement->old->graph != edit->graph || replacement->old->removed)
       return mf_fail(err, MF_EINVAL, "value \"%s\" is not of this graph", replacement->old->name);
-    MF_TRY(check_readable(edit->graph, replacement->with, err));
+    MF_TRY(mf_graph_check_readable(edit->graph, replacement->with, err));
   }
   return MF_OK;
 }
@@ -157,8 +157,9 @@ static void inherit_metadata(mf_edit *edit, int first_removed) {
 
 static void swap_identities(mf_value *a, mf_value *b) {
   mf_value was = *a;
-  a->name = b->name, a->origin = b->origin, a->declared = b->declared;
-  b->name = was.name, b->origin = was.origin, b->declared = was.declared;
+  a->name = b->name, a->origin = b->origin, a->declared = b->declared, a->is_redeclared = b->is_redeclared;
+  b->name = was.name, b->origin = was.origin, b->declared = was.declared,
+  b->is_redeclared = was.is_redeclared;
 }
 
 /* Smaller constants are shared by unrelated readers, for whom the name would mean nothing. */
@@ -278,7 +279,7 @@ static mf_status rewire_output(mf_edit *edit, mf_use *use, mf_value *with, mf_er
 mf_status mf_edit_rewire(mf_edit *edit, mf_use *use, mf_value *with, mf_error *err) {
   mf_value *old = use->value;
   if (old == with) return MF_OK;
-  MF_TRY(check_readable(use->graph, with, err));
+  MF_TRY(mf_graph_check_readable(use->graph, with, err));
   if (!use->node) return rewire_output(edit, use, with, err);
   mf_use_unlink(use);
   use->value = with;

@@ -38,6 +38,9 @@ static inline bool mf_value_is_pending(const mf_value *value) {
   return value->producer && !value->producer->linked;
 }
 
+/* Refuses a value that is removed, or not in scope in this graph. NULL passes. */
+mf_status mf_graph_check_readable(const mf_graph *graph, const mf_value *value, mf_error *err);
+
 /* Whether the commit would change nothing, or make the graph depend on itself. */
 bool mf_edit_is_empty(const mf_edit *edit);
 bool mf_edit_makes_cycle(const mf_edit *edit);

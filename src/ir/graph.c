@@ -14,6 +14,7 @@ mf_model *mf_model_new(void) {
   mf_model *model = calloc(1, sizeof *model);
   if (!model) return NULL;
   model->verifies_edits = secure_getenv("MOONFUSE_VERIFY_EDITS") != NULL;
+  model->title = "the model";
   model->sizes = mf_sizes_new(&model->arena);
   model->graph = graph_new(model, NULL, NULL);
   if (model->sizes && model->graph) return model;
@@ -22,7 +23,7 @@ mf_model *mf_model_new(void) {
 }
 
 void mf_model_free(mf_model *model) {
-  if (!model) return;
+  if (!model || model->copies-- > 0) return;
   if (model->release) model->release(model);
   mf_arena_free(&model->arena);
   free(model);

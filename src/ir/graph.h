@@ -12,12 +12,9 @@
 #include "base/map.h"
 #include "ir/constant.h"
 #include "ir/dim.h"
+#include "moonfuse/model.h"
 
-typedef struct mf_model mf_model;
 typedef struct mf_function mf_function;
-typedef struct mf_graph mf_graph;
-typedef struct mf_node mf_node;
-typedef struct mf_value mf_value;
 typedef MF_VEC(mf_node *) mf_nodes;
 typedef MF_VEC(mf_value *) mf_values;
 
@@ -47,6 +44,7 @@ struct mf_value {
   int id; /* dense and unique in the model */
   bool removed;
   bool is_input;
+  bool is_redeclared; /* `declared` is the user's, and takes the place of what the file said */
   const char *name;
   mf_graph *graph;
   mf_node *producer; /* NULL for inputs and initializers */
@@ -60,20 +58,7 @@ struct mf_value {
   const void *origin;
 };
 
-/* Numbered as in ONNX. Other kinds are carried by `origin` alone. */
-typedef enum {
-  MF_ATTR_FLOAT = 1,
-  MF_ATTR_INT,
-  MF_ATTR_STRING,
-  MF_ATTR_TENSOR,
-  MF_ATTR_GRAPH,
-  MF_ATTR_FLOATS,
-  MF_ATTR_INTS,
-  MF_ATTR_STRINGS,
-  MF_ATTR_TENSORS,
-  MF_ATTR_GRAPHS
-} mf_attr_kind;
-
+/* Kinds that mf_attr_kind lacks are carried by `origin` alone. */
 typedef struct {
   const char *name;
   mf_attr_kind kind;
@@ -155,6 +140,7 @@ struct mf_function {
 
 struct mf_model {
   mf_arena arena;
+  const char *title; /* what messages call it, such as its path */
   mf_sizes *sizes;
   int64_t ir_version;
   mf_opsets opsets;
@@ -172,6 +158,10 @@ struct mf_model {
   mf_status (*verify_ops)(const mf_model *model, mf_error *err);
   mf_map faulty_ops;           /* by name: those that were not valid when the model was loaded */
   const char *saved_data_path; /* the data file of the last save, or NULL */
+  bool needs_inference;        /* edits have come since the last mf_model_infer */
+  bool is_being_made;          /* it is from mf_model_create, and has not been inferred yet */
+  int64_t revision;            /* counts the edits and rewrites of its users, so that a session can tell */
+  _Atomic int copies;          /* that are alive and share its memory; the last to go frees it */
   const struct mf_host_ops *host_ops;
   void *origin;
   void (*release)(mf_model *model); /* frees what the loader holds outside the arena */
@@ -183,7 +173,6 @@ struct mf_model {
 /* ---- Building. Strings are not copied: they must live as long as the model. NULL or false: no memory. */
 
 mf_model *mf_model_new(void); /* with an empty main graph */
-void mf_model_free(mf_model *model);
 mf_function *mf_function_new(mf_model *model, const char *domain, const char *name);
 /* An empty graph, for an attribute of `owner`. */
 mf_graph *mf_subgraph_new(mf_node *owner);
@@ -222,8 +211,6 @@ bool mf_node_is_any(const mf_node *node, const char *const *op_types);
 const mf_attr *mf_node_find_attr(const mf_node *node, const char *name);
 /* Its name, or else that of its first output: what a message calls it. */
 const char *mf_node_label(const mf_node *node);
-/* The node's subgraphs in turn, from 0; NULL past the last. */
-mf_graph *mf_node_subgraph(const mf_node *node, int index);
 /* Calls visit on each value of the node's own graph, or of one around it, that it or its subgraphs read. */
 void mf_node_each_read(const mf_node *node, void (*visit)(void *context, mf_value *value), void *context);
 /* `node` if it is in `graph`, or the node of `graph` whose subgraphs hold it; else NULL. */
@@ -241,8 +228,6 @@ bool mf_node_is_constant(const mf_node *node);
 int mf_graph_depth(const mf_graph *graph);
 /* Whether a node of `graph` may read the value. */
 bool mf_graph_sees(const mf_graph *graph, const mf_value *value);
-/* The version of a domain in force in this graph; 0 if it is not imported. */
-int mf_graph_opset(const mf_graph *graph, const char *domain);
 /* Imports a domain for this graph, or changes its version. */
 bool mf_graph_set_opset(mf_graph *graph, const char *domain, int version);
 /* How many domains a graph has imported, so that a build that is given up can take back its own. */
@@ -253,8 +238,6 @@ mf_import_count mf_graph_count_imports(const mf_graph *graph);
 void mf_graph_drop_imports_after(mf_graph *graph, mf_import_count kept);
 /* Whether the graph is, or is inside, the body of an `op.` definition, made in this run or saved earlier. */
 bool mf_is_definition_body(const mf_graph *graph);
-/* Linked nodes, in subgraphs and functions too. A call of an `op.` definition counts as one. */
-int mf_model_node_count(const mf_model *model);
 /* Equal values. Graphs, references and large tensors are equal only to themselves. */
 bool mf_attr_equal(const mf_attr *a, const mf_attr *b);
 /* The number or numbers of an attribute of kind INT, FLOAT, INTS or FLOATS, without a copy. */

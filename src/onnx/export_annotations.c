@@ -1,8 +1,8 @@
 /* What a file says about values: types of inputs and outputs, value_info and quantization annotations. */
 #include "onnx/export.h"
 
-/* Only fixed sizes are stated. A runtime takes a name as a promise, and plans its memory on it. */
-static Mf__Type *type_of(mf_arena *arena, const mf_facts *facts) {
+/* A runtime takes a name as a promise, and plans its memory on it. So only a user's names are stated. */
+static Mf__Type *type_of(mf_arena *arena, const mf_facts *facts, bool with_names) {
   Mf__Type *type = MF_PB_NEW(arena, type);
   if (!type || !(type->tensor = MF_PB_NEW(arena, tensor_type))) return NULL;
   type->tensor->has_element = true;
@@ -13,6 +13,8 @@ static Mf__Type *type_of(mf_arena *arena, const mf_facts *facts) {
     if (!dim || !MF_PB_ADD(arena, shape, dims, dim)) return NULL;
     dim->has_size = mf_dim_is_fixed(facts->dims[axis]);
     dim->size = facts->dims[axis].constant;
+    if (with_names && !dim->has_size && !mf_dim_is_unknown(facts->dims[axis]))
+      dim->name = (char *)mf_dim_text(arena, facts->dims[axis]);
   }
   return type;
 }
@@ -27,7 +29,10 @@ static Mf__ValueInfo *describe(mf_exporter *ex, const mf_value *value, const Mf_
   const mf_facts *facts = value->facts.type || !value->declared ? &value->facts : value->declared;
   bool is_outdated =
       ex->model->may_outdate_annotations && value->declared && mf_facts_conflict(value->declared, facts);
-  if ((is_outdated || (!info->type && needs_type)) && facts->type) info->type = type_of(ex->arena, facts);
+  if (value->is_redeclared && value->declared->type && !is_outdated)
+    info->type = type_of(ex->arena, value->declared, true);
+  else if ((is_outdated || (!info->type && needs_type)) && facts->type)
+    info->type = type_of(ex->arena, facts, false);
   if (info->type && !ex->anonymous) ex->annotated[value->id] = true;
   return info;
 }
@@ -44,7 +49,7 @@ static void export_interface(mf_exporter *ex, const mf_graph *graph, const Mf__G
   for (int i = 0; i < graph->outputs.count; i++) {
     const mf_value *value = graph->outputs.items[i]->value;
     const Mf__ValueInfo *info = was && (size_t)i < was->n_outputs ? was->outputs[i] : value->origin;
-    MF_EXPORT_ADD(ex, out, outputs, describe(ex, value, info, needs_types));
+    MF_EXPORT_ADD(ex, out, outputs, describe(ex, value, info, needs_types || !info));
   }
 }
 

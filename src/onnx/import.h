@@ -11,7 +11,8 @@
 typedef struct {
   Mf__Model *message;
   mf_externals externals;
-  struct stat file; /* the model's own, if externals.model_path is set */
+  struct stat file;   /* the model's own, if externals.model_path is set */
+  mf_model *original; /* of a copy, which shares its messages and its open files; or NULL */
   bool is_text;
   int node_count, value_count; /* ids from these on were made after loading */
   const void *culprit;         /* after a failure: the message at fault, or NULL */

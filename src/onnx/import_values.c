@@ -77,17 +77,9 @@ mf_constant *mf_import_sparse_constant(mf_model *model, const Mf__SparseTensor *
   return constant;
 }
 
-/* Some converters give every open size one of these names, and do not mean that they are equal. */
-static bool is_placeholder(const char *name) {
-  static const char *const placeholders[] = {"", "?", "*", "-1", "None", "unk", "unknown"};
-  for (int i = 0; i < MF_COUNT(placeholders); i++)
-    if (strcmp(name, placeholders[i]) == 0) return true;
-  return false;
-}
-
 static mf_dim import_dim(mf_sizes *sizes, const Mf__Dim *dim) {
   if (dim->has_size) return dim->size >= 0 ? mf_dim_of(dim->size) : mf_dim_unknown();
-  return dim->name && !is_placeholder(dim->name) ? mf_dim_named(sizes, dim->name) : mf_dim_unknown();
+  return mf_dim_as_declared(sizes, dim->name);
 }
 
 /* The first annotation that gives a type counts. */

@@ -98,24 +98,6 @@ mf_status mf_onnx_load_file(const char *path, mf_model **out, mf_error *err) {
   return mf_fail(err, MF_EIO, "%s keeps changing while it is read", path);
 }
 
-mf_status mf_onnx_keep_file(const char *path, mf_bytes *out, mf_error *err) {
-  return (is_text(path) ? mf_file_read_text : mf_file_read)(path, MF_MAX_MESSAGE, out, err);
-}
-
-static mf_status load_kept(mf_model *model, const mf_bytes *bytes, const char *path, mf_error *err) {
-  mf_source *source = model->origin;
-  if (stat(path, &source->file) != 0) source->file = (struct stat){0};
-  MF_TRY(locate(model, path, err));
-  if (is_text(path)) return mf_text_import(model, bytes->data, bytes->size, path, err);
-  return load_memory(model, bytes->data, bytes->size, err) == MF_OK ? MF_OK
-                                                                    : mf_error_prefix(err, "%s", path);
-}
-
-mf_status mf_onnx_load_kept(const mf_bytes *bytes, const char *path, mf_model **out, mf_error *err) {
-  mf_model *model = mf_source_model_new();
-  return finish(model, model ? load_kept(model, bytes, path, err) : mf_fail_memory(err), out);
-}
-
 mf_status mf_onnx_load_bytes(const void *bytes, size_t size, const char *folder, mf_model **out,
                              mf_error *err) {
   mf_model *model = mf_source_model_new();

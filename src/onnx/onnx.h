@@ -11,9 +11,9 @@ mf_status mf_onnx_load_file(const char *path, mf_model **out, mf_error *err);
 mf_status mf_onnx_load_bytes(const void *bytes, size_t size, const char *folder, mf_model **out,
                              mf_error *err);
 
-/* mf_onnx_load_file in two steps, to load one file many times. The caller frees out->data. */
-mf_status mf_onnx_keep_file(const char *path, mf_bytes *out, mf_error *err);
-mf_status mf_onnx_load_kept(const mf_bytes *bytes, const char *path, mf_model **out, mf_error *err);
+/* A model of its own that is not inferred yet. It shares weights and messages with `model`, and keeps those
+ * alive. */
+mf_status mf_onnx_copy(mf_model *model, mf_model **out, mf_error *err);
 
 /* Told of weights as they are copied; returning false cancels the save. */
 typedef struct {

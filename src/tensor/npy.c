@@ -1,5 +1,6 @@
 /* A .npy file is a magic string, a version, a length, a Python dict of that length, and the elements. */
-#include "tensor/npy.h"
+#include "moonfuse/support.h"
+#include "tensor/tensor.h"
 
 #include <ctype.h>
 #include <stdio.h>

@@ -6,8 +6,6 @@
 
 #include "base/arena.h"
 
-/* MF_UNDEFINED if there is none of that name. */
-mf_type mf_type_named(const char *name);
 /* Bits per element; 0 for strings and unknown types. */
 int mf_type_bits(mf_type type);
 bool mf_type_is_float(mf_type type);
@@ -28,8 +26,6 @@ mf_status mf_shape_check(int rank, const int64_t *shape, mf_error *err);
 /* A zeroed row-major tensor. Refuses what mf_shape_check does. */
 mf_status mf_tensor_new(mf_arena *arena, mf_type type, int rank, const int64_t *shape, mf_tensor *out,
                         mf_error *err);
-/* Bytes of a row-major tensor of this type and shape; types under 8 bits are packed, low bits first. */
-size_t mf_tensor_bytes(const mf_tensor *tensor);
 /* The number of elements that the axes from `begin` up to `end` span. */
 int64_t mf_span(const mf_tensor *tensor, int begin, int end);
 bool mf_tensor_is_contiguous(const mf_tensor *tensor);
@@ -57,8 +53,5 @@ int64_t mf_tensor_int(const mf_tensor *tensor, int64_t offset);
 /* Stores an element, converted as by mf_tensor_copy. */
 void mf_tensor_set_float(const mf_tensor *tensor, int64_t offset, double value);
 void mf_tensor_set_int(const mf_tensor *tensor, int64_t offset, int64_t value);
-/* Copies between tensors of one shape and any strides, converting as ONNX's Cast does: to a float as by
- * mf_round_to, to an integer by truncating and wrapping. Complex numbers copy only to their own type. */
-void mf_tensor_copy(const mf_tensor *to, const mf_tensor *from);
 /* A row-major tensor of `type` with the same elements: `from` itself if it is one, or else a copy. */
 mf_status mf_tensor_as(mf_arena *arena, const mf_tensor *from, mf_type type, mf_tensor *out, mf_error *err);

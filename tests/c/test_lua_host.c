@@ -1,6 +1,6 @@
 /* The module in a host's own lua_State, whose allocator may fail at any point. Under the sanitizers this also
  * shows that no binding leaks when Lua raises. */
-#include "script/module.h"
+#include "module/module.h"
 
 #include <lualib.h>
 #include <setjmp.h>

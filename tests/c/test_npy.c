@@ -1,6 +1,7 @@
 /* The .npy reader on what numpy would not write. tests/python/test_run_command.py holds it to numpy itself.
  */
-#include "tensor/npy.h"
+#include "moonfuse/support.h"
+#include "tensor/tensor.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,7 +1,8 @@
 /* libFuzzer target: any bytes as a .npy file. What is accepted must be readable, and survive being written.
  */
 #include "fuzz.h"
-#include "tensor/npy.h"
+#include "moonfuse/support.h"
+#include "tensor/tensor.h"
 
 #include <string.h>
 

@@ -107,7 +107,8 @@ def test_only_the_headers_names_are_exported(prefix):
     def exported(library):
         return set(run("nm", "-D", "--defined-only", "-j", library, cwd=prefix / "lib").split())
 
-    declared = set(re.findall(r"MF_API [^;(]*\b(mf_\w+)\(", (prefix / "include/moonfuse.h").read_text()))
+    headers = "".join(header.read_text() for header in (prefix / "include/moonfuse").glob("*.h"))
+    declared = set(re.findall(r"MF_API [^;(]*\b(mf_\w+)\(", headers))
     assert exported("libmoonfuse.so") == declared | {"luaopen_moonfuse"}
     assert exported("lua/5.4/moonfuse.so") == {"luaopen_moonfuse"}
     assert "[libmoonfuse.so.0]" in run("readelf", "-d", "libmoonfuse.so", cwd=prefix / "lib")

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/pool.h"
+#include "moonfuse/attention.h"
 #include "tensor/tensor.h"
 
 typedef struct {

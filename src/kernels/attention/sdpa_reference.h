@@ -1,7 +1,7 @@
 /* The float64 reference of attention: the meaning of fused.SDPA, and what the kernel is tested against. */
 #pragma once
 
-#include "moonfuse.h"
+#include "moonfuse/attention.h"
 
 /* Numbered as the qk_matmul_output_mode of ONNX's Attention. */
 typedef enum { MF_SCORES_SCALED, MF_SCORES_CAPPED, MF_SCORES_MASKED, MF_SCORES_WEIGHTS } mf_scores_stage;

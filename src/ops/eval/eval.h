@@ -1,6 +1,7 @@
 /* Reference evaluation, for constant folding, the checker and the executor. */
 #pragma once
 
+#include "moonfuse/attention.h"
 #include "ops/core/op.h"
 
 /* What happens to an op's float64 results. Integers always wrap as their type does. */

@@ -3,6 +3,7 @@
  * Within a stage, a rule runs only when those before it have nothing left to do, and meets nodes last first,
  * so the longest match wins. An edit queues the nodes next to it. It can also enable a match further away, so
  * a stage ends only after a sweep over all nodes has changed nothing. */
+#include "base/cancel.h"
 #include "base/suggest.h"
 #include "ops/infer/infer.h"
 #include "rewrite/driver/run.h"
@@ -172,6 +173,7 @@ static mf_status run_stage(mf_run *run, mf_stage stage) {
 static mf_status run_stages(mf_run *run) {
   int seen_by_unstaged = 0; /* the count of rewrites when the rules without a stage last settled */
   for (mf_stage stage = MF_STAGE_NONE; stage < MF_STAGE_COUNT; stage++) {
+    (void)mf_monitor_report(run->options->monitor, "Rewriting", stage, MF_STAGE_COUNT);
     set_limits(run);
     if (run->explained && run->explained->rule->stage >= stage) MF_TRY(mf_run_probe(run));
     int before = run->rewrites;

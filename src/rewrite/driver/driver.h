@@ -13,11 +13,9 @@ typedef struct {
   mf_checker *checker;       /* NULL: rewrites apply unchecked */
   const char *explain;       /* a rule whose matches and misses the report is to list, or NULL */
   const atomic_bool *cancel; /* or NULL */
-  struct {
-    const char *const *items;
-    int count;
-  } assume;         /* the assumptions that the user grants */
-  bool assumes_all; /* as in a test of the rules */
+  mf_strings assume;         /* the assumptions that the user grants */
+  bool assumes_all;          /* as in a test of the rules */
+  const mf_monitor *monitor; /* hears of each stage; or NULL */
 } mf_driver_options;
 
 /* The model must be inferred. After a failure it is still a valid graph, but partly rewritten. */

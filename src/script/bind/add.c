@@ -1,5 +1,4 @@
 /* Adding to a graph from Lua: nodes, constants, inputs and outputs. */
-#include "base/suggest.h"
 #include "ops/infer/infer.h"
 #include "script/bind/change.h"
 
@@ -34,27 +33,6 @@ static void add_attrs(lua_State *L, int index, const mf_op *op, mf_node *node) {
   if (node->attrs.count) qsort(node->attrs.items, (size_t)node->attrs.count, sizeof(mf_attr), by_name);
 }
 
-/* The entry that the new node will have; NULL for a call, or for an op of a domain that we do not know. */
-static const mf_op *check_op(lua_State *L, const mf_graph *graph, const char *domain, const char *name,
-                             int version) {
-  const mf_model *model = graph->model;
-  MF_EACH (function, &model->functions) {
-    if (strcmp((*function)->name, name) != 0 || strcmp((*function)->domain, domain) != 0) continue;
-    /* It could make calls recursive, or nest them past the loader's limit. */
-    if (graph->function) luaL_error(L, "a call of function \"%s\" cannot be added inside a function", name);
-    return NULL;
-  }
-  const mf_op *op = mf_op_find(model->host_ops, domain, name, version);
-  if (op || (*domain && strcmp(domain, MF_DOMAIN_MS) != 0)) return op;
-  if (mf_op_find(model->host_ops, domain, name, MF_NEWEST_OPSET))
-    luaL_error(L, "%s is newer than this model's opset %d", name, version);
-  mf_suggestion nearest = {.typed = name};
-  for (int i = 0; (op = mf_op_at(i)); i++)
-    if (strcmp(op->domain, domain) == 0) mf_suggestion_offer(&nearest, op->name);
-  luaL_error(L, "there is no op \"%s\"%s", name, mf_suggestion_text(&nearest).text);
-  return NULL;
-}
-
 /* The option `outputs`, a count or a list of names, is left on the stack; nil if it is not given. */
 static int count_outputs(lua_State *L, int options, const mf_op *op) {
   if (!mf_lua_get_option(L, options, "outputs", LUA_TNONE)) {
@@ -67,18 +45,6 @@ static int count_outputs(lua_State *L, int options, const mf_op *op) {
   return (int)count;
 }
 
-/* Infers and commits a new node. Its domain is imported for that, and stays so only if all goes well. */
-static mf_status import_and_commit(mf_lua_change *c, mf_node *node, int version, bool is_known) {
-  mf_graph *graph = node->graph;
-  mf_import_count imports = mf_graph_count_imports(graph);
-  mf_status status = mf_graph_set_opset(graph, node->domain, version) ? mf_infer_node(node, &c->err)
-                                                                      : mf_fail_memory(&c->err);
-  if (status != MF_ENOMEM && !is_known && !node->function) status = MF_OK;
-  if (status == MF_OK) status = mf_edit_commit(&c->edit, &c->err);
-  if (status != MF_OK) mf_graph_drop_imports_after(graph, imports);
-  return status;
-}
-
 static int graph_add(lua_State *L) {
   enum { OP = 2, INPUTS, ATTRS, OPTIONS };
   lua_settop(L, OPTIONS);
@@ -89,10 +55,9 @@ static int graph_add(lua_State *L) {
   const char *op_type = mf_lua_check_text(L, OP, c.edit.scratch);
   const char *domain = mf_lua_string_option(L, OPTIONS, "domain", "");
   if (strcmp(domain, "ai.onnx") == 0) domain = "";
-  int version = mf_graph_opset(graph, domain);
-  if (!version) version = mf_graph_opset(graph->model->graph, domain);
-  if (!version) version = 1;
-  const mf_op *op = check_op(L, graph, domain, op_type, version);
+  int version;
+  const mf_op *op;
+  mf_lua_check_status(L, mf_change_find_op(graph, domain, op_type, &op, &version, &c.err), &c.err);
 
   int input_count = lua_isnil(L, INPUTS) ? 0 : mf_lua_check_list(L, INPUTS);
   mf_value **inputs = MF_NEW(c.edit.scratch, mf_value *, input_count);
@@ -115,7 +80,7 @@ static int graph_add(lua_State *L) {
     node->outputs[i]->name = check_fresh_name(L, -1, &c);
     lua_pop(L, 1);
   }
-  mf_lua_finish(L, &c, import_and_commit(&c, node, version, op != NULL));
+  mf_lua_finish(L, &c, mf_change_commit_node(&c.edit, node, version, op != NULL, &c.err));
   for (int i = 0; i < output_count; i++) mf_lua_push_value(L, node->outputs[i]);
   return output_count;
 }

@@ -87,8 +87,8 @@ typedef struct {
   const char *author;      /* of edits to a lent model */
   const char *kept_author; /* the latest author, in the model's arena */
   int64_t commits;
-  int64_t commits_when_inferred;
   mf_plan *plan; /* kept between runs of an owned model; or NULL */
+  int64_t planned_revision;
 } mf_lua_model;
 
 typedef struct {
@@ -167,5 +167,7 @@ extern const luaL_Reg mf_lua_tensor_functions[];
 
 /* Opens the bindings that are safe in a sandbox, and pushes the module "moonfuse.core". */
 void mf_lua_open_core(lua_State *L);
+/* Gives the module "moonfuse" its table `host`. The functions must outlive the state. */
+void mf_lua_open_host_functions(lua_State *L, const mf_host_function *functions, int count);
 /* Runs a module of lua/ and pushes its result, whether or not it has been loaded. */
 void mf_lua_run_module(lua_State *L, const char *name);

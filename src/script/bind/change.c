@@ -1,7 +1,6 @@
 #include "script/bind/change.h"
 
-#include "base/suggest.h"
-#include "ops/infer/infer.h"
+#include "model/model.h"
 #include "script/sandbox/budget.h"
 
 #include <string.h>
@@ -22,11 +21,9 @@ void mf_lua_begin(lua_State *L, mf_graph *graph, mf_lua_change *c) {
 void mf_lua_finish(lua_State *L, mf_lua_change *c, mf_status status) {
   mf_lua_check_status(L, status, &c->err);
   c->owner->commits++;
+  if (c->owner->is_owned) mf_model_touch(c->owner->model);
   c->owner->model->may_outdate_annotations = true;
-  /* The commit itself adds a copy where an output must keep its name. */
-  MF_EACH (node, &c->edit.nodes)
-    if ((*node)->linked && !(*node)->op && mf_node_is_identity(*node))
-      mf_lua_check_memory(L, mf_infer_node(*node, &c->err) != MF_ENOMEM);
+  mf_lua_check_status(L, mf_change_finish(&c->edit, &c->err), &c->err);
 }
 
 mf_value *mf_lua_check_readable(lua_State *L, int index, const mf_graph *graph) {
@@ -50,17 +47,10 @@ mf_value *mf_lua_opt_readable(lua_State *L, int index, const mf_graph *graph) {
 mf_attr mf_lua_check_named_attr(lua_State *L, int name, int value, const mf_op *op, mf_arena *arena) {
   mf_attr attr = {.name = mf_lua_check_text(L, name, arena)};
   if (lua_isnil(L, value)) return attr;
-  const mf_attr_spec *spec = op ? mf_op_attr(op, attr.name) : NULL;
-  if (op && !spec) {
-    mf_suggestion nearest = {.typed = attr.name};
-    for (spec = op->attrs; spec && spec->value.name; spec++) mf_suggestion_offer(&nearest, spec->value.name);
-    luaL_error(L, "%s has no attribute \"%s\"%s", op->name, attr.name, mf_suggestion_text(&nearest).text);
-  } else if (spec && mf_attr_is_input(op, spec)) {
-    luaL_error(L, "from opset %d on, %s takes \"%s\" as input %d", spec->input_since, op->name, attr.name,
-               spec->input + 1);
-  } else if (spec) {
-    attr.kind = spec->value.kind;
-  }
+  const mf_attr_spec *spec;
+  mf_error err;
+  mf_lua_check_status(L, mf_change_find_attr(op, attr.name, &spec, &err), &err);
+  if (spec) attr.kind = spec->value.kind;
   mf_lua_check_attr(L, value, arena, &attr);
   return attr;
 }

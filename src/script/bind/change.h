@@ -2,8 +2,7 @@
  * For script/ alone. */
 #pragma once
 
-#include "ir/edit.h"
-#include "ops/core/op.h"
+#include "model/change.h"
 #include "script/bind/binding.h"
 
 typedef struct {

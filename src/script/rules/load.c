@@ -113,6 +113,7 @@ static int load(lua_State *L) {
   mf_ruleset *set = lua_touserdata(L, 1);
   const mf_ruleset_options *options = set->loading;
   mf_rule_native_register(L, set);
+  mf_lua_open_host_functions(L, options->functions, options->function_count);
   /* Little of what the built-in rules allocate is garbage, so collecting would only slow every start. */
   mf_budget_expect_own_code(L, true);
   lua_gc(L, LUA_GCSTOP);

@@ -1,6 +1,7 @@
 /* A set of rule files, loaded into a VM of their own. It never changes: to reload, load another. */
 #pragma once
 
+#include "moonfuse/engine.h"
 #include "ops/core/op.h"
 #include "rewrite/driver/driver.h"
 #include "script/sandbox/vm.h"
@@ -11,7 +12,9 @@ typedef struct {
   const mf_rule_source *sources;
   int source_count;
   bool no_builtin;
-  const mf_host_ops *host_ops; /* or NULL; must outlive the set */
+  const mf_host_ops *host_ops;       /* or NULL; must outlive the set */
+  const mf_host_function *functions; /* likewise */
+  int function_count;
   mf_vm_options vm;
   /* If set, is told of each file and folder that the load depends on, even when it then fails. */
   void (*depends_on)(void *context, const char *path);

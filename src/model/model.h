@@ -1,0 +1,14 @@
+/* What the other public functions need of a model before they use it. */
+#pragma once
+
+#include "ops/core/op.h"
+
+/* Infers the model if it has been edited, or does not know these host ops yet. `host_ops` may be NULL. */
+mf_status mf_model_prepare(mf_model *model, const mf_host_ops *host_ops, mf_error *err);
+/* Notes that a user has edited the model. */
+void mf_model_touch(mf_model *model);
+/* The values that these names mean, each once, in the arena. An item may be a list joined by commas. */
+mf_status mf_model_find_all(mf_arena *arena, const mf_model *model, mf_strings names, mf_values *out,
+                            mf_error *err);
+/* Reads "batch=2". The name is in the arena. */
+mf_status mf_parse_size(mf_arena *arena, const char *text, const char **name, int64_t *size, mf_error *err);

@@ -1,0 +1,79 @@
+/* mf_draft: writes a rule file that matches a subgraph, and tries it out. */
+#include "workbench/draft/draft.h"
+
+#include "base/isolate.h"
+#include "engine/json.h"
+#include "engine/summary.h"
+#include "model/model.h"
+#include "moonfuse/workbench.h"
+
+static void warn_of_unused(FILE *out, const mf_drafting *draft) {
+  MF_EACH (value, &draft->from) {
+    bool is_used = false;
+    MF_EACH (piece, &draft->pieces) is_used |= (*piece)->value == *value;
+    if (!is_used) mf_say(out, MF_STYLE_WARNING, "The draft has no use for \"%s\".\n", (*value)->name);
+  }
+}
+
+static void print_outcome(FILE *out, const mf_rule_outcome *rule) {
+  const mf_findings *why = rule->rejected    ? &rule->rejections
+                           : rule->unchecked ? &rule->doubts
+                                             : &rule->misses;
+  if (rule->applied)
+    mf_say(out, MF_STYLE_DIM, "The draft matches %d time%s in this model.\n", rule->applied,
+           mf_plural(rule->applied));
+  else if (why->count)
+    mf_say(out, MF_STYLE_WARNING, "The draft changes nothing as it is. Line %d: %s\n", why->items[0].line,
+           why->items[0].text);
+}
+
+const char *mf_draft_text(mf_drafting *draft, mf_error *err) {
+  if (mf_draft_cut(draft, err) != MF_OK) return NULL;
+  const char *text = mf_draft_write(draft);
+  if (draft->arena->failed) (void)mf_fail_memory(err);
+  return draft->arena->failed ? NULL : text;
+}
+
+mf_status mf_draft_try(mf_model *model, const char *text, const char *rule, mf_result **out, mf_error *err) {
+  mf_engine_options options = {&(mf_rule_source){.path = "the draft", .text = text}, 1, .no_builtin = true};
+  mf_engine *engine;
+  mf_model *copy;
+  *out = NULL;
+  MF_TRY(mf_engine_new(&options, &engine, err));
+  mf_status status = mf_model_copy(model, &copy, err);
+  if (status == MF_OK)
+    status = mf_model_rewrite(copy, engine, &(mf_rewrite_settings){.target = "moonfuse", .explain = rule},
+                              out, err);
+  mf_model_free(copy);
+  mf_engine_free(engine);
+  return status;
+}
+
+static mf_status write_draft(mf_whole_result *result, mf_model *model, mf_strings from, mf_strings to,
+                             mf_error *err) {
+  mf_drafting draft = {.arena = &result->arena, .model = model};
+  MF_TRY(mf_model_prepare(model, NULL, err));
+  if (mf_model_find_all(draft.arena, model, from, &draft.from, err) != MF_OK)
+    return mf_error_prefix(err, "--from");
+  if (mf_model_find_all(draft.arena, model, to, &draft.results, err) != MF_OK)
+    return mf_error_prefix(err, "--to");
+  if (!draft.results.count) return mf_fail(err, MF_EINVAL, "--to needs the name of a value");
+  const char *text = mf_draft_text(&draft, err);
+  if (!text) return err->status;
+  warn_of_unused(result->remarks, &draft);
+
+  mf_result *trial;
+  MF_TRY(mf_draft_try(model, text, "draft", &trial, err));
+  const mf_rule_outcome *outcome = mf_outcome_of(&((mf_whole_result *)trial)->report, "draft");
+  mf_say(result->text, MF_STYLE_PLAIN, "%s", text);
+  print_outcome(result->remarks, outcome);
+  json_t *json = json_pack("{so si}", "rule", mf_json_string(text), "matches", outcome->applied);
+  mf_result_free(trial);
+  return mf_result_set_json(result, json, err);
+}
+
+mf_status mf_draft(mf_model *model, mf_strings from, mf_strings to, mf_result **out, mf_error *err) {
+  MF_STANDARD_ENVIRONMENT;
+  mf_whole_result *result = mf_result_new();
+  return mf_result_finish(result, result ? write_draft(result, model, from, to, err) : MF_ENOMEM, out, err);
+}

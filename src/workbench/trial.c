@@ -1,0 +1,45 @@
+#include "workbench/trial.h"
+
+#include "base/cancel.h"
+#include "base/isolate.h"
+#include "model/model.h"
+
+static mf_status begin(mf_model_trial *trial, mf_error *err) {
+  mf_trial_settings *settings = &trial->settings;
+  trial->arena = &trial->result->arena;
+  if (settings->feed && (settings->sizes.count || settings->seed))
+    return mf_fail(err, MF_EINVAL, "--size and --seed are for made-up inputs, so they cannot go with --feed");
+  if (!settings->feed_name) settings->feed_name = "the given inputs";
+  mf_given_size *sizes = MF_NEW(trial->arena, mf_given_size, settings->sizes.count);
+  if (!sizes) return mf_fail_memory(err);
+  for (int i = 0; i < settings->sizes.count; i++)
+    MF_TRY(mf_parse_size(trial->arena, settings->sizes.items[i], &sizes[i].name, &sizes[i].size, err));
+  trial->sampling = (mf_sample_options){.seed = settings->seed,
+                                        .sizes = sizes,
+                                        .size_count = settings->sizes.count,
+                                        .rewritten = trial->models[1]};
+  for (int i = 0; i < trial->count; i++) MF_TRY(mf_model_prepare(trial->models[i], NULL, err));
+  MF_TRY(mf_pool_new(settings->threads, &trial->pool, err));
+  trial->running = (mf_run_options){.parallel = mf_pool_parallel(trial->pool),
+                                    .cancel = mf_cancel_flag(settings->monitor.cancel)};
+  return MF_OK;
+}
+
+mf_status mf_try_models(mf_model *model, mf_model *other, const mf_trial_settings *settings,
+                        mf_status (*tool)(mf_model_trial *trial, mf_error *err), mf_result **out,
+                        mf_error *err) {
+  MF_STANDARD_ENVIRONMENT;
+  mf_model_trial trial = {.models = {model, other}, .count = other ? 2 : 1, .result = mf_result_new()};
+  if (settings) trial.settings = *settings;
+  mf_status status = trial.result ? begin(&trial, err) : MF_ENOMEM;
+  if (status == MF_OK) status = tool(&trial, err);
+  mf_pool_free(trial.pool);
+  return mf_result_finish(trial.result, status, out, err);
+}
+
+mf_status mf_trial_progress(const mf_model_trial *trial, const char *task, uint64_t done, uint64_t total,
+                            mf_error *err) {
+  return mf_monitor_report(&trial->settings.monitor, task, done, total)
+             ? MF_OK
+             : mf_fail(err, MF_ECANCELLED, "cancelled");
+}
