@@ -21,6 +21,12 @@
 #define MF_SIMD_NAME(name) name##_avx2
 #define VEC_LANES 8
 #define VEC_REGISTERS 16
+#elif defined(__aarch64__) /* every such processor has NEON, so it is what the portable build uses */
+#include <arm_neon.h>
+#define MF_SIMD_NEON
+#define MF_SIMD_NAME(name) name##_portable
+#define VEC_LANES 4
+#define VEC_REGISTERS 32
 #else
 #define MF_SIMD_NAME(name) name##_portable
 #define VEC_LANES 4
@@ -56,6 +62,8 @@ VEC_INLINE vec vec_load(const void *from) {
 VEC_INLINE vec vec_held(vec x) {
 #ifdef __x86_64__
   __asm__("" : "+v"(x));
+#elif defined(MF_SIMD_NEON)
+  __asm__("" : "+w"(x));
 #endif
   return x;
 }
@@ -173,6 +181,48 @@ VEC_INLINE vec vec_load_bfloat16(const void *from) {
 }
 VEC_INLINE vec vec_load_float16(const void *from) { return _mm256_cvtph_ps(_mm_loadu_si128(from)); }
 
+#elif defined(MF_SIMD_NEON)
+
+VEC_INLINE vec vec_select(ivec where, vec a, vec b) { return vbslq_f32((uint32x4_t)where, a, b); }
+VEC_INLINE bool vec_same_bits(vec a, vec b) { return vmaxvq_u32((uint32x4_t)((ivec)a ^ (ivec)b)) == 0; }
+VEC_INLINE vec vec_permute(vec x, ivec lanes) {
+  return (vec)vqtbl1q_u8((uint8x16_t)x, (uint8x16_t)(lanes * 0x04040404 + 0x03020100)); /* it picks bytes */
+}
+/* NEON's own maximum and minimum treat NaN in other ways. */
+VEC_INLINE vec vec_max(vec a, vec b) { return vec_select(a > b, a, b); }
+VEC_INLINE vec vec_min(vec a, vec b) { return vec_select(a < b, a, b); }
+VEC_INLINE vec vec_load_first(const void *from, int count) {
+  const loose_float *x = from;
+  return (vec){count > 0 ? x[0] : 0, count > 1 ? x[1] : 0, count > 2 ? x[2] : 0, count > 3 ? x[3] : 0};
+}
+VEC_INLINE void vec_store_first(void *to, vec x, int count) {
+  VEC_UNROLL for (int i = 0; i < VEC_LANES; i++) {
+    if (i < count) ((loose_float *)to)[i] = x[i];
+  }
+}
+
+VEC_INLINE vec vec_load_repeated(const void *from, int n) {
+  switch (n) {
+  case 1: return vdupq_n_f32(*(const loose_float *)from);
+  case 2: return (vec)vdupq_n_f64(*(const loose_double *)from);
+  default: return vec_load(from);
+  }
+}
+
+VEC_INLINE void vec_exchange(vec *a, vec *b, int n) {
+  vec x = *a, y = *b;
+  *a = n == 1 ? (vec)vtrn1q_f32(x, y) : (vec)vtrn1q_f64((float64x2_t)x, (float64x2_t)y);
+  *b = n == 1 ? (vec)vtrn2q_f32(x, y) : (vec)vtrn2q_f64((float64x2_t)x, (float64x2_t)y);
+}
+
+VEC_INLINE vec vec_load_bytes(const void *from) {
+  uint32_t four;
+  memcpy(&four, from, sizeof four);
+  return vcvtq_f32_u32(vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8(four)))));
+}
+VEC_INLINE vec vec_load_bfloat16(const void *from) { return (vec)vshll_n_u16((uint16x4_t)vld1_u8(from), 16); }
+VEC_INLINE vec vec_load_float16(const void *from) { return vcvt_f32_f16((float16x4_t)vld1_u8(from)); }
+
 #else
 
 VEC_INLINE vec vec_select(ivec where, vec a, vec b) { return (vec)((where & (ivec)a) | (~where & (ivec)b)); }
@@ -240,12 +290,16 @@ VEC_INLINE void vec_store_bfloat16(void *to, vec x) {
 }
 
 VEC_INLINE void vec_store_float16(void *to, vec x) {
+#ifdef MF_SIMD_NEON
+  vst1_u8(to, (uint8x8_t)vcvt_f16_f32(x));
+#else
   /* Adding a number 2^13 times as large drops the bits that float16 lacks. 65536 becomes infinity's code. */
   vec size = vec_min(vec_splat(65536), vec_abs(x));
   vec rounder = vec_max((vec)((uvec)size & 0x7f800000U), vec_splat(0x1p-14F)) * 0x1p13F;
   vec rebiased =
       vec_select(size <= 65536, (size + rounder - rounder) * 0x1p-112F, (vec)((uvec){0} + (0x7e00U << 13)));
   vec_store_halves(to, (uvec)rebiased >> 13 | ((uvec)x >> 16 & 0x8000));
+#endif
 }
 
 /* Each lane gets the sum, or the largest, of its group of n lanes; n is a power of two. */
