@@ -6,8 +6,8 @@ ROOT = $(DESTDIR)$(PREFIX)
 REAL_NAME := libmoonfuse.so.$(VERSION)
 HEADERS := $(wildcard src/moonfuse/*.h)
 INSTALLED := bin/moonfuse include/moonfuse.h $(HEADERS:src/%=include/%) share/man/man1/moonfuse.1 lib/pkgconfig/moonfuse.pc \
-  lib/libmoonfuse.a lib/libmoonfuse.so lib/$(SONAME) lib/$(REAL_NAME) lib/libmoonfuse_ort.so lib/lua/5.4/moonfuse.so \
-  $(addprefix share/moonfuse/types/,moonfuse.lua rules.lua ops.lua)
+  lib/libmoonfuse.a lib/libmoonfuse.so lib/$(SONAME) lib/$(REAL_NAME) lib/libmoonfuse_ort.so lib/libmoonfuse_provider.so \
+  lib/lua/5.4/moonfuse.so $(addprefix share/moonfuse/types/,moonfuse.lua rules.lua ops.lua)
 
 # pkg-config splits at spaces that are not escaped.
 SPACE := $() $()
@@ -40,7 +40,7 @@ install: all $(BUILD)/moonfuse.1 types $(BUILD)/private/installed/libmoonfuse.a
 	install -D -m 644 -t "$(ROOT)/lib/pkgconfig" $(BUILD)/moonfuse.pc
 	install -D -m 644 -t "$(ROOT)/lib/lua/5.4" $(BUILD)/lua/moonfuse.so
 	install -D -m 644 -t "$(ROOT)/share/moonfuse/types" $(BUILD)/types/*.lua
-	install -m 644 -t "$(ROOT)/lib" $(BUILD)/private/installed/libmoonfuse.a $(ORT_PLUGIN)
+	install -m 644 -t "$(ROOT)/lib" $(BUILD)/private/installed/libmoonfuse.a $(ORT_LIBRARIES)
 	install -m 644 $(BUILD)/$(SONAME) "$(ROOT)/lib/$(REAL_NAME)"
 	ln -sf $(REAL_NAME) "$(ROOT)/lib/$(SONAME)"
 	ln -sf $(SONAME) "$(ROOT)/lib/libmoonfuse.so"

@@ -88,3 +88,9 @@ def busy_threads():
         return sum(nanoseconds > sum(spent) / 20 for nanoseconds in spent)
 
     return count
+
+
+@pytest.fixture(scope="session")
+def provider(plugin):
+    """The path of the execution provider, which is built with the plugin."""
+    return str(Path(plugin).with_name("libmoonfuse_provider.so"))

@@ -72,7 +72,9 @@ mf_node_info mf_node_describe(const mf_node *node) {
                         .output_count = node->output_count,
                         .attribute_count = node->attrs.count,
                         .is_known = node->op || node->function,
-                        .is_removed = node->removed};
+                        .is_removed = node->removed,
+                        .can_run = node->function || (node->op && node->op->eval),
+                        .taken_by = node->taken_by};
 }
 
 mf_value *mf_node_input_at(const mf_node *node, int index) {

@@ -76,6 +76,8 @@ typedef struct {
   int input_count, output_count, attribute_count;
   bool is_known; /* it is a valid use of an op that moonfuse knows, or calls one of the model's functions */
   bool is_removed;
+  bool can_run;         /* on moonfuse's executor, though perhaps slowly */
+  const char *taken_by; /* the rule that removed it, or NULL */
 } mf_node_info;
 
 MF_API mf_node_info mf_node_describe(const mf_node *node);

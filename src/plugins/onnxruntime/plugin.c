@@ -1,7 +1,7 @@
 /* A custom-op library for onnxruntime: runs moonfuse.SDPA on moonfuse's kernel and onnxruntime's threads.
  * The kernel reads onnxruntime's inputs and writes its outputs where they are; nothing here copies a tensor.
  */
-#include "kernel_context.h"
+#include "plugin.h"
 
 #include <pthread.h>
 #include <stdio.h>
@@ -285,12 +285,19 @@ static OrtStatus *make_domain(const OrtApiBase *base, const OrtApi *api) {
   return status;
 }
 
+OrtStatus *get_custom_op_domain(const OrtApiBase *base, const OrtApi *api, OrtCustomOpDomain **out) {
+  pthread_mutex_lock(&domain_lock);
+  OrtStatus *status = domain ? NULL : make_domain(base, api);
+  *out = domain;
+  pthread_mutex_unlock(&domain_lock);
+  return status;
+}
+
 MF_API OrtStatus *RegisterCustomOps(OrtSessionOptions *options, const OrtApiBase *base) {
   const OrtApi *api = base->GetApi(API_VERSION);
   if (!api)
     return base->GetApi(1)->CreateStatus(ORT_FAIL, "moonfuse's plugin needs onnxruntime 1.17 or newer");
-  pthread_mutex_lock(&domain_lock);
-  OrtStatus *status = domain ? NULL : make_domain(base, api);
-  pthread_mutex_unlock(&domain_lock);
-  return status ? status : api->AddCustomOpDomain(options, domain);
+  OrtCustomOpDomain *ops_domain = NULL;
+  TRY(get_custom_op_domain(base, api, &ops_domain));
+  return api->AddCustomOpDomain(options, ops_domain);
 }

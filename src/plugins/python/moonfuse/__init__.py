@@ -18,6 +18,7 @@ from ._errors import (
     UnsupportedError,
 )
 from ._native import sdpa
+from ._onnxruntime import ort_library, provider
 from ._report import Report
 
 __all__ = [
@@ -32,6 +33,7 @@ __all__ = [
     "RuleText",
     "UnsupportedError",
     "ort_library",
+    "provider",
     "rewrite",
     "sdpa",
 ]
@@ -115,14 +117,3 @@ def rewrite(
     if output is not None:
         return Path(output), json.loads(report)
     return model.FromString(result) if hasattr(model, "FromString") else result, json.loads(report)
-
-
-def ort_library() -> str:
-    """The path of the onnxruntime plugin, for SessionOptions.register_custom_ops_library."""
-    library = Path(__file__).with_name("libmoonfuse_ort.so")
-    if not library.exists():
-        raise UnsupportedError(
-            "this copy of moonfuse was built without onnxruntime's C header, so it has no plugin; "
-            "run `make setup` or set ORT_INCLUDE, then install it again"
-        )
-    return str(library)

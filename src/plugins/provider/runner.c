@@ -1,0 +1,128 @@
+#include "runner.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+
+/* A session serves one run at a time, so there are as many as there have been runs at once. */
+typedef struct lane {
+  struct lane *next;
+  mf_session *session;
+  mf_named_tensor inputs[];
+} lane;
+
+struct runner {
+  atomic_int holders;
+  mf_model *model;
+  const ports *layout;
+  pthread_mutex_t lock; /* guards `idle`, and the model while a session is opened */
+  lane *idle;
+};
+
+static mf_status fail(mf_error *err, mf_status status, const char *message) {
+  snprintf(err->message, sizeof err->message, "%s", message);
+  return err->status = status;
+}
+
+static mf_status take_status(const OrtApi *api, OrtStatus *status, mf_error *err) {
+  if (!status) return MF_OK;
+  fail(err, MF_EINVAL, api->GetErrorMessage(status));
+  api->ReleaseStatus(status);
+  return err->status;
+}
+
+/* ---- Lanes ---- */
+
+static mf_status open_lane(runner *self, lane **out, mf_error *err) {
+  lane *made = calloc(1, sizeof *made + (size_t)self->layout->input_count * sizeof *made->inputs);
+  if (!made) return fail(err, MF_ENOMEM, "out of memory");
+  for (int i = 0; i < self->layout->input_count; i++) made->inputs[i].name = self->layout->inputs[i].name;
+  mf_status status = mf_session_open(self->model, &(mf_session_options){.threads = 1}, &made->session, err);
+  if (status == MF_OK)
+    *out = made;
+  else
+    free(made);
+  return status;
+}
+
+static mf_status take_lane(runner *self, lane **out, mf_error *err) {
+  mf_status status = MF_OK;
+  pthread_mutex_lock(&self->lock);
+  if ((*out = self->idle))
+    self->idle = self->idle->next;
+  else
+    status = open_lane(self, out, err);
+  pthread_mutex_unlock(&self->lock);
+  return status;
+}
+
+static void return_lane(runner *self, lane *used) {
+  pthread_mutex_lock(&self->lock);
+  used->next = self->idle;
+  self->idle = used;
+  pthread_mutex_unlock(&self->lock);
+}
+
+mf_status runner_new(mf_model *model, const ports *layout, runner **out, mf_error *err) {
+  runner *self = *out = malloc(sizeof *self);
+  if (!self) {
+    mf_model_free(model);
+    return fail(err, MF_ENOMEM, "out of memory");
+  }
+  *self = (runner){.holders = 1, .model = model, .layout = layout, .lock = PTHREAD_MUTEX_INITIALIZER};
+  if (open_lane(self, &self->idle, err) == MF_OK) return MF_OK;
+  runner_release(self);
+  *out = NULL;
+  return err->status;
+}
+
+void runner_hold(runner *self) { self->holders++; }
+
+void runner_release(runner *self) {
+  if (!self || --self->holders > 0) return;
+  for (lane *next; self->idle; self->idle = next) {
+    next = self->idle->next;
+    mf_session_free(self->idle->session);
+    free(self->idle);
+  }
+  mf_model_free(self->model);
+  pthread_mutex_destroy(&self->lock);
+  free(self);
+}
+
+/* ---- Running ---- */
+
+typedef struct {
+  const OrtApi *api;
+  OrtKernelContext *context;
+  const ports *layout;
+} run;
+
+static mf_status place_output(void *context, int index, mf_tensor *tensor, mf_error *err) {
+  const run *r = context;
+  mf_tensor placed = *tensor;
+  OrtStatus *status = get_output(r->api, r->context, r->layout->outputs[index].place, &placed);
+  tensor->data = placed.data;
+  return take_status(r->api, status, err);
+}
+
+static mf_status run_in_lane(run *r, lane *in, int threads, mf_error *err) {
+  for (int i = 0; i < r->layout->input_count; i++) {
+    OrtStatus *status = get_input(r->api, r->context, r->layout->inputs[i].place, &in->inputs[i].tensor);
+    if (status) return take_status(r->api, status, err);
+  }
+  session_threads lent;
+  mf_run_settings settings = {.parallel = borrow_threads(&lent, r->api, r->context, threads),
+                              .place_output = place_output,
+                              .context = r};
+  mf_named_tensors inputs = {in->inputs, r->layout->input_count}, outputs;
+  return mf_session_run_with(in->session, inputs, &settings, &outputs, err);
+}
+
+mf_status runner_run(runner *self, const OrtApi *api, OrtKernelContext *context, int threads, mf_error *err) {
+  lane *taken = NULL;
+  if (take_lane(self, &taken, err) != MF_OK) return err->status;
+  mf_status status = run_in_lane(&(run){api, context, self->layout}, taken, threads, err);
+  return_lane(self, taken);
+  return status;
+}
