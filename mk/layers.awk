@@ -31,7 +31,7 @@ function refuse(why) {
 }
 
 /mf_node_(is|is_any|runs)\(|MF_NODE_IS_ANY\(|strcmp\([^,]*(op_type|(op|term)->name), "/ {
-  if (FILENAME !~ /^src\/(ops|ir)\/|^src\/exec\/(pointwise|rows)\.c$/)
+  if (FILENAME !~ /^src\/(ops|ir)\//)
     refuse("ask the op's record, in ops/core/op.h, rather than test its name")
 }
 

@@ -53,4 +53,4 @@ static mf_status run(const mf_step *step, mf_task *task) {
   return kernel->run(task);
 }
 
-const mf_scheduler mf_expression_scheduler = {"expression", declines, prepare, run, true};
+const mf_scheduler mf_expression_scheduler = {"expression", declines, prepare, run, true, NULL};

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const mf_scheduler *const schedulers[] = {
-    &mf_expression_scheduler, &mf_view_scheduler,      &mf_pointwise_scheduler, &mf_rows_scheduler,
-    &mf_control_scheduler,    &mf_reference_scheduler, &mf_random_scheduler};
+static const mf_scheduler *const schedulers[] = {&mf_expression_scheduler, &mf_view_scheduler,
+                                                 &mf_region_scheduler,     &mf_control_scheduler,
+                                                 &mf_reference_scheduler,  &mf_random_scheduler};
 
 enum { DEEPEST_BODY = 100 };
 
@@ -17,9 +17,10 @@ static const char *refusal_of(const mf_plan *plan, const mf_scheduler *scheduler
 
 static mf_status choose_scheduler(mf_plan *plan, mf_step *step, mf_error *err) {
   mf_segment *segment = &step->segment;
-  mf_refusal *refusals = MF_NEW(&plan->arena, mf_refusal, MF_COUNT(schedulers));
+  mf_refusal *refusals = MF_NEW(&plan->arena, mf_refusal, MF_COUNT(schedulers) + 1);
   if (!refusals) return mf_fail_memory(err);
   segment->refusals = refusals;
+  if (step->cut) refusals[segment->refusal_count++] = (mf_refusal){"the next region", step->cut};
   for (int i = 0; i < MF_COUNT(schedulers); i++) {
     const char *reason = refusal_of(plan, schedulers[i], segment);
     if (reason) {
@@ -67,6 +68,7 @@ static mf_status plan_graph(mf_plan *plan, const mf_graph *graph, int depth, mf_
     (*step)->segment.depth = depth;
     MF_TRY(choose_scheduler(plan, *step, err));
     if (!MF_PUSH(&plan->arena, &plan->steps, *step)) return mf_fail_memory(err);
+    if ((*step)->scheduler == &mf_region_scheduler) continue; /* it traces the bodies of its calls */
     if (node->function) MF_TRY(plan_graph(plan, node->function->body, depth + 1, marks, err));
     const mf_graph *body;
     for (int i = 0; (body = mf_node_subgraph(node, i)); i++)
@@ -104,6 +106,8 @@ mf_status mf_plan_new(const mf_model *model, unsigned flags, mf_plan **out, mf_e
 
 void mf_plan_free(mf_plan *plan) {
   if (!plan) return;
+  MF_EACH (step, &plan->steps)
+    if ((*step)->scheduler->release) (*step)->scheduler->release(*step);
   MF_EACH (schedule, &plan->schedules) mf_arena_free(&(*schedule)->scratch);
   mf_buffers_free(&plan->buffers);
   mf_packed_memory_free(&plan->packed);

@@ -38,16 +38,20 @@ struct mf_plan {
   const mf_task *task;    /* the innermost that is under way */
   bool keeps_weights;     /* it has run before, and will many times more */
   mf_run_options options; /* of the run under way */
+  const mf_step *step;    /* that the task under way runs */
   const mf_node *call;    /* of the function whose body is running, or NULL */
   double seconds;         /* that the run's finished steps took */
 };
+
+typedef struct mf_part mf_part;
 
 /* What the segmenter has learnt of a value from the nodes after it. */
 typedef struct {
   bool needed;
   bool shared; /* read by several segments, or as a graph's output */
   bool dies_later;
-  mf_step *reader;
+  bool gives_sizes; /* a shape rule reads its contents */
+  mf_part *first_reader;
 } mf_value_marks;
 
 /* Cuts a graph into steps that have no scheduler yet. `marks` is by value id, starts zeroed and serves all

@@ -32,10 +32,9 @@ static mf_status run_timed(mf_plan *plan, mf_step *step, mf_arena *scratch, mf_e
   return MF_OK;
 }
 
-static mf_status show_outputs(const mf_plan *plan, const mf_segment *segment, mf_error *err) {
-  const mf_node *node = segment->nodes[segment->node_count - 1];
-  for (int i = 0; i < node->output_count; i++) {
-    const mf_value *value = node->outputs[i];
+static mf_status show_outputs(const mf_plan *plan, const mf_step *step, mf_error *err) {
+  for (int i = 0; i < step->outputs.count; i++) {
+    const mf_value *value = step->outputs.items[i];
     if (value && plan->slots[value->id].tensor.type)
       MF_TRY(plan->options.observe(plan->options.context, value, &plan->slots[value->id].tensor, err));
   }
@@ -53,7 +52,7 @@ static mf_status run_steps(mf_plan *plan, mf_schedule *schedule, mf_error *err) 
     mf_step *step = *item;
     MF_TRY((plan->options.timed ? run_timed(plan, step, &schedule->scratch, err)
                                 : mf_run_step(plan, step, &schedule->scratch, err)));
-    if (plan->options.observe && step->segment.depth == 0) MF_TRY(show_outputs(plan, &step->segment, err));
+    if (plan->options.observe && step->segment.depth == 0) MF_TRY(show_outputs(plan, step, err));
     MF_EACH (value, &step->dying) clear_slot(plan, *value);
     MF_TRY(check_cancel(plan, err));
   }

@@ -15,23 +15,28 @@ typedef struct {
   const char *(*declines)(const mf_segment *segment);
   /* Optional: sets step->state, in the arena. False without memory. */
   bool (*prepare)(mf_arena *arena, mf_step *step);
-  /* The task's node is the segment's last, and its inputs are the step's. */
+  /* The task's node is the segment's last, and its inputs and outputs are the step's. */
   mf_status (*run)(const mf_step *step, mf_task *task);
-  bool has_kernels; /* so MF_PLAN_REFERENCE passes it over */
+  bool has_kernels;               /* so MF_PLAN_REFERENCE passes it over */
+  void (*release)(mf_step *step); /* optional: frees what the state holds outside the arena */
 } mf_scheduler;
 
-extern const mf_scheduler mf_expression_scheduler, mf_view_scheduler, mf_pointwise_scheduler,
-    mf_rows_scheduler, mf_control_scheduler, mf_random_scheduler, mf_reference_scheduler;
+extern const mf_scheduler mf_expression_scheduler, mf_view_scheduler, mf_region_scheduler,
+    mf_control_scheduler, mf_random_scheduler, mf_reference_scheduler;
 
-/* The most nodes in a segment. Only the pointwise scheduler takes more than one. */
-enum { MF_LONGEST_CHAIN = 16 };
+/* Whether the node is arithmetic on sizes, whose few integers inference follows. */
+static inline bool mf_computes_sizes(const mf_node *node) {
+  return node->output_count && node->outputs[0] && node->outputs[0]->facts.elements;
+}
 
-/* A segment, ready to run. Its outputs are those of its last node. */
+/* A segment, ready to run. Only a region has more than one node. */
 struct mf_step {
   mf_plan *plan;
   mf_segment segment;
   const mf_scheduler *scheduler;
-  mf_values inputs; /* a lone node's own, NULL where absent; of a chain, all that it reads from outside */
-  mf_values dying;  /* the values that nothing needs after it */
+  mf_values inputs;  /* a lone node's own, NULL where absent; of a region, all that it reads from outside */
+  mf_values outputs; /* likewise; of a region, those that are read outside it */
+  mf_values dying;   /* the values that nothing needs after it */
+  const char *cut;   /* why it is no part of the region that reads it, or NULL */
   void *state;
 };

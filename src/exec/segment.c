@@ -1,72 +1,170 @@
-/* The segmenter. It walks a graph from its outputs back, so it meets all readers of a value before its maker.
+/* The segmenter: cuts a graph into the steps that run it.
  *
- * A pointwise node joins the segment of its readers if they are all in one, and that is a pointwise chain of
- * the same shape. A chain therefore has one result, and can run where its last node stood. Any other node is
- * a segment of its own. */
+ * It walks from the outputs back, so it meets all readers of a value before its maker. A node that has a
+ * formula joins the first of its readers' segments, if that is a region. It then still runs before all its
+ * other readers, and its result becomes one more output of the region. Any other node is a segment of its
+ * own.
+ *
+ * The cost model is bytes moved. Joining saves reading the node's result back, and writing it too unless
+ * others read it. So a node joins unless it moves no bytes by itself and would have to in the region: see
+ * why_apart. What is stored inside a region is decided later, on real sizes, by kernels/program/lower.c. */
 #include "exec/plan.h"
 
-#include <string.h>
+#include "ops/fast/trace.h"
+
+/* This bounds the time that one program takes to compile. */
+enum { LARGEST_REGION = 256 };
+
+/* A segment in the making. */
+struct mf_part {
+  int number;                    /* parts that run earlier have higher ones */
+  MF_VEC(const mf_node *) nodes; /* last to first */
+  bool is_open;                  /* more nodes may join it */
+  bool has_work;                 /* some node of it does more than give a view or sizes */
+  const char *cut;               /* why its last node did not join its reader, or NULL */
+};
 
 typedef struct {
   mf_plan *plan;
   mf_value_marks *marks;
   const mf_graph *graph;
-  mf_step *step; /* that the node in hand belongs to */
+  mf_arena scratch;
+  MF_VEC(mf_part *) parts; /* last to first */
+  mf_map part_of_node;
+  mf_part *part; /* that the node in hand belongs to */
+  mf_step *step;
 } segmenter;
+
+/* ---- Joining nodes ---- */
 
 static void mark_read(void *context, mf_value *value) {
   segmenter *cut = context;
   if (value->graph != cut->graph) return; /* the node that owns this graph reads it */
   mf_value_marks *marks = &cut->marks[value->id];
-  marks->shared |= marks->needed && marks->reader != cut->step;
+  marks->shared |= marks->needed && marks->first_reader != cut->part;
   marks->needed = true;
-  marks->reader = cut->step;
+  if (!marks->first_reader || marks->first_reader->number < cut->part->number)
+    marks->first_reader = cut->part;
 }
 
-static bool is_needed(const segmenter *cut, const mf_node *node) {
+/* The marks of all its outputs together. */
+static mf_value_marks readers_of(const segmenter *cut, const mf_node *node) {
+  mf_value_marks all = {0};
   for (int i = 0; i < node->output_count; i++) {
-    const mf_value *output = node->outputs[i];
-    if (output && cut->marks[output->id].needed && !output->facts.constant) return true;
+    if (!node->outputs[i] || node->outputs[i]->facts.constant) continue;
+    const mf_value_marks *one = &cut->marks[node->outputs[i]->id];
+    if (!one->needed) continue;
+    all.shared |= one->shared || (all.needed && all.first_reader != one->first_reader);
+    all.gives_sizes |= one->gives_sizes;
+    all.needed = true;
+    if (!all.first_reader || (one->first_reader && one->first_reader->number > all.first_reader->number))
+      all.first_reader = one->first_reader;
   }
+  return all;
+}
+
+static bool takes(const mf_scheduler *scheduler, const mf_node *node) {
+  return !scheduler->declines(&(mf_segment){.nodes = &node, .node_count = 1});
+}
+
+static bool is_free(const mf_node *node) {
+  return mf_computes_sizes(node) || takes(&mf_view_scheduler, node);
+}
+
+static bool can_be_in_region(const segmenter *cut, const mf_node *node) {
+  return !(cut->plan->flags & (MF_PLAN_EVERY_VALUE | MF_PLAN_REFERENCE)) && !mf_trace_declines(node) &&
+         !takes(&mf_expression_scheduler, node);
+}
+
+/* Why a node stays out of its first reader's region, or NULL. */
+static const char *why_apart(const mf_node *node, mf_value_marks readers) {
+  if (readers.shared && is_free(node)) return "others read it too, and by itself it copies nothing";
+  if (readers.gives_sizes && !mf_computes_sizes(node)) return "its sizes depend on this result";
+  return readers.first_reader->nodes.count < LARGEST_REGION ? NULL : "it is as large as a region may be";
+}
+
+/* A region stores its results, so one that ended in a view would copy what others could have read in place.
+ * An output of the graph is stored anyway, and a Reshape changes nothing about how it is stored. */
+static bool may_end_region(const mf_node *node, mf_value_marks readers) {
+  if (!is_free(node)) return true;
+  if (mf_computes_sizes(node)) return false;
+  return !readers.first_reader || (node->op->opcode == MF_DO_COPY && node->op->kind != MF_KIND_EXPAND);
+}
+
+static bool place_node(segmenter *cut, const mf_node *node, mf_value_marks readers) {
+  const bool fits = can_be_in_region(cut, node),
+             meets_region = fits && readers.first_reader && readers.first_reader->is_open;
+  const char *reason = meets_region ? why_apart(node, readers) : NULL;
+  cut->part = readers.first_reader;
+  if (!meets_region || reason) {
+    if (!(cut->part = MF_NEW(&cut->scratch, mf_part, 1))) return false;
+    *cut->part = (mf_part){
+        .number = cut->parts.count, .is_open = fits && may_end_region(node, readers), .cut = reason};
+    if (!MF_PUSH(&cut->scratch, &cut->parts, cut->part)) return false;
+  }
+  cut->part->has_work |= !is_free(node);
+  mf_node_each_read(node, mark_read, cut);
+  for (int i = 0; i < node->input_count; i++)
+    if (node->inputs[i].value && mf_op_takes_sizes(node->op, i))
+      cut->marks[node->inputs[i].value->id].gives_sizes = true;
+  return MF_PUSH(&cut->scratch, &cut->part->nodes, node);
+}
+
+/* ---- Joining regions ---- */
+
+static bool is_region(const mf_part *part) { return part->is_open && part->has_work; }
+
+static bool touches(const mf_part *part, const mf_value *value) {
+  MF_EACH (node, &part->nodes)
+    for (int i = 0; i < (*node)->input_count; i++)
+      if ((*node)->inputs[i].value == value) return true;
   return false;
 }
 
-static bool is_pointwise(const mf_node *node) {
-  return !mf_pointwise_scheduler.declines(&(mf_segment){.nodes = &node, .node_count = 1});
+/* Whether two regions that run one after the other read the same tensor, which one pass could then serve. */
+static bool should_merge(const segmenter *cut, const mf_part *earlier, const mf_part *later) {
+  if (!is_region(earlier) || !is_region(later) || earlier->nodes.count + later->nodes.count > LARGEST_REGION)
+    return false;
+  bool shares = false;
+  MF_EACH (node, &earlier->nodes) {
+    if (readers_of(cut, *node).gives_sizes && !mf_computes_sizes(*node)) return false;
+    for (int i = 0; i < (*node)->input_count && !shares; i++) {
+      const mf_value *value = (*node)->inputs[i].value;
+      shares = value && !value->facts.constant && !value->facts.elements && touches(later, value);
+    }
+  }
+  return shares;
 }
 
-/* A smaller value would be computed again for each element that it is broadcast to. */
-static bool same_shape(const mf_facts *a, const mf_facts *b) {
-  if (a->rank < 0 || a->rank != b->rank) return false;
-  for (int axis = 0; axis < a->rank; axis++)
-    if (!mf_dim_equal(a->dims[axis], b->dims[axis])) return false;
-  return true;
+static bool merge_neighbours(segmenter *cut) {
+  for (int i = 1, later = 0; i < cut->parts.count; i++) {
+    mf_part *earlier = cut->parts.items[i];
+    if (!should_merge(cut, earlier, cut->parts.items[later])) {
+      later = i;
+      continue;
+    }
+    MF_EACH (node, &earlier->nodes) (void)MF_PUSH(&cut->scratch, &cut->parts.items[later]->nodes, *node);
+    earlier->nodes.count = 0;
+  }
+  MF_EACH (part, &cut->parts)
+    MF_EACH (node, &(*part)->nodes) {
+      void **slot = mf_map_slot(&cut->part_of_node, &cut->scratch, node, sizeof(mf_node *));
+      if (slot) *slot = *part;
+    }
+  return !cut->scratch.failed;
 }
 
-static mf_step *chain_to_join(const segmenter *cut, const mf_node *node) {
-  if (cut->plan->flags & (MF_PLAN_EVERY_VALUE | MF_PLAN_REFERENCE) || !is_pointwise(node)) return NULL;
-  const mf_value_marks *marks = &cut->marks[node->outputs[0]->id];
-  if (marks->shared || !marks->reader) return NULL;
-  const mf_segment *chain = &marks->reader->segment;
-  const mf_node *last = chain->nodes[chain->node_count - 1];
-  bool fits = chain->node_count < MF_LONGEST_CHAIN && is_pointwise(last) &&
-              same_shape(&node->outputs[0]->facts, &last->outputs[0]->facts);
-  return fits ? marks->reader : NULL;
+/* ---- Steps ---- */
+
+static mf_part *part_of(const segmenter *cut, const mf_node *node) {
+  return mf_map_get(&cut->part_of_node, &node, sizeof(mf_node *));
 }
 
-static bool prepend_node(mf_arena *arena, mf_segment *segment, const mf_node *node) {
-  const mf_node **nodes = MF_NEW(arena, const mf_node *, segment->node_count + 1);
-  if (!nodes) return false;
-  nodes[0] = node;
-  for (int i = 0; i < segment->node_count; i++) nodes[i + 1] = segment->nodes[i];
-  segment->nodes = nodes;
-  segment->node_count++;
-  return true;
-}
-
-static bool is_made_in(const mf_segment *segment, const mf_value *value) {
-  for (int i = 0; i < segment->node_count; i++)
-    if (segment->nodes[i] == value->producer) return true;
+static bool is_read_outside(const segmenter *cut, const mf_part *part, const mf_value *value) {
+  MF_EACH_USE (use, value) {
+    const mf_node *reader = mf_use_reader(use);
+    if (!reader || (part_of(cut, reader) && part_of(cut, reader) != part)) return true;
+  }
   return false;
 }
 
@@ -76,15 +174,36 @@ static bool is_listed(const mf_values *values, const mf_value *value) {
   return false;
 }
 
-static void list_inputs(mf_arena *arena, mf_step *step) {
-  const mf_segment *segment = &step->segment;
-  for (int n = 0; n < segment->node_count; n++)
-    for (int i = 0; i < segment->nodes[n]->input_count; i++) {
-      mf_value *value = segment->nodes[n]->inputs[i].value;
-      if (segment->node_count == 1 ||
-          (value && !is_made_in(segment, value) && !is_listed(&step->inputs, value)))
+static void list_ports(segmenter *cut, const mf_part *part, mf_step *step) {
+  mf_arena *arena = &cut->plan->arena;
+  const bool is_lone = step->segment.node_count == 1;
+  for (int n = 0; n < step->segment.node_count; n++) {
+    const mf_node *node = step->segment.nodes[n];
+    for (int i = 0; i < node->input_count; i++) {
+      mf_value *value = node->inputs[i].value;
+      if (is_lone || (value && part_of(cut, value->producer) != part && !is_listed(&step->inputs, value)))
         (void)MF_PUSH(arena, &step->inputs, value);
     }
+    for (int i = 0; i < node->output_count; i++)
+      if (is_lone || (node->outputs[i] && is_read_outside(cut, part, node->outputs[i])))
+        (void)MF_PUSH(arena, &step->outputs, node->outputs[i]);
+  }
+}
+
+/* Views and sizes with no work to join run one by one after all. */
+static bool add_steps(segmenter *cut, mf_schedule *schedule, const mf_part *part) {
+  mf_arena *arena = &cut->plan->arena;
+  const int count = part->nodes.count, each = part->has_work ? count : 1;
+  const mf_node **nodes = MF_NEW(arena, const mf_node *, count);
+  for (int i = 0; nodes && i < count; i++) nodes[i] = part->nodes.items[count - 1 - i];
+  for (int first = 0; nodes && first < count; first += each) {
+    mf_step *step = MF_NEW(arena, mf_step, 1);
+    if (!step || !MF_PUSH(arena, &schedule->steps, step)) return false;
+    step->segment = (mf_segment){.nodes = nodes + first, .node_count = each};
+    step->cut = first + each == count ? part->cut : NULL;
+    list_ports(cut, part, step);
+  }
+  return nodes;
 }
 
 /* Steps are visited last to first, so a value dies at the first that mentions it. */
@@ -96,34 +215,29 @@ static void mark_death(void *context, mf_value *value) {
 }
 
 static void list_deaths(segmenter *cut) {
-  const mf_segment *segment = &cut->step->segment;
-  const mf_node *last = segment->nodes[segment->node_count - 1];
-  for (int i = 0; i < segment->node_count; i++) mf_node_each_read(segment->nodes[i], mark_death, cut);
-  for (int i = 0; i < last->output_count; i++)
-    if (last->outputs[i]) mark_death(cut, last->outputs[i]);
+  if (cut->step->segment.node_count == 1) mf_node_each_read(cut->step->segment.nodes[0], mark_death, cut);
+  MF_EACH (value, &cut->step->inputs)
+    if (*value) mark_death(cut, *value);
+  MF_EACH (value, &cut->step->outputs)
+    if (*value) mark_death(cut, *value);
 }
 
 bool mf_segment_graph(mf_plan *plan, mf_schedule *schedule, mf_value_marks *marks) {
-  mf_arena *arena = &plan->arena;
-  segmenter cut = {plan, marks, schedule->graph, NULL};
+  segmenter cut = {.plan = plan, .marks = marks, .graph = schedule->graph};
   MF_EACH (output, &cut.graph->outputs)
     if ((*output)->value->graph == cut.graph)
       marks[(*output)->value->id] = (mf_value_marks){.needed = true, .shared = true, .dies_later = true};
-
-  MF_VEC(mf_step *) backwards = {0};
-  for (const mf_node *node = cut.graph->last; node; node = node->prev) {
-    if (!is_needed(&cut, node)) continue;
-    cut.step = chain_to_join(&cut, node);
-    if (!cut.step && !((cut.step = MF_NEW(arena, mf_step, 1)) && MF_PUSH(arena, &backwards, cut.step)))
-      return false;
-    if (!prepend_node(arena, &cut.step->segment, node)) return false;
-    mf_node_each_read(node, mark_read, &cut);
+  bool fine = true;
+  for (const mf_node *node = cut.graph->last; fine && node; node = node->prev) {
+    const mf_value_marks readers = readers_of(&cut, node);
+    fine = !readers.needed || place_node(&cut, node, readers);
   }
-  MF_EACH (step, &backwards) {
-    cut.step = *step;
-    list_inputs(arena, *step);
+  fine = fine && merge_neighbours(&cut);
+  for (int i = cut.parts.count - 1; fine && i >= 0; i--) fine = add_steps(&cut, schedule, cut.parts.items[i]);
+  for (int i = schedule->steps.count - 1; fine && i >= 0; i--) {
+    cut.step = schedule->steps.items[i];
     list_deaths(&cut);
   }
-  for (int i = backwards.count - 1; i >= 0; i--) (void)MF_PUSH(arena, &schedule->steps, backwards.items[i]);
-  return !arena->failed;
+  mf_arena_free(&cut.scratch);
+  return fine && !plan->arena.failed;
 }

@@ -25,9 +25,9 @@ mf_status mf_plan_place(mf_plan *plan, int output, const mf_tensor *described, m
 
 /* Which output of the main graph a tensor of the running task is, in its final type; otherwise -1. */
 static int output_index(const mf_plan *plan, const mf_tensor *tensor) {
-  const mf_node *node = plan->task->node;
-  for (int i = 0; plan->options.place_output && i < node->output_count; i++) {
-    const mf_value *value = node->outputs[i];
+  const mf_values *outputs = &plan->step->outputs;
+  for (int i = 0; plan->options.place_output && i < outputs->count; i++) {
+    const mf_value *value = outputs->items[i];
     if (tensor != &plan->task->out[i] || !value || !mf_value_is_output(value) ||
         tensor->type != value->facts.type)
       continue;
@@ -106,8 +106,8 @@ static bool find_owner(const mf_step *step, const mf_task *task, int first_taken
 }
 
 static mf_status store_outputs(const mf_step *step, mf_task *task, int first_taken) {
-  for (int i = 0; i < task->node->output_count; i++) {
-    const mf_value *value = task->node->outputs[i];
+  for (int i = 0; i < step->outputs.count; i++) {
+    const mf_value *value = step->outputs.items[i];
     mf_tensor *tensor = &task->out[i];
     if (!value || !tensor->type) continue;
     mf_slot *slot = &step->plan->slots[value->id];
@@ -126,7 +126,7 @@ mf_status mf_run_step(mf_plan *plan, const mf_step *step, mf_arena *scratch, mf_
   const mf_node *node = step->segment.nodes[step->segment.node_count - 1];
   mf_arena_reset(scratch);
   mf_tensor *in = new_ports(scratch, step->inputs.count, MF_TASK_PORTS);
-  mf_tensor *out = new_ports(scratch, node->output_count, MF_TASK_PORTS);
+  mf_tensor *out = new_ports(scratch, step->outputs.count, MF_TASK_PORTS);
   if (!in || !out) return mf_fail_memory(err);
   for (int i = 0; i < step->inputs.count; i++) {
     const mf_slot *slot;
@@ -151,10 +151,13 @@ mf_status mf_run_step(mf_plan *plan, const mf_step *step, mf_arena *scratch, mf_
                   .err = err};
   int first_taken = plan->taken.count;
   const mf_task *outer = plan->task;
+  const mf_step *outer_step = plan->step;
+  plan->step = step;
   plan->task = &task;
   mf_status status = step->scheduler->run(step, &task);
   if (status == MF_OK) status = store_outputs(step, &task, first_taken);
   plan->task = outer;
+  plan->step = outer_step;
   while (plan->taken.count > first_taken)
     mf_buffers_release(&plan->buffers, plan->taken.items[--plan->taken.count]);
   return status;

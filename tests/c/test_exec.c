@@ -47,7 +47,7 @@ static void plan_typed(const char *graph, const char *type) {
 
 static void plan_text(const char *graph) { plan_typed(graph, "float"); }
 
-/* "expression pointwise*3 >rows": schedulers, with the nodes of chains and the depth of bodies. */
+/* "expression region*3 >rows": schedulers, with the nodes of chains and the depth of bodies. */
 static const char *outline(void) {
   const char *text = "";
   const mf_segment *segment;
@@ -74,18 +74,18 @@ static mf_named_tensors run(mf_plan *which, mf_named_tensors inputs) {
 static const struct {
   const char *outline, *graph;
 } graphs[] = {
-    {"pointwise*4",
+    {"region*4",
      "g ($[a,b,19] x, $[19] c) => (y) { s = Sigmoid(x) m = Mul(x, s) t = Sub(m, c) y = Mul(t, m) }"},
-    {"expression expression pointwise*3", "g ($[a,9] x, $[9,70] w) => (y) { g = MatMul(x, w) s = Sigmoid(g) "
-                                          "m = Mul(g, s) u = MatMul(x, w) y = Mul(m, u) }"},
-    {"pointwise pointwise", "g ($[a,b] x, $[b] c) => (y) { small = Tanh(c) y = Add(x, small) }"},
-    {"pointwise pointwise", "g ($[a] x) => (e, y) { e = Erf(x) y = Neg(e) unused = Exp(x) }"},
-    {"pointwise*5", "g ($[a,b] x, $[a,b] z, $ hi) => (y) { p = Less(x, z) n = Not(p) w = Where(n, x, z) c = "
-                    "Clip(w, , hi) y = Cast<to = 1>(c) }"},
-    {"pointwise*4",
+    {"expression expression region*3", "g ($[a,9] x, $[9,70] w) => (y) { g = MatMul(x, w) s = Sigmoid(g) "
+                                       "m = Mul(g, s) u = MatMul(x, w) y = Mul(m, u) }"},
+    {"region*2", "g ($[a,b] x, $[b] c) => (y) { small = Tanh(c) y = Add(x, small) }"},
+    {"region*2", "g ($[a] x) => (e, y) { e = Erf(x) y = Neg(e) unused = Exp(x) }"},
+    {"region*5", "g ($[a,b] x, $[a,b] z, $ hi) => (y) { p = Less(x, z) n = Not(p) w = Where(n, x, z) c = "
+                 "Clip(w, , hi) y = Cast<to = 1>(c) }"},
+    {"region*4",
      "g ($[a,33] x, $[33] c) => (y) { p = com.microsoft.BiasGelu(x, c) q = com.microsoft.FastGelu(p, c) r = "
      "com.microsoft.QuickGelu(q) y = Gelu<approximate = \"tanh\">(r) }"},
-    {"view view view pointwise",
+    {"region*4",
      "g ($[a,b,6] x) => (y) <int64[2] s = {0, -1}> { t = Transpose<perm = [1,0,2]>(x) l, r = Split<axis = 2, "
      "num_outputs = 2>(t) f = Reshape(r, s) y = Abs(f) }"},
     {"expression", "g ($[k,a] x, $[n,k] w, $[n] c) => (y) { y = Gemm<transA = 1, transB = 1>(x, w, c) }"},
@@ -110,26 +110,26 @@ static const struct {
     {"expression", "g ($[b,s,6] x, $[6,24] w, $[24] c, $[1,2,s,s] m) => (y) { y = com.microsoft.Attention<"
                    "num_heads = 2, qkv_hidden_sizes = [4, 4, 16]>(x, w, c, , , m) }"},
     {"reference", "g ($[b,2,s,8] q) => (y, scores) { y, , , scores = Attention(q, q, q) }"},
-    {"rows rows", "g ($[a,3,7] x, $[3,7] s, $[7] r) => (y) { n = LayerNormalization<axis = 1>(x, s, s) y = "
-                  "RMSNormalization(n, r) }"},
-    {"rows", "g ($[a,7] x, $[a,1] s) => (y) { y = LayerNormalization(x, s) }"},
-    {"rows", "g ($[a,b,20] x, $[1,b,20] k, $[20] g, $[20] c, $[20] d) => (y, s) { y, , , s = "
-             "com.microsoft.SkipLayerNormalization(x, k, g, c, d) }"},
-    {"rows", "g ($[a,20] x, $[a,20] k, $[20] g, $[20] c) => (y) { y = "
-             "com.microsoft.SkipSimplifiedLayerNormalization(x, k, g, c) }"},
-    {"rows rows reference", "g ($[a,b,c] x) => (y) <int64[1] last = {2}> { s = Softmax(x) m = ReduceMean(s, "
-                            "last) y = Softmax<axis = 0>(m) }"},
-    {"view rows", "g ($[b,s,2,8] x, $[b,s,3] c, $[b,s,3] n) => (y) { t = Transpose<perm = [0,2,1,3]>(x) y = "
-                  "RotaryEmbedding<rotary_embedding_dim = 6>(t, c, n) }"},
-    {"rows", "g ($[b,s,24] x, int64[b,s] p, $[9,4] c, $[9,4] n) => (y) { y = "
-             "com.microsoft.RotaryEmbedding<interleaved = 1>(x, p, c, n) }"},
-    {"rows", "g ($[b,2,s,8] x, int64[1] p, $[40,4] c, $[40,4] n) => (y) { y = "
-             "com.microsoft.RotaryEmbedding(x, p, c, n) }"},
-    {"pointwise control >pointwise*2 >view",
+    {"region*2", "g ($[a,3,7] x, $[3,7] s, $[7] r) => (y) { n = LayerNormalization<axis = 1>(x, s, s) y = "
+                 "RMSNormalization(n, r) }"},
+    {"region", "g ($[a,7] x, $[a,1] s) => (y) { y = LayerNormalization(x, s) }"},
+    {"region", "g ($[a,b,20] x, $[1,b,20] k, $[20] g, $[20] c, $[20] d) => (y, s) { y, , , s = "
+               "com.microsoft.SkipLayerNormalization(x, k, g, c, d) }"},
+    {"region", "g ($[a,20] x, $[a,20] k, $[20] g, $[20] c) => (y) { y = "
+               "com.microsoft.SkipSimplifiedLayerNormalization(x, k, g, c) }"},
+    {"region*3", "g ($[a,b,c] x) => (y) <int64[1] last = {2}> { s = Softmax(x) m = ReduceMean(s, "
+                 "last) y = Softmax<axis = 0>(m) }"},
+    {"region*2", "g ($[b,s,2,8] x, $[b,s,3] c, $[b,s,3] n) => (y) { t = Transpose<perm = [0,2,1,3]>(x) y = "
+                 "RotaryEmbedding<rotary_embedding_dim = 6>(t, c, n) }"},
+    {"region", "g ($[b,s,24] x, int64[b,s] p, $[9,4] c, $[9,4] n) => (y) { y = "
+               "com.microsoft.RotaryEmbedding<interleaved = 1>(x, p, c, n) }"},
+    {"region", "g ($[b,2,s,8] x, int64[1] p, $[40,4] c, $[40,4] n) => (y) { y = "
+               "com.microsoft.RotaryEmbedding(x, p, c, n) }"},
+    {"region control >region*2 >view",
      "g (bool c, $[a] x) => (y) { n = Neg(x) y = If(c) <then_branch = t () => (r) { e = Exp(n) r = Add(e, x) "
      "}, else_branch = f () => (s) { s = Identity(n) }> }"},
-    {"control >pointwise*2", "g (int64 n, $[a] x) => (y, all) { y, all = Loop(n, , x) <body = b (int64 i, "
-                             "bool c, $[a] v) => (c, w, w) { t = Tanh(v) w = Add(t, x) }> }"},
+    {"control >region*2", "g (int64 n, $[a] x) => (y, all) { y, all = Loop(n, , x) <body = b (int64 i, "
+                          "bool c, $[a] v) => (c, w, w) { t = Tanh(v) w = Add(t, x) }> }"},
     {"control >expression control",
      "g ($[a,2] x) => (y) <float[2,2] u = {1,2,3,4}, float[2,2] v = {0,1,1,0}> { h = local.F(x, u) y = "
      "local.F(h, v) } <domain: \"local\", opset_import: [\"\" : 23]> F (p, q) => (r) { r = MatMul(p, q) }"},
@@ -192,10 +192,10 @@ static void test_a_deep_graph_needs_few_buffers(void **state) {
   (void)state;
   const char *body = "";
   for (int i = 0; i < 100; i++)
-    body = mf_arena_printf(&arena, "%s t%d = Transpose(x%d) x%d = Softmax(t%d)", body, i, i, i + 1, i);
+    body = mf_arena_printf(&arena, "%s t%d = MatMul(x%d, x0) x%d = Softmax(t%d)", body, i, i, i + 1, i);
   plan_text(mf_arena_printf(&arena, "g (float[a,a] x0) => (x100) { %s }", body));
   for (int i = 0; i < 5; i++) run(plan, sample(MF_SAMPLE_DISTINCT).inputs);
-  assert_in_range(buffer_count(), 2, 4);
+  assert_in_range(buffer_count(), 2, 5); /* two tensors, the last output, and each kernel's scratch */
 }
 
 static void test_outputs_can_be_the_next_inputs(void **state) {
@@ -222,7 +222,7 @@ static mf_status cancel_at_once(void *context, const mf_value *value, const mf_t
 
 static void test_a_plan_outlives_a_cancelled_or_failed_run(void **state) {
   (void)state;
-  plan_text("g (float[a,b] x, float[c] z) => (y) { s = Softmax(x) n = Neg(s) y = Add(n, z) }");
+  plan_text("g (float[a,b] x, float[c] z) => (y) { s = Hardmax(x) n = Neg(s) y = Add(n, z) }");
   atomic_bool cancel = false;
   mf_named_tensors inputs = sample(MF_SAMPLE_DISTINCT).inputs, outputs;
   mf_run_options options = {.cancel = &cancel, .observe = cancel_at_once, .context = &cancel};

@@ -115,7 +115,7 @@ def test_an_op_without_an_evaluator_is_named(model, run):
 
 def test_the_manual_shows_the_real_plan(moonfuse, layer, root):
     plan = moonfuse("run", layer, "--plan").stdout
-    assert 'pointwise  Mul "scaled", Tanh "active", Add "y"' in plan
+    assert 'region     Mul "scaled", Tanh "active", Add "y"' in plan
     assert plan in (root / "docs" / "running.md").read_text()
 
 
@@ -195,4 +195,4 @@ def test_each_call_gives_a_function_its_own_attributes(moonfuse, model, run):
       <domain: "local", opset_import: ["" : 21]> Inner <b> (p) => (q) {
         twice = Add(p, p) q = LeakyRelu<alpha: float = @b>(twice) }""")
     assert run(path, {"x": np.float32([-1, 1])})["y"].tolist() == [-6, 4]
-    assert 'pointwise  Add "twice"' in moonfuse("run", path, "--plan").stdout
+    assert 'region     Add "twice"' in moonfuse("run", path, "--plan").stdout

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "ir/graph.h"
+#include "kernels/program/opcode.h"
 
 #include <limits.h>
 
@@ -109,6 +110,7 @@ typedef struct {
 
 typedef struct mf_shape_call mf_shape_call;
 typedef struct mf_eval_call mf_eval_call;
+typedef struct mf_formula_call mf_formula_call;
 typedef struct mf_axis_map mf_axis_map;
 typedef struct mf_kernel mf_kernel;
 
@@ -132,6 +134,10 @@ typedef struct mf_op {
   mf_status (*shape)(mf_shape_call *call);
   bool (*axes)(const mf_shape_call *call, mf_axis_map *map);
   mf_status (*eval)(mf_eval_call *call);
+  /* How a program computes it; see ops/core/formula.h. An op that is one instruction names that instead: with
+   * more inputs than two it is applied to each in turn, and MF_DO_COPY only reshapes or broadcasts. */
+  void (*formula)(const mf_formula_call *call);
+  mf_opcode opcode;
   const mf_kernel *kernel; /* a faster way to run it than `eval`; see ops/fast/task.h */
 } mf_op;
 

@@ -153,7 +153,8 @@ static mf_status give_shapes(mf_eval_call *call, mf_shape_call *shape, mf_tensor
 }
 
 static mf_status eval_op(const mf_evaluator *evaluator, mf_frame *frame, const mf_node *node,
-                         mf_operands given, mf_operands results, bool shapes_only, mf_error *err) {
+                         mf_operands given, mf_operands results, mf_after_shapes *shapes_only,
+                         mf_error *err) {
   int input_room = mf_input_room(node), output_room = mf_output_room(node);
   ROOM_FOR(real_facts, descriptions, input_room);
   ROOM_FOR(const mf_facts *, facts, input_room);
@@ -184,7 +185,10 @@ static mf_status eval_op(const mf_evaluator *evaluator, mf_frame *frame, const m
                        .frame = frame,
                        .arena = evaluator->arena,
                        .err = err};
-  if (shapes_only) return give_shapes(&call, &shape, results.tensors);
+  if (shapes_only) {
+    MF_TRY(give_shapes(&call, &shape, results.tensors));
+    return shapes_only(evaluator->context, &shape, results.tensors);
+  }
   bool needed;
   MF_TRY(prepare(&call, &shape, in, &needed));
   if (needed) MF_TRY(node->op->eval(&call));
@@ -226,15 +230,26 @@ mf_status mf_eval_in_frame(const mf_evaluator *evaluator, mf_frame *frame, const
   if (node->function)
     status = eval_call(evaluator, frame, node, in, out, err);
   else if (node->op && node->op->eval)
-    status = eval_op(evaluator, frame, node, in, out, false, err);
+    status = eval_op(evaluator, frame, node, in, out, NULL, err);
   else
     status = mf_fail(err, MF_EUNSUPPORTED, "there is no evaluator for this op");
   return status == MF_OK ? MF_OK : mf_blame_node(node, err);
 }
 
+mf_status mf_eval_shapes_then(mf_arena *scratch, const mf_node *node, const mf_tensor *inputs,
+                              mf_tensor *outputs, mf_after_shapes *then, void *context, mf_error *err) {
+  mf_operands in = {node->input_count, (mf_tensor *)inputs, NULL}, out = {node->output_count, outputs, NULL};
+  mf_status status =
+      eval_op(&(mf_evaluator){.arena = scratch, .context = context}, NULL, node, in, out, then, err);
+  return status == MF_OK ? MF_OK : mf_blame_node(node, err);
+}
+
+static mf_status do_nothing(void *context, const mf_shape_call *shape, const mf_tensor *outputs) {
+  (void)context, (void)shape, (void)outputs;
+  return MF_OK;
+}
+
 mf_status mf_eval_shapes(mf_arena *scratch, const mf_node *node, const mf_tensor *inputs, mf_tensor *outputs,
                          mf_error *err) {
-  mf_operands in = {node->input_count, (mf_tensor *)inputs, NULL}, out = {node->output_count, outputs, NULL};
-  mf_status status = eval_op(&(mf_evaluator){.arena = scratch}, NULL, node, in, out, true, err);
-  return status == MF_OK ? MF_OK : mf_blame_node(node, err);
+  return mf_eval_shapes_then(scratch, node, inputs, outputs, do_nothing, NULL, err);
 }

@@ -41,3 +41,7 @@ mf_status mf_eval_node(const mf_evaluator *evaluator, const mf_node *node, const
  * each output as a row-major tensor of its own type, without data. Only inputs that give sizes need data. */
 mf_status mf_eval_shapes(mf_arena *scratch, const mf_node *node, const mf_tensor *inputs, mf_tensor *outputs,
                          mf_error *err);
+/* The same, and then calls `then` with the shape rule's call and those outputs. */
+typedef mf_status mf_after_shapes(void *context, const mf_shape_call *shape, const mf_tensor *outputs);
+mf_status mf_eval_shapes_then(mf_arena *scratch, const mf_node *node, const mf_tensor *inputs,
+                              mf_tensor *outputs, mf_after_shapes *then, void *context, mf_error *err);

@@ -1,6 +1,6 @@
 #include "ops/fast/task.h"
 
-#include "kernels/program/pointwise.h"
+#include "kernels/program/program.h"
 
 mf_status mf_task_shapes(mf_task *task) {
   return mf_eval_shapes(task->scratch, task->node, task->in, task->out, task->err);

@@ -1,6 +1,7 @@
 /* Elementwise ops of several inputs that broadcast: arithmetic, comparisons, logic, Where and Clip.
  * Integers are added and multiplied as unsigned, so that they wrap. Dividing one by 0 gives 0. */
 #include "ops/core/arithmetic.h"
+#include "ops/core/formula.h"
 
 /* The output is an expression of `a` and `b`, the elements of the first two inputs. */
 #define COMBINE(type, expression) MF_ZIP(type, call->out, type, &call->in[0], &call->in[1], expression)
@@ -257,39 +258,87 @@ static mf_status where_eval(mf_eval_call *call) {
   return MF_OK;
 }
 
+/* ---- Formulas ---- */
+
+/* Rounding a quotient of exact integers never takes it across a whole number. */
+static mf_expr *whole_quotient(const mf_formula_call *call, mf_opcode rounding) {
+  return mf_expr_unary(rounding, MF_APPLY(DIV, call->in[0], call->in[1]));
+}
+
+static void mod_formula(const mf_formula_call *call) {
+  mf_expr *a = call->in[0], *b = call->in[1];
+  const bool floored = !mf_node_int(call->node, "fmod");
+  if (mf_gives_integers(call)) {
+    mf_expr *multiple = MF_APPLY(MUL, whole_quotient(call, floored ? MF_DO_FLOOR : MF_DO_TRUNCATE), b);
+    call->out[0] = MF_APPLY(SUB, a, mf_expr_as(multiple, MF_INT64));
+  } else if (!floored) {
+    call->out[0] = MF_APPLY(FMOD, a, b);
+  }
+}
+
+/* Of the powers of integers, only the square and the cube are sure to be exact. */
+static void pow_formula(const mf_formula_call *call) {
+  mf_expr *exponent = call->in[1];
+  bool is_product = mf_expr_is_number(exponent) && (exponent->bounds.low == 2 || exponent->bounds.low == 3);
+  if (is_product || !mf_gives_integers(call)) call->out[0] = MF_APPLY(POW, call->in[0], exponent);
+}
+
+static void mean_formula(const mf_formula_call *call) {
+  mf_expr *sum = call->in[0];
+  for (int input = 1; input < call->shape->input_count; input++) sum = MF_APPLY(ADD, sum, call->in[input]);
+  call->out[0] = MF_APPLY(DIV, sum, (double)call->shape->input_count);
+}
+
+static void clip_formula(const mf_formula_call *call) {
+  mf_expr *raised = call->in[1] ? MF_APPLY(MAX, call->in[0], call->in[1]) : call->in[0];
+  call->out[0] = call->in[2] ? MF_APPLY(MIN, raised, call->in[2]) : raised;
+}
+
+MF_FORMULA(div_formula,
+           mf_gives_integers(call) ? whole_quotient(call, MF_DO_TRUNCATE) : MF_APPLY(DIV, x, call->in[1]))
+MF_FORMULA(prelu_formula, mf_expr_select(MF_APPLY(LESS, x, 0), MF_APPLY(MUL, x, call->in[1]), x))
+MF_FORMULA(where_formula, mf_expr_select(x, call->in[1], call->in[2]))
+
 #define POINTWISE(flags_, shape_, eval_)                                                                     \
   .flags = MF_OP_POINTWISE | (flags_), .shape = (shape_), .eval = (eval_)
 #define BINARY(name, since, ...) MF_OP(name, since, 2, 2, 1, 1), POINTWISE(__VA_ARGS__)
 #define VARIADIC(name, ...) MF_OP(name, 8, 1, MF_VARIADIC, 1, 1), POINTWISE(MF_OP_COMMUTATIVE, __VA_ARGS__)
 
 const mf_op mf_binary_ops[] = {
-    {BINARY("Add", 7, MF_OP_COMMUTATIVE, arithmetic_shape, add_eval), .kind = MF_KIND_ADD},
-    {BINARY("Sub", 7, 0, arithmetic_shape, sub_eval), .kind = MF_KIND_SUB},
-    {BINARY("Mul", 7, MF_OP_COMMUTATIVE, arithmetic_shape, mul_eval), .kind = MF_KIND_MUL},
-    {BINARY("Div", 7, 0, arithmetic_shape, div_eval), .kind = MF_KIND_DIV, MF_ROLES(MF_ROLE(1, DIVISOR))},
+    {BINARY("Add", 7, MF_OP_COMMUTATIVE, arithmetic_shape, add_eval), .kind = MF_KIND_ADD,
+     .opcode = MF_DO_ADD},
+    {BINARY("Sub", 7, 0, arithmetic_shape, sub_eval), .kind = MF_KIND_SUB, .opcode = MF_DO_SUB},
+    {BINARY("Mul", 7, MF_OP_COMMUTATIVE, arithmetic_shape, mul_eval), .kind = MF_KIND_MUL,
+     .opcode = MF_DO_MUL},
+    {BINARY("Div", 7, 0, arithmetic_shape, div_eval), .kind = MF_KIND_DIV, MF_ROLES(MF_ROLE(1, DIVISOR)),
+     .formula = div_formula},
     {BINARY("Mod", 10, 0, mod_shape, mod_eval), MF_ATTRS(MF_INT_ATTR("fmod", 0)),
-     MF_ROLES(MF_ROLE(1, DIVISOR))},
-    {BINARY("Pow", 7, 0, pow_shape, pow_eval), .kind = MF_KIND_POW, MF_ROLES(MF_ROLE(1, DIVISOR))},
-    {BINARY("Equal", 7, MF_OP_COMMUTATIVE, equal_shape, equal_eval), .kind = MF_KIND_EQUAL},
-    {BINARY("Greater", 7, 0, order_shape, greater_eval), .kind = MF_KIND_ORDER},
-    {BINARY("GreaterOrEqual", 12, 0, order_shape, greater_or_equal_eval), .kind = MF_KIND_ORDER},
-    {BINARY("Less", 7, 0, order_shape, less_eval), .kind = MF_KIND_ORDER},
-    {BINARY("LessOrEqual", 12, 0, order_shape, less_or_equal_eval), .kind = MF_KIND_ORDER},
-    {BINARY("And", 7, MF_OP_COMMUTATIVE, logic_shape, and_eval)},
-    {BINARY("Or", 7, MF_OP_COMMUTATIVE, logic_shape, or_eval)},
-    {BINARY("Xor", 7, MF_OP_COMMUTATIVE, logic_shape, xor_eval)},
+     MF_ROLES(MF_ROLE(1, DIVISOR)), .formula = mod_formula},
+    {BINARY("Pow", 7, 0, pow_shape, pow_eval), .kind = MF_KIND_POW, MF_ROLES(MF_ROLE(1, DIVISOR)),
+     .formula = pow_formula},
+    {BINARY("Equal", 7, MF_OP_COMMUTATIVE, equal_shape, equal_eval), .kind = MF_KIND_EQUAL,
+     .opcode = MF_DO_EQUAL},
+    {BINARY("Greater", 7, 0, order_shape, greater_eval), .kind = MF_KIND_ORDER, .opcode = MF_DO_GREATER},
+    {BINARY("GreaterOrEqual", 12, 0, order_shape, greater_or_equal_eval), .kind = MF_KIND_ORDER,
+     .opcode = MF_DO_AT_LEAST},
+    {BINARY("Less", 7, 0, order_shape, less_eval), .kind = MF_KIND_ORDER, .opcode = MF_DO_LESS},
+    {BINARY("LessOrEqual", 12, 0, order_shape, less_or_equal_eval), .kind = MF_KIND_ORDER,
+     .opcode = MF_DO_AT_MOST},
+    {BINARY("And", 7, MF_OP_COMMUTATIVE, logic_shape, and_eval), .opcode = MF_DO_MUL},
+    {BINARY("Or", 7, MF_OP_COMMUTATIVE, logic_shape, or_eval), .opcode = MF_DO_MAX},
+    {BINARY("Xor", 7, MF_OP_COMMUTATIVE, logic_shape, xor_eval), .opcode = MF_DO_UNEQUAL},
     {BINARY("BitwiseAnd", 18, MF_OP_COMMUTATIVE, bitwise_shape, and_eval)},
     {BINARY("BitwiseOr", 18, MF_OP_COMMUTATIVE, bitwise_shape, or_eval)},
     {BINARY("BitwiseXor", 18, MF_OP_COMMUTATIVE, bitwise_shape, xor_eval)},
     {BINARY("BitShift", 11, 0, bit_shift_shape, bit_shift_eval),
      MF_ATTRS(MF_ATTR("direction", STRING, .required = true)), MF_ROLES(MF_ROLE(1, DIVISOR))},
-    {BINARY("PRelu", 7, 0, prelu_shape, prelu_eval), .axes = mf_axes_fit_first},
-    {VARIADIC("Max", arithmetic_shape, max_eval), .kind = MF_KIND_BOUND},
-    {VARIADIC("Min", arithmetic_shape, min_eval), .kind = MF_KIND_BOUND},
-    {VARIADIC("Sum", floats_shape, sum_eval), .kind = MF_KIND_ADD},
-    {VARIADIC("Mean", floats_shape, mean_eval)},
+    {BINARY("PRelu", 7, 0, prelu_shape, prelu_eval), .axes = mf_axes_fit_first, .formula = prelu_formula},
+    {VARIADIC("Max", arithmetic_shape, max_eval), .kind = MF_KIND_BOUND, .opcode = MF_DO_MAX},
+    {VARIADIC("Min", arithmetic_shape, min_eval), .kind = MF_KIND_BOUND, .opcode = MF_DO_MIN},
+    {VARIADIC("Sum", floats_shape, sum_eval), .kind = MF_KIND_ADD, .opcode = MF_DO_ADD},
+    {VARIADIC("Mean", floats_shape, mean_eval), .formula = mean_formula},
     {MF_OP("Clip", 11, 1, 3, 1, 1), POINTWISE(0, clip_shape, clip_eval), .axes = mf_axes_like_input,
-     .kind = MF_KIND_BOUND},
+     .kind = MF_KIND_BOUND, .formula = clip_formula},
     {MF_OP("Where", 9, 3, 3, 1, 1), POINTWISE(0, where_shape, where_eval), .kind = MF_KIND_SELECT,
-     MF_ROLES(MF_ROLE(0, CONDITION))},
+     MF_ROLES(MF_ROLE(0, CONDITION)), .formula = where_formula},
     MF_END_OF_OPS};

@@ -1,5 +1,6 @@
 /* Ops that keep their input's values: Cast, CastLike, and Dropout outside training. */
 #include "ops/core/arithmetic.h"
+#include "ops/core/formula.h"
 
 enum { ROUND_UP, ROUND_DOWN, ROUND_NEAREST };
 static const char *const round_modes[] = {"up", "down", "nearest", NULL};
@@ -59,6 +60,16 @@ static mf_status cast_eval(mf_eval_call *call) {
   return MF_OK;
 }
 
+/* Adding 0 turns the -0 that integer arithmetic can leave in a float into 0. */
+static void cast_formula(const mf_formula_call *call) {
+  const mf_type from = call->shape->in[0]->type, to = call->shape->out[0].type;
+  mf_expr *x = call->in[0];
+  if (to == MF_BOOL && from != MF_BOOL) x = MF_APPLY(UNEQUAL, x, 0);
+  if (mf_type_is_integer(to) && mf_type_is_float(from)) x = MF_OF(TRUNCATE, x);
+  if (mf_type_is_float(to) && mf_type_is_integer(from)) x = MF_APPLY(ADD, x, 0);
+  call->out[0] = x;
+}
+
 static mf_status dropout_shape(mf_shape_call *call) {
   MF_TRY(mf_require_float(call, 0));
   for (int input = 1; input < call->input_count; input++)
@@ -86,10 +97,10 @@ static mf_status dropout_eval(mf_eval_call *call) {
 
 #define CAST(since)                                                                                          \
   MF_OP("Cast", since, 1, 1, 1, 1), .flags = MF_OP_POINTWISE, .shape = cast_shape, .eval = cast_eval,        \
-                                    .kind = MF_KIND_CAST
+                                    .kind = MF_KIND_CAST, .formula = cast_formula
 #define CAST_LIKE(since)                                                                                     \
   MF_OP("CastLike", since, 2, 2, 1, 1), .shape = cast_like_shape, .axes = cast_like_axes, .eval = cast_eval, \
-                                        .kind = MF_KIND_CAST
+                                        .kind = MF_KIND_CAST, .formula = cast_formula
 #define DROPOUT .shape = dropout_shape, .axes = dropout_axes, .eval = dropout_eval
 #define TO MF_ATTR("to", INT, .required = true)
 #define SATURATE MF_INT_ATTR("saturate", 1)

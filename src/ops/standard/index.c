@@ -1,4 +1,5 @@
 /* Ops that read or write the elements which another tensor names. */
+#include "ops/core/formula.h"
 #include "ops/standard/reshape.h"
 
 #include <inttypes.h>
@@ -478,6 +479,43 @@ static mf_status reverse_eval(mf_eval_call *call) {
   return MF_OK;
 }
 
+/* ---- Formulas ---- */
+
+static void gather_formula(const mf_formula_call *call) {
+  int axis;
+  if (find_axis(call->shape, &axis) == MF_OK) call->out[0] = mf_expr_gather(call->in[0], call->in[1], axis);
+}
+
+static void gather_elements_formula(const mf_formula_call *call) {
+  int axis;
+  if (find_axis(call->shape, &axis) != MF_OK) return;
+  mf_layout table = mf_dense_like(call->in[0]);
+  table.shape[table.rank] = table.shape[axis];
+  table.strides[table.rank] = table.strides[axis];
+  table.strides[axis] = 0;
+  memcpy(table.shape, call->in[1]->layout.shape, (size_t)table.rank++ * sizeof *table.shape);
+  call->out[0] = mf_expr_look_up(mf_expr_view(call->in[0], &table), call->in[1]);
+}
+
+/* The coordinates become one index into the axes that they address, which are seen as one. */
+static void gather_nd_formula(const mf_formula_call *call) {
+  mf_layout data = mf_dense_like(call->in[0]);
+  const mf_layout *places = &call->in[1]->layout;
+  const int last = places->rank - 1, depth = (int)places->shape[last];
+  if (mf_node_int(call->node, "batch_dims")) return;
+  mf_expr *index = NULL;
+  for (int axis = 0; axis < depth; axis++) {
+    const double size = (double)data.shape[axis];
+    mf_expr *at = mf_expr_slice(call->in[1], last, axis, 1, 1);
+    if (at && at->bounds.low < 0) at = MF_APPLY(ADD, MF_APPLY(MUL, MF_APPLY(LESS, at, 0), size), at);
+    at = mf_expr_within(at, 0, size - 1);
+    index = axis ? mf_expr_as(MF_APPLY(ADD, MF_APPLY(MUL, index, size), at), MF_INT64) : at;
+  }
+  for (int axis = 1; axis < depth; axis++) mf_layout_merge(&data, 0);
+  call->out[0] =
+      mf_expr_gather(mf_expr_view(call->in[0], &data), mf_expr_reshape(index, last, places->shape), 0);
+}
+
 #define AXIS MF_INT_ATTR("axis", 0, .axis_of = 1)
 #define REDUCTION MF_STRING_ATTR("reduction", "none")
 #define GATHER(ROLE) .flags = MF_OP_MOVES, MF_ROLES(MF_ROLE(1, ROLE))
@@ -486,12 +524,13 @@ static mf_status reverse_eval(mf_eval_call *call) {
 
 const mf_op mf_index_ops[] = {
     {MF_OP("Gather", 1, 2, 2, 1, 1), MF_ATTRS(AXIS), GATHER(INDEX), .kind = MF_KIND_GATHER,
-     .shape = gather_shape, .axes = gather_axes, .eval = gather_eval},
+     .shape = gather_shape, .axes = gather_axes, .eval = gather_eval, .formula = gather_formula},
     {MF_OP("GatherElements", 11, 2, 2, 1, 1), MF_ATTRS(AXIS), GATHER(INDEX), .shape = gather_elements_shape,
-     .eval = elements_eval},
-    {MF_OP("GatherND", 11, 2, 2, 1, 1), GATHER(COORDINATES), .shape = gather_nd_shape, .eval = nd_eval},
+     .eval = elements_eval, .formula = gather_elements_formula},
+    {MF_OP("GatherND", 11, 2, 2, 1, 1), GATHER(COORDINATES), .shape = gather_nd_shape, .eval = nd_eval,
+     .formula = gather_nd_formula},
     {MF_OP("GatherND", 12, 2, 2, 1, 1), MF_ATTRS(MF_INT_ATTR("batch_dims", 0)), GATHER(COORDINATES),
-     .shape = gather_nd_shape, .eval = nd_eval},
+     .shape = gather_nd_shape, .eval = nd_eval, .formula = gather_nd_formula},
     {MF_OP("Compress", 9, 2, 2, 1, 1), MF_ATTRS(MF_ATTR("axis", INT, .axis_of = 1)), GATHER(SELECTION),
      .shape = compress_shape, .eval = compress_eval},
     {MF_OP("Scatter", 9, 3, 3, 1, 1), MF_ATTRS(AXIS), SCATTER_ELEMENTS},

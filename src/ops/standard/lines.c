@@ -96,6 +96,26 @@ static mf_status log_softmax_eval(mf_eval_call *call) {
   return map_lines(call, softmax_lines(call), log_softmax);
 }
 
+static unsigned softmax_axes(const mf_formula_call *call) {
+  const int rank = call->in[0]->layout.rank, axis = mf_node_axis(call->node, rank);
+  return call->node->op->since < ONE_AXIS_SINCE ? mf_axes_from(axis, rank) : 1U << axis;
+}
+
+static mf_expr *below_top(const mf_formula_call *call) {
+  return MF_APPLY(SUB, call->in[0], mf_expr_reduce(MF_DO_MAX, call->in[0], softmax_axes(call)));
+}
+
+static void softmax_formula(const mf_formula_call *call) {
+  mf_expr *weights = MF_OF(EXP, below_top(call));
+  call->out[0] =
+      MF_APPLY(MUL, weights, mf_reciprocal(call, mf_expr_reduce(MF_DO_ADD, weights, softmax_axes(call))));
+}
+
+static void log_softmax_formula(const mf_formula_call *call) {
+  mf_expr *x = below_top(call);
+  call->out[0] = MF_APPLY(SUB, x, MF_OF(LOG, mf_expr_reduce(MF_DO_ADD, MF_OF(EXP, x), softmax_axes(call))));
+}
+
 /* ---- ArgMax, ArgMin and TopK ---- */
 
 /* A number that sorts as element `at` of input 0 does, with NaN above all else. */
@@ -304,10 +324,13 @@ static mf_status lp_normalization_eval(mf_eval_call *call) {
       MF_ROLES(MF_ROLE(1, INTEGER)), .shape = cumulative_shape, .axes = mf_axes_like_input, .eval = (eval_)
 
 const mf_op mf_line_ops[] = {
-    {SOFTMAX("Softmax", 1, 1, softmax_eval), .means_newest = flattens_nothing, .kind = MF_KIND_SOFTMAX},
-    {SOFTMAX("Softmax", ONE_AXIS_SINCE, -1, softmax_eval), .kind = MF_KIND_SOFTMAX},
-    {SOFTMAX("LogSoftmax", 1, 1, log_softmax_eval), .means_newest = flattens_nothing},
-    {SOFTMAX("LogSoftmax", ONE_AXIS_SINCE, -1, log_softmax_eval)},
+    {SOFTMAX("Softmax", 1, 1, softmax_eval), .means_newest = flattens_nothing, .kind = MF_KIND_SOFTMAX,
+     .formula = softmax_formula},
+    {SOFTMAX("Softmax", ONE_AXIS_SINCE, -1, softmax_eval), .kind = MF_KIND_SOFTMAX,
+     .formula = softmax_formula},
+    {SOFTMAX("LogSoftmax", 1, 1, log_softmax_eval), .means_newest = flattens_nothing,
+     .formula = log_softmax_formula},
+    {SOFTMAX("LogSoftmax", ONE_AXIS_SINCE, -1, log_softmax_eval), .formula = log_softmax_formula},
     {SOFTMAX("Hardmax", 1, 1, hardmax_eval), .means_newest = flattens_nothing},
     {SOFTMAX("Hardmax", ONE_AXIS_SINCE, -1, hardmax_eval)},
     {ARG("ArgMax", 1, arg_max_eval, KEEPDIMS)},

@@ -260,6 +260,83 @@ static mf_status batch_norm_eval(mf_eval_call *call) {
   return MF_OK;
 }
 
+/* ---- Formulas ---- */
+
+typedef struct {
+  mf_expr *y, *mean, *inverse_deviation;
+} normalized;
+
+/* The variance is summed around the mean, since the mean of squares would cancel against a large one. */
+static normalized normalize(const mf_formula_call *call, mf_expr *x, unsigned axes, bool centre) {
+  normalized n = {.mean = centre ? mf_mean(x, axes) : NULL};
+  if (centre) x = MF_APPLY(SUB, x, n.mean);
+  mf_expr *variance = MF_APPLY(ADD, mf_mean(MF_APPLY(MUL, x, x), axes), mf_node_float(call->node, "epsilon"));
+  n.inverse_deviation = mf_reciprocal(call, MF_OF(SQRT, variance));
+  n.y = MF_APPLY(MUL, x, n.inverse_deviation);
+  return n;
+}
+
+static normalized normalize_from_axis(const mf_formula_call *call, bool centre) {
+  const int rank = call->in[0]->layout.rank;
+  return normalize(call, call->in[0], mf_axes_from(mf_node_axis(call->node, rank), rank), centre);
+}
+
+static void layer_norm_formula(const mf_formula_call *call) {
+  const normalized n = normalize_from_axis(call, true);
+  call->out[0] = mf_plus_input(call, MF_APPLY(MUL, n.y, call->in[1]), 2);
+  call->out[1] = n.mean;
+  call->out[2] = n.inverse_deviation;
+}
+
+static void rms_norm_formula(const mf_formula_call *call) {
+  const normalized n = normalize_from_axis(call, false);
+  call->out[0] = MF_APPLY(MUL, n.y, call->in[1]);
+  if (call->shape->output_count > 1) call->out[1] = n.inverse_deviation;
+}
+
+/* The input after gamma is beta if the norm centres, and the next is a bias of the sum. */
+static void write_skip_norm(const mf_formula_call *call, bool centre) {
+  mf_expr *x = call->in[SKIP_INPUT], *sum = MF_APPLY(ADD, x, call->in[SKIP_SKIP]);
+  if (!sum || mf_layout_count(&sum->layout) != mf_layout_count(&x->layout)) return;
+  call->out[SKIP_SUM] = sum = mf_plus_input(call, sum, SKIP_GAMMA + 1 + centre);
+  mf_expr *y =
+      MF_APPLY(MUL, normalize(call, sum, 1U << (x->layout.rank - 1), centre).y, call->in[SKIP_GAMMA]);
+  call->out[SKIP_OUTPUT] = centre ? mf_plus_input(call, y, SKIP_GAMMA + 1) : y;
+}
+
+static void skip_layer_norm_formula(const mf_formula_call *call) { write_skip_norm(call, true); }
+static void skip_rms_norm_formula(const mf_formula_call *call) { write_skip_norm(call, false); }
+
+/* x as [N,parts,rest], to which a column broadcasts. */
+static mf_expr *parts_of(const mf_formula_call *call, mf_expr *x, int64_t parts) {
+  const mf_layout *shape = &call->in[0]->layout;
+  return MF_EXPR_RESHAPE(x, shape->shape[0], parts, mf_layout_count(shape) / shape->shape[0] / parts);
+}
+
+static mf_expr *column_of(const mf_formula_call *call, int input) {
+  return MF_EXPR_RESHAPE(call->in[input], call->in[input]->layout.shape[0], 1);
+}
+
+static mf_expr *scaled_channels(const mf_formula_call *call, mf_expr *x) {
+  x = parts_of(call, x, call->in[1]->layout.shape[0]);
+  return MF_APPLY(ADD, MF_APPLY(MUL, x, column_of(call, 1)), column_of(call, 2));
+}
+
+static mf_expr *normalized_groups(const mf_formula_call *call, int64_t groups) {
+  return scaled_channels(call, normalize(call, parts_of(call, call->in[0], groups), 1U << 2, true).y);
+}
+
+MF_FORMULA(instance_norm_formula, normalized_groups(call, x->layout.shape[1]))
+MF_FORMULA(group_norm_formula, normalized_groups(call, mf_node_int(call->node, "num_groups")))
+
+static void batch_norm_formula(const mf_formula_call *call) {
+  if (mf_node_int(call->node, "training_mode")) return;
+  mf_expr *deviation = MF_OF(SQRT, MF_APPLY(ADD, column_of(call, 4), mf_node_float(call->node, "epsilon")));
+  mf_expr *x = MF_APPLY(SUB, parts_of(call, call->in[0], call->in[1]->layout.shape[0]), column_of(call, 3));
+  call->out[0] =
+      MF_APPLY(ADD, MF_APPLY(MUL, x, MF_APPLY(DIV, column_of(call, 1), deviation)), column_of(call, 2));
+}
+
 #define EPSILON MF_FLOAT_ATTR("epsilon", 1e-5F)
 #define STASH_TYPE MF_INT_ATTR("stash_type", 1)
 #define LAST_AXES(shape_, eval_)                                                                             \
@@ -270,24 +347,32 @@ static mf_status batch_norm_eval(mf_eval_call *call) {
                                               .eval = (eval_)
 #define BATCH(...)                                                                                           \
   MF_ATTRS(MF_FLOAT_ATTR("momentum", 0.9F), __VA_ARGS__), .shape = batch_norm_shape, .axes = channel_axes,   \
-                                                          .eval = batch_norm_eval
+                                                          .eval = batch_norm_eval,                           \
+                                                          .formula = batch_norm_formula
 #define GROUP(...)                                                                                           \
   MF_ATTRS(MF_ATTR("num_groups", INT, .required = true), __VA_ARGS__),                                       \
-      .shape = group_norm_shape, .axes = group_norm_axes, .eval = group_norm_eval
+      .shape = group_norm_shape, .axes = group_norm_axes, .eval = group_norm_eval,                           \
+      .formula = group_norm_formula
 
 const mf_op mf_norm_ops[] = {
     /* onnxruntime registers these two in the standard domain. */
-    {MF_OP("SimplifiedLayerNormalization", 1, 2, 2, 1, 2), LAST_AXES(ort_norm_shape, rms_norm_eval)},
-    {MF_OP("LayerNormalization", 1, 2, 3, 1, 3), LAST_AXES(ort_norm_shape, layer_norm_eval)},
-    {MF_OP("LayerNormalization", 17, 2, 3, 1, 3), LAST_AXES(one_type_norm_shape, layer_norm_eval)},
-    {MF_OP("RMSNormalization", 23, 2, 2, 1, 1), LAST_AXES(rms_norm_shape, rms_norm_eval)},
-    {MF_MS_OP("SkipLayerNormalization", 3, 5, 1, 4), SKIP(skip_layer_norm_eval)},
-    {MF_MS_OP("SkipSimplifiedLayerNormalization", 3, 4, 1, 4), SKIP(skip_rms_norm_eval)},
+    {MF_OP("SimplifiedLayerNormalization", 1, 2, 2, 1, 2), LAST_AXES(ort_norm_shape, rms_norm_eval),
+     .formula = rms_norm_formula},
+    {MF_OP("LayerNormalization", 1, 2, 3, 1, 3), LAST_AXES(ort_norm_shape, layer_norm_eval),
+     .formula = layer_norm_formula},
+    {MF_OP("LayerNormalization", 17, 2, 3, 1, 3), LAST_AXES(one_type_norm_shape, layer_norm_eval),
+     .formula = layer_norm_formula},
+    {MF_OP("RMSNormalization", 23, 2, 2, 1, 1), LAST_AXES(rms_norm_shape, rms_norm_eval),
+     .formula = rms_norm_formula},
+    {MF_MS_OP("SkipLayerNormalization", 3, 5, 1, 4), SKIP(skip_layer_norm_eval),
+     .formula = skip_layer_norm_formula},
+    {MF_MS_OP("SkipSimplifiedLayerNormalization", 3, 4, 1, 4), SKIP(skip_rms_norm_eval),
+     .formula = skip_rms_norm_formula},
     {MF_OP("BatchNormalization", 9, 5, 5, 1, 5), BATCH(EPSILON), .means_newest = has_one_output},
     {MF_OP("BatchNormalization", 14, 5, 5, 1, 3), BATCH(EPSILON, MF_INT_ATTR("training_mode", 0)),
      .flags = MF_OP_FIXED_OUTPUTS},
     {MF_OP("InstanceNormalization", 6, 3, 3, 1, 1), MF_ATTRS(EPSILON), .shape = instance_norm_shape,
-     .axes = channel_axes, .eval = instance_norm_eval},
+     .axes = channel_axes, .eval = instance_norm_eval, .formula = instance_norm_formula},
     {MF_OP("GroupNormalization", 18, 3, 3, 1, 1), GROUP(EPSILON), .means_newest = scales_by_channel},
     {MF_OP("GroupNormalization", SCALE_BY_CHANNEL_SINCE, 3, 3, 1, 1), GROUP(EPSILON, STASH_TYPE)},
     MF_END_OF_OPS};

@@ -1,5 +1,6 @@
 /* Quantization: to and from integers and small floats, and matrix products of quantized operands. */
 #include "kernels/attention/sdpa_args.h"
+#include "ops/core/formula.h"
 #include "ops/standard/product.h"
 
 /* ---- QuantizeLinear and DequantizeLinear ---- */
@@ -116,6 +117,33 @@ static mf_status dequantize_eval(mf_eval_call *call) {
   }
   return MF_OK;
 }
+
+/* The data as [outer,length,inner] and, in a column, the scale or zero point of each index. NULL for blocks.
+ */
+static mf_expr *along_scales(const mf_formula_call *call, int input) {
+  const mf_layout data = mf_dense_like(call->in[DATA]);
+  const int64_t length = mf_layout_count(&call->in[SCALE]->layout);
+  if (length > 1 && mf_node_int(call->node, "block_size")) return NULL;
+  if (input != DATA)
+    return call->in[input] ? MF_EXPR_RESHAPE(call->in[input], length, 1) : mf_number(call, 0);
+  const int64_t inner =
+      length > 1 ? data.strides[mf_node_axis(call->node, data.rank)] : mf_layout_count(&data);
+  return MF_EXPR_RESHAPE(call->in[DATA], mf_layout_count(&data) / length / inner, length, inner);
+}
+
+static void quantize_formula(const mf_formula_call *call) {
+  if (mf_node_int(call->node, "precision") || mf_type_bits(call->shape->out->type) != 8) return;
+  mf_expr *steps = mf_expr_as(MF_APPLY(DIV, along_scales(call, DATA), along_scales(call, SCALE)),
+                              call->shape->in[SCALE]->type);
+  int64_t least, most;
+  mf_integer_range(call->shape->out->type, &least, &most);
+  call->out[0] = mf_clamped(MF_APPLY(ADD, MF_OF(ROUND, steps), along_scales(call, ZERO_POINT)), (double)least,
+                            (double)most);
+}
+
+MF_FORMULA(dequantize_formula,
+           MF_APPLY(MUL, MF_APPLY(SUB, along_scales(call, DATA), along_scales(call, ZERO_POINT)),
+                    along_scales(call, SCALE)))
 
 /* ---- DynamicQuantizeLinear ---- */
 
@@ -334,10 +362,12 @@ static mf_status n_bits_eval(mf_eval_call *call) {
 
 #define QUANTIZE(since)                                                                                      \
   MF_OP("QuantizeLinear", since, 2, 3, 1, 1), .flags = MF_OP_SEPARABLE, .shape = quantize_shape,             \
-                                              .axes = linear_axes, .eval = quantize_eval
+                                              .axes = linear_axes, .eval = quantize_eval,                    \
+                                              .formula = quantize_formula
 #define DEQUANTIZE(since)                                                                                    \
   MF_OP("DequantizeLinear", since, 2, 3, 1, 1), .flags = MF_OP_SEPARABLE, .shape = dequantize_shape,         \
-                                                .axes = linear_axes, .eval = dequantize_eval
+                                                .axes = linear_axes, .eval = dequantize_eval,                \
+                                                .formula = dequantize_formula
 #define AXIS MF_INT_ATTR("axis", 1, .axis_of = 1)
 #define SATURATE MF_INT_ATTR("saturate", 1)
 #define BLOCK_SIZE MF_INT_ATTR("block_size", 0)

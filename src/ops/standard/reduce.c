@@ -1,6 +1,8 @@
 /* The Reduce family, and global pooling, which reduces the spatial axes. */
 #include "ops/standard/reduce.h"
 
+#include <float.h>
+
 void mf_shape_reduced(mf_shape *shape, const mf_facts *x, unsigned axes, bool keep) {
   shape->rank = 0;
   for (int axis = 0; axis < x->rank; axis++) {
@@ -166,29 +168,72 @@ static mf_status norm_eval(mf_eval_call *call) { return reduce_floats(call, norm
 static mf_status log_sum_eval(mf_eval_call *call) { return reduce_floats(call, log_sum); }
 static mf_status log_sum_exp_eval(mf_eval_call *call) { return reduce_floats(call, log_sum_exp); }
 
-#define RULES(eval_) .flags = MF_OP_SEPARABLE, .shape = reduce_shape, .axes = reduce_axes, .eval = (eval_)
+/* ---- Formulas ---- */
+
+static unsigned reduced_axes(const mf_formula_call *call) {
+  reduction r;
+  return read_reduction(call->shape, &r) == MF_OK ? r.axes : 0;
+}
+
+static mf_expr *folded(const mf_formula_call *call, mf_opcode opcode, mf_expr *x) {
+  return mf_expr_reduce(opcode, x, reduced_axes(call));
+}
+
+/* Integers must be so small that no partial sum can be too large to be exact. */
+static mf_expr *summed(const mf_formula_call *call, mf_expr *x) {
+  if (x && mf_gives_integers(call)) {
+    const int64_t terms = mf_layout_count(&x->layout) / mf_shape_count(call->shape->out);
+    const double largest = floor((double)MF_LARGEST_EXACT / (double)terms);
+    x = mf_expr_within(x, -largest, largest);
+  }
+  return folded(call, MF_DO_ADD, x);
+}
+
+static mf_expr *for_floats(const mf_formula_call *call, mf_expr *x) {
+  return mf_gives_integers(call) ? NULL : x;
+}
+
+/* The largest element is taken out, so that exp cannot overflow; an infinite one would make NaN. */
+static void log_sum_exp_formula(const mf_formula_call *call) {
+  mf_expr *x = for_floats(call, call->in[0]),
+          *top = mf_clamped(folded(call, MF_DO_MAX, x), -FLT_MAX, FLT_MAX);
+  call->out[0] = MF_APPLY(ADD, MF_OF(LOG, summed(call, MF_OF(EXP, MF_APPLY(SUB, x, top)))), top);
+}
+
+MF_FORMULA(l1_formula, summed(call, MF_OF(ABS, x)))
+MF_FORMULA(l2_formula, for_floats(call, MF_OF(SQRT, summed(call, MF_APPLY(MUL, x, x)))))
+MF_FORMULA(log_sum_formula, for_floats(call, MF_OF(LOG, summed(call, x))))
+MF_FORMULA(max_formula, folded(call, MF_DO_MAX, x))
+MF_FORMULA(mean_formula, for_floats(call, mf_mean(x, reduced_axes(call))))
+MF_FORMULA(min_formula, folded(call, MF_DO_MIN, x))
+MF_FORMULA(prod_formula, for_floats(call, folded(call, MF_DO_MUL, x)))
+MF_FORMULA(sum_formula, summed(call, x))
+MF_FORMULA(sum_square_formula, summed(call, MF_APPLY(MUL, x, x)))
+
+#define RULES(eval_, formula_)                                                                               \
+  .flags = MF_OP_SEPARABLE, .shape = reduce_shape, .axes = reduce_axes, .eval = (eval_), .formula = (formula_)
 #define AXES_AND_KEEPDIMS(opset)                                                                             \
   MF_ATTR("axes", INTS, .axis_of = 1, MF_AS_INPUT(1, opset)), MF_INT_ATTR("keepdims", 1)
 /* Two entries: `axes` is an attribute before `opset`, and an input from then on. */
-#define REDUCE(name, opset, eval)                                                                            \
-  {MF_OP(name, 1, 1, 1, 1, 1), MF_ATTRS(AXES_AND_KEEPDIMS(opset)), RULES(eval)}, {                           \
+#define REDUCE(name, opset, ...)                                                                             \
+  {MF_OP(name, 1, 1, 1, 1, 1), MF_ATTRS(AXES_AND_KEEPDIMS(opset)), RULES(__VA_ARGS__)}, {                    \
     MF_OP(name, opset, 1, 2, 1, 1),                                                                          \
         MF_ATTRS(AXES_AND_KEEPDIMS(opset), MF_INT_ATTR("noop_with_empty_axes", 0)),                          \
-        MF_ROLES(MF_ROLE(1, INTEGERS)), RULES(eval)                                                          \
+        MF_ROLES(MF_ROLE(1, INTEGERS)), RULES(__VA_ARGS__)                                                   \
   }
 
 const mf_op mf_reduce_ops[] = {
-    REDUCE("ReduceL1", 18, l1_eval),
-    REDUCE("ReduceL2", 18, norm_eval),
-    REDUCE("ReduceLogSum", 18, log_sum_eval),
-    REDUCE("ReduceLogSumExp", 18, log_sum_exp_eval),
-    REDUCE("ReduceMax", 18, max_eval),
-    REDUCE("ReduceMean", 18, mean_eval),
-    REDUCE("ReduceMin", 18, min_eval),
-    REDUCE("ReduceProd", 18, prod_eval),
-    REDUCE("ReduceSum", 13, sum_eval),
-    REDUCE("ReduceSumSquare", 18, sum_square_eval),
-    {MF_OP("GlobalAveragePool", 1, 1, 1, 1, 1), RULES(mean_eval)},
-    {MF_OP("GlobalLpPool", 2, 1, 1, 1, 1), MF_ATTRS(MF_INT_ATTR("p", 2)), RULES(norm_eval)},
-    {MF_OP("GlobalMaxPool", 1, 1, 1, 1, 1), RULES(max_eval)},
+    REDUCE("ReduceL1", 18, l1_eval, l1_formula),
+    REDUCE("ReduceL2", 18, norm_eval, l2_formula),
+    REDUCE("ReduceLogSum", 18, log_sum_eval, log_sum_formula),
+    REDUCE("ReduceLogSumExp", 18, log_sum_exp_eval, log_sum_exp_formula),
+    REDUCE("ReduceMax", 18, max_eval, max_formula),
+    REDUCE("ReduceMean", 18, mean_eval, mean_formula),
+    REDUCE("ReduceMin", 18, min_eval, min_formula),
+    REDUCE("ReduceProd", 18, prod_eval, prod_formula),
+    REDUCE("ReduceSum", 13, sum_eval, sum_formula),
+    REDUCE("ReduceSumSquare", 18, sum_square_eval, sum_square_formula),
+    {MF_OP("GlobalAveragePool", 1, 1, 1, 1, 1), RULES(mean_eval, mean_formula)},
+    {MF_OP("GlobalLpPool", 2, 1, 1, 1, 1), MF_ATTRS(MF_INT_ATTR("p", 2)), RULES(norm_eval, NULL)},
+    {MF_OP("GlobalMaxPool", 1, 1, 1, 1, 1), RULES(max_eval, max_formula)},
     MF_END_OF_OPS};

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ops/core/arithmetic.h"
+#include "ops/core/formula.h"
 
 /* The axes from `first` to the last. */
 static inline unsigned mf_axes_from(int first, int rank) { return ((1U << rank) - 1) >> first << first; }

@@ -2,6 +2,7 @@
  */
 #include "ops/standard/rotary.h"
 
+#include "ops/core/formula.h"
 #include "ops/standard/heads.h"
 
 static void rotate_head(double *to, const double *from, const mf_rotation *how, int64_t row_start) {
@@ -135,8 +136,53 @@ static mf_status rotary_eval(mf_eval_call *call) {
   return mf_rotate(call, &y, &x, &how);
 }
 
+/* A table's rows for each batch and query, as [B,S,pairs]. Positions may not count from the end. */
+static mf_expr *table_rows(const mf_formula_call *call, mf_expr *table, int64_t queries) {
+  mf_expr *positions = call->in[order_of(call->node).positions];
+  if (!positions) return table;
+  if (is_offset(call->shape))
+    positions = MF_APPLY(ADD, MF_EXPR_RESHAPE(positions, 1, 1), mf_expr_positions(call->exprs, queries));
+  return mf_expr_gather(table, mf_expr_within(positions, 0, MF_LARGEST_EXACT), 0);
+}
+
+/* x is seen as [B,S,H,D] if it has three axes, and is [B,H,S,D] if it has four. */
+static void rotary_formula(const mf_formula_call *call) {
+  const mf_layout given = call->in[0]->layout, table = call->in[order_of(call->node).cos]->layout;
+  const int64_t pairs = table.shape[table.rank - 1], queries = given.shape[given.rank - 2];
+  const int64_t step = mf_node_int(call->node, "interleaved") ? 2 : 1;
+  mf_dim size;
+  if (mf_node_int(call->node, "is_packed_batching") ||
+      read_head_size(call->shape, mf_dim_of(pairs), &size) != MF_OK)
+    return;
+  mf_expr *x = call->in[0], *tables[2];
+  if (given.rank == 3)
+    x = MF_EXPR_RESHAPE(x, given.shape[0], queries, given.shape[2] / size.constant, size.constant);
+  for (int i = 0; i < 2; i++) {
+    mf_expr *rows = table_rows(call, call->in[order_of(call->node).cos + i], queries);
+    if (!rows) return;
+    tables[i] = MF_EXPR_RESHAPE(rows, rows->layout.shape[0], given.rank == 3 ? queries : 1,
+                                given.rank == 3 ? 1 : queries, pairs);
+  }
+  mf_expr *real = mf_expr_slice(x, 3, 0, pairs, step),
+          *imaginary = mf_expr_slice(x, 3, step == 2 ? 1 : pairs, pairs, step);
+  mf_expr *parts[] = {MF_APPLY(SUB, MF_APPLY(MUL, real, tables[0]), MF_APPLY(MUL, imaginary, tables[1])),
+                      MF_APPLY(ADD, MF_APPLY(MUL, real, tables[1]), MF_APPLY(MUL, imaginary, tables[0])),
+                      NULL};
+  if (!parts[0] || !parts[1]) return;
+  int count = 2;
+  if (step == 2) {
+    const int64_t *shape = real->layout.shape;
+    for (int i = 0; i < 2; i++) parts[i] = MF_EXPR_RESHAPE(parts[i], shape[0], shape[1], shape[2], pairs, 1);
+    parts[0] = MF_EXPR_RESHAPE(mf_expr_join(parts, 2, 4), shape[0], shape[1], shape[2], 2 * pairs);
+    count = 1;
+  }
+  if (2 * pairs < size.constant)
+    parts[count++] = mf_expr_slice(x, 3, 2 * pairs, size.constant - 2 * pairs, 1);
+  call->out[0] = mf_expr_join(parts, count, 3);
+}
+
 #define COMMON_ATTRS MF_INT_ATTR("interleaved", 0), MF_INT_ATTR("rotary_embedding_dim", 0)
-#define RULES .shape = rotary_shape, .axes = rotary_axes, .eval = rotary_eval
+#define RULES .shape = rotary_shape, .axes = rotary_axes, .eval = rotary_eval, .formula = rotary_formula
 
 const mf_op mf_rotary_ops[] = {{MF_OP("RotaryEmbedding", 23, 3, 4, 1, 1),
                                 MF_ATTRS(COMMON_ATTRS, MF_ATTR("num_heads", INT)), RULES,

@@ -1,5 +1,6 @@
 /* Ops that cut and join along axes: Concat, Split, Slice, Pad and Trilu. */
 #include "ops/core/define.h"
+#include "ops/core/formula.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -60,6 +61,15 @@ static mf_status concat_eval(mf_eval_call *call) {
     mf_tensor_copy(&place, part);
   }
   return MF_OK;
+}
+
+static void concat_formula(const mf_formula_call *call) {
+  mf_expr **parts = MF_NEW(call->exprs->arena, mf_expr *, call->shape->input_count);
+  int axis, count = 0;
+  if (!parts || find_axis(call->shape, call->shape->out->rank, &axis) != MF_OK) return;
+  for (int i = 0; i < call->shape->input_count; i++)
+    if (call->in[i]) parts[count++] = call->in[i];
+  if (count) call->out[0] = mf_expr_join(parts, count, axis);
 }
 
 /* ---- Split ---- */
@@ -134,6 +144,17 @@ static mf_status split_eval(mf_eval_call *call) {
   for (mf_tensor *part = call->out; part < call->out + call->output_count; start += part++->shape[axis])
     *part = mf_tensor_slice(call->in, axis, start, part->shape[axis]);
   return MF_OK;
+}
+
+static void split_formula(const mf_formula_call *call) {
+  int axis;
+  if (find_axis(call->shape, call->shape->out->rank, &axis) != MF_OK) return;
+  int64_t start = 0;
+  for (int i = 0; i < call->shape->output_count; i++) {
+    const int64_t count = call->shape->out[i].dims[axis].constant;
+    if (count) call->out[i] = mf_expr_slice(call->in[0], axis, start, count, 1);
+    start += count;
+  }
 }
 
 /* ---- Slice ---- */
@@ -256,6 +277,17 @@ static mf_status slice_eval(mf_eval_call *call) {
   return MF_OK;
 }
 
+static void slice_formula(const mf_formula_call *call) {
+  slice_plan plan;
+  if (plan_slice(call->shape, &plan) != MF_OK) return;
+  mf_expr *x = call->in[0];
+  for (int i = 0; i < plan.list.count; i++) {
+    const int64_t count = plan.counts[i].constant;
+    x = mf_expr_slice(x, plan.list.axes[i], plan.starts[i].constant, count, count > 1 ? plan.steps[i] : 1);
+  }
+  call->out[0] = x;
+}
+
 /* ---- Pad ---- */
 
 typedef enum { PAD_CONSTANT, PAD_EDGE, PAD_REFLECT, PAD_WRAP } pad_mode;
@@ -361,6 +393,36 @@ static mf_status pad_eval(mf_eval_call *call) {
   return MF_OK;
 }
 
+/* The `count` places before x along an axis, or those after it. NULL if they would go round x more than once.
+ */
+static mf_expr *margin(pad_mode mode, mf_expr *x, mf_expr *fill, int axis, int64_t count, bool after) {
+  mf_layout shape = x->layout;
+  const int64_t size = shape.shape[axis];
+  shape.shape[axis] = count;
+  if (mode == PAD_CONSTANT) return mf_expr_broadcast(fill, shape.rank, shape.shape);
+  if (mode != PAD_EDGE && count > size - (mode == PAD_REFLECT)) return NULL;
+  const int64_t step = mode == PAD_EDGE ? 0 : mode == PAD_WRAP ? 1 : -1;
+  return mf_expr_slice(x, axis, padded_from(mode, after ? size : -count, size), count, step);
+}
+
+static void pad_formula(const mf_formula_call *call) {
+  pad_plan plan;
+  if (plan_pad(call->shape, &plan) != MF_OK) return;
+  mf_expr *x = call->in[0];
+  mf_expr *fill = call->shape->input_count > 2 && call->in[2]
+                      ? mf_expr_reshape(call->in[2], 0, NULL)
+                      : mf_number(call, mf_node_float(call->node, "value"));
+  for (int axis = call->shape->out->rank - 1; x && axis >= 0; axis--) {
+    const int64_t before = added(plan.before[axis]), after = added(plan.after[axis]);
+    const int64_t kept = call->shape->out->dims[axis].constant - before - after;
+    if (kept <= 0 || !(x = mf_expr_slice(x, axis, before - plan.before[axis].constant, kept, 1))) return;
+    mf_expr *parts[] = {before ? margin(plan.mode, x, fill, axis, before, false) : NULL, x,
+                        after ? margin(plan.mode, x, fill, axis, after, true) : NULL};
+    x = mf_expr_join(parts + !before, 1 + (before > 0) + (after > 0), axis);
+  }
+  call->out[0] = x;
+}
+
 /* ---- Trilu ---- */
 
 static mf_status trilu_shape(mf_shape_call *call) {
@@ -384,27 +446,37 @@ static mf_status trilu_eval(mf_eval_call *call) {
   return MF_OK;
 }
 
+static void trilu_formula(const mf_formula_call *call) {
+  const mf_layout *shape = &call->in[0]->layout;
+  const int64_t rows = shape->shape[shape->rank - 2], columns = shape->shape[shape->rank - 1];
+  mf_expr *on_diagonal = MF_EXPR_RESHAPE(mf_expr_positions(call->exprs, rows), rows, 1);
+  if (call->in[1]) on_diagonal = MF_APPLY(ADD, on_diagonal, mf_expr_reshape(call->in[1], 0, NULL));
+  mf_expr *kept = mf_expr_binary(mf_node_int(call->node, "upper") ? MF_DO_AT_LEAST : MF_DO_AT_MOST,
+                                 mf_expr_positions(call->exprs, columns), on_diagonal);
+  call->out[0] = mf_expr_select(kept, call->in[0], mf_number(call, 0));
+}
+
 #define SPLIT_ATTRS MF_INT_ATTR("axis", 0, .axis_of = 1), MF_ATTR("split", INTS, MF_AS_INPUT(1, 13))
 #define SPLIT                                                                                                \
   .flags = MF_OP_MOVES, .kind = MF_KIND_SPLIT, MF_ROLES(MF_ROLE(1, SHAPE)), .shape = split_shape,            \
-  .axes = split_axes, .eval = split_eval
+  .axes = split_axes, .eval = split_eval, .formula = split_formula
 #define SLICE                                                                                                \
   MF_ATTRS(MF_ATTR("starts", INTS, .required = true, MF_AS_INPUT(1, 10)),                                    \
            MF_ATTR("ends", INTS, .required = true, MF_AS_INPUT(2, 10)),                                      \
            MF_ATTR("axes", INTS, .axis_of = 1, MF_AS_INPUT(3, 10))),                                         \
       .flags = MF_OP_MOVES, .kind = MF_KIND_SLICE,                                                           \
       MF_ROLES(MF_ROLE(1, INTEGERS), MF_ROLE(2, INTEGERS), MF_ROLE(3, INTEGERS), MF_ROLE(4, INTEGERS)),      \
-      .shape = slice_shape, .axes = slice_axes, .eval = slice_eval
+      .shape = slice_shape, .axes = slice_axes, .eval = slice_eval, .formula = slice_formula
 #define PAD                                                                                                  \
   MF_ATTRS(MF_STRING_ATTR("mode", "constant"), MF_ATTR("pads", INTS, .required = true, MF_AS_INPUT(1, 11)),  \
            MF_FLOAT_ATTR("value", 0, MF_AS_INPUT(2, 11))),                                                   \
       MF_ROLES(MF_ROLE(1, INTEGERS), MF_ROLE(3, INTEGERS)), .shape = pad_shape, .axes = pad_axes,            \
-                                                            .eval = pad_eval
+                                                            .eval = pad_eval, .formula = pad_formula
 
 const mf_op mf_slice_ops[] = {
     {MF_OP("Concat", 4, 1, MF_VARIADIC, 1, 1), MF_ATTRS(MF_ATTR("axis", INT, .required = true, .axis_of = 1)),
      .flags = MF_OP_MOVES, .shape = concat_shape, .axes = concat_axes, .eval = concat_eval,
-     .kind = MF_KIND_CONCAT},
+     .formula = concat_formula, .kind = MF_KIND_CONCAT},
     {MF_OP("Split", 2, 1, 1, 1, MF_VARIADIC), MF_ATTRS(SPLIT_ATTRS), SPLIT},
     {MF_OP("Split", 13, 1, 2, 1, MF_VARIADIC), MF_ATTRS(SPLIT_ATTRS), SPLIT},
     {MF_OP("Split", 18, 1, 2, 1, MF_VARIADIC), MF_ATTRS(SPLIT_ATTRS, MF_ATTR("num_outputs", INT)), SPLIT},
@@ -414,5 +486,6 @@ const mf_op mf_slice_ops[] = {
     {MF_OP("Pad", 11, 2, 3, 1, 1), PAD},
     {MF_OP("Pad", 18, 2, 4, 1, 1), PAD},
     {MF_OP("Trilu", 14, 1, 2, 1, 1), MF_ATTRS(MF_INT_ATTR("upper", 1)), .kind = MF_KIND_TRIANGLE,
-     MF_ROLES(MF_ROLE(1, INTEGER)), .shape = trilu_shape, .axes = mf_axes_like_input, .eval = trilu_eval},
+     MF_ROLES(MF_ROLE(1, INTEGER)), .shape = trilu_shape, .axes = mf_axes_like_input, .eval = trilu_eval,
+     .formula = trilu_formula},
     MF_END_OF_OPS};

@@ -1,4 +1,5 @@
 /* Ops that make a tensor from attributes and sizes: constants, shapes, ranges and random numbers. */
+#include "ops/core/formula.h"
 #include "ops/infer/inference.h"
 
 #include <math.h>
@@ -69,6 +70,11 @@ static mf_status constant_of_shape_eval(mf_eval_call *call) {
   mf_tensor_broadcast(&value, call->out->rank, call->out->shape, &value);
   mf_tensor_copy(call->out, &value);
   return MF_OK;
+}
+
+static void constant_of_shape_formula(const mf_formula_call *call) {
+  mf_tensor value;
+  if (fill_value(call->shape, &value) == MF_OK) call->out[0] = mf_number(call, mf_tensor_float(&value, 0));
 }
 
 /* ---- Shape and Size ---- */
@@ -157,6 +163,12 @@ static mf_status range_eval(mf_eval_call *call) {
   return MF_OK;
 }
 
+static void range_formula(const mf_formula_call *call) {
+  mf_expr *steps =
+      MF_APPLY(MUL, mf_expr_positions(call->exprs, call->shape->out->dims[0].constant), call->in[2]);
+  call->out[0] = MF_APPLY(ADD, mf_gives_integers(call) ? mf_expr_as(steps, MF_INT64) : steps, call->in[0]);
+}
+
 /* ---- Ops with a `dtype` ---- */
 
 static mf_status take_dtype(mf_shape_call *call) {
@@ -207,7 +219,7 @@ static mf_status eye_eval(mf_eval_call *call) {
 #define SHAPE .flags = MF_OP_READS_SHAPE, .shape = shape_shape, .eval = elements_eval
 #define RANGE                                                                                                \
   .kind = MF_KIND_RANGE, MF_ROLES(MF_ROLE(0, BOUND), MF_ROLE(1, BOUND), MF_ROLE(2, BOUND)),                  \
-  .shape = range_shape, .eval = range_eval
+  .shape = range_shape, .eval = range_eval, .formula = range_formula
 #define SEED MF_ATTR("seed", FLOAT)
 #define NORMAL SEED, MF_FLOAT_ATTR("mean", 0), MF_FLOAT_ATTR("scale", 1)
 #define UNIFORM SEED, MF_FLOAT_ATTR("low", 0), MF_FLOAT_ATTR("high", 1)
@@ -221,7 +233,8 @@ const mf_op mf_source_ops[] = {
               MF_ATTR("value_strings", STRINGS)),
      CONSTANT},
     {MF_OP("ConstantOfShape", 9, 1, 1, 1, 1), MF_ATTRS(MF_ATTR("value", TENSOR)), .kind = MF_KIND_FILL,
-     MF_ROLES(MF_ROLE(0, SHAPE)), .shape = constant_of_shape_shape, .eval = constant_of_shape_eval},
+     MF_ROLES(MF_ROLE(0, SHAPE)), .shape = constant_of_shape_shape, .eval = constant_of_shape_eval,
+     .formula = constant_of_shape_formula},
     {MF_OP("Shape", 1, 1, 1, 1, 1), SHAPE},
     {MF_OP("Shape", 15, 1, 1, 1, 1),
      MF_ATTRS(MF_INT_ATTR("start", 0, .axis_of = 1), MF_ATTR("end", INT, .axis_of = 1)), SHAPE},

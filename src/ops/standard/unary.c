@@ -1,5 +1,6 @@
 /* Functions of one element: elementary functions, activations and tests. */
 #include "ops/core/arithmetic.h"
+#include "ops/core/formula.h"
 
 /* Sets each output element to an expression of `x`. */
 #define MAP(to_type, from_type, expression)                                                                  \
@@ -152,14 +153,16 @@ static mf_status bitwise_not_eval(mf_eval_call *call) {
 
 static const char *const approximations[] = {"none", "tanh", NULL};
 
+static bool by_tanh(const mf_node *node) { return strcmp(mf_node_string(node, "approximate"), "tanh") == 0; }
+
 static mf_status gelu_shape(mf_shape_call *call) {
   MF_TRY(mf_require_choice(call, "approximate", approximations));
   return float_shape(call);
 }
 
 static mf_status gelu_eval(mf_eval_call *call) {
-  bool by_tanh = strcmp(mf_node_string(call->node, "approximate"), "tanh") == 0;
-  MAP(double, double, by_tanh ? gelu_by_tanh(x) : gelu_by_erf(x));
+  bool is_approximate = by_tanh(call->node);
+  MAP(double, double, is_approximate ? gelu_by_tanh(x) : gelu_by_erf(x));
   return MF_OK;
 }
 
@@ -223,71 +226,141 @@ static mf_status activate_biased(mf_eval_call *call, double (*activate)(double))
 static mf_status bias_gelu_eval(mf_eval_call *call) { return activate_biased(call, gelu_by_erf); }
 static mf_status fast_gelu_eval(mf_eval_call *call) { return activate_biased(call, gelu_by_tanh); }
 
+/* ---- Formulas ---- */
+
+static double alpha_of(const mf_formula_call *call) { return mf_node_float(call->node, "alpha"); }
+
+static mf_expr *below_zero_else_x(mf_expr *x, mf_expr *below) {
+  return mf_expr_select(MF_APPLY(LESS, x, 0), below, x);
+}
+
+static mf_expr *exponential_unit(mf_expr *x, mf_expr *exponent, double alpha) {
+  return below_zero_else_x(x, MF_APPLY(MUL, MF_OF(EXPM1, exponent), alpha));
+}
+
+static mf_expr *softplus_of(mf_expr *x) {
+  return MF_APPLY(ADD, MF_APPLY(MAX, x, 0), MF_OF(LOG1P, MF_OF(EXP, MF_OF(NEG, MF_OF(ABS, x)))));
+}
+
+static mf_expr *hard_sigmoid_of(mf_expr *x, double alpha, double beta) {
+  return mf_clamped(MF_APPLY(ADD, MF_APPLY(MUL, x, alpha), beta), 0, 1);
+}
+
+static mf_expr *swish_of(const mf_formula_call *call, mf_expr *x) {
+  return MF_APPLY(MUL, x, MF_OF(SIGMOID, MF_APPLY(MUL, x, alpha_of(call))));
+}
+
+static mf_expr *gelu_of(const mf_formula_call *call, mf_expr *x) {
+  return mf_expr_unary(by_tanh(call->node) ? MF_DO_TANH_GELU : MF_DO_GELU, x);
+}
+
+static mf_expr *is_infinity(const mf_formula_call *call, const char *wanted, double infinity) {
+  return MF_APPLY(EQUAL, call->in[0], mf_node_int(call->node, wanted) ? infinity : NAN);
+}
+
+MF_FORMULA(acos_formula, mf_expr_call(acosf, x))
+MF_FORMULA(acosh_formula, mf_expr_call(acoshf, x))
+MF_FORMULA(asin_formula, mf_expr_call(asinf, x))
+MF_FORMULA(asinh_formula, mf_expr_call(asinhf, x))
+MF_FORMULA(atan_formula, mf_expr_call(atanf, x))
+MF_FORMULA(atanh_formula, mf_expr_call(atanhf, x))
+MF_FORMULA(bias_gelu_formula, MF_OF(GELU, mf_plus_input(call, x, 1)))
+MF_FORMULA(celu_formula, exponential_unit(x, MF_APPLY(DIV, x, alpha_of(call)), alpha_of(call)))
+MF_FORMULA(cosh_formula, mf_expr_call(coshf, x))
+MF_FORMULA(elu_formula, exponential_unit(x, x, alpha_of(call)))
+MF_FORMULA(fast_gelu_formula, MF_OF(TANH_GELU, mf_plus_input(call, x, 1)))
+MF_FORMULA(geglu_formula, MF_APPLY(MUL, gelu_of(call, x), call->in[1]))
+MF_FORMULA(gelu_formula, gelu_of(call, x))
+MF_FORMULA(hard_sigmoid_formula, hard_sigmoid_of(x, alpha_of(call), mf_node_float(call->node, "beta")))
+MF_FORMULA(hard_swish_formula, MF_APPLY(MUL, x, hard_sigmoid_of(x, 1.0 / 6, 0.5)))
+MF_FORMULA(is_inf_formula, MF_APPLY(MAX, is_infinity(call, "detect_positive", INFINITY),
+                                    is_infinity(call, "detect_negative", -INFINITY)))
+MF_FORMULA(is_nan_formula, MF_APPLY(UNEQUAL, x, x))
+MF_FORMULA(leaky_relu_formula, below_zero_else_x(x, MF_APPLY(MUL, x, alpha_of(call))))
+MF_FORMULA(mish_formula, MF_APPLY(MUL, x, MF_OF(TANH, softplus_of(x))))
+MF_FORMULA(not_formula, MF_APPLY(EQUAL, x, 0))
+MF_FORMULA(reciprocal_formula, mf_reciprocal(call, x))
+MF_FORMULA(relu_formula, MF_APPLY(MAX, x, 0))
+MF_FORMULA(selu_formula,
+           MF_APPLY(MUL, exponential_unit(x, x, alpha_of(call)), mf_node_float(call->node, "gamma")))
+MF_FORMULA(sign_formula, mf_expr_select(MF_APPLY(GREATER, x, 0), mf_number(call, 1),
+                                        below_zero_else_x(x, mf_number(call, -1))))
+MF_FORMULA(sinh_formula, mf_expr_call(sinhf, x))
+MF_FORMULA(softplus_formula, softplus_of(x))
+MF_FORMULA(softsign_formula, MF_APPLY(DIV, x, MF_APPLY(ADD, MF_OF(ABS, x), 1)))
+MF_FORMULA(swiglu_formula, MF_APPLY(MUL, swish_of(call, x), call->in[1]))
+MF_FORMULA(swish_formula, swish_of(call, x))
+MF_FORMULA(tan_formula, mf_expr_call(tanf, x))
+MF_FORMULA(thresholded_relu_formula,
+           mf_expr_select(MF_APPLY(GREATER, x, alpha_of(call)), x, mf_number(call, 0)))
+
 #define UNARY(name, since, shape_, eval_)                                                                    \
   MF_OP(name, since, 1, 1, 1, 1), .flags = MF_OP_POINTWISE, .shape = (shape_), .eval = (eval_)
 #define ALPHA(default_) MF_ATTRS(MF_FLOAT_ATTR("alpha", default_))
 #define APPROXIMATE MF_ATTRS(MF_STRING_ATTR("approximate", "none"))
 
 const mf_op mf_unary_ops[] = {
-    {UNARY("Abs", 6, number_shape, abs_eval)},
-    {UNARY("Acos", 7, float_shape, acos_eval)},
-    {UNARY("Acosh", 9, float_shape, acosh_eval)},
-    {UNARY("Asin", 7, float_shape, asin_eval)},
-    {UNARY("Asinh", 9, float_shape, asinh_eval)},
-    {UNARY("Atan", 7, float_shape, atan_eval)},
-    {UNARY("Atanh", 9, float_shape, atanh_eval)},
+    {UNARY("Abs", 6, number_shape, abs_eval), .opcode = MF_DO_ABS},
+    {UNARY("Acos", 7, float_shape, acos_eval), .formula = acos_formula},
+    {UNARY("Acosh", 9, float_shape, acosh_eval), .formula = acosh_formula},
+    {UNARY("Asin", 7, float_shape, asin_eval), .formula = asin_formula},
+    {UNARY("Asinh", 9, float_shape, asinh_eval), .formula = asinh_formula},
+    {UNARY("Atan", 7, float_shape, atan_eval), .formula = atan_formula},
+    {UNARY("Atanh", 9, float_shape, atanh_eval), .formula = atanh_formula},
     {UNARY("BitwiseNot", 18, bitwise_not_shape, bitwise_not_eval)},
-    {UNARY("Ceil", 6, float_shape, ceil_eval)},
-    {UNARY("Celu", 12, float_shape, celu_eval), ALPHA(1)},
-    {UNARY("Cos", 7, float_shape, cos_eval)},
-    {UNARY("Cosh", 9, float_shape, cosh_eval)},
-    {UNARY("Elu", 6, float_shape, elu_eval), ALPHA(1)},
-    {UNARY("Erf", 9, float_shape, erf_eval)},
-    {UNARY("Exp", 6, float_shape, exp_eval)},
-    {UNARY("Expm1", 29, float_shape, expm1_eval)},
-    {UNARY("Floor", 6, float_shape, floor_eval)},
-    {UNARY("Gelu", 20, gelu_shape, gelu_eval), APPROXIMATE},
+    {UNARY("Ceil", 6, float_shape, ceil_eval), .opcode = MF_DO_CEIL},
+    {UNARY("Celu", 12, float_shape, celu_eval), ALPHA(1), .formula = celu_formula},
+    {UNARY("Cos", 7, float_shape, cos_eval), .opcode = MF_DO_COS},
+    {UNARY("Cosh", 9, float_shape, cosh_eval), .formula = cosh_formula},
+    {UNARY("Elu", 6, float_shape, elu_eval), ALPHA(1), .formula = elu_formula},
+    {UNARY("Erf", 9, float_shape, erf_eval), .opcode = MF_DO_ERF},
+    {UNARY("Exp", 6, float_shape, exp_eval), .opcode = MF_DO_EXP},
+    {UNARY("Expm1", 29, float_shape, expm1_eval), .opcode = MF_DO_EXPM1},
+    {UNARY("Floor", 6, float_shape, floor_eval), .opcode = MF_DO_FLOOR},
+    {UNARY("Gelu", 20, gelu_shape, gelu_eval), APPROXIMATE, .formula = gelu_formula},
     {UNARY("HardSigmoid", 6, float_shape, hard_sigmoid_eval),
-     MF_ATTRS(MF_FLOAT_ATTR("alpha", 0.2F), MF_FLOAT_ATTR("beta", 0.5F))},
-    {UNARY("HardSwish", 14, float_shape, hard_swish_eval)},
+     MF_ATTRS(MF_FLOAT_ATTR("alpha", 0.2F), MF_FLOAT_ATTR("beta", 0.5F)), .formula = hard_sigmoid_formula},
+    {UNARY("HardSwish", 14, float_shape, hard_swish_eval), .formula = hard_swish_formula},
     {UNARY("IsInf", 10, test_shape, is_inf_eval),
      MF_ATTRS(MF_INT_ATTR("detect_negative", 1), MF_INT_ATTR("detect_positive", 1)),
-     .kind = MF_KIND_FINITE_TEST},
-    {UNARY("IsNaN", 9, test_shape, is_nan_eval), .kind = MF_KIND_FINITE_TEST},
-    {UNARY("LeakyRelu", 6, float_shape, leaky_relu_eval), ALPHA(0.01F)},
-    {UNARY("Log", 6, float_shape, log_eval), MF_ROLES(MF_ROLE(0, POSITIVE))},
-    {UNARY("Log1p", 29, float_shape, log1p_eval)},
-    {UNARY("Mish", 18, float_shape, mish_eval)},
-    {UNARY("Neg", 6, number_shape, neg_eval), .kind = MF_KIND_NEG},
-    {UNARY("Not", 1, not_shape, not_eval)},
-    {UNARY("Reciprocal", 6, float_shape, reciprocal_eval)},
-    {UNARY("Relu", 6, number_shape, relu_eval)},
-    {UNARY("Round", 11, float_shape, round_eval)},
+     .kind = MF_KIND_FINITE_TEST, .formula = is_inf_formula},
+    {UNARY("IsNaN", 9, test_shape, is_nan_eval), .kind = MF_KIND_FINITE_TEST, .formula = is_nan_formula},
+    {UNARY("LeakyRelu", 6, float_shape, leaky_relu_eval), ALPHA(0.01F), .formula = leaky_relu_formula},
+    {UNARY("Log", 6, float_shape, log_eval), MF_ROLES(MF_ROLE(0, POSITIVE)), .opcode = MF_DO_LOG},
+    {UNARY("Log1p", 29, float_shape, log1p_eval), .opcode = MF_DO_LOG1P},
+    {UNARY("Mish", 18, float_shape, mish_eval), .formula = mish_formula},
+    {UNARY("Neg", 6, number_shape, neg_eval), .kind = MF_KIND_NEG, .opcode = MF_DO_NEG},
+    {UNARY("Not", 1, not_shape, not_eval), .formula = not_formula},
+    {UNARY("Reciprocal", 6, float_shape, reciprocal_eval), .formula = reciprocal_formula},
+    {UNARY("Relu", 6, number_shape, relu_eval), .formula = relu_formula},
+    {UNARY("Round", 11, float_shape, round_eval), .opcode = MF_DO_ROUND},
     {UNARY("Selu", 6, float_shape, selu_eval),
-     MF_ATTRS(MF_FLOAT_ATTR("alpha", 1.67326319F), MF_FLOAT_ATTR("gamma", 1.05070102F))},
+     MF_ATTRS(MF_FLOAT_ATTR("alpha", 1.67326319F), MF_FLOAT_ATTR("gamma", 1.05070102F)),
+     .formula = selu_formula},
     {UNARY("Shrink", 9, number_shape, shrink_eval),
      MF_ATTRS(MF_FLOAT_ATTR("bias", 0), MF_FLOAT_ATTR("lambd", 0.5F))},
-    {UNARY("Sigmoid", 6, float_shape, sigmoid_eval)},
-    {UNARY("Sign", 9, number_shape, sign_eval)},
-    {UNARY("Sin", 7, float_shape, sin_eval)},
-    {UNARY("Sinh", 9, float_shape, sinh_eval)},
-    {UNARY("Softplus", 1, float_shape, softplus_eval)},
-    {UNARY("Softsign", 1, float_shape, softsign_eval)},
-    {UNARY("Sqrt", 6, float_shape, sqrt_eval), MF_ROLES(MF_ROLE(0, POSITIVE))},
-    {UNARY("Swish", 24, float_shape, swish_eval), ALPHA(1)},
-    {UNARY("Tan", 7, float_shape, tan_eval)},
-    {UNARY("Tanh", 6, float_shape, tanh_eval)},
-    {UNARY("ThresholdedRelu", 10, float_shape, thresholded_relu_eval), ALPHA(1)},
+    {UNARY("Sigmoid", 6, float_shape, sigmoid_eval), .opcode = MF_DO_SIGMOID},
+    {UNARY("Sign", 9, number_shape, sign_eval), .formula = sign_formula},
+    {UNARY("Sin", 7, float_shape, sin_eval), .opcode = MF_DO_SIN},
+    {UNARY("Sinh", 9, float_shape, sinh_eval), .formula = sinh_formula},
+    {UNARY("Softplus", 1, float_shape, softplus_eval), .formula = softplus_formula},
+    {UNARY("Softsign", 1, float_shape, softsign_eval), .formula = softsign_formula},
+    {UNARY("Sqrt", 6, float_shape, sqrt_eval), MF_ROLES(MF_ROLE(0, POSITIVE)), .opcode = MF_DO_SQRT},
+    {UNARY("Swish", 24, float_shape, swish_eval), ALPHA(1), .formula = swish_formula},
+    {UNARY("Tan", 7, float_shape, tan_eval), .formula = tan_formula},
+    {UNARY("Tanh", 6, float_shape, tanh_eval), .opcode = MF_DO_TANH},
+    {UNARY("ThresholdedRelu", 10, float_shape, thresholded_relu_eval), ALPHA(1),
+     .formula = thresholded_relu_formula},
     {MF_OP("GeGLU", 29, 2, 2, 1, 1), APPROXIMATE, .shape = gated_shape, .axes = gated_axes,
-     .eval = geglu_eval},
-    {MF_OP("SwiGLU", 28, 2, 2, 1, 1), ALPHA(1), .shape = gated_shape, .axes = gated_axes,
-     .eval = swiglu_eval},
-    {MF_MS_OP("Gelu", 1, 1, 1, 1), .flags = MF_OP_POINTWISE, .shape = ort_activation_shape,
-     .eval = gelu_eval},
+     .eval = geglu_eval, .formula = geglu_formula},
+    {MF_OP("SwiGLU", 28, 2, 2, 1, 1), ALPHA(1), .shape = gated_shape, .axes = gated_axes, .eval = swiglu_eval,
+     .formula = swiglu_formula},
+    {MF_MS_OP("Gelu", 1, 1, 1, 1), .flags = MF_OP_POINTWISE, .shape = ort_activation_shape, .eval = gelu_eval,
+     .formula = gelu_formula},
     {MF_MS_OP("QuickGelu", 1, 1, 1, 1), ALPHA(1.702F), .flags = MF_OP_POINTWISE,
-     .shape = ort_activation_shape, .eval = swish_eval},
+     .shape = ort_activation_shape, .eval = swish_eval, .formula = swish_formula},
     {MF_MS_OP("BiasGelu", 2, 2, 1, 1), .flags = MF_OP_POINTWISE, .shape = bias_gelu_shape,
-     .axes = biased_axes, .eval = bias_gelu_eval},
+     .axes = biased_axes, .eval = bias_gelu_eval, .formula = bias_gelu_formula},
     {MF_MS_OP("FastGelu", 1, 2, 1, 1), .flags = MF_OP_POINTWISE, .shape = fast_gelu_shape,
-     .axes = biased_axes, .eval = fast_gelu_eval},
+     .axes = biased_axes, .eval = fast_gelu_eval, .formula = fast_gelu_formula},
     MF_END_OF_OPS};

@@ -1,4 +1,5 @@
 /* Ops that rearrange or repeat all the elements of one tensor. */
+#include "ops/core/formula.h"
 #include "ops/standard/reshape.h"
 
 #include <inttypes.h>
@@ -161,6 +162,18 @@ static mf_status transpose_eval(mf_eval_call *call) {
   return MF_OK;
 }
 
+static void transpose_formula(const mf_formula_call *call) {
+  int order[MF_MAX_RANK];
+  if (find_order(call->shape, order) != MF_OK) return;
+  const mf_layout given = mf_dense_like(call->in[0]);
+  mf_layout view = given;
+  for (int axis = 0; axis < given.rank; axis++) {
+    view.shape[axis] = given.shape[order[axis]];
+    view.strides[axis] = given.strides[order[axis]];
+  }
+  call->out[0] = mf_expr_view(call->in[0], &view);
+}
+
 /* ---- Expand and Tile ---- */
 
 static mf_status expand_shape(mf_shape_call *call) {
@@ -210,6 +223,20 @@ static mf_status tile_eval(mf_eval_call *call) {
   return MF_OK;
 }
 
+/* Each axis that repeats gets one before it, with a stride of 0. */
+static void tile_formula(const mf_formula_call *call) {
+  mf_layout view = mf_dense_like(call->in[0]);
+  for (int axis = view.rank - 1; axis >= 0; axis--) {
+    const int64_t repeats = call->shape->out->dims[axis].constant / view.shape[axis];
+    if (repeats == 1) continue;
+    if (view.rank == MF_LAYOUT_AXES - 1) return;
+    mf_layout_split(&view, axis, view.shape[axis]);
+    view.shape[axis] = repeats;
+    view.strides[axis] = 0;
+  }
+  call->out[0] = mf_expr_view(call->in[0], &view);
+}
+
 /* ---- DepthToSpace and SpaceToDepth ---- */
 
 static bool to_space(const mf_node *node) { return mf_node_is(node, "DepthToSpace"); }
@@ -257,34 +284,34 @@ static mf_status blocks_eval(mf_eval_call *call) {
 #define VIEW .flags = MF_OP_MOVES | MF_OP_VIEW
 #define RESHAPE                                                                                              \
   VIEW, .kind = MF_KIND_RESHAPE, MF_ROLES(MF_ROLE(1, SHAPE)), .shape = mf_reshape_shape,                     \
-        .eval = mf_reshape_eval
+        .eval = mf_reshape_eval, .opcode = MF_DO_COPY
 #define SQUEEZE                                                                                              \
   MF_ATTRS(MF_ATTR("axes", INTS, .axis_of = 1, MF_AS_INPUT(1, 13))), VIEW, MF_ROLES(MF_ROLE(1, INTEGERS)),   \
-      .shape = squeeze_shape, .axes = squeeze_axes, .eval = mf_reshape_eval
+      .shape = squeeze_shape, .axes = squeeze_axes, .eval = mf_reshape_eval, .opcode = MF_DO_COPY
 #define UNSQUEEZE                                                                                            \
   MF_ATTRS(MF_ATTR("axes", INTS, .required = true, .axis_of = 2, MF_AS_INPUT(1, 13))), VIEW,                 \
       MF_ROLES(MF_ROLE(1, INTEGERS)), .shape = unsqueeze_shape, .axes = unsqueeze_axes,                      \
-                                      .eval = mf_reshape_eval
+                                      .eval = mf_reshape_eval, .opcode = MF_DO_COPY
 #define BLOCK_SIZE MF_ATTR("blocksize", INT, .required = true)
 #define BLOCKS .flags = MF_OP_MOVES, .shape = blocks_shape, .eval = blocks_eval
 
 const mf_op mf_view_ops[] = {
     {MF_OP("Identity", 1, 1, 1, 1, 1), VIEW, .shape = identity_shape, .axes = mf_axes_like_input,
-     .eval = mf_reshape_eval, .kind = MF_KIND_IDENTITY},
+     .eval = mf_reshape_eval, .opcode = MF_DO_COPY, .kind = MF_KIND_IDENTITY},
     {MF_OP("Reshape", 5, 2, 2, 1, 1), RESHAPE},
     {MF_OP("Reshape", 14, 2, 2, 1, 1), MF_ATTRS(MF_INT_ATTR("allowzero", 0)), RESHAPE},
     {MF_OP("Flatten", 1, 1, 1, 1, 1), MF_ATTRS(MF_INT_ATTR("axis", 1, .axis_of = 1)), VIEW,
-     .shape = flatten_shape, .eval = mf_reshape_eval},
+     .shape = flatten_shape, .eval = mf_reshape_eval, .opcode = MF_DO_COPY},
     {MF_OP("Squeeze", 1, 1, 1, 1, 1), SQUEEZE},
     {MF_OP("Squeeze", 13, 1, 2, 1, 1), SQUEEZE},
     {MF_OP("Unsqueeze", 1, 1, 1, 1, 1), UNSQUEEZE},
     {MF_OP("Unsqueeze", 13, 2, 2, 1, 1), UNSQUEEZE},
     {MF_OP("Transpose", 1, 1, 1, 1, 1), MF_ATTRS(MF_ATTR("perm", INTS)), VIEW, .shape = transpose_shape,
-     .axes = transpose_axes, .eval = transpose_eval, .kind = MF_KIND_TRANSPOSE},
+     .axes = transpose_axes, .eval = transpose_eval, .kind = MF_KIND_TRANSPOSE, .formula = transpose_formula},
     {MF_OP("Expand", 8, 2, 2, 1, 1), VIEW, .kind = MF_KIND_EXPAND, MF_ROLES(MF_ROLE(1, SHAPE)),
-     .shape = expand_shape, .eval = expand_eval},
+     .shape = expand_shape, .eval = expand_eval, .opcode = MF_DO_COPY},
     {MF_OP("Tile", 6, 2, 2, 1, 1), VIEW, .kind = MF_KIND_TILE, MF_ROLES(MF_ROLE(1, SHAPE)),
-     .shape = tile_shape, .eval = tile_eval},
+     .shape = tile_shape, .eval = tile_eval, .formula = tile_formula},
     {MF_OP("DepthToSpace", 1, 1, 1, 1, 1), MF_ATTRS(BLOCK_SIZE), BLOCKS},
     {MF_OP("DepthToSpace", 11, 1, 1, 1, 1), MF_ATTRS(BLOCK_SIZE, MF_STRING_ATTR("mode", "DCR")), BLOCKS},
     {MF_OP("SpaceToDepth", 1, 1, 1, 1, 1), MF_ATTRS(BLOCK_SIZE), BLOCKS},

@@ -1,0 +1,107 @@
+/* The inside of a program: loops, and the groups in which they run.
+ *
+ * A loop computes one expression at each of its indices, and stores or accumulates it. Its instructions work
+ * on *strips* of a few rows and columns, small enough that all its strips stay in the first cache. */
+#pragma once
+
+#include "kernels/program/program.h"
+
+enum {
+  MF_STRIP_FLOATS = 768,
+  MF_MOST_LANES = 16,
+  MF_NO_BUFFER = -1 /* of the access that gives a position */
+};
+
+/* The element of a buffer that a loop touches at each of its indices. */
+typedef struct {
+  int buffer;
+  mf_type type;
+  mf_layout layout;
+  int64_t table_size, table_stride; /* of the axis that a lookup's index runs along */
+} mf_access;
+
+typedef struct {
+  mf_opcode opcode;
+  int operands[3]; /* earlier instructions; 0 where the opcode has no such operand */
+  int operand_count;
+  int access; /* of a load, a lookup or a position */
+  int room;   /* which strip of the scratch memory it may write */
+  mf_interval bounds;
+  float (*function)(float);
+  float number[MF_MOST_LANES]; /* the same in each lane */
+} mf_instruction;
+
+typedef struct {
+  MF_VEC(mf_access) accesses; /* the first is the result's; all have the loop's shape */
+  MF_VEC(mf_instruction) code;
+  int result; /* the instruction that gives it */
+  /* How results for one place are folded: MF_DO_ADD, MUL, MAX or MIN; MF_DO_MUL_ADD sums their products with
+   * instruction `factor`. MF_DO_NONE where each place is written once. */
+  mf_opcode fold;
+  int factor;
+  int room_count;
+  /* Set by the schedule: */
+  int row_axis, column_axis; /* vectors lie along the columns */
+  int64_t strip_width;
+  int64_t steps_per_index; /* along the axis that is cut into tiles, for each index of the group's */
+} mf_loop;
+
+/* Consecutive loops whose first `rank` axes correspond. Tiles have one index of each, and `chunk` of the
+ * last. A tile of one loop needs only the same tile of the others. */
+typedef struct {
+  mf_loop *loops;
+  int loop_count;
+  int rank;
+  int64_t shape[MF_LAYOUT_AXES], chunk;
+  int64_t tile_count, work; /* work is in instructions on single elements */
+} mf_loop_group;
+
+/* Stored float32 results that are no output. They are the buffers after the outputs. */
+typedef struct {
+  int64_t count;
+  bool per_tile; /* one group writes and reads it, so each thread holds only its tile */
+  size_t place;  /* in a thread's scratch memory, or else in the part that all share */
+} mf_temporary;
+
+typedef struct mf_loop_kernel mf_loop_kernel;
+
+struct mf_program {
+  int port_count; /* inputs and outputs */
+  MF_VEC(mf_loop) loops;
+  MF_VEC(mf_temporary) temporaries;
+  MF_VEC(mf_loop_group) groups;
+  const mf_loop_kernel *kernel;
+  int most_accesses;
+  size_t shared_bytes, thread_bytes, tile_bytes; /* a thread's memory starts with its tiles of temporaries */
+};
+
+static inline const mf_layout *mf_loop_shape(const mf_loop *loop) { return &loop->accesses.items[0].layout; }
+
+/* Fills the program's loops and temporaries, in `arena`. Both are false for the reasons of mf_program_new. */
+bool mf_lower(mf_program *program, mf_arena *arena, const mf_exprs *exprs, const mf_program_output *outputs,
+              int output_count);
+bool mf_schedule_loops(mf_program *program, mf_arena *arena, mf_arena *scratch);
+
+/* ---- Running one tile (loop.simd.c) ---- */
+
+/* Where an access stands. Positions have no memory, so it is an offset and not a pointer. */
+typedef struct {
+  char *data;
+  int64_t offset;
+} mf_cursor;
+
+/* The part of a loop whose axes before `axis` are fixed, and which has `count` indices of that one. */
+typedef struct {
+  const mf_loop *loop;
+  int axis;
+  int64_t count;
+  mf_cursor *cursors; /* for each access, at the tile's first element; the kernel moves them */
+  void *scratch;      /* of the kernel's scratch_bytes */
+} mf_tile;
+
+struct mf_loop_kernel {
+  int lanes;
+  size_t (*scratch_bytes)(const mf_loop *loop);
+  bool (*run)(const mf_tile *tile); /* false as for mf_program_run */
+};
+MF_SIMD_DECLARE(const mf_loop_kernel, mf_loop_kernel);

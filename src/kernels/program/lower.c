@@ -1,0 +1,329 @@
+/* From expressions to loops. An expression is computed inside the loop that uses it, unless that would
+ * compute it more than once; then it is stored, by a loop of its own. Views cost nothing: they only change
+ * the strides of the loads beneath them. */
+#include "kernels/program/loop.h"
+
+#include <string.h>
+
+/* This bounds the depth of the recursion below, and the strips that a loop needs. */
+enum { MOST_EXPRS_IN_LOOP = 48 };
+enum { NO_LOOP = 0, MANY_LOOPS = -1, FAILED = -1 };
+
+typedef struct {
+  /* How the results use it: */
+  int loop; /* a number for the one loop that computes or reads it */
+  int uses;
+  bool viewed, repeated, is_table;
+} usage;
+
+typedef struct {
+  usage used;
+  bool stored;
+  int output; /* the output that it is stored in, counted from 1; or 0 */
+  mf_access home;
+} placement;
+
+/* An expression that the loop in hand has computed already, at these of its elements. */
+typedef struct {
+  const mf_expr *expr;
+  const mf_layout *window;
+  int instruction;
+} emitted;
+
+typedef struct {
+  mf_program *program;
+  mf_arena *arena, *scratch;
+  const mf_exprs *exprs;
+  placement *places; /* by id */
+
+  mf_loop *loop;
+  const mf_expr *root; /* of the loop */
+  MF_VEC(emitted) emitted;
+  /* After a failure: the view whose strides did not compose, and the split that would help. */
+  const mf_expr *obstacle;
+  mf_split split;
+} lowering;
+
+/* ---- What is stored ---- */
+
+static bool is_computed(const mf_expr *x) { return x->kind != MF_EXPR_VIEW && x->operand_count > 0; }
+
+static bool must_be_stored(const mf_expr *x, const usage *used) {
+  if (x->kind == MF_EXPR_JOIN || x->kind == MF_EXPR_REDUCE) return true;
+  if (used->is_table) return x->kind != MF_EXPR_VIEW && x->opcode != MF_DO_LOAD;
+  return is_computed(x) && (used->loop == MANY_LOOPS || used->repeated || (used->viewed && used->uses > 1));
+}
+
+static void add_use(usage *used, usage by) {
+  used->loop = used->loop == NO_LOOP || used->loop == by.loop ? by.loop : MANY_LOOPS;
+  used->uses += by.uses;
+  used->viewed |= by.viewed;
+  used->repeated |= by.repeated;
+  used->is_table |= by.is_table;
+}
+
+/* Goes from the results back, so that it meets all uses of an expression before the expression. */
+static bool choose_stores(lowering *l) {
+  MF_VEC(int) sizes = {0}; /* of the loops, by number */
+  if (!MF_PUSH(l->scratch, &sizes, 0)) return false;
+  for (int id = 0; id < l->exprs->all.count; id++) l->places[id].used = (usage){0};
+  for (int id = l->exprs->all.count - 1; id >= 0; id--) {
+    const mf_expr *x = l->exprs->all.items[id];
+    placement *place = &l->places[id];
+    usage by = place->used;
+    if (by.loop == NO_LOOP && !place->output) continue;
+    place->stored |= place->output || must_be_stored(x, &by) ||
+                     (is_computed(x) && sizes.items[by.loop]++ >= MOST_EXPRS_IN_LOOP);
+    for (int i = 0; i < x->operand_count; i++) {
+      if (place->stored && (i == 0 || x->kind == MF_EXPR_JOIN)) {
+        by = (usage){.loop = sizes.count, .uses = 1};
+        if (!MF_PUSH(l->scratch, &sizes, 0)) return false;
+      }
+      usage use = {.loop = by.loop, .uses = 1, .is_table = x->opcode == MF_DO_LOOK_UP && i == 1};
+      if (x->kind == MF_EXPR_VIEW)
+        use = (usage){by.loop, by.viewed ? by.uses : 1, true, by.repeated || mf_layout_repeats(&x->layout),
+                      by.is_table};
+      add_use(&l->places[x->operands[i]->id].used, use);
+    }
+  }
+  return true;
+}
+
+/* ---- A loop's instructions ---- */
+
+static int add_instruction(lowering *l, mf_instruction instruction) {
+  return MF_PUSH(l->arena, &l->loop->code, instruction) ? l->loop->code.count - 1 : FAILED;
+}
+
+static bool compose(lowering *l, const mf_expr *x, const mf_layout *base, mf_layout *window) {
+  if (mf_layout_compose(window, base, window, &l->split)) return true;
+  l->obstacle = x;
+  return false;
+}
+
+static bool is_read_back(const lowering *l, const mf_expr *x) {
+  return l->places[x->id].stored && x != l->root;
+}
+
+/* Follows views down to what they are views of; NULL if the window cannot follow. */
+static const mf_expr *beneath_views(lowering *l, const mf_expr *x, mf_layout *window) {
+  for (; x->kind == MF_EXPR_VIEW && !is_read_back(l, x); x = x->operands[0])
+    if (!compose(l, x, &x->layout, window)) return NULL;
+  return x;
+}
+
+static int add_access(lowering *l, const mf_expr *x, mf_layout window) {
+  mf_access access = {x->opcode == MF_DO_LOAD ? x->buffer : MF_NO_BUFFER, x->type, x->layout, 0, 0};
+  if (is_read_back(l, x)) access = l->places[x->id].home;
+  if (!compose(l, x, &access.layout, &window)) return FAILED;
+  access.layout = window;
+  return MF_PUSH(l->arena, &l->loop->accesses, access) ? l->loop->accesses.count - 1 : FAILED;
+}
+
+/* The table has one axis more than the loop: that along which the index runs. */
+static int add_table(lowering *l, const mf_expr *table, mf_layout window) {
+  const int last = window.rank++;
+  window.shape[last] = table->layout.shape[table->layout.rank - 1];
+  window.strides[last] = 1;
+  window.offset *= window.shape[last];
+  for (int axis = 0; axis < last; axis++) window.strides[axis] *= window.shape[last];
+  table = beneath_views(l, table, &window);
+  int number = table ? add_access(l, table, window) : FAILED;
+  if (number == FAILED) return FAILED;
+  mf_access *access = &l->loop->accesses.items[number];
+  access->table_size = access->layout.shape[last];
+  access->table_stride = access->layout.strides[last];
+  access->layout.rank--;
+  return number;
+}
+
+static int emit(lowering *l, const mf_expr *x, const mf_layout *window);
+
+/* Whether `x` is a product that only its one reader needs, so that one instruction can do both. */
+static bool is_private_product(const lowering *l, const mf_expr *x) {
+  const placement *place = &l->places[x->id];
+  return x->kind == MF_EXPR_ELEMENTS && x->opcode == MF_DO_MUL && !place->stored && place->used.uses == 1;
+}
+
+static int emit_arithmetic(lowering *l, const mf_expr *x, const mf_layout *window) {
+  const mf_expr *operands[3] = {0};
+  mf_instruction instruction = {x->opcode, .operand_count = x->operand_count, .bounds = x->bounds,
+                                .function = x->function};
+  for (int i = 0; i < x->operand_count; i++) operands[i] = x->operands[i];
+  const mf_opcode paired = x->opcode == MF_DO_ADD   ? MF_DO_MUL_ADD
+                           : x->opcode == MF_DO_SUB ? MF_DO_MUL_SUB
+                           : x->opcode == MF_DO_MUL ? MF_DO_MUL_MUL
+                                                    : MF_DO_NONE;
+  for (int i = 0; paired && i < (paired == MF_DO_MUL_SUB ? 1 : 2); i++) {
+    if (!is_private_product(l, x->operands[i])) continue;
+    instruction = (mf_instruction){paired, .operand_count = 3};
+    operands[0] = x->operands[i]->operands[0];
+    operands[1] = x->operands[i]->operands[1];
+    operands[2] = x->operands[1 - i];
+    break;
+  }
+  if (x->opcode == MF_DO_LOOK_UP) {
+    instruction.operand_count = 1;
+    if ((instruction.access = add_table(l, operands[1], *window)) == FAILED) return FAILED;
+  }
+  for (int i = 0; i < instruction.operand_count; i++)
+    if ((instruction.operands[i] = emit(l, operands[i], window)) == FAILED) return FAILED;
+  return add_instruction(l, instruction);
+}
+
+static int emit_anew(lowering *l, const mf_expr *x, const mf_layout *window) {
+  const bool is_read = is_read_back(l, x);
+  if (!is_read && is_computed(x)) return emit_arithmetic(l, x, window);
+  mf_instruction source = {.opcode = is_read ? MF_DO_LOAD : x->opcode};
+  if (source.opcode == MF_DO_NUMBER)
+    for (int lane = 0; lane < MF_MOST_LANES; lane++) source.number[lane] = x->bounds.low;
+  else if ((source.access = add_access(l, x, *window)) == FAILED)
+    return FAILED;
+  return add_instruction(l, source);
+}
+
+static bool same_window(const mf_layout *a, const mf_layout *b) {
+  return a->offset == b->offset && memcmp(a->strides, b->strides, (size_t)a->rank * sizeof *a->strides) == 0;
+}
+
+/* The instruction that gives, at each index of the loop, the element of `x` that the window names. */
+static int emit(lowering *l, const mf_expr *x, const mf_layout *window) {
+  if (x->kind == MF_EXPR_VIEW) {
+    mf_layout *moved = mf_arena_copy(l->scratch, window, 1, sizeof *window);
+    if (!moved || !(x = beneath_views(l, x, moved))) return FAILED;
+    window = moved;
+  }
+  MF_EACH (earlier, &l->emitted)
+    if (earlier->expr == x && same_window(earlier->window, window)) return earlier->instruction;
+  int instruction = emit_anew(l, x, window);
+  return MF_PUSH(l->scratch, &l->emitted, (emitted){x, window, instruction}) ? instruction : FAILED;
+}
+
+/* An instruction's strip is free again once its last reader has run. */
+static bool assign_rooms(mf_loop *loop, mf_arena *scratch) {
+  int *last_reader = MF_NEW(scratch, int, loop->code.count),
+      *busy_until = MF_NEW(scratch, int, loop->code.count);
+  if (!last_reader || !busy_until) return false;
+  for (int i = 0; i < loop->code.count; i++)
+    for (int k = 0; k < loop->code.items[i].operand_count; k++)
+      last_reader[loop->code.items[i].operands[k]] = i;
+  last_reader[loop->result] = last_reader[loop->factor] = loop->code.count;
+  for (int i = 0; i < loop->code.count; i++) {
+    if (loop->code.items[i].opcode == MF_DO_NUMBER) continue;
+    int room = 0;
+    while (room < loop->room_count && busy_until[room] >= i) room++;
+    loop->room_count += room == loop->room_count;
+    busy_until[room] = last_reader[i];
+    loop->code.items[i].room = room;
+  }
+  return true;
+}
+
+/* ---- Loops ---- */
+
+static bool emit_result(lowering *l, const mf_expr *value, const mf_layout *window) {
+  mf_loop *loop = l->loop;
+  if (loop->fold == MF_DO_ADD && is_private_product(l, value)) {
+    loop->fold = MF_DO_MUL_ADD;
+    if ((loop->factor = emit(l, value->operands[1], window)) == FAILED) return false;
+    value = value->operands[0];
+  }
+  loop->result = emit(l, value, window);
+  if (loop->fold != MF_DO_MUL_ADD) loop->factor = loop->result;
+  return loop->result != FAILED;
+}
+
+/* A loop over the elements of `value`, which go to `target`. */
+static bool add_loop(lowering *l, const mf_expr *value, mf_access target, mf_opcode fold) {
+  mf_layout window = mf_layout_dense(value->layout.rank, value->layout.shape);
+  memcpy(target.layout.shape, window.shape, sizeof window.shape);
+  for (;;) {
+    mf_loop loop = {.fold = fold};
+    l->loop = &loop;
+    l->emitted.count = 0;
+    l->obstacle = NULL;
+    bool done = MF_PUSH(l->arena, &loop.accesses, target) && emit_result(l, value, &window);
+    l->loop = NULL;
+    if (done) return assign_rooms(&loop, l->scratch) && MF_PUSH(l->arena, &l->program->loops, loop);
+    /* The last axis is kept for a lookup's index, which cannot be split. */
+    if (!l->obstacle || !l->split.inner || l->split.axis == window.rank || window.rank >= MF_LAYOUT_AXES - 1)
+      return false;
+    mf_layout_split(&window, l->split.axis, l->split.inner);
+    mf_layout_split(&target.layout, l->split.axis, l->split.inner);
+  }
+}
+
+static bool add_loops(lowering *l, const mf_expr *x) {
+  mf_access target = l->places[x->id].home;
+  l->root = x;
+  if (x->kind == MF_EXPR_REDUCE) {
+    for (int axis = 0; axis < x->layout.rank; axis++)
+      if (x->layout.shape[axis] == 1) target.layout.strides[axis] = 0;
+    return add_loop(l, x->operands[0], target, x->opcode);
+  }
+  if (x->kind != MF_EXPR_JOIN) return add_loop(l, x, target, MF_DO_NONE);
+  for (int i = 0; i < x->operand_count; i++) {
+    if (!add_loop(l, x->operands[i], target, MF_DO_NONE)) return false;
+    target.layout.offset += x->operands[i]->layout.shape[x->axis] * target.layout.strides[x->axis];
+  }
+  return true;
+}
+
+static bool lower_all(lowering *l) {
+  mf_program *program = l->program;
+  program->loops.count = program->temporaries.count = 0;
+  l->obstacle = NULL;
+  if (!choose_stores(l)) return false;
+  MF_EACH (x, &l->exprs->all) {
+    placement *place = &l->places[(*x)->id];
+    if (!place->stored) continue;
+    if (!place->output) {
+      place->home = (mf_access){program->port_count + program->temporaries.count, MF_FLOAT32,
+                                mf_layout_dense((*x)->layout.rank, (*x)->layout.shape), 0, 0};
+      if (!MF_PUSH(l->arena, &program->temporaries, (mf_temporary){.count = mf_layout_count(&(*x)->layout)}))
+        return false;
+    }
+    if (!add_loops(l, *x)) return false;
+  }
+  return true;
+}
+
+/* ---- Outputs ---- */
+
+/* The expression whose loops will write an output, and in *layout where they write. An expression can be kept
+ * in the output only if that is dense, since others must be able to read it back through any view. */
+static mf_expr *output_writer(const mf_program_output *output, mf_expr *const *earlier, int count,
+                              mf_layout *layout) {
+  mf_expr *x = output->value;
+  *layout = mf_layout_of(output->tensor);
+  bool can_keep = mf_layout_is_dense(layout);
+  if (can_keep && x->kind == MF_EXPR_VIEW && mf_layout_is_dense(&x->layout) &&
+      mf_layout_count(&x->layout) == mf_layout_count(&x->operands[0]->layout))
+    x = x->operands[0]; /* a Reshape */
+  can_keep &= x->operand_count > 0 && x->kind != MF_EXPR_REDUCE;
+  for (int i = 0; i < count; i++) can_keep &= earlier[i] != x;
+  if (!can_keep) return mf_expr_copy(output->value);
+  *layout = mf_layout_dense(x->layout.rank, x->layout.shape);
+  return x;
+}
+
+bool mf_lower(mf_program *program, mf_arena *arena, const mf_exprs *exprs, const mf_program_output *outputs,
+              int output_count) {
+  lowering l = {.program = program, .arena = arena, .scratch = exprs->arena, .exprs = exprs};
+  mf_expr **writers = MF_NEW(l.scratch, mf_expr *, output_count);
+  l.places = MF_NEW(l.scratch, placement, exprs->all.count + output_count);
+  if (!writers || !l.places) return false;
+  for (int i = 0; i < output_count; i++) {
+    if (!outputs[i].tensor) continue;
+    mf_access home = {program->port_count - output_count + i, outputs[i].tensor->type, {0}, 0, 0};
+    if (!outputs[i].value || !(writers[i] = output_writer(&outputs[i], writers, i, &home.layout)))
+      return false;
+    l.places[writers[i]->id] = (placement){.output = i + 1, .home = home};
+  }
+  /* Any view of a stored expression composes, so each failure is mended by storing one more. */
+  while (!lower_all(&l)) {
+    if (!l.obstacle || l.places[l.obstacle->id].stored) return false;
+    l.places[l.obstacle->id].stored = true;
+  }
+  return true;
+}

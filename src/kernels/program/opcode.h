@@ -1,0 +1,65 @@
+/* What a program can do to one element. Every number in a program is a float32: true is 1, false is 0, and an
+ * integer is held exactly, or else the run fails (see MF_DO_WITHIN). */
+#pragma once
+
+/* Operands are a, b and c. A NaN passes through MAX and MIN. */
+typedef enum {
+  MF_DO_NONE,
+  /* Of one operand: */
+  MF_DO_COPY,
+  MF_DO_NEG,
+  MF_DO_ABS,
+  MF_DO_SQRT,
+  MF_DO_FLOOR,
+  MF_DO_CEIL,
+  MF_DO_ROUND, /* to the nearest integer, ties to even */
+  MF_DO_TRUNCATE,
+  MF_DO_EXP,
+  MF_DO_EXPM1,
+  MF_DO_LOG,
+  MF_DO_LOG1P,
+  MF_DO_SIN,
+  MF_DO_COS,
+  MF_DO_TANH,
+  MF_DO_ERF,
+  MF_DO_SIGMOID,
+  MF_DO_GELU,
+  MF_DO_TANH_GELU,
+  MF_DO_TO_FLOAT16, /* the nearest number that the type holds */
+  MF_DO_TO_BFLOAT16,
+  MF_DO_WITHIN, /* a; the run fails unless it is within the instruction's bounds */
+  MF_DO_CALL,   /* the instruction's function of a, one element at a time */
+  /* Of two: */
+  MF_DO_ADD,
+  MF_DO_SUB,
+  MF_DO_MUL,
+  MF_DO_DIV,
+  MF_DO_POW,
+  MF_DO_FMOD,
+  MF_DO_MAX,
+  MF_DO_MIN,
+  MF_DO_EQUAL,
+  MF_DO_UNEQUAL,
+  MF_DO_LESS,
+  MF_DO_AT_MOST,
+  MF_DO_GREATER,
+  MF_DO_AT_LEAST,
+  /* Of three: */
+  MF_DO_SELECT, /* b where a is true, else c */
+  /* The compiler makes these from pairs. Each product is rounded, so the pair's result does not change. */
+  MF_DO_MUL_ADD, /* a b + c */
+  MF_DO_MUL_SUB, /* a b - c */
+  MF_DO_MUL_MUL, /* a b c */
+  /* Where numbers come from: */
+  MF_DO_NUMBER,
+  MF_DO_POSITION,
+  MF_DO_LOAD,
+  MF_DO_LOOK_UP /* a load at index a, which counts from the end if negative; out of range, the run fails */
+} mf_opcode;
+
+/* Integers up to this size are exact in a float32, and so are their sums and products until they pass it. */
+#define MF_LARGEST_EXACT 16777215.0F
+
+typedef struct {
+  float low, high;
+} mf_interval;

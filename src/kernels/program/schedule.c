@@ -1,0 +1,323 @@
+/* The order in which loops run. Neighbours that can run tile by tile are grouped, so that one goes on with
+ * what the other has just left in the cache: the passes of a norm over its rows are one pass over memory. */
+#include "kernels/program/loop.h"
+
+#include <stdlib.h>
+
+enum {
+  TILE_ELEMENTS = 6 << 10,
+  /* A group whose tiles cannot be made smaller than this gains nothing, and would keep threads idle. */
+  LARGEST_TILE = 128 << 10,
+  /* A tile of a loop by itself only has to be small enough to share among threads. */
+  LONE_TILE_ELEMENTS = 32 << 10,
+  LEAST_COLUMNS = 128, /* that a tile takes of an axis along which elements are neighbours */
+  TRANSPOSED_WIDTH = 32,
+  LINE_BYTES = 64
+};
+
+static int64_t loop_count(const mf_loop *loop) { return mf_layout_count(mf_loop_shape(loop)); }
+static int written_by(const mf_loop *loop) { return loop->accesses.items[0].buffer; }
+
+static bool reads(const mf_loop *loop, int buffer) {
+  for (int i = 1; i < loop->accesses.count; i++)
+    if (loop->accesses.items[i].buffer == buffer) return true;
+  return false;
+}
+
+/* ---- Axes ---- */
+
+static void split_axis(mf_loop *loop, int axis, int64_t inner) {
+  MF_EACH (access, &loop->accesses) mf_layout_split(&access->layout, axis, inner);
+}
+
+static void swap_axes(mf_loop *loop, int a, int b) {
+  MF_EACH (access, &loop->accesses) {
+    mf_layout *layout = &access->layout;
+    int64_t size = layout->shape[a], stride = layout->strides[a];
+    layout->shape[a] = layout->shape[b];
+    layout->strides[a] = layout->strides[b];
+    layout->shape[b] = size;
+    layout->strides[b] = stride;
+  }
+}
+
+static void append_unit_axis(mf_loop *loop) {
+  MF_EACH (access, &loop->accesses) {
+    access->layout.shape[access->layout.rank] = 1;
+    access->layout.strides[access->layout.rank++] = 0;
+  }
+}
+
+static void simplify_axes(mf_loop *loop) {
+  const mf_layout *shape = mf_loop_shape(loop);
+  for (int axis = shape->rank - 1; axis >= 0; axis--) {
+    if (shape->shape[axis] == 1) {
+      MF_EACH (access, &loop->accesses) mf_layout_drop(&access->layout, axis);
+      continue;
+    }
+    bool merges = axis + 1 < shape->rank;
+    MF_EACH (access, &loop->accesses) merges = merges && mf_layout_can_merge(&access->layout, axis);
+    if (merges)
+      MF_EACH (access, &loop->accesses) mf_layout_merge(&access->layout, axis);
+  }
+}
+
+/* ---- Order ---- */
+
+/* Small loops that need no large one, such as `1 + gain`, go first, where they part no neighbours. */
+static void hoist_small_loops(mf_program *program) {
+  mf_loop *loops = program->loops.items;
+  int64_t largest = 0;
+  MF_EACH (loop, &program->loops) largest = mf_max(largest, loop_count(loop));
+  for (int i = 0, hoisted = 0; i < program->loops.count; i++) {
+    const mf_loop loop = loops[i];
+    bool moves = loop_count(&loop) * 8 <= largest;
+    for (int k = hoisted; moves && k < i; k++) moves = !reads(&loop, written_by(&loops[k]));
+    for (int k = 0; moves && k < program->loops.count; k++) /* the parts of a join stay together */
+      moves = k == i || written_by(&loops[k]) != written_by(&loop);
+    if (!moves) continue;
+    for (int k = i; k > hoisted; k--) loops[k] = loops[k - 1];
+    loops[hoisted++] = loop;
+  }
+}
+
+/* ---- Groups ---- */
+
+/* What is left of a loop's axes once the group's have been split off: `left` of `axis`, and all later ones.
+ */
+typedef struct {
+  int axis;
+  int64_t left;
+} remainder;
+
+typedef struct {
+  mf_program *program;
+  remainder *rests; /* for each loop of the group in hand */
+  int64_t *sizes;   /* of each buffer that loops write */
+  bool *passed;     /* for each buffer, whether the group both writes and reads it */
+} scheduler;
+
+static int64_t common_divisor(int64_t a, int64_t b) { return b ? common_divisor(b, a % b) : a; }
+
+/* Whether cutting the rest into `parts` makes each touch only its own `block` of the buffer. */
+static bool keeps_to_block(const mf_access *access, remainder rest, int64_t parts, int64_t block) {
+  const mf_layout *layout = &access->layout;
+  int64_t lowest = layout->offset, highest = lowest, inner = rest.left / parts;
+  int64_t table_reach = access->table_stride * (access->table_size - 1);
+  *(table_reach < 0 ? &lowest : &highest) += table_reach;
+  for (int axis = rest.axis; axis < layout->rank; axis++) {
+    int64_t reach = layout->strides[axis] * ((axis == rest.axis ? inner : layout->shape[axis]) - 1);
+    *(reach < 0 ? &lowest : &highest) += reach;
+  }
+  return layout->strides[rest.axis] * inner == block && lowest >= 0 && highest < block;
+}
+
+/* The size of one more axis that all loops of the group share, or 1. They share `outer` indices so far. */
+static int64_t next_shared_axis(const scheduler *s, const mf_loop_group *group, int64_t outer) {
+  int64_t parts = 0;
+  for (int i = 0; i < group->loop_count; i++) parts = common_divisor(s->rests[i].left, parts);
+  for (int i = 0; parts > 1 && i < group->loop_count; i++) {
+    const mf_layout *result = mf_loop_shape(&group->loops[i]);
+    if (result->strides[s->rests[i].axis] == 0 || result->rank + group->rank >= MF_LAYOUT_AXES - 1) return 1;
+    MF_EACH (access, &group->loops[i].accesses) {
+      if (access->buffer == MF_NO_BUFFER || !s->passed[access->buffer]) continue;
+      int64_t size = s->sizes[access->buffer] / outer;
+      if (size % parts || !keeps_to_block(access, s->rests[i], parts, size / parts)) return 1;
+    }
+  }
+  return parts;
+}
+
+static remainder from_axis(const mf_loop *loop, int axis) {
+  return (remainder){axis, axis < mf_loop_shape(loop)->rank ? mf_loop_shape(loop)->shape[axis] : 1};
+}
+
+static void mark_passed_buffers(scheduler *s, const mf_loop_group *group) {
+  for (int i = 0; i < s->program->port_count + s->program->temporaries.count; i++) s->passed[i] = false;
+  for (int i = 0; i < group->loop_count; i++)
+    for (int later = i + 1; later < group->loop_count; later++)
+      s->passed[written_by(&group->loops[i])] |= reads(&group->loops[later], written_by(&group->loops[i]));
+}
+
+/* Gives the group as many shared axes as small tiles need. Returns the elements in a tile. */
+static int64_t find_tiles(scheduler *s, mf_loop_group *group) {
+  const int64_t wanted = group->loop_count > 1 ? TILE_ELEMENTS : LONE_TILE_ELEMENTS;
+  int64_t elements = 0, outer = 1;
+  mark_passed_buffers(s, group);
+  for (int i = 0; i < group->loop_count; i++) {
+    s->rests[i] = from_axis(&group->loops[i], 0);
+    elements = mf_max(elements, loop_count(&group->loops[i]));
+  }
+  group->rank = 0;
+  for (int64_t parts; elements > wanted && (parts = next_shared_axis(s, group, outer)) > 1; outer *= parts) {
+    group->shape[group->rank++] = parts;
+    elements /= parts;
+    for (int i = 0; i < group->loop_count; i++)
+      if ((s->rests[i].left /= parts) == 1) s->rests[i] = from_axis(&group->loops[i], s->rests[i].axis + 1);
+  }
+  group->chunk = mf_max(wanted / elements, 1);
+  return elements;
+}
+
+/* A reduction along its first axis has no tiles, until a kept axis comes first. */
+static void put_kept_axis_first(mf_loop *loop) {
+  const mf_layout *result = mf_loop_shape(loop);
+  for (int axis = 1; axis < result->rank && result->strides[0] == 0; axis++)
+    if (result->strides[axis]) swap_axes(loop, 0, axis);
+}
+
+/* ---- Strips ---- */
+
+/* Roughly, the cost of an element if vectors lie along this axis, of which a tile has `size`. */
+static double column_cost(const mf_loop *loop, int axis, int64_t size, int lanes) {
+  double cost = loop->code.count;
+  MF_EACH (access, &loop->accesses) {
+    int64_t stride = access->layout.strides[axis];
+    if (stride == 0 || stride == 1 || access->buffer == MF_NO_BUFFER) continue;
+    cost += access == loop->accesses.items ? 12 : stride == 2 ? 2 : 8;
+  }
+  return cost * (double)(size + 2 * lanes) / (double)size;
+}
+
+/* Chooses among the axes from `first` on; a tile has `count` of that one. */
+static void shape_strips(mf_loop *loop, int first, int64_t count, int lanes) {
+  const mf_layout *shape = mf_loop_shape(loop);
+  while (shape->rank < first + 2) append_unit_axis(loop);
+  double least = 0;
+  for (int axis = first; axis < shape->rank; axis++) {
+    double cost = column_cost(loop, axis, axis == first ? count : shape->shape[axis], lanes);
+    if (axis > first && cost > least) continue;
+    least = cost;
+    loop->column_axis = axis;
+  }
+  loop->row_axis = shape->rank - 1 - (loop->column_axis == shape->rank - 1);
+  loop->strip_width = MF_STRIP_FLOATS;
+  MF_EACH (access, &loop->accesses) {
+    if (llabs(access->layout.strides[loop->column_axis]) <= 2 || access->buffer == MF_NO_BUFFER) continue;
+    for (int axis = first; axis < shape->rank; axis++) {
+      if (access->layout.strides[axis] != 1 || shape->shape[axis] < lanes) continue;
+      loop->row_axis = axis; /* a transpose, which goes best in squares */
+      loop->strip_width = TRANSPOSED_WIDTH;
+    }
+  }
+}
+
+/* Makes the group's axes the first of each loop's. The last is not split off: tiles take whole steps of it.
+ */
+static void adopt_axes(mf_loop_group *group, int lanes) {
+  if (group->rank == 0) group->shape[group->rank++] = 1;
+  const int last = group->rank - 1;
+  for (mf_loop *loop = group->loops; loop < group->loops + group->loop_count; loop++) {
+    const mf_layout *shape = mf_loop_shape(loop);
+    if (shape->rank == 0) append_unit_axis(loop);
+    for (int axis = 0; axis < last; axis++)
+      if (shape->shape[axis] > group->shape[axis])
+        split_axis(loop, axis, shape->shape[axis] / group->shape[axis]);
+    loop->steps_per_index = shape->shape[last] / group->shape[last];
+    MF_EACH (access, &loop->accesses) /* only where tiles may be large, since this can make them so */
+      if (access->layout.strides[last] == 1 && group->loop_count == 1)
+        group->chunk = mf_ceil_div(group->chunk, LEAST_COLUMNS) * LEAST_COLUMNS;
+  }
+  if (group->chunk > lanes) group->chunk -= group->chunk % lanes;
+  group->chunk = mf_min(group->chunk, group->shape[last]);
+  group->tile_count = mf_ceil_div(group->shape[last], group->chunk);
+  for (int axis = 0; axis < last; axis++) group->tile_count *= group->shape[axis];
+  for (mf_loop *loop = group->loops; loop < group->loops + group->loop_count; loop++) {
+    shape_strips(loop, last, group->chunk * loop->steps_per_index, lanes);
+    group->work += loop_count(loop) * loop->code.count;
+  }
+}
+
+/* ---- Memory ---- */
+
+static size_t whole_lines(size_t bytes) { return (bytes + LINE_BYTES - 1) / LINE_BYTES * LINE_BYTES; }
+
+/* The first and the last loop that touch a temporary, and then the bytes that it takes. */
+typedef struct {
+  int first, last;
+  size_t bytes;
+} lifetime;
+
+static const mf_loop_group *group_of(const mf_program *program, int loop) {
+  const mf_loop_group *group = program->groups.items;
+  while (group->loops + group->loop_count <= program->loops.items + loop) group++;
+  return group;
+}
+
+static lifetime find_lifetime(mf_program *program, int index) {
+  mf_temporary *temporary = &program->temporaries.items[index];
+  const mf_loop *loops = program->loops.items;
+  lifetime life = {0, program->loops.count - 1, 0};
+  while (written_by(&loops[life.first]) != program->port_count + index) life.first++;
+  while (life.last > life.first && !reads(&loops[life.last], program->port_count + index)) life.last--;
+  const mf_loop_group *first = group_of(program, life.first), *last = group_of(program, life.last);
+  int64_t count = temporary->count;
+  temporary->per_tile = first == last && life.first < life.last;
+  if (temporary->per_tile) {
+    for (int axis = 0; axis < first->rank; axis++) count /= first->shape[axis];
+    count *= first->chunk;
+  } else { /* the loops of a group take turns, so it must last for all of them */
+    life = (lifetime){(int)(first->loops - loops), (int)(last->loops - loops) + last->loop_count - 1, 0};
+  }
+  life.bytes = whole_lines((size_t)count * sizeof(float));
+  return life;
+}
+
+/* Each temporary gets the lowest place that no other has while it lives. */
+static bool place_temporaries(mf_program *program, mf_arena *scratch) {
+  mf_temporary *all = program->temporaries.items;
+  lifetime *lives = MF_NEW(scratch, lifetime, program->temporaries.count);
+  for (int i = 0; lives && i < program->temporaries.count; i++) {
+    const lifetime life = lives[i] = find_lifetime(program, i);
+    for (int k = 0; k < i; k++) {
+      bool meet =
+          all[k].per_tile == all[i].per_tile && lives[k].first <= life.last && life.first <= lives[k].last;
+      size_t end = all[k].place + lives[k].bytes;
+      if (!meet || end <= all[i].place || all[i].place + life.bytes <= all[k].place) continue;
+      all[i].place = end;
+      k = -1; /* and try all again */
+    }
+    size_t *total = all[i].per_tile ? &program->tile_bytes : &program->shared_bytes;
+    if (all[i].place + life.bytes > *total) *total = all[i].place + life.bytes;
+  }
+  return lives;
+}
+
+static void size_thread_memory(mf_program *program) {
+  int64_t most = 0;
+  MF_EACH (loop, &program->loops) {
+    most = mf_max(most, (int64_t)program->kernel->scratch_bytes(loop));
+    program->most_accesses = (int)mf_max(program->most_accesses, loop->accesses.count);
+  }
+  program->thread_bytes = program->tile_bytes + whole_lines((size_t)most) +
+                          whole_lines((size_t)program->most_accesses * sizeof(mf_cursor));
+}
+
+bool mf_schedule_loops(mf_program *program, mf_arena *arena, mf_arena *scratch) {
+  const int buffers = program->port_count + program->temporaries.count;
+  scheduler s = {program, MF_NEW(scratch, remainder, program->loops.count), MF_NEW(scratch, int64_t, buffers),
+                 MF_NEW(scratch, bool, buffers)};
+  if (!s.rests || !s.sizes || !s.passed) return false;
+  MF_EACH (loop, &program->loops) {
+    simplify_axes(loop);
+    int buffer = written_by(loop), temporary = buffer - program->port_count;
+    s.sizes[buffer] =
+        temporary >= 0 ? program->temporaries.items[temporary].count : s.sizes[buffer] + loop_count(loop);
+  }
+  hoist_small_loops(program);
+  for (mf_loop *next = program->loops.items, *end = next + program->loops.count; next < end;) {
+    mf_loop_group group = {.loops = next, .loop_count = 1};
+    while (next + group.loop_count < end &&
+           find_tiles(&s, &(mf_loop_group){.loops = next, .loop_count = group.loop_count + 1}) <=
+               LARGEST_TILE)
+      group.loop_count++;
+    if (group.loop_count == 1 && loop_count(next) > LARGEST_TILE) put_kept_axis_first(next);
+    find_tiles(&s, &group);
+    adopt_axes(&group, program->kernel->lanes);
+    if (!MF_PUSH(arena, &program->groups, group)) return false;
+    next += group.loop_count;
+  }
+  if (!place_temporaries(program, scratch)) return false;
+  size_thread_memory(program);
+  return true;
+}

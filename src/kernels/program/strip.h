@@ -1,0 +1,214 @@
+/* Strips, and moving them from and to tensors of any type and strides; a part of loop.simd.c. */
+#pragma once
+
+#include "kernels/program/functions.h"
+#include "kernels/program/loop.h"
+
+/* The floats of some rows and columns. A row is a whole number of vectors, and those past the last column
+ * hold anything. Where rows are all alike `pitch` is 0, and where columns are, `step` is. */
+typedef struct {
+  const float *at;
+  int64_t pitch, step; /* from one row to the next, and from one vector to the next */
+} strip;
+
+typedef struct {
+  int64_t rows, columns;
+  int64_t width; /* the columns, rounded up to whole vectors */
+} extent;
+
+/* The elements of a tensor that belong to a strip. */
+typedef struct {
+  char *at;
+  mf_type type;
+  int64_t row_bytes, stride; /* the stride is between columns, and in elements */
+} patch;
+
+typedef int32_t loose_int32 __attribute__((aligned(1), may_alias));
+typedef int64_t loose_int64 __attribute__((aligned(1), may_alias));
+
+VEC_INLINE int64_t bytes_of(mf_type type) {
+  return type == MF_FLOAT32 || type == MF_INT32      ? 4
+         : type == MF_INT64                          ? 8
+         : type == MF_FLOAT16 || type == MF_BFLOAT16 ? 2
+                                                     : 1;
+}
+
+VEC_INLINE vec strip_vector(strip x, int64_t row, int64_t column) {
+  return vec_load(x.at + row * x.pitch + (x.step ? column : 0));
+}
+
+/* Whether each lane holds one of the `left` columns that remain. */
+VEC_INLINE ivec is_column(int64_t left) { return vec_lane_numbers() < (int)mf_min(left, VEC_LANES); }
+
+/* Calls function(arguments..., type) with the type as a constant, so that each gets code of its own. */
+#define WITH_TYPE(type, function, ...)                                                                       \
+  ((type) == MF_FLOAT32    ? function(__VA_ARGS__, MF_FLOAT32)                                               \
+   : (type) == MF_FLOAT16  ? function(__VA_ARGS__, MF_FLOAT16)                                               \
+   : (type) == MF_BFLOAT16 ? function(__VA_ARGS__, MF_BFLOAT16)                                              \
+   : (type) == MF_INT64    ? function(__VA_ARGS__, MF_INT64)                                                 \
+   : (type) == MF_INT32    ? function(__VA_ARGS__, MF_INT32)                                                 \
+   : (type) == MF_INT8     ? function(__VA_ARGS__, MF_INT8)                                                  \
+   : (type) == MF_UINT8    ? function(__VA_ARGS__, MF_UINT8)                                                 \
+                           : function(__VA_ARGS__, MF_BOOL))
+
+/* ---- Reading ---- */
+
+/* A vector's worth of neighbouring elements. An integer that is too large to be exact clears *exact. */
+VEC_INLINE vec widen(const char *from, ivec *exact, mf_type type) {
+  typedef int64_t longs __attribute__((vector_size(8 * VEC_LANES), aligned(1), may_alias));
+  if (type == MF_FLOAT32) return vec_load(from);
+  if (type == MF_FLOAT16) return vec_load_float16(from);
+  if (type == MF_BFLOAT16) return vec_load_bfloat16(from);
+  if (bytes_of(type) == 1) {
+    vec x = vec_load_bytes(from);
+    if (type == MF_INT8) x -= 256 * truth(x > INT8_MAX);
+    return type == MF_BOOL ? truth(x != 0) : x;
+  }
+  ivec low = type == MF_INT32 ? (ivec)vec_load(from) : __builtin_convertvector(*(const longs *)from, ivec);
+  if (type == MF_INT64) *exact &= __builtin_convertvector(*(const longs *)from >> 32, ivec) == low >> 31;
+  vec x = __builtin_convertvector(low, vec);
+  *exact &= vec_abs(x) <= MF_LARGEST_EXACT;
+  return x;
+}
+
+/* `count` elements that lie anywhere, and then zeros: lane i is `from[offsets[i] + i * stride]`. */
+VEC_INLINE vec collect(const char *from, const int64_t *offsets, int64_t stride, int count, ivec *exact,
+                       mf_type type) {
+  const int64_t size = bytes_of(type);
+  if (type == MF_FLOAT32 && count == VEC_LANES) {
+    vec x = {0};
+    VEC_UNROLL for (int i = 0; i < VEC_LANES; i++) x[i] =
+        ((const loose_float *)from)[(offsets ? offsets[i] : 0) + i * stride];
+    return x;
+  }
+  char near[VEC_LANES * sizeof(int64_t)] = {0};
+  for (int i = 0; i < count; i++)
+    memcpy(near + i * size, from + ((offsets ? offsets[i] : 0) + i * stride) * size, (size_t)size);
+  return widen(near, exact, type);
+}
+
+VEC_INLINE bool read_row_as(float *to, const char *from, int64_t stride, int64_t count, mf_type type) {
+  const int64_t size = bytes_of(type);
+  ivec exact = ~(ivec){0};
+  int64_t i = 0;
+  for (; stride == 1 && i + VEC_LANES <= count; i += VEC_LANES)
+    vec_store(to + i, widen(from + i * size, &exact, type));
+  /* The second half is read one element early, so that nothing past the last one is touched. */
+  for (; stride == 2 && i + VEC_LANES <= count; i += VEC_LANES) {
+    const ivec lane = vec_lane_numbers();
+    vec first = widen(from + 2 * i * size, &exact, type),
+        second = widen(from + (2 * i + VEC_LANES - 1) * size, &exact, type);
+    vec mixed = vec_select((lane & 1) == 0, first, second);
+    vec_store(to + i, vec_permute(mixed, (2 * lane & (VEC_LANES - 1)) - (lane >= VEC_LANES / 2)));
+  }
+  if (type == MF_FLOAT32 && stride == 1 && i < count) {
+    vec_store(to + i, vec_load_first(from + i * size, (int)(count - i)));
+    return true;
+  }
+  for (; i < count; i += VEC_LANES)
+    vec_store(to + i, collect(from + i * stride * size, NULL, stride, (int)mf_min(count - i, VEC_LANES),
+                              &exact, type));
+  return vec_all(exact);
+}
+
+/* Fills whole vectors. False if an integer is not exact. */
+static bool read_row(float *to, const char *from, mf_type type, int64_t stride, int64_t count) {
+  return WITH_TYPE(type, read_row_as, to, from, stride, count);
+}
+
+/* For float32 whose rows are neighbours in memory, in whole squares of vectors. */
+static void read_transposed(float *to, patch from, int64_t rows, int64_t columns) {
+  for (int64_t c = 0; c < columns; c += VEC_LANES)
+    for (int64_t r = 0; r < rows; r += VEC_LANES) {
+      vec x[VEC_LANES];
+      VEC_UNROLL for (int i = 0; i < VEC_LANES; i++) x[i] =
+          vec_load(from.at + 4 * (r + (c + i) * from.stride));
+      transpose(x);
+      VEC_UNROLL for (int i = 0; i < VEC_LANES; i++) vec_store(to + (r + i) * columns + c, x[i]);
+    }
+}
+
+VEC_INLINE bool lies_as_strip(patch p, extent size) {
+  return p.type == MF_FLOAT32 && p.stride == 1 && size.columns == size.width &&
+         (uintptr_t)p.at % sizeof(float) == 0;
+}
+
+/* The patch where it lies, or else copied to `room`. */
+VEC_INLINE bool load(strip *out, patch from, extent size, float *room) {
+  if (lies_as_strip(from, size)) {
+    *out = (strip){(const float *)from.at, from.row_bytes / 4, VEC_LANES};
+    return true;
+  }
+  const int64_t rows = from.row_bytes ? size.rows : 1, width = from.stride ? size.width : VEC_LANES;
+  *out = (strip){room, from.row_bytes ? width : 0, from.stride ? VEC_LANES : 0};
+  bool exact = true;
+  int64_t row = 0;
+  if (from.type == MF_FLOAT32 && from.stride == 0) {
+    for (; row < rows; row++)
+      vec_store(room + row * VEC_LANES, vec_load_repeated(from.at + row * from.row_bytes, 1));
+  } else if (from.type == MF_FLOAT32 && from.row_bytes == 4 && size.columns == size.width) {
+    read_transposed(room, from, row = rows - rows % VEC_LANES, width);
+  }
+  for (; row < rows; row++)
+    exact &= read_row(room + row * width, from.at + row * from.row_bytes, from.type, from.stride,
+                      from.stride ? size.columns : VEC_LANES);
+  return exact;
+}
+
+VEC_INLINE bool look_up_as(float *to, patch table, const mf_access *access, strip index, extent size,
+                           mf_type type) {
+  const float length = (float)mf_min(access->table_size, (int64_t)MF_LARGEST_EXACT);
+  const bool can_wrap = access->table_size <= (int64_t)MF_LARGEST_EXACT;
+  ivec exact = ~(ivec){0};
+  for (int64_t row = 0; row < size.rows; row++, table.at += table.row_bytes, to += size.width)
+    for (int64_t c = 0; c < size.columns; c += VEC_LANES) {
+      vec place = vec_select(is_column(size.columns - c), strip_vector(index, row, c), vec_splat(0));
+      if (can_wrap) place += length * truth(place < 0);
+      if (!vec_all((place >= 0) & (place < length))) return false;
+      if (!index.step) { /* a whole row of the table */
+        const char *from = table.at + (int64_t)place[0] * access->table_stride * bytes_of(type);
+        if (!read_row(to, from, type, table.stride, size.columns)) return false;
+        break;
+      }
+      const ivec whole = __builtin_convertvector(place, ivec);
+      int64_t offsets[VEC_LANES];
+      VEC_UNROLL for (int i = 0; i < VEC_LANES; i++) offsets[i] = whole[i] * access->table_stride;
+      vec_store(to + c, collect(table.at + c * table.stride * bytes_of(type), offsets, table.stride,
+                                (int)mf_min(size.columns - c, VEC_LANES), &exact, type));
+    }
+  return vec_all(exact);
+}
+
+/* ---- Writing ---- */
+
+VEC_INLINE void narrow(char *to, vec x, mf_type type) {
+  typedef int64_t longs __attribute__((vector_size(8 * VEC_LANES), aligned(1), may_alias));
+  typedef int8_t bytes __attribute__((vector_size(VEC_LANES), aligned(1), may_alias));
+  if (type == MF_FLOAT32)
+    vec_store(to, x);
+  else if (type == MF_FLOAT16)
+    vec_store_float16(to, x);
+  else if (type == MF_BFLOAT16)
+    vec_store_bfloat16(to, x);
+  else if (type == MF_INT64)
+    *(longs *)to = __builtin_convertvector(__builtin_convertvector(x, ivec), longs);
+  else if (type == MF_INT32)
+    vec_store(to, (vec) __builtin_convertvector(x, ivec));
+  else
+    *(bytes *)to = __builtin_convertvector(__builtin_convertvector(x, ivec), bytes);
+}
+
+VEC_INLINE void store_as(patch to, strip x, extent size, mf_type type) {
+  const int64_t bytes = bytes_of(type);
+  for (int64_t row = 0; row < size.rows; row++, to.at += to.row_bytes) {
+    int64_t c = 0;
+    for (; to.stride == 1 && c + VEC_LANES <= size.columns; c += VEC_LANES)
+      narrow(to.at + c * bytes, strip_vector(x, row, c), type);
+    for (; c < size.columns; c += VEC_LANES) {
+      char near[VEC_LANES * sizeof(int64_t)];
+      narrow(near, strip_vector(x, row, c), type);
+      for (int64_t i = 0, count = mf_min(size.columns - c, VEC_LANES); i < count; i++)
+        memcpy(to.at + (c + i) * to.stride * bytes, near + i * bytes, (size_t)bytes);
+    }
+  }
+}
