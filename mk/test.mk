@@ -23,7 +23,7 @@ $(BUILD)/tests/c/test_api_allocation: private ALL_LDFLAGS += $(ALLOCATORS:%=-Wl,
 
 test-c: $(C_TESTS:%=%.run)
 $(C_TESTS:%=%.run): %.run: %
-	if said=$$($< 2>&1); then echo "$$said" | sed -n 's|^\[  PASSED  \].*|& $(<F)|p'; \
+	if said=$$($(EMULATOR) $< 2>&1); then echo "$$said" | sed -n 's|^\[  PASSED  \].*|& $(<F)|p'; \
 	else echo "$$said"; exit 1; fi
 
 # The shipped rules' examples. A rule without one fails too.
@@ -47,3 +47,10 @@ conformance-oldest: all python $(VENV)/made-from.txt
 .PHONY: test-install
 test-install: all $(VENV)/made-from.txt
 	$(PYTEST) --numprocesses=0 tests/install
+
+# A locale with a decimal comma, which the machine need not have installed.
+$(BUILD)/tests/c/test_api_host_state.run: export LOCPATH = $(abspath $(BUILD))/locales
+$(BUILD)/tests/c/test_api_host_state.run: | $(BUILD)/locales/de_DE
+$(BUILD)/locales/de_DE:
+	@mkdir -p $(@D)
+	localedef --inputfile=de_DE --charmap=ISO-8859-1 $@

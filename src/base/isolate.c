@@ -43,6 +43,8 @@ typedef struct {
 /* The call on whose stack this thread is running, or NULL on the host's. */
 static _Thread_local isolated_call *current;
 
+bool mf_is_isolated(void) { return current != NULL; }
+
 static void begin_work(void) {
   isolated_call *call = current;
   call->status = call->work(call->data, call->err);
@@ -69,21 +71,29 @@ static mf_status work_on_stack(isolated_call *call, char *stack) {
   return call->status;
 }
 
+static mf_status work_in_place(isolated_call *call) {
+  current = call;
+  begin_work();
+  current = NULL;
+  return call->status;
+}
+
 mf_status mf_isolate(mf_status (*work)(void *data, mf_error *err), void *data, mf_error *err) {
   if (current) return work(data, err);
   MF_STANDARD_ENVIRONMENT;
-  if (!CAN_SWITCH) return work(data, err);
+  isolated_call call = {.work = work, .data = data, .err = err};
+  if (!CAN_SWITCH) return work_in_place(&call);
   char *stack =
       mmap(NULL, STACK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
   if (stack == MAP_FAILED) return mf_fail_memory(err);
-  mf_status status = work_on_stack(&(isolated_call){.work = work, .data = data, .err = err}, stack);
+  mf_status status = work_on_stack(&call, stack);
   munmap(stack, STACK_BYTES);
   return status;
 }
 
 void mf_call_host(void (*callback)(void *data), void *data) {
   isolated_call *call = current;
-  if (!call) {
+  if (!call || !CAN_SWITCH) {
     callback(data);
     return;
   }

@@ -11,7 +11,9 @@
 /* Held by the engine while it is in force, and by each call that uses it. */
 typedef struct mf_shared_rules {
   atomic_int holders;
-  pthread_mutex_t turn;
+  mf_lock turn;
+  mf_arena arena;
+  mf_ruleset_options options; /* with a copy of the sources, to load them again after fork() */
   mf_ruleset *set;
   mf_checker *checker;
 } shared_rules;
@@ -20,14 +22,14 @@ static void release(shared_rules *rules) {
   if (!rules || atomic_fetch_sub(&rules->holders, 1) > 1) return;
   if (rules->checker) mf_checker_free(rules->checker);
   mf_ruleset_free(rules->set);
-  pthread_mutex_destroy(&rules->turn);
+  mf_arena_free(&rules->arena);
   free(rules);
 }
 
 /* Returns the set that was in force. If nobody is using that one, its checker moves over with its verdicts.
  */
 static shared_rules *put_in_force(mf_engine *engine, shared_rules *rules) {
-  pthread_mutex_lock(&engine->lock);
+  mf_lock_take(&engine->lock, NULL);
   shared_rules *retired = engine->rules;
   if (retired && retired->holders == 1) {
     mf_checker *fresh = rules->checker;
@@ -35,38 +37,66 @@ static shared_rules *put_in_force(mf_engine *engine, shared_rules *rules) {
     retired->checker = fresh;
   }
   engine->rules = rules;
-  pthread_mutex_unlock(&engine->lock);
+  mf_lock_release(&engine->lock);
   return retired;
 }
 
+static bool keep_sources(shared_rules *rules, const mf_rule_source *sources, int count) {
+  mf_rule_source *kept = MF_NEW(&rules->arena, mf_rule_source, count);
+  for (int i = 0; kept && i < count; i++) {
+    kept[i].path = mf_arena_string(&rules->arena, sources[i].path);
+    kept[i].text = sources[i].text ? mf_arena_string(&rules->arena, sources[i].text) : NULL;
+  }
+  rules->options.sources = kept;
+  rules->options.source_count = count;
+  return !rules->arena.failed;
+}
+
+static mf_status load(void *context, mf_error *err) {
+  shared_rules *rules = context;
+  if (!rules->checker) rules->checker = mf_checker_new();
+  return rules->checker ? mf_ruleset_load(&rules->options, &rules->set, err) : mf_fail_memory(err);
+}
+
 mf_status mf_engine_reload(mf_engine *engine, const mf_rule_source *rules, int rule_count, mf_error *err) {
-  MF_STANDARD_ENVIRONMENT;
   if (rule_count < 0 || (rule_count && !rules))
     return mf_fail(err, MF_EINVAL, "rule_count is %d, but there is no such list of rules", rule_count);
   for (int i = 0; i < rule_count; i++)
     if (!rules[i].path)
       return mf_fail(err, MF_EINVAL, "rules[%d] needs a path, if only as a name for its text", i);
-  mf_ruleset_options options = engine->rule_options;
-  options.sources = rules;
-  options.source_count = rule_count;
 
   shared_rules *loaded = malloc(sizeof *loaded);
   if (!loaded) return mf_fail_memory(err);
-  *loaded = (shared_rules){.holders = 1, .turn = PTHREAD_MUTEX_INITIALIZER, .checker = mf_checker_new()};
-  mf_status status = loaded->checker ? mf_ruleset_load(&options, &loaded->set, err) : mf_fail_memory(err);
+  *loaded = (shared_rules){.holders = 1, .options = engine->rule_options};
+  mf_status status =
+      keep_sources(loaded, rules, rule_count) ? mf_isolate(load, loaded, err) : mf_fail_memory(err);
   release(status == MF_OK ? put_in_force(engine, loaded) : loaded);
   return status;
 }
 
-mf_status mf_engine_use_rules(mf_engine *engine, mf_rules_user *use, void *context, mf_error *err) {
-  pthread_mutex_lock(&engine->lock);
+static mf_status use_in_turn(shared_rules *rules, const mf_cancel *cancel, mf_rules_user *use, void *context,
+                             mf_error *err) {
+  mf_lock_outcome outcome =
+      mf_lock_take(&rules->turn, cancel ? mf_cancel_flag(cancel) : rules->options.vm.cancel);
+  if (outcome == MF_LOCK_CANCELLED) return mf_fail(err, MF_ECANCELLED, "cancelled");
+  /* The thread that fork() lost left both in the middle of its work, so they cannot even be freed. */
+  if (outcome == MF_LOCK_INHERITED) rules->set = NULL, rules->checker = NULL;
+  mf_status status = rules->set ? MF_OK : load(rules, err);
+  if (status == MF_OK) status = use(context, rules->set, rules->checker, err);
+  mf_lock_release(&rules->turn);
+  return status;
+}
+
+MF_ISOLATABLE(mf_engine_use_rules, mf_engine *, const mf_cancel *, mf_rules_user *, void *)
+mf_status mf_engine_use_rules(mf_engine *engine, const mf_cancel *cancel, mf_rules_user *use, void *context,
+                              mf_error *err) {
+  MF_ISOLATE(mf_engine_use_rules, engine, cancel, use, context);
+  mf_lock_take(&engine->lock, NULL);
   shared_rules *rules = engine->rules;
   atomic_fetch_add(&rules->holders, 1);
-  pthread_mutex_unlock(&engine->lock);
+  mf_lock_release(&engine->lock);
 
-  pthread_mutex_lock(&rules->turn);
-  mf_status status = use(context, rules->set, rules->checker, err);
-  pthread_mutex_unlock(&rules->turn);
+  mf_status status = use_in_turn(rules, cancel, use, context, err);
   release(rules);
   return status;
 }
@@ -114,9 +144,8 @@ mf_status mf_engine_open(const mf_engine_options *options, const mf_engine_hooks
                          mf_error *err) {
   MF_STANDARD_ENVIRONMENT;
   *out = NULL;
-  mf_engine *engine = malloc(sizeof *engine);
+  mf_engine *engine = calloc(1, sizeof *engine);
   if (!engine) return mf_fail_memory(err);
-  *engine = (mf_engine){.lock = PTHREAD_MUTEX_INITIALIZER};
   mf_status status =
       start(engine, options ? options : &(mf_engine_options){0}, hooks ? hooks : &(mf_engine_hooks){0}, err);
   if (status == MF_OK)
@@ -133,7 +162,6 @@ mf_status mf_engine_new(const mf_engine_options *options, mf_engine **out, mf_er
 void mf_engine_free(mf_engine *engine) {
   if (!engine) return;
   release(engine->rules);
-  pthread_mutex_destroy(&engine->lock);
   mf_arena_free(&engine->arena);
   free(engine);
 }

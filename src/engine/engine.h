@@ -4,12 +4,11 @@
  * one set take turns. */
 #pragma once
 
+#include "base/lock.h"
 #include "script/rules/ruleset.h"
 
-#include <pthread.h>
-
 struct mf_engine {
-  pthread_mutex_t lock; /* guards `rules`, which is all that changes once the engine is made */
+  mf_lock lock; /* guards `rules`, which is all that changes once the engine is made */
   struct mf_shared_rules *rules;
   mf_ruleset_options rule_options; /* but for the sources, which each load brings */
   mf_arena arena;
@@ -19,5 +18,6 @@ struct mf_engine {
 
 typedef mf_status mf_rules_user(void *context, mf_ruleset *rules, mf_checker *checker, mf_error *err);
 
-/* Waits for a turn at the rules that are in force, and calls `use` with them. */
-mf_status mf_engine_use_rules(mf_engine *engine, mf_rules_user *use, void *context, mf_error *err);
+/* Waits for a turn at the rules that are in force, and calls `use` with them. `cancel` may be NULL. */
+mf_status mf_engine_use_rules(mf_engine *engine, const mf_cancel *cancel, mf_rules_user *use, void *context,
+                              mf_error *err);

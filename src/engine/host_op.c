@@ -1,5 +1,6 @@
 #include "engine/host_op.h"
 
+#include "base/isolate.h"
 #include "engine/signature.h"
 #include "ops/core/define.h"
 
@@ -121,6 +122,18 @@ static mf_status give_output(const mf_eval_call *call, int index, mf_tensor *out
   return mf_tensor_new(call->arena, shape->type, shape->rank, sizes, out, call->err);
 }
 
+typedef struct {
+  mf_status (*kernel)(const mf_host_call *call, mf_error *err);
+  mf_host_call arguments;
+  mf_status status;
+  mf_error err;
+} kernel_call;
+
+static void call_kernel(void *data) {
+  kernel_call *call = data;
+  call->status = call->kernel(&call->arguments, &call->err);
+}
+
 static mf_status host_eval(mf_eval_call *call) {
   const host_entry *op = entry_of(call->node);
   mf_tensor inputs[MF_MAP_PORTS], outputs[MF_MAP_PORTS];
@@ -133,9 +146,10 @@ static mf_status host_eval(mf_eval_call *call) {
     attributes[i] = attr->kind == MF_ATTR_INT ? (double)attr->i : attr->f;
   }
 
-  mf_error failure = {.message = "the host's kernel failed"};
-  mf_status status = op->kernel(&(mf_host_call){inputs, outputs, attributes, op->context}, &failure);
-  return status == MF_OK ? MF_OK : mf_fail(call->err, status, "%s", failure.message);
+  kernel_call made = {
+      op->kernel, {inputs, outputs, attributes, op->context}, .err.message = "the host's kernel failed"};
+  mf_call_host(call_kernel, &made);
+  return made.status == MF_OK ? MF_OK : mf_fail(call->err, made.status, "%s", made.err.message);
 }
 
 /* ---- Defining ---- */

@@ -79,7 +79,7 @@ static void report_save(const rewriting *work, char *data_file) {
 static mf_status rewrite(rewriting *work, mf_engine *engine, mf_error *err) {
   const mf_rewrite_settings *settings = work->settings;
   MF_TRY(mf_model_prepare(work->model, &engine->host_ops, err));
-  MF_TRY(mf_engine_use_rules(engine, apply_rules, work, err));
+  MF_TRY(mf_engine_use_rules(engine, settings->monitor.cancel, apply_rules, work, err));
   MF_TRY(write_report(work, err));
   const atomic_bool *cancel = mf_cancel_flag(settings->monitor.cancel);
   if (cancel && *cancel) return mf_fail(err, MF_ECANCELLED, "cancelled");

@@ -15,12 +15,20 @@ struct mf_session {
   mf_plan *plan;
   mf_plan *outdated; /* kept for one more run, whose inputs may be its outputs */
   int64_t revision;  /* of the model, when it was planned */
+  bool is_deep;      /* its runs recurse, so they pay for a stack of their own */
   int threads;
   mf_pool *pool;
 };
 
-static mf_status keep_plan_current(mf_session *session, mf_error *err) {
-  if (session->plan && session->revision == session->model->revision) return MF_OK;
+static bool has_nested_bodies(const mf_plan *plan) {
+  const mf_segment *segment;
+  for (int i = 0; (segment = mf_plan_segment(plan, i)); i++)
+    if (segment->depth > 1) return true;
+  return false;
+}
+
+static mf_status make_plan(void *context, mf_error *err) {
+  mf_session *session = context;
   mf_plan *plan;
   MF_TRY(mf_model_prepare(session->model, NULL, err));
   MF_TRY(mf_plan_new(session->model, session->flags, &plan, err));
@@ -30,7 +38,13 @@ static mf_status keep_plan_current(mf_session *session, mf_error *err) {
     session->outdated = session->plan;
   session->plan = plan;
   session->revision = session->model->revision;
+  session->is_deep = has_nested_bodies(plan);
   return MF_OK;
+}
+
+static mf_status keep_plan_current(mf_session *session, mf_error *err) {
+  bool is_current = session->plan && session->revision == session->model->revision;
+  return is_current ? MF_OK : mf_isolate(make_plan, session, err);
 }
 
 mf_status mf_session_open(mf_model *model, const mf_session_options *options, mf_session **out,
@@ -86,17 +100,40 @@ const mf_value *mf_session_output(const mf_session *session, int index) {
 
 /* ---- Running ---- */
 
+typedef struct {
+  const mf_run_settings *settings;
+  int index;
+  mf_tensor *tensor;
+  mf_error *err;
+  mf_status status;
+} placement;
+
+static void ask_host(void *data) {
+  placement *asked = data;
+  asked->status =
+      asked->settings->place_output(asked->settings->context, asked->index, asked->tensor, asked->err);
+}
+
+static mf_status place_output(void *settings, int index, mf_tensor *tensor, mf_error *err) {
+  placement asked = {settings, index, tensor, err, MF_OK};
+  mf_call_host(ask_host, &asked);
+  return asked.status;
+}
+
+MF_ISOLATABLE(mf_session_run_with, mf_session *, mf_named_tensors, const mf_run_settings *,
+              mf_named_tensors *)
 mf_status mf_session_run_with(mf_session *session, mf_named_tensors inputs, const mf_run_settings *settings,
                               mf_named_tensors *outputs, mf_error *err) {
   MF_STANDARD_ENVIRONMENT;
   *outputs = (mf_named_tensors){0};
   mf_run_settings given = settings ? *settings : (mf_run_settings){0};
   MF_TRY(keep_plan_current(session, err));
+  if (session->is_deep) MF_ISOLATE(mf_session_run_with, session, inputs, settings, outputs);
   if (!given.parallel && !session->pool) MF_TRY(mf_pool_new(session->threads, &session->pool, err));
   mf_run_options options = {.parallel = given.parallel ? given.parallel : mf_pool_parallel(session->pool),
                             .cancel = mf_cancel_flag(given.cancel),
-                            .place_output = given.place_output,
-                            .context = given.context};
+                            .place_output = given.place_output ? place_output : NULL,
+                            .context = &given};
   MF_TRY(mf_plan_run(session->plan, inputs, &options, outputs, err));
   mf_plan_free(session->outdated);
   session->outdated = NULL;

@@ -16,6 +16,11 @@ void mf_model_touch(mf_model *model) {
   model->may_outdate_annotations |= !model->is_being_made;
 }
 
+static mf_status infer(void *model, mf_error *err) {
+  mf_model_drop_idle_functions(model);
+  return mf_infer_model(model, err);
+}
+
 mf_status mf_model_prepare(mf_model *model, const mf_host_ops *host_ops, mf_error *err) {
   if (host_ops && host_ops->count && host_ops != model->host_ops) {
     model->host_ops = host_ops;
@@ -23,16 +28,12 @@ mf_status mf_model_prepare(mf_model *model, const mf_host_ops *host_ops, mf_erro
     model->revision++;
   }
   if (!model->needs_inference) return MF_OK;
-  mf_model_drop_idle_functions(model);
-  MF_TRY(mf_infer_model(model, err));
+  MF_TRY(mf_isolate(infer, model, err));
   model->needs_inference = model->is_being_made = false;
   return MF_OK;
 }
 
-mf_status mf_model_infer(mf_model *model, mf_error *err) {
-  MF_STANDARD_ENVIRONMENT;
-  return mf_model_prepare(model, NULL, err);
-}
+mf_status mf_model_infer(mf_model *model, mf_error *err) { return mf_model_prepare(model, NULL, err); }
 
 /* ---- The ways in ---- */
 
@@ -45,9 +46,10 @@ static mf_status infer_new(mf_model **model, const char *name, mf_error *err) {
   return name ? mf_error_prefix(err, "%s", name) : err->status;
 }
 
+MF_ISOLATABLE(mf_model_load, const mf_model_source *, mf_model **)
 mf_status mf_model_load(const mf_model_source *source, mf_model **out, mf_error *err) {
-  MF_STANDARD_ENVIRONMENT;
   *out = NULL;
+  MF_ISOLATE(mf_model_load, source, out);
   if (!source->path == !source->bytes)
     return mf_fail(err, MF_EINVAL, "a model's source needs either a path or bytes");
   MF_TRY(source->path ? mf_onnx_load_file(source->path, out, err)
@@ -55,15 +57,18 @@ mf_status mf_model_load(const mf_model_source *source, mf_model **out, mf_error 
   return infer_new(out, source->path, err);
 }
 
+MF_ISOLATABLE(mf_model_parse, const char *, size_t, const char *, mf_model **)
 mf_status mf_model_parse(const char *text, size_t size, const char *name, mf_model **out, mf_error *err) {
-  MF_STANDARD_ENVIRONMENT;
+  *out = NULL;
+  MF_ISOLATE(mf_model_parse, text, size, name, out);
   MF_TRY(mf_text_parse(text, size, name, out, err));
   return infer_new(out, name, err);
 }
 
+MF_ISOLATABLE(mf_model_copy, mf_model *, mf_model **)
 mf_status mf_model_copy(mf_model *model, mf_model **out, mf_error *err) {
-  MF_STANDARD_ENVIRONMENT;
   *out = NULL;
+  MF_ISOLATE(mf_model_copy, model, out);
   MF_TRY(mf_model_prepare(model, NULL, err));
   MF_TRY(mf_onnx_copy(model, out, err));
   return infer_new(out, NULL, err);
@@ -91,24 +96,27 @@ static bool report_copying(void *monitor, uint64_t done, uint64_t total) {
   return mf_monitor_report(monitor, "Copying weights", done, total);
 }
 
+MF_ISOLATABLE(mf_model_save, mf_model *, const char *, const mf_monitor *)
 mf_status mf_model_save(mf_model *model, const char *path, const mf_monitor *monitor, mf_error *err) {
-  MF_STANDARD_ENVIRONMENT;
+  MF_ISOLATE(mf_model_save, model, path, monitor);
   MF_TRY(mf_model_prepare(model, NULL, err));
   return mf_onnx_save_file(model, path, &(mf_progress){report_copying, (void *)monitor}, err);
 }
 
 const char *mf_model_data_file(const mf_model *model) { return mf_onnx_saved_data_path(model); }
 
+MF_ISOLATABLE(mf_model_encode, mf_model *, void **, size_t *)
 mf_status mf_model_encode(mf_model *model, void **bytes, size_t *size, mf_error *err) {
-  MF_STANDARD_ENVIRONMENT;
   *bytes = NULL;
+  MF_ISOLATE(mf_model_encode, model, bytes, size);
   MF_TRY(mf_model_prepare(model, NULL, err));
   return mf_onnx_save_bytes(model, bytes, size, err);
 }
 
+MF_ISOLATABLE(mf_model_text, mf_model *, int64_t, char **)
 mf_status mf_model_text(mf_model *model, int64_t most_elements, char **text, mf_error *err) {
-  MF_STANDARD_ENVIRONMENT;
   *text = NULL;
+  MF_ISOLATE(mf_model_text, model, most_elements, text);
   MF_TRY(mf_model_prepare(model, NULL, err));
   size_t size;
   FILE *stream = open_memstream(text, &size);

@@ -25,6 +25,16 @@ static mf_status begin(mf_model_trial *trial, mf_error *err) {
   return MF_OK;
 }
 
+typedef struct {
+  mf_model_trial *trial;
+  mf_status (*tool)(mf_model_trial *trial, mf_error *err);
+} tool_call;
+
+static mf_status call_tool(void *data, mf_error *err) {
+  const tool_call *call = data;
+  return call->tool(call->trial, err);
+}
+
 mf_status mf_try_models(mf_model *model, mf_model *other, const mf_trial_settings *settings,
                         mf_status (*tool)(mf_model_trial *trial, mf_error *err), mf_result **out,
                         mf_error *err) {
@@ -32,7 +42,7 @@ mf_status mf_try_models(mf_model *model, mf_model *other, const mf_trial_setting
   mf_model_trial trial = {.models = {model, other}, .count = other ? 2 : 1, .result = mf_result_new()};
   if (settings) trial.settings = *settings;
   mf_status status = trial.result ? begin(&trial, err) : MF_ENOMEM;
-  if (status == MF_OK) status = tool(&trial, err);
+  if (status == MF_OK) status = mf_isolate(call_tool, &(tool_call){&trial, tool}, err);
   mf_pool_free(trial.pool);
   return mf_result_finish(trial.result, status, out, err);
 }

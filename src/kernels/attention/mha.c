@@ -2,6 +2,7 @@
  * mf_sdpa. Only a bias and a mask, which must be added to something, cost a copy. */
 #include "kernels/attention/mha.h"
 
+#include "base/isolate.h"
 #include "kernels/attention/sdpa_args.h"
 #include "kernels/attention/sdpa_reference.h"
 
@@ -326,6 +327,7 @@ static mf_status arrange(mf_arena *arena, const mf_mha_args *args, mf_sdpa_args 
 }
 
 mf_status mf_mha(const mf_mha_args *args, const mf_parallel *parallel, mf_error *err) {
+  MF_STANDARD_ENVIRONMENT;
   mf_arena arena = {0};
   mf_sdpa_args sdpa;
   mf_status status = arrange(&arena, args, &sdpa, err);

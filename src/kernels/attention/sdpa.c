@@ -1,5 +1,6 @@
 /* Attention: cuts a call into tasks, deals them to threads, and settles the rows that softmax cannot. */
 #include "kernels/attention/sdpa.h"
+#include "base/isolate.h"
 
 #include <math.h>
 #include <stdatomic.h>
@@ -350,5 +351,6 @@ mf_status mf_sdpa_on(mf_isa isa, const mf_sdpa_args *args, const mf_parallel *pa
 }
 
 mf_status mf_sdpa(const mf_sdpa_args *args, const mf_parallel *parallel, mf_error *err) {
+  MF_STANDARD_ENVIRONMENT;
   return mf_sdpa_on(mf_isa_best(), args, parallel, err);
 }

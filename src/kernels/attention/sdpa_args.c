@@ -1,6 +1,8 @@
 /* The arguments of attention: their defaults, their validation and the shapes that follow from them. */
 #include "kernels/attention/sdpa_args.h"
 
+#include "base/isolate.h"
+
 #include <inttypes.h>
 #include <math.h>
 
@@ -10,6 +12,7 @@
 mf_sdpa_args mf_sdpa_defaults(void) { return (mf_sdpa_args){.scale = 1, .mask_fill = -INFINITY}; }
 
 double mf_sdpa_usual_scale(const mf_sdpa_args *args) {
+  MF_STANDARD_ENVIRONMENT;
   return args->q.shape[3] > 0 ? 1 / sqrt((double)args->q.shape[3]) : 1;
 }
 

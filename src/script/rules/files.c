@@ -1,5 +1,6 @@
 /* Finding and reading rule files, for the language's loader. Rule files cannot reach these functions. */
 #include "base/file.h"
+#include "base/isolate.h"
 #include "script/rules/bridge.h"
 
 #include <fts.h>
@@ -9,11 +10,25 @@
 
 enum { LARGEST_FILE = 16 << 20, MOST_ENTRIES = 100000 };
 
+typedef struct {
+  const mf_ruleset_options *options;
+  const char *path;
+} dependency;
+
+static void tell_host(void *data) {
+  const dependency *on = data;
+  on->options->depends_on(on->options->context, on->path);
+}
+
+static void depend_on(const mf_ruleset_options *options, const char *path) {
+  if (options->depends_on) mf_call_host(tell_host, &(dependency){options, path});
+}
+
 static const char *check_path(lua_State *L) {
   const mf_ruleset_options *options = mf_ruleset_of(L)->loading;
   const char *path = luaL_checkstring(L, 1);
   if (!options) luaL_error(L, "a module can be required only while the rules load, not from a condition");
-  if (options && options->depends_on) options->depends_on(options->context, path);
+  depend_on(options, path);
   return path;
 }
 
@@ -42,7 +57,7 @@ static int files_list(lua_State *L) {
       return mf_vm_raise(L, &err);
     } else if (entry->fts_info == FTS_D) {
       is_folder = true;
-      if (!is_root && options->depends_on) options->depends_on(options->context, entry->fts_path);
+      if (!is_root) depend_on(options, entry->fts_path);
     } else if (entry->fts_info != FTS_DP && (is_root || (is_lua && entry->fts_info == FTS_F))) {
       lua_pushstring(L, entry->fts_path);
       lua_rawseti(L, -2, ++count);

@@ -72,8 +72,10 @@ static mf_status write_draft(mf_whole_result *result, mf_model *model, mf_string
   return mf_result_set_json(result, json, err);
 }
 
+MF_ISOLATABLE(mf_draft, mf_model *, mf_strings, mf_strings, mf_result **)
 mf_status mf_draft(mf_model *model, mf_strings from, mf_strings to, mf_result **out, mf_error *err) {
-  MF_STANDARD_ENVIRONMENT;
+  if (out) *out = NULL;
+  MF_ISOLATE(mf_draft, model, from, to, out);
   mf_whole_result *result = mf_result_new();
   return mf_result_finish(result, result ? write_draft(result, model, from, to, err) : MF_ENOMEM, out, err);
 }

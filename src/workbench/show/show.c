@@ -79,9 +79,11 @@ static mf_status draw(mf_whole_result *result, mf_pictures *pictures, const mf_s
   return arena->failed ? mf_fail_memory(err) : write(arena, pictures, result->text, err);
 }
 
+MF_ISOLATABLE(mf_show, mf_model *, mf_model *, const mf_show_settings *, mf_result **)
 mf_status mf_show(mf_model *model, mf_model *after, const mf_show_settings *settings, mf_result **out,
                   mf_error *err) {
-  MF_STANDARD_ENVIRONMENT;
+  if (out) *out = NULL;
+  MF_ISOLATE(mf_show, model, after, settings, out);
   mf_picture sides[] = {{.model = model}, {.model = after}};
   mf_pictures pictures = {sides, after ? 2 : 1, MF_COUNT(sides)};
   mf_whole_result *result = mf_result_new();

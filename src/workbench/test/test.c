@@ -106,7 +106,8 @@ mf_status mf_test_rules(const mf_engine_options *options, const mf_engine_hooks 
   testing work = {mf_result_new(), monitor};
   mf_engine *engine = NULL;
   mf_status status = work.result ? load(&work.result->arena, *options, hooks, &engine, err) : MF_ENOMEM;
-  if (status == MF_OK) status = mf_engine_use_rules(engine, run_examples, &work, err);
+  if (status == MF_OK)
+    status = mf_engine_use_rules(engine, monitor ? monitor->cancel : NULL, run_examples, &work, err);
   mf_engine_free(engine);
   return mf_result_finish(work.result, status, out, err);
 }
