@@ -16,7 +16,7 @@ VEC_INLINE void read_square(float *to, int64_t pitch, const char *from, int64_t 
   vec x[VEC_LANES];
   VEC_UNROLL for (int i = 0; i < VEC_LANES; i++) x[i] = load_as(from + i * column_bytes, type);
   VEC_UNROLL for (int n = 1; n < VEC_LANES; n *= 2) VEC_UNROLL for (int i = 0; i < VEC_LANES; i++) {
-    if (!(i & n)) vec_exchange(&x[i], &x[i + n], n);
+    if (!(i & n)) vec_exchange(&x[i], &x[i ^ n], n);
   }
   VEC_UNROLL for (int i = 0; i < VEC_LANES; i++) vec_store(to + i * pitch, x[i]);
 }
