@@ -17,6 +17,10 @@ static const char *refusal_of(const mf_plan *plan, const mf_scheduler *scheduler
 
 static mf_status choose_scheduler(mf_plan *plan, mf_step *step, mf_error *err) {
   mf_segment *segment = &step->segment;
+  if (step->scheduler) {
+    segment->scheduler = step->scheduler->name;
+    return MF_OK;
+  }
   mf_refusal *refusals = MF_NEW(&plan->arena, mf_refusal, MF_COUNT(schedulers) + 1);
   if (!refusals) return mf_fail_memory(err);
   segment->refusals = refusals;
@@ -47,6 +51,38 @@ bool mf_node_has_kernel(const mf_node *node, const char **why) {
   return false;
 }
 
+bool mf_segment_append(mf_arena *arena, mf_segment *segment, const mf_node *node) {
+  const mf_node **nodes = MF_NEW(arena, const mf_node *, segment->node_count + 1);
+  if (!nodes) return false;
+  for (int i = 0; i < segment->node_count; i++) nodes[i] = segment->nodes[i];
+  nodes[segment->node_count++] = node;
+  segment->nodes = nodes;
+  return true;
+}
+
+/* A result that is only transposed is best written in that order: the Reshape that follows attention's then
+ * copies nothing. */
+static void choose_result_order(mf_arena *arena, mf_step *step) {
+  const mf_value *result = step->outputs.count > 0 ? step->outputs.items[0] : NULL;
+  const mf_node *reader = result && result->use_count == 1 ? result->uses->node : NULL;
+  int rank = reader ? result->facts.rank : 0;
+  int64_t order[MF_MAX_RANK];
+  if (rank > 0 && mf_node_kind(reader) == MF_KIND_TRANSPOSE && reader->outputs[0] &&
+      reader->outputs[0]->facts.rank == rank && mf_node_ints(reader, "perm", order, MF_MAX_RANK) == rank &&
+      order[rank - 1] == rank - 1)
+    step->result_order = mf_arena_copy(arena, order, (size_t)rank, sizeof *order);
+}
+
+static bool make_steps(mf_plan *plan, mf_schedule *schedule, mf_value_marks *marks) {
+  if (!mf_segment_graph(plan, schedule, marks)) return false;
+  MF_EACH (step, &schedule->steps) {
+    choose_result_order(&plan->arena, *step);
+    if (!(plan->flags & (MF_PLAN_REFERENCE | MF_PLAN_FEW_RUNS)) && !mf_take_weights(plan, *step))
+      return false;
+  }
+  return mf_join_products(plan, schedule) && mf_list_lifetimes(plan, schedule, marks);
+}
+
 static mf_status plan_graph(mf_plan *plan, const mf_graph *graph, int depth, mf_value_marks *marks,
                             mf_error *err) {
   if (depth > DEEPEST_BODY)
@@ -60,7 +96,7 @@ static mf_status plan_graph(mf_plan *plan, const mf_graph *graph, int depth, mf_
   *known = schedule = MF_NEW(&plan->arena, mf_schedule, 1);
   if (!schedule || !MF_PUSH(&plan->arena, &plan->schedules, schedule)) return mf_fail_memory(err);
   schedule->graph = graph;
-  if (!mf_segment_graph(plan, schedule, marks)) return mf_fail_memory(err);
+  if (!make_steps(plan, schedule, marks)) return mf_fail_memory(err);
 
   MF_EACH (step, &schedule->steps) {
     const mf_node *node = (*step)->segment.nodes[0];
@@ -88,7 +124,8 @@ static bool add_ports(mf_plan *plan) {
   plan->outputs = MF_NEW(&plan->arena, mf_named_tensor, graph->outputs.count);
   plan->output_buffers = MF_NEW(&plan->arena, mf_buffer *, graph->outputs.count);
   plan->placed = MF_NEW(&plan->arena, mf_tensor, graph->outputs.count);
-  return plan->slots && !plan->arena.failed;
+  plan->weights = mf_weights_of(plan->model);
+  return plan->slots && plan->weights && !plan->arena.failed;
 }
 
 mf_status mf_plan_new(const mf_model *model, unsigned flags, mf_plan **out, mf_error *err) {
@@ -110,7 +147,6 @@ void mf_plan_free(mf_plan *plan) {
     if ((*step)->scheduler->release) (*step)->scheduler->release(*step);
   MF_EACH (schedule, &plan->schedules) mf_arena_free(&(*schedule)->scratch);
   mf_buffers_free(&plan->buffers);
-  mf_packed_memory_free(&plan->packed);
   mf_arena_free(&plan->arena);
   free(plan->slots);
   free(plan);

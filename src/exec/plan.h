@@ -6,9 +6,9 @@
 
 /* Where a value is during a run. Functions do not recurse, so one slot for each value is enough. */
 typedef struct {
-  mf_tensor tensor;  /* zeroed while it has none */
-  mf_buffer *buffer; /* held; NULL for the caller's memory or the model's */
-  bool constant;     /* the memory is the model's */
+  mf_tensor tensor;      /* zeroed while it has none */
+  mf_buffer *buffer;     /* held; NULL for the caller's memory or the model's */
+  mf_constant *constant; /* whose memory it is, or NULL */
 } mf_slot;
 
 /* The steps of one graph. */
@@ -30,13 +30,14 @@ struct mf_plan {
 
   mf_slot *slots; /* by value id */
   mf_buffers buffers;
-  mf_packed_memory packed;
+  mf_weights *weights;
   MF_VEC(mf_buffer *) taken; /* by the tasks under way, innermost last */
   mf_named_tensor *outputs;
   mf_buffer **output_buffers;
   mf_tensor *placed; /* by output: the memory that the caller gave it in this run; zeroed until it is asked */
-  const mf_task *task;    /* the innermost that is under way */
-  bool keeps_weights;     /* it has run before, and will many times more */
+  const mf_step *step; /* the innermost that is under way, and its task */
+  const mf_task *task;
+  bool has_packed;
   mf_run_options options; /* of the run under way */
   const mf_step *step;    /* that the task under way runs */
   const mf_node *call;    /* of the function whose body is running, or NULL */
@@ -58,6 +59,19 @@ typedef struct {
  * the model's graphs. False without memory. */
 bool mf_segment_graph(mf_plan *plan, mf_schedule *schedule, mf_value_marks *marks);
 
+/* These follow the segmenter, in this order. False without memory. */
+bool mf_take_weights(mf_plan *plan, mf_step *step);
+bool mf_join_products(mf_plan *plan, mf_schedule *schedule);
+bool mf_list_lifetimes(mf_plan *plan, mf_schedule *schedule, mf_value_marks *marks);
+bool mf_segment_append(mf_arena *arena, mf_segment *segment, const mf_node *node);
+
+bool mf_is_worth_packing(mf_weight_matrix matrix);
+/* The input that packed weights were taken from, without data. */
+mf_tensor mf_step_weights_stand_in(const mf_step_weights *weights);
+/* Gives each step its packed weights. After a failure it may be called again. */
+mf_status mf_pack_weights(mf_plan *plan, mf_error *err);
+
+mf_status mf_check_cancel(const mf_plan *plan, mf_error *err);
 /* Validates the inputs, and puts them in the slots of the main graph's. */
 mf_status mf_bind_inputs(mf_plan *plan, mf_named_tensors inputs, mf_error *err);
 /* A value's tensor, which is read from the model if it is a constant. */

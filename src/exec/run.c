@@ -10,7 +10,7 @@ static void clear_slot(mf_plan *plan, const mf_value *value) {
   mf_buffers_release(&plan->buffers, slot->buffer);
   slot->tensor.type = MF_UNDEFINED;
   slot->buffer = NULL;
-  slot->constant = false;
+  slot->constant = NULL;
 }
 
 /* After a failure any value may be left; otherwise only the graph's inputs and outputs are. */
@@ -41,20 +41,20 @@ static mf_status show_outputs(const mf_plan *plan, const mf_step *step, mf_error
   return MF_OK;
 }
 
-static mf_status check_cancel(const mf_plan *plan, mf_error *err) {
+mf_status mf_check_cancel(const mf_plan *plan, mf_error *err) {
   const atomic_bool *cancel = plan->options.cancel;
   return cancel && *cancel ? mf_fail(err, MF_ECANCELLED, "the run was cancelled") : MF_OK;
 }
 
 static mf_status run_steps(mf_plan *plan, mf_schedule *schedule, mf_error *err) {
-  MF_TRY(check_cancel(plan, err)); /* a Loop's body may have no steps */
+  MF_TRY(mf_check_cancel(plan, err)); /* a Loop's body may have no steps */
   MF_EACH (item, &schedule->steps) {
     mf_step *step = *item;
     MF_TRY((plan->options.timed ? run_timed(plan, step, &schedule->scratch, err)
                                 : mf_run_step(plan, step, &schedule->scratch, err)));
     if (plan->options.observe && step->segment.depth == 0) MF_TRY(show_outputs(plan, step, err));
     MF_EACH (value, &step->dying) clear_slot(plan, *value);
-    MF_TRY(check_cancel(plan, err));
+    MF_TRY(mf_check_cancel(plan, err));
   }
   return MF_OK;
 }
@@ -78,8 +78,13 @@ static mf_status copy_outputs(mf_plan *plan, const mf_graph *graph, mf_arena *ar
 mf_status mf_run_body(mf_plan *plan, const mf_graph *graph, const mf_tensor *inputs, mf_arena *arena,
                       mf_tensor *outputs, mf_error *err) {
   mf_schedule *schedule = mf_map_get(&plan->schedule_of_graph, &graph, sizeof(const mf_graph *));
-  for (int i = 0; i < graph->inputs.count; i++)
-    plan->slots[graph->inputs.items[i]->id] = (mf_slot){.tensor = inputs[i]};
+  const mf_values *arguments = &plan->step->inputs;
+  bool is_call = graph->function && graph->function->body == graph;
+  for (int i = 0; i < graph->inputs.count; i++) {
+    const mf_value *argument = is_call && i < arguments->count ? arguments->items[i] : NULL;
+    plan->slots[graph->inputs.items[i]->id] =
+        (mf_slot){.tensor = inputs[i], .constant = argument ? plan->slots[argument->id].constant : NULL};
+  }
   mf_status status = run_steps(plan, schedule, err);
   if (status == MF_OK) status = copy_outputs(plan, graph, arena, outputs, err);
   clear_graph(plan, schedule, status);
@@ -141,11 +146,11 @@ mf_status mf_plan_run(mf_plan *plan, mf_named_tensors inputs, const mf_run_optio
     MF_EACH (step, &plan->steps) (*step)->segment.seconds = 0;
 
   mf_status status = mf_bind_inputs(plan, inputs, err);
+  if (status == MF_OK && !plan->has_packed) plan->has_packed = (status = mf_pack_weights(plan, err)) == MF_OK;
   if (status == MF_OK) status = run_steps(plan, schedule, err);
   if (status == MF_OK) status = publish_outputs(plan, err);
   clear_graph(plan, schedule, status);
   mf_buffers_trim(&plan->buffers);
-  plan->keeps_weights |= status == MF_OK && !(plan->flags & MF_PLAN_FEW_RUNS);
   *outputs = status == MF_OK ? (mf_named_tensors){plan->outputs, schedule->graph->outputs.count}
                              : (mf_named_tensors){0};
   return status;

@@ -1,8 +1,8 @@
 /* Running a model: plan it once, then run the plan as often as you like.
  *
  * A plan cuts each graph into segments and gives each to the first scheduler that accepts it. It keeps its
- * buffers and its repacked weights between runs, so one plan serves one run at a time. The model must outlive
- * it and must not be edited meanwhile. */
+ * buffers between runs, so one plan serves one run at a time. Its first run packs the weights, which the
+ * model keeps for all its plans. The model must outlive it and must not be edited meanwhile. */
 #pragma once
 
 #include "ir/graph.h"
@@ -17,7 +17,7 @@ typedef struct mf_plan mf_plan;
 enum {
   MF_PLAN_EVERY_VALUE = 1 << 0, /* one node in each segment, so that an observer sees all values */
   MF_PLAN_REFERENCE = 1 << 1,   /* no kernels: what the other schedulers are tested against */
-  MF_PLAN_FEW_RUNS = 1 << 2,    /* too few to pay for a repacked copy of the weights */
+  MF_PLAN_FEW_RUNS = 1 << 2,    /* too few to pay for packing the weights */
   MF_PLAN_UNROUNDED = 1 << 3    /* no kernels, and results stay wide, as with MF_KEEP_PRECISION */
 };
 

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "exec/run.h"
+#include "exec/weights.h"
 #include "ops/fast/task.h"
 
 typedef struct mf_step mf_step;
@@ -29,7 +30,15 @@ static inline bool mf_computes_sizes(const mf_node *node) {
   return node->output_count && node->outputs[0] && node->outputs[0]->facts.elements;
 }
 
-/* A segment, ready to run. Only a region has more than one node. */
+/* Weights that a step has in packed form, and so does not read as an input. */
+typedef struct {
+  const mf_node *node;
+  mf_weight_use use;
+  mf_weight_matrix matrix;
+  const mf_packed *packed; /* from the first run on */
+} mf_step_weights;
+
+/* A segment, ready to run. */
 struct mf_step {
   mf_plan *plan;
   mf_segment segment;
@@ -38,5 +47,7 @@ struct mf_step {
   mf_values outputs; /* likewise; of a region, those that are read outside it */
   mf_values dying;   /* the values that nothing needs after it */
   const char *cut;   /* why it is no part of the region that reads it, or NULL */
+  MF_VEC(mf_step_weights) weights;
+  const int64_t *result_order; /* as in mf_task */
   void *state;
 };

@@ -32,7 +32,6 @@ typedef struct {
   MF_VEC(mf_part *) parts; /* last to first */
   mf_map part_of_node;
   mf_part *part; /* that the node in hand belongs to */
-  mf_step *step;
 } segmenter;
 
 /* ---- Joining nodes ---- */
@@ -206,27 +205,11 @@ static bool add_steps(segmenter *cut, mf_schedule *schedule, const mf_part *part
   return nodes;
 }
 
-/* Steps are visited last to first, so a value dies at the first that mentions it. */
-static void mark_death(void *context, mf_value *value) {
-  segmenter *cut = context;
-  if (value->graph != cut->graph || cut->marks[value->id].dies_later) return;
-  cut->marks[value->id].dies_later = true;
-  (void)MF_PUSH(&cut->plan->arena, &cut->step->dying, value);
-}
-
-static void list_deaths(segmenter *cut) {
-  if (cut->step->segment.node_count == 1) mf_node_each_read(cut->step->segment.nodes[0], mark_death, cut);
-  MF_EACH (value, &cut->step->inputs)
-    if (*value) mark_death(cut, *value);
-  MF_EACH (value, &cut->step->outputs)
-    if (*value) mark_death(cut, *value);
-}
-
 bool mf_segment_graph(mf_plan *plan, mf_schedule *schedule, mf_value_marks *marks) {
   segmenter cut = {.plan = plan, .marks = marks, .graph = schedule->graph};
   MF_EACH (output, &cut.graph->outputs)
     if ((*output)->value->graph == cut.graph)
-      marks[(*output)->value->id] = (mf_value_marks){.needed = true, .shared = true, .dies_later = true};
+      marks[(*output)->value->id] = (mf_value_marks){.needed = true, .shared = true};
   bool fine = true;
   for (const mf_node *node = cut.graph->last; fine && node; node = node->prev) {
     const mf_value_marks readers = readers_of(&cut, node);
@@ -234,10 +217,6 @@ bool mf_segment_graph(mf_plan *plan, mf_schedule *schedule, mf_value_marks *mark
   }
   fine = fine && merge_neighbours(&cut);
   for (int i = cut.parts.count - 1; fine && i >= 0; i--) fine = add_steps(&cut, schedule, cut.parts.items[i]);
-  for (int i = schedule->steps.count - 1; fine && i >= 0; i--) {
-    cut.step = schedule->steps.items[i];
-    list_deaths(&cut);
-  }
   mf_arena_free(&cut.scratch);
   return fine && !plan->arena.failed;
 }

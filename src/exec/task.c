@@ -6,9 +6,9 @@ mf_status mf_plan_read(mf_plan *plan, const mf_value *value, const mf_slot **out
   *out = slot;
   mf_constant *constant = value->initializer ? value->initializer : value->facts.constant;
   if (slot->tensor.type || !constant) return MF_OK;
-  if (mf_constant_read(constant, &slot->tensor, err) != MF_OK)
+  if (mf_weights_read(plan->weights, constant, &slot->tensor, err) != MF_OK)
     return mf_error_prefix(err, "\"%s\"", value->name);
-  slot->constant = true;
+  slot->constant = constant;
   return MF_OK;
 }
 
@@ -93,11 +93,13 @@ static bool find_owner(const mf_step *step, const mf_task *task, int first_taken
   for (int i = plan->taken.count - 1; i >= first_taken; i--) {
     mf_buffer *buffer = plan->taken.items[i];
     if ((uintptr_t)tensor->data - (uintptr_t)buffer->data >= buffer->size) continue;
-    *slot = (mf_slot){*tensor, buffer, false};
+    *slot = (mf_slot){*tensor, buffer, NULL};
     return true;
   }
   for (int i = 0; mf_tensor_count(tensor) > 0 && i < step->inputs.count; i++) {
-    if (!task->in[i].type || mf_tensor_count(&task->in[i]) == 0 || !lies_in(tensor, &task->in[i])) continue;
+    if (!step->inputs.items[i] || !task->in[i].type || mf_tensor_count(&task->in[i]) == 0 ||
+        !lies_in(tensor, &task->in[i]))
+      continue;
     const mf_slot *owner = &plan->slots[step->inputs.items[i]->id];
     *slot = (mf_slot){*tensor, owner->buffer, owner->constant};
     return true;
@@ -135,6 +137,9 @@ mf_status mf_run_step(mf_plan *plan, const mf_step *step, mf_arena *scratch, mf_
     in[i] = slot->tensor;
   }
 
+  if (step->scheduler == &mf_expression_scheduler)
+    MF_EACH (weights, &step->weights) in[weights->use.input] = mf_step_weights_stand_in(weights);
+
   mf_evaluator evaluator = {.arena = scratch,
                             .rounding =
                                 plan->flags & MF_PLAN_UNROUNDED ? MF_KEEP_PRECISION : MF_ROUND_TO_TYPE,
@@ -145,13 +150,14 @@ mf_status mf_run_step(mf_plan *plan, const mf_step *step, mf_arena *scratch, mf_
   mf_task task = {.node = node,
                   .in = in,
                   .out = out,
+                  .result_order = step->result_order,
                   .parallel = plan->options.parallel,
                   .evaluator = &evaluator,
                   .scratch = scratch,
                   .err = err};
   int first_taken = plan->taken.count;
-  const mf_task *outer = plan->task;
   const mf_step *outer_step = plan->step;
+  const mf_task *outer = plan->task;
   plan->step = step;
   plan->task = &task;
   mf_status status = step->scheduler->run(step, &task);

@@ -84,6 +84,11 @@ mf_status mf_constant_load(const mf_constant *constant, mf_arena *scratch, mf_te
 }
 
 mf_status mf_constant_read(mf_constant *constant, mf_tensor *out, mf_error *err) {
+  if (constant->source && constant->source->keep) {
+    MF_TRY(require_readable(constant, err));
+    *out = mf_tensor_over(NULL, constant->type, constant->rank, constant->shape);
+    return constant->source->keep(constant, (const void **)&out->data, err);
+  }
   MF_TRY(mf_constant_load(constant, constant->arena, out, err));
   constant->data = out->data;
   return MF_OK;

@@ -11,12 +11,15 @@ typedef struct {
 
 typedef struct mf_constant mf_constant;
 
-/* How to get at bytes that are not in memory. One of the two is set. */
+/* How to get at bytes that are not in memory. One of the first two is set. */
 typedef struct {
   /* Copies `count` runs of `size` bytes, which lie `stride` apart from `offset` on. */
   mf_status (*gather)(const mf_constant *constant, size_t offset, size_t size, size_t stride, size_t count,
                       void *to, mf_error *err);
   mf_status (*stream)(const mf_constant *constant, mf_sink sink, mf_error *err);
+  /* Optional: gives the bytes for as long as the constant lives, in place of mf_constant_read's copy. Such a
+   * constant is shared between a model and its copies, and any thread may use it. */
+  mf_status (*keep)(mf_constant *constant, const void **bytes, mf_error *err);
 } mf_constant_source;
 
 struct mf_constant {

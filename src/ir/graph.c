@@ -24,6 +24,7 @@ mf_model *mf_model_new(void) {
 
 void mf_model_free(mf_model *model) {
   if (!model || model->copies-- > 0) return;
+  if (model->weights) model->free_weights(model->weights);
   if (model->release) model->release(model);
   mf_arena_free(&model->arena);
   free(model);

@@ -164,6 +164,8 @@ struct mf_model {
   _Atomic int copies;          /* that are alive and share its memory; the last to go frees it */
   const struct mf_host_ops *host_ops;
   void *origin;
+  struct mf_weights *weights; /* what its plans have packed, or NULL */
+  void (*free_weights)(struct mf_weights *weights);
   void (*release)(mf_model *model); /* frees what the loader holds outside the arena */
 };
 

@@ -160,15 +160,6 @@ mf_status mf_graph_new_constant(mf_graph *graph, const char *name, const mf_tens
   return MF_OK;
 }
 
-mf_status mf_value_lend(mf_value *value, const void *data, mf_error *err) {
-  mf_constant *constant = value->initializer;
-  if (constant && mf_constant_count(constant) == 0) return MF_OK;
-  if (!constant || constant->source != &BORROWED)
-    return mf_fail(err, MF_EINVAL, "\"%s\" is no borrowed constant", value->name);
-  constant->data = data;
-  return MF_OK;
-}
-
 /* ---- Nodes ---- */
 
 static const char *const *copy_strings(mf_arena *arena, const char *const *strings, int count) {

@@ -157,9 +157,11 @@ MF_API mf_status mf_value_declare(mf_value *value, const mf_tensor_type *type, m
  * session reads it. */
 MF_API mf_status mf_graph_new_constant(mf_graph *graph, const char *name, const mf_tensor *tensor,
                                        bool borrow, mf_value **out, mf_error *err);
-/* Tells where a borrowed constant's elements have moved to; NULL takes them away, so that reading them is an
- * error. It may be called between runs of a session. */
-MF_API mf_status mf_value_lend(mf_value *value, const void *data, mf_error *err);
+/* Gives the model the memory of a borrowed constant, before the model is copied or run. It calls `release`
+ * once, on any thread and with a lock held: as soon as a run has packed the elements, or else when it is
+ * freed. Its copies share the packed form, so there is then one copy of the weights in memory. */
+MF_API mf_status mf_value_hand_over(mf_value *value, void (*release)(void *context), void *context,
+                                    mf_error *err);
 
 typedef struct {
   const char *op;

@@ -232,10 +232,15 @@ static void test_weights_get_the_narrowest_exact_type(void **state) {
     values[count - 1] = cases[c].last;
     assert_int_equal(mf_pack(&weights, isa, mf_pool_parallel(pool), &memory, &packed, &err), MF_OK);
     assert_int_equal(packed.type, cases[c].type);
-    for (int64_t i = 0; i < count; i++) {
-      mf_tensor column = mf_packed_column(&packed, i % columns);
-      assert_memory_equal(&(float){(float)value_at(&column, i / columns)}, &values[i], sizeof(float));
-    }
+    mf_tensor corner = TENSOR(values + columns + 5, MF_FLOAT32, 20, columns - 5);
+    corner.strides[0] = columns;
+    mf_tensor unpacked = copy_as(&corner, MF_FLOAT32);
+    spoil(&unpacked);
+    mf_unpack(&packed, 1, 5, &unpacked);
+    assert_memory_equal(unpacked.data, copy_as(&corner, MF_FLOAT32).data, mf_tensor_bytes(&corner));
+    assert_true(mf_packed_equals(&packed, &weights));
+    values[count - 1] = -cases[c].last;
+    assert_false(mf_packed_equals(&packed, &weights));
   }
   mf_packed_memory_free(&memory);
 }

@@ -1,7 +1,5 @@
 /* Moving matrices into and out of the layouts that the product's inner loops work on. */
-#include "kernels/linear/panels.h"
-
-#include "kernels/floats.h"
+#include "kernels/linear/panel_vectors.h"
 
 enum { STAGE_FLOATS = 4096, STAGE_COLUMNS = 256, ROWS_AHEAD = 8 };
 
@@ -115,6 +113,22 @@ static bool pack(const mf_panels *to, const mf_matrix *from) {
   }
 }
 
+static void unpack(const mf_matrix *to, const mf_panels *from, int64_t skipped) {
+  enum { HEIGHT = STAGE_FLOATS / PANEL_WIDTH };
+  vec stage[HEIGHT][PANEL_VECTORS];
+  const char *panel = from->data;
+  for (int64_t column = 0; column < to->columns;
+       column += PANEL_WIDTH - skipped, skipped = 0, panel += from->panel_bytes)
+    for (int64_t row = 0; row < to->rows; row += HEIGHT) {
+      mf_matrix piece = mf_matrix_part(*to, row, mf_min(HEIGHT, to->rows - row), column,
+                                       mf_min(PANEL_WIDTH - skipped, to->columns - column));
+      for (int64_t i = 0; i < piece.rows; i++)
+        for (int v = 0; v < PANEL_VECTORS; v += 2)
+          load_pair(stage[i] + v, panel + (row + i) * from->row_bytes, v, from->type);
+      write_matrix(&piece, (const float *)stage + skipped, PANEL_WIDTH);
+    }
+}
+
 /* ---- Sums ---- */
 
 static void scale_and_add(float *sums, int64_t pitch, float alpha, float beta, const mf_matrix *addend) {
@@ -134,11 +148,5 @@ static void scale_and_add(float *sums, int64_t pitch, float alpha, float beta, c
   }
 }
 
-static int64_t place_in_row(mf_type type, int64_t column) {
-  if (type != MF_BFLOAT16) return column;
-  int64_t in_pair = column % (2 * (int64_t)VEC_LANES);
-  return column - in_pair + in_pair % VEC_LANES * 2 + in_pair / VEC_LANES;
-}
-
-const mf_layout_kernel MF_SIMD_NAME(mf_layout_kernels) = {pack, place_in_row, read_matrix, write_matrix,
+const mf_layout_kernel MF_SIMD_NAME(mf_layout_kernels) = {pack, unpack, read_matrix, write_matrix,
                                                           scale_and_add};

@@ -1,8 +1,6 @@
 /* The inner loops of the matrix product: a strip of the left operand's rows, read where they lie, against
  * panels of the right operand, which are widened to float32 in the registers. */
-#include "kernels/linear/panels.h"
-
-#include "kernels/floats.h"
+#include "kernels/linear/panel_vectors.h"
 
 enum {
   NEAR_BYTES = 1024,
@@ -23,21 +21,6 @@ typedef struct {
 /* The cache lines that a row of a panel spans. */
 VEC_INLINE int64_t lines_in_row(mf_type type) {
   return mf_ceil_div(PANEL_WIDTH * mf_float_bytes(type), MF_CACHE_LINE);
-}
-
-/* Vectors `index` and `index + 1` of a panel's row. */
-VEC_INLINE void load_pair(vec *pair, const char *row, int64_t index, mf_type type) {
-  if (type == MF_FLOAT32) {
-    pair[0] = vec_load(row + index * sizeof(vec));
-    pair[1] = vec_load(row + (index + 1) * sizeof(vec));
-  } else if (type == MF_FLOAT16) {
-    pair[0] = vec_load_float16(row + index * sizeof(vec) / 2);
-    pair[1] = vec_load_float16(row + (index + 1) * sizeof(vec) / 2);
-  } else {
-    uvec both = (uvec)vec_held(vec_load(row + index * sizeof(vec) / 2));
-    pair[0] = (vec)(both << 16);
-    pair[1] = (vec)(both & 0xffff0000U);
-  }
 }
 
 VEC_INLINE void multiply_registers(const mf_block *block, const strip *rows, const char *b, float *out,

@@ -3,10 +3,22 @@
 #include "kernels/linear/panels.h"
 
 #include <stdatomic.h>
+#include <string.h>
 
-enum { LARGEST_BLOCK = 128 << 20, PIECE_COLUMNS = 256, PIECE_ROWS = 1024, TRIAL_ROWS = 4 };
+enum {
+  LARGEST_BLOCK = 128 << 20,
+  PIECE_COLUMNS = 256,
+  PIECE_ROWS = 1024,
+  TRIAL_ROWS = 4,
+  COMPARED_BYTES = 1 << 15
+};
 
 static int64_t panel_width(mf_isa isa) { return MF_SIMD_PICK(mf_multiply_kernels, isa)->width; }
+
+static mf_matrix matrix_of(const mf_tensor *tensor) {
+  return (mf_matrix){tensor->data,     tensor->type,       tensor->shape[0],
+                     tensor->shape[1], tensor->strides[0], tensor->strides[1]};
+}
 
 mf_panels mf_packed_panels(const mf_packed *packed, int64_t row, int64_t column) {
   int64_t size = mf_float_bytes(packed->type), row_bytes = panel_width(packed->isa) * size;
@@ -46,9 +58,7 @@ static bool reserve(mf_packed_memory *memory, size_t bytes) {
 }
 
 static bool pack_exactly(const mf_tensor *weights, const mf_packed *packed, const mf_parallel *parallel) {
-  packing job = {.weights = {weights->data, weights->type, packed->depth, packed->columns,
-                             weights->strides[0], weights->strides[1]},
-                 .packed = *packed};
+  packing job = {.weights = matrix_of(weights), .packed = *packed};
   int64_t pieces = mf_ceil_div(packed->depth, PIECE_ROWS) * mf_ceil_div(packed->columns, PIECE_COLUMNS);
   if (packed->type != weights->type) pack_rows(&job, 0, TRIAL_ROWS, 0);
   if (!job.inexact) mf_parallel_for(parallel, (size_t)pieces, pack_piece, &job);
@@ -79,11 +89,26 @@ void mf_packed_memory_free(mf_packed_memory *memory) {
   *memory = (mf_packed_memory){0};
 }
 
-mf_tensor mf_packed_column(const mf_packed *packed, int64_t column) {
-  int64_t width = panel_width(packed->isa), in_panel = column % width;
-  int64_t place = MF_SIMD_PICK(mf_layout_kernels, packed->isa)->place_in_row(packed->type, in_panel);
-  char *first = mf_packed_panels(packed, 0, column - in_panel).data + place * mf_float_bytes(packed->type);
-  mf_tensor vector = mf_tensor_over(first, packed->type, 1, &packed->depth);
-  vector.strides[0] = width;
-  return vector;
+void mf_unpack(const mf_packed *packed, int64_t row, int64_t column, const mf_tensor *to) {
+  int64_t skipped = column % panel_width(packed->isa);
+  mf_panels panels = mf_packed_panels(packed, row, column - skipped);
+  mf_matrix matrix = matrix_of(to);
+  MF_SIMD_PICK(mf_layout_kernels, packed->isa)->unpack(&matrix, &panels, skipped);
+}
+
+bool mf_packed_equals(const mf_packed *packed, const mf_tensor *weights) {
+  if (weights->shape[0] != packed->depth || weights->shape[1] != packed->columns) return false;
+  char again[COMPARED_BYTES];
+  const int64_t width = panel_width(packed->isa), row_bytes = width * mf_float_bytes(packed->type);
+  const int64_t rows = COMPARED_BYTES / row_bytes;
+  for (int64_t column = 0; column < packed->columns; column += width)
+    for (int64_t row = 0; row < packed->depth; row += rows) {
+      mf_matrix piece = mf_matrix_part(matrix_of(weights), row, mf_min(rows, packed->depth - row), column,
+                                       mf_min(width, packed->columns - column));
+      if (!MF_SIMD_PICK(mf_layout_kernels, packed->isa)
+               ->pack(&(mf_panels){again, packed->type, row_bytes, 0}, &piece) ||
+          memcmp(again, mf_packed_panels(packed, row, column).data, (size_t)(piece.rows * row_bytes)) != 0)
+        return false;
+    }
+  return true;
 }

@@ -27,6 +27,7 @@ mf_status mf_pack(const mf_tensor *weights, mf_isa isa, const mf_parallel *paral
                   mf_packed *out, mf_error *err);
 void mf_packed_memory_free(mf_packed_memory *memory);
 
-/* One column, as a strided vector [K] of the packed type. An embedding table that is also the output
- * projection is looked up this way. */
-mf_tensor mf_packed_column(const mf_packed *packed, int64_t column);
+/* Copies the rectangle that starts at `row` and `column` to the matrix `to`, which may have any strides. */
+void mf_unpack(const mf_packed *packed, int64_t row, int64_t column, const mf_tensor *to);
+/* Whether `weights` has the same sizes and elements. */
+bool mf_packed_equals(const mf_packed *packed, const mf_tensor *weights);

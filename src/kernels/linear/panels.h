@@ -58,8 +58,8 @@ MF_SIMD_DECLARE(const mf_multiply_kernel, mf_multiply_kernels);
 typedef struct {
   /* False if the panels' type does not hold every element exactly. */
   bool (*pack)(const mf_panels *to, const mf_matrix *from);
-  /* Where in a panel's row of that type one of its columns lies, in elements. */
-  int64_t (*place_in_row)(mf_type type, int64_t column);
+  /* The reverse, past the first `skipped` columns. */
+  void (*unpack)(const mf_matrix *to, const mf_panels *from, int64_t skipped);
   /* Between a matrix and rows of float32 that are `pitch` apart. */
   void (*read)(float *to, int64_t pitch, const mf_matrix *from);
   void (*write)(const mf_matrix *to, const float *from, int64_t pitch);
@@ -67,7 +67,3 @@ typedef struct {
   void (*scale_and_add)(float *sums, int64_t pitch, float alpha, float beta, const mf_matrix *addend);
 } mf_layout_kernel;
 MF_SIMD_DECLARE(const mf_layout_kernel, mf_layout_kernels);
-
-/* For NAME.simd.c: with this many vectors across a panel, the sums fill three quarters of the registers. */
-#define PANEL_VECTORS (VEC_REGISTERS / 8)
-#define PANEL_WIDTH ((int64_t)PANEL_VECTORS * VEC_LANES)

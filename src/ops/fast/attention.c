@@ -31,6 +31,7 @@ bool mf_sdpa_has_one_type(const mf_sdpa_args *args) {
 mf_status mf_run_attention(mf_task *task, mf_attention_views *views) {
   mf_sdpa_args args;
   MF_TRY(mf_task_outputs(task));
+  mf_task_order_result(task);
   if (views(&(mf_ports){task->node, task->in, task->out}, &args) && mf_sdpa_has_one_type(&args))
     return mf_sdpa(&args, task->parallel, task->err);
   return mf_task_evaluate(task);

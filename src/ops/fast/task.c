@@ -1,6 +1,13 @@
 #include "ops/fast/task.h"
 
 #include "kernels/program/program.h"
+#include "ops/core/bind.h"
+
+bool mf_node_uses_weights(const mf_node *node, mf_weight_use *use) {
+  const mf_kernel *kernel = node->op ? node->op->kernel : NULL;
+  return kernel && kernel->uses_weights && !mf_node_has_references(node) && kernel->uses_weights(node, use) &&
+         mf_node_input(node, use->input);
+}
 
 mf_status mf_task_shapes(mf_task *task) {
   return mf_eval_shapes(task->scratch, task->node, task->in, task->out, task->err);
@@ -15,6 +22,15 @@ mf_status mf_task_outputs(mf_task *task) {
   for (int i = 0; i < task->node->output_count; i++)
     if (task->node->outputs[i]) MF_TRY(mf_task_allocate(task, &task->out[i]));
   return MF_OK;
+}
+
+void mf_task_order_result(mf_task *task) {
+  mf_tensor *result = task->out;
+  int64_t stride = 1;
+  for (int i = result->rank - 1; task->result_order && i >= 0; i--) {
+    result->strides[task->result_order[i]] = stride;
+    stride *= result->shape[task->result_order[i]];
+  }
 }
 
 void mf_task_copy(const mf_task *task, const mf_tensor *to, const mf_tensor *from) {

@@ -15,11 +15,27 @@ typedef struct mf_task {
   const mf_tensor *in;
   mf_tensor *out;
   const mf_packed *packed; /* the kernel's weight matrix, or NULL. With it, that input may have no data */
+  /* The order, outermost first, in which the next node would like the axes of output 0 in memory; or NULL. */
+  const int64_t *result_order;
   const mf_parallel *parallel;
   const mf_evaluator *evaluator; /* lends the executor's memory, and runs subgraphs */
   mf_arena *scratch;             /* lasts for the task */
   mf_error *err;
 } mf_task;
+
+/* What a node does with an input that may be a constant matrix. */
+typedef struct {
+  enum {
+    MF_WEIGHTS_MULTIPLIED,
+    MF_WEIGHTS_LINEAR,   /* the node is alpha * input 0 * weights + beta * input 2, and nothing else */
+    MF_WEIGHTS_LOOKED_UP /* it takes columns; they are packed only where a product has them packed anyway */
+  } kind;
+  int input;
+  bool transposed; /* the input is [N,K] */
+  /* Of a linear node. */
+  float alpha, beta;
+  bool needs_matrix; /* input 0 must have two axes */
+} mf_weight_use;
 
 /* A kernel gets only nodes whose first output is wanted and has a type for which mf_has_kernels. */
 struct mf_kernel {
@@ -27,11 +43,11 @@ struct mf_kernel {
   const char *(*declines)(const mf_node *node);
   /* May leave inputs of a rare form to mf_task_evaluate. */
   mf_status (*run)(mf_task *task);
-  /* Optional, for a kernel that multiplies by input `weights`: that input as the matrix [K,N]. Where it is a
-   * constant, the executor may pack the matrix. */
-  int weights;
-  mf_tensor (*weight_matrix)(const mf_node *node, const mf_tensor *weights);
+  /* Optional: whether the node has a use for packed weights. `run` then finds them in the task. */
+  bool (*uses_weights)(const mf_node *node, mf_weight_use *use);
 };
+
+bool mf_node_uses_weights(const mf_node *node, mf_weight_use *use);
 
 /* Validates the node's inputs, and describes its outputs as row-major tensors without data. */
 mf_status mf_task_shapes(mf_task *task);
@@ -40,6 +56,8 @@ mf_status mf_task_shapes(mf_task *task);
 mf_status mf_task_allocate(mf_task *task, mf_tensor *tensor);
 /* Both of those, for all outputs. */
 mf_status mf_task_outputs(mf_task *task);
+/* For a kernel that writes with any strides: gives output 0 those that `result_order` asks for. */
+void mf_task_order_result(mf_task *task);
 /* For a float32 kernel: the first gives the described outputs data of that type, and the second then rounds
  * them to their own. */
 mf_status mf_task_widen_outputs(mf_task *task);

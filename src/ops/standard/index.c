@@ -1,5 +1,7 @@
 /* Ops that read or write the elements which another tensor names. */
+#include "ops/core/bind.h"
 #include "ops/core/formula.h"
+#include "ops/fast/task.h"
 #include "ops/standard/reshape.h"
 
 #include <inttypes.h>
@@ -113,6 +115,39 @@ static mf_status gather_eval(mf_eval_call *call) {
   MF_TRY(read_indices(call, 1, &indices));
   return gather(call, call->in, axis, indices, mf_tensor_count(&call->in[1]));
 }
+
+static const char *gather_declines(const mf_node *node) {
+  enum { LEAST_ELEMENTS = 1 << 12 };
+  const mf_constant *table = mf_node_input(node, 0)->facts.constant;
+  bool takes_rows = table && table->rank == 2 && mf_node_int(node, "axis") % 2 == 0;
+  return takes_rows && mf_constant_count(table) >= LEAST_ELEMENTS ? NULL : "not an embedding table";
+}
+
+static bool gather_uses_weights(const mf_node *node, mf_weight_use *use) {
+  (void)node;
+  *use = (mf_weight_use){.kind = MF_WEIGHTS_LOOKED_UP, .transposed = true};
+  return true;
+}
+
+/* The table's rows are the columns of the packed matrix. */
+static mf_status gather_run(mf_task *task) {
+  if (!task->packed) return mf_task_evaluate(task);
+  MF_TRY(mf_task_outputs(task));
+  mf_tensor indices,
+      row = mf_tensor_over(task->out->data, task->out->type, 2, (int64_t[]){task->packed->depth, 1});
+  MF_TRY(mf_task_dense(task, &task->in[1], MF_INT64, &indices));
+  const mf_eval_call call = {.node = task->node, .err = task->err};
+  for (int64_t i = 0, count = mf_tensor_count(&indices), index = 0; i < count; i++) {
+    if (find_index(&call, ((const int64_t *)indices.data)[i], task->packed->columns, &index) != MF_OK)
+      return mf_blame_node(task->node, task->err);
+    mf_unpack(task->packed, 0, index, &row);
+    row.data = (char *)row.data + mf_tensor_bytes(&row);
+  }
+  return MF_OK;
+}
+
+static const mf_kernel gather_kernel = {
+    .declines = gather_declines, .run = gather_run, .uses_weights = gather_uses_weights};
 
 /* In an evaluation, how many elements of an input are not 0; otherwise unknown. */
 static mf_status count_nonzero(const mf_shape_call *call, int input, mf_dim *out) {
@@ -524,7 +559,7 @@ static void gather_nd_formula(const mf_formula_call *call) {
 
 const mf_op mf_index_ops[] = {
     {MF_OP("Gather", 1, 2, 2, 1, 1), MF_ATTRS(AXIS), GATHER(INDEX), .kind = MF_KIND_GATHER,
-     .shape = gather_shape, .axes = gather_axes, .eval = gather_eval, .formula = gather_formula},
+     .shape = gather_shape, .axes = gather_axes, .eval = gather_eval, .formula = gather_formula, .kernel = &gather_kernel},
     {MF_OP("GatherElements", 11, 2, 2, 1, 1), MF_ATTRS(AXIS), GATHER(INDEX), .shape = gather_elements_shape,
      .eval = elements_eval, .formula = gather_elements_formula},
     {MF_OP("GatherND", 11, 2, 2, 1, 1), GATHER(COORDINATES), .shape = gather_nd_shape, .eval = nd_eval,
