@@ -10,7 +10,7 @@ static mf_status refuse(const mf_step_weights *weights, const mf_tensor *x, cons
                         mf_task *task) {
   const mf_tensor in[] = {*x, mf_step_weights_stand_in(weights), *addend};
   MF_TRY(mf_eval_shapes(task->scratch, weights->node, in, task->out, task->err));
-  mf_fail(task->err, MF_EINVAL, "its inputs do not fit its weights");
+  mf_error_set(task->err, MF_EINVAL, "its inputs do not fit its weights");
   return mf_blame_node(weights->node, task->err);
 }
 

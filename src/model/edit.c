@@ -114,14 +114,6 @@ mf_status mf_graph_new_output(mf_graph *graph, mf_value *value, mf_error *err) {
 
 /* ---- Constants ---- */
 
-static mf_status refuse_withdrawn(const mf_constant *constant, mf_sink sink, mf_error *err) {
-  (void)constant, (void)sink;
-  return mf_fail(err, MF_EINVAL, "the elements of a borrowed constant are not lent at present");
-}
-
-/* Asked only while a borrowed constant has no data. */
-static const mf_constant_source BORROWED = {.stream = refuse_withdrawn};
-
 static mf_status make_constant(mf_arena *arena, const mf_tensor *tensor, bool borrow, mf_constant **out,
                                mf_error *err) {
   MF_TRY(mf_shape_check(tensor->rank, tensor->shape, err));
@@ -137,9 +129,7 @@ static mf_status make_constant(mf_arena *arena, const mf_tensor *tensor, bool bo
       .type = tensor->type,
       .rank = tensor->rank,
       .shape = mf_arena_copy(arena, tensor->shape, (size_t)tensor->rank, sizeof *tensor->shape),
-      .data = tensor->data,
-      .source = &BORROWED,
-      .arena = arena};
+      .data = tensor->data};
   *out = mf_arena_copy(arena, &constant, 1, sizeof constant);
   return *out && constant.shape ? MF_OK : mf_fail_memory(err);
 }

@@ -52,6 +52,8 @@ mf_constant *mf_import_constant(mf_model *model, const Mf__Tensor *tensor) {
   static const mf_constant_source external = {.gather = gather_external}, list = {.stream = stream_list},
                                   computed = {.stream = stream_computed};
   static const int64_t no_dims[1];
+  const mf_constant *original = mf_computed_by(tensor);
+  if (original && original->source->keep) return (mf_constant *)original;
   stored_constant *stored = MF_NEW(&model->arena, stored_constant, 1);
   if (!stored) return NULL;
   stored->externals = &((mf_source *)model->origin)->externals;

@@ -20,7 +20,8 @@ static mf_error err;
 
 static mf_status allocate(void *context, mf_tensor *tensor, mf_error *unused) {
   (void)unused;
-  tensor->data = *(void **)context = malloc(mf_tensor_bytes(tensor));
+  assert_int_equal(posix_memalign(context, 64, mf_tensor_bytes(tensor)), 0);
+  tensor->data = *(void **)context;
   return MF_OK;
 }
 
@@ -211,6 +212,76 @@ static void test_hooks_see_each_element_once(void **state) {
   }
 }
 
+/* ---- Weights of four bits ---- */
+
+static uint8_t *random_bytes(dice *d, int64_t count) {
+  uint8_t *bytes = MF_NEW(&arena, uint8_t, count);
+  int fixed = DICE_PICK(d, int, -1, -1, -1, 0, 255); /* the extremes must not overflow */
+  for (int64_t i = 0; i < count; i++) bytes[i] = (uint8_t)(fixed < 0 ? dice_below(d, 256) : fixed);
+  return bytes;
+}
+
+static int nibble_at(const uint8_t *bytes, int64_t index) { return bytes[index / 2] >> index % 2 * 4 & 15; }
+
+static mf_tensor dequantized(const mf_nibbles *w, const mf_tensor *scales) {
+  mf_tensor matrix;
+  assert_int_equal(mf_tensor_new(&arena, MF_FLOAT64, 2, (int64_t[]){w->depth, w->columns}, &matrix, &err),
+                   MF_OK);
+  int64_t blocks = scales->shape[1];
+  for (int64_t k = 0; k < w->depth; k++)
+    for (int64_t j = 0; j < w->columns; j++) {
+      int point = w->zero_points ? nibble_at(w->zero_points + j * ((blocks + 1) / 2), k / w->block) : 8;
+      ((double *)matrix.data)[k * w->columns + j] = (nibble_at(w->codes, j * blocks * w->block + k) - point) *
+                                                    value_at(scales, j * blocks + k / w->block);
+    }
+  return matrix;
+}
+
+static mf_tensor rounded_by_blocks(const mf_tensor *a, int64_t block) {
+  mf_tensor rounded = copy_as(a, MF_FLOAT32);
+  for (int64_t row = 0, depth = a->shape[1]; row < a->shape[0]; row++)
+    for (int64_t first = 0; first < depth; first += block) {
+      float *x = (float *)rounded.data + row * depth + first, largest = 0;
+      for (int64_t k = 0; k < mf_min(block, depth - first); k++) largest = fmaxf(largest, fabsf(x[k]));
+      for (int64_t k = 0; k < mf_min(block, depth - first); k++)
+        x[k] = rintf(x[k] * (127 / largest)) * (largest / 127);
+    }
+  return rounded;
+}
+
+static void test_weights_of_four_bits(void **state) {
+  (void)state;
+  dice d = {.state = 2};
+  for (int trial = 0; trial < 120; trial++, dice_free(&d), mf_arena_free(&arena)) {
+    mf_nibbles w = {.depth = DICE_PICK(&d, int64_t, 1, 16, 40, 300, 1700),
+                    .columns = DICE_PICK(&d, int64_t, 1, 16, 70, 150),
+                    .block = DICE_PICK(&d, int64_t, 16, 32, 32, 128, 512),
+                    .rounds_left = trial % 3};
+    int64_t rows = DICE_PICK(&d, int64_t, 1, 2, 3, 4, 11, 13), blocks = mf_ceil_div(w.depth, w.block);
+    mf_tensor scales = random_tensor(&d, MF_FLOAT32, 2, (int64_t[]){w.columns, blocks});
+    scales = copy_as(&scales, w.scale_type = random_type(&d));
+    w.scales = scales.data;
+    w.codes = random_bytes(&d, w.columns * blocks * w.block / 2);
+    if (trial % 2) w.zero_points = random_bytes(&d, w.columns * ((blocks + 1) / 2));
+    mf_matmul_part part = {.b = dequantized(&w, &scales),
+                           .nibbles = &w,
+                           .alpha = 0x1p-8F,
+                           .y = random_tensor(&d, MF_FLOAT32, 2, (int64_t[]){rows, w.columns})};
+    mf_matmul_args args = {.a = random_tensor(&d, random_type(&d), 2, (int64_t[]){rows, w.depth}),
+                           .parts = &part,
+                           .part_count = 1};
+    for (int64_t k = 0; k < w.depth; k++) mf_tensor_set_float(&args.a, offset_at(&args.a, k), 1.5);
+    if (rows > 2) mf_tensor_set_float(&args.a, offset_at(&args.a, w.depth), NAN);
+    mf_tensor left = w.rounds_left ? rounded_by_blocks(&args.a, w.block) : args.a,
+              wanted = plain_product(&left, &part);
+    EACH_ISA(isa) {
+      spoil(&part.y);
+      assert_int_equal(multiply(&args, isa, trial % 4 ? NULL : mf_pool_parallel(pool)), MF_OK);
+      assert_close("product", &part.y, &wanted, 1e-4);
+    }
+  }
+}
+
 /* ---- Packing ---- */
 
 static void test_weights_get_the_narrowest_exact_type(void **state) {
@@ -263,6 +334,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(test_random_products_do_not_depend_on_packing_or_threads),
       cmocka_unit_test(test_hooks_see_each_element_once),
+      cmocka_unit_test(test_weights_of_four_bits),
       cmocka_unit_test(test_weights_get_the_narrowest_exact_type),
       cmocka_unit_test(test_misfits_are_refused),
   };

@@ -32,17 +32,23 @@ static void read_by_rows(float *to, int64_t pitch, const mf_matrix *from) {
   }
 }
 
+/* The last square in each direction overlaps the one before. */
+VEC_INLINE void read_squares(float *to, int64_t pitch, mf_matrix from, mf_type type) {
+  const int64_t size = mf_float_bytes(type), column_bytes = from.column_stride * size;
+  for (int64_t column = 0; column < from.columns; column += VEC_LANES)
+    for (int64_t row = 0; row < from.rows; row += VEC_LANES) {
+      int64_t i = mf_min(row, from.rows - VEC_LANES), j = mf_min(column, from.columns - VEC_LANES);
+      read_square(to + i * pitch + j, pitch, from.data + j * column_bytes + i * size, column_bytes, type);
+    }
+}
+
 static void read_transposed(float *to, int64_t pitch, const mf_matrix *from) {
-  int64_t rows = from->rows / VEC_LANES * VEC_LANES, columns = from->columns / VEC_LANES * VEC_LANES;
-  int64_t size = mf_float_bytes(from->type), column_bytes = from->column_stride * size;
-  for (int64_t j = 0; j < columns; j += VEC_LANES)
-    for (int64_t i = 0; i < rows; i += VEC_LANES)
-      read_square(to + i * pitch + j, pitch, from->data + j * column_bytes + i * size, column_bytes,
-                  from->type);
-  mf_matrix right = mf_matrix_part(*from, 0, rows, columns, from->columns - columns);
-  mf_matrix below = mf_matrix_part(*from, rows, from->rows - rows, 0, from->columns);
-  read_by_rows(to + columns, pitch, &right);
-  read_by_rows(to + rows * pitch, pitch, &below);
+  if (from->rows < VEC_LANES || from->columns < VEC_LANES)
+    read_by_rows(to, pitch, from);
+  else if (from->type == MF_FLOAT32)
+    read_squares(to, pitch, *from, MF_FLOAT32);
+  else
+    read_squares(to, pitch, *from, from->type);
 }
 
 static bool is_transposed(const mf_matrix *matrix) {

@@ -33,6 +33,8 @@ typedef struct {
   const mf_matmul_args *args;
   const mf_multiply_kernel *kernel;
   const mf_layout_kernel *layout;
+  const mf_nibble_kernel *nibbles;
+  const mf_nibbles *rounding; /* of the left operand, or NULL */
   mf_tensor a;
   part parts[MF_MATMUL_MOST_PARTS];
   int64_t matrices, rows, depth;
@@ -146,7 +148,10 @@ static void compute_part(const product *p, int index, mf_matmul_tile *tile, cons
   }
   for (int64_t i = 0; p->depth == 0 && i < tile->rows; i++)
     memset(block.sums + i * block.sums_pitch, 0, (size_t)tile->columns * sizeof(float));
-  sum_tile(p, index, tile, block);
+  if (given->nibbles)
+    p->nibbles->multiply(&block, given->nibbles, tile->column, p->panels + tile->worker * p->panel_floats);
+  else
+    sum_tile(p, index, tile, block);
   if (given->alpha == 1 && !of->addend.type) return;
   mf_matrix addend = of->addend.type ? under_tile(p, &of->addend, tile)
                                      : (mf_matrix){.rows = tile->rows, .columns = tile->columns};
@@ -187,12 +192,14 @@ static mf_matmul_tile band_at(const product *p, int64_t band, int worker) {
 static void copy_left(const product *p, mf_matmul_tile band, float *to) {
   band.data[0] = to;
   band.pitch = p->left_pitch;
+  if (p->depth == 0) return;
   if (p->args->prepare) {
-    if (p->depth > 0) p->args->prepare(p->args->context, &band);
-    return;
+    p->args->prepare(p->args->context, &band);
+  } else {
+    mf_matrix rows = under_tile(p, &p->a, &band);
+    p->layout->read(to, band.pitch, &rows);
   }
-  mf_matrix rows = under_tile(p, &p->a, &band);
-  p->layout->read(to, band.pitch, &rows);
+  if (p->rounding) p->nibbles->round_rows(to, band.pitch, band.rows, p->rounding);
 }
 
 static mf_matrix left_of(const product *p, const mf_matmul_tile *band) {
@@ -263,12 +270,14 @@ static mf_status take_memory(product *p, mf_matmul_memory memory, mf_error *err)
   const mf_matmul_args *args = p->args;
   bool stages = false;
   for (int i = 0; i < args->part_count; i++) stages |= !sums_in_place(p, &p->parts[i]);
-  p->copies_left = args->prepare || !has_float_rows(&p->a);
+  p->copies_left = args->prepare || p->rounding || !has_float_rows(&p->a);
   /* An odd number of lines spreads the rows over the cache. */
-  if (p->copies_left) p->left_pitch = round_up(p->depth, LINE_FLOATS) | LINE_FLOATS;
+  if (p->copies_left)
+    p->left_pitch = round_up(p->depth, p->rounding ? p->rounding->block : LINE_FLOATS) | LINE_FLOATS;
   int64_t left = (p->by_bands ? p->threads * p->tile_rows : p->matrices * p->rows) * p->left_pitch;
   if (p->packs)
     p->panel_floats = mf_min(BLOCK_ELEMENTS + LINE_FLOATS * p->tile_columns, p->depth * p->tile_columns);
+  if (args->parts->nibbles) p->panel_floats = MF_NIBBLE_STAGE_DEPTH * p->kernel->width;
   if (stages) p->sum_floats = (args->together ? args->part_count : 1) * p->tile_rows * p->tile_columns;
   int64_t count = left + p->threads * (p->panel_floats + p->sum_floats);
   if (count == 0) return MF_OK;
@@ -312,6 +321,10 @@ static bool take_part(const product *p, const mf_matmul_part *given, mf_isa isa,
   if (given->addend.type && !(mf_tensor_broadcast(&given->addend, y->rank, y->shape, &out->addend) &&
                               is_float_matrix(&out->addend)))
     return false;
+  const mf_nibbles *nibbles = given->nibbles, *alike = p->args->parts->nibbles;
+  if (nibbles || alike)
+    return nibbles && alike && nibbles->block == alike->block && nibbles->rounds_left == alike->rounds_left &&
+           nibbles->depth == p->depth && nibbles->columns == out->columns;
   const mf_packed *packed = given->packed;
   return packed ? packed->isa == isa && packed->depth == p->depth && packed->columns == out->columns
                 : spread(&given->b, y, p->depth, out->columns, &out->b);
@@ -323,8 +336,9 @@ static bool take_operands(product *p, mf_isa isa) {
   p->depth = args->a.shape[args->a.rank - 1];
   for (int i = 0; i < args->part_count; i++) {
     if (!take_part(p, &args->parts[i], isa, &p->parts[i])) return false;
-    p->packs |= !args->parts[i].packed;
+    p->packs |= !args->parts[i].packed && !args->parts[i].nibbles;
   }
+  if (args->parts->nibbles && args->parts->nibbles->rounds_left) p->rounding = args->parts->nibbles;
   const mf_tensor *y = &args->parts[0].y;
   return spread(&args->a, y, y->shape[y->rank - 2], p->depth, &p->a);
 }
@@ -357,7 +371,8 @@ mf_status mf_matmul(const mf_matmul_args *args, mf_isa isa, const mf_parallel *p
                     mf_matmul_memory memory, mf_error *err) {
   product p = {.args = args,
                .kernel = MF_SIMD_PICK(mf_multiply_kernels, isa),
-               .layout = MF_SIMD_PICK(mf_layout_kernels, isa)};
+               .layout = MF_SIMD_PICK(mf_layout_kernels, isa),
+               .nibbles = MF_SIMD_PICK(mf_nibble_kernels, isa)};
   if (!take_operands(&p, isa))
     return mf_fail(err, MF_EINVAL, "the operands of a matrix product with %s%s do not fit it or its result",
                    mf_type_name(args->a.type), mf_shape_text(args->a.rank, args->a.shape).text);

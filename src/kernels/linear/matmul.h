@@ -5,13 +5,15 @@
  * threads, on the other rows, or on whether the weights are packed. */
 #pragma once
 
+#include "kernels/linear/nibbles.h"
 #include "kernels/linear/packed.h"
 
 /* One right operand and its result: y = alpha * a b + beta * addend. */
 typedef struct {
-  mf_tensor b;             /* [...,K,N]; its leading axes broadcast to those of y */
-  const mf_packed *packed; /* if not NULL, it stands for b */
-  mf_tensor addend;        /* absent, or it broadcasts to y; it does not overlap y */
+  mf_tensor b;               /* [...,K,N]; its leading axes broadcast to those of y */
+  const mf_packed *packed;   /* if not NULL, it stands for b */
+  const mf_nibbles *nibbles; /* and so does this; all parts must then round the left operand alike */
+  mf_tensor addend;          /* absent, or it broadcasts to y; it does not overlap y */
   float alpha, beta;
   mf_tensor y; /* [...,M,N]; without data if only the `finish` hook wants the result */
 } mf_matmul_part;
@@ -41,7 +43,7 @@ typedef struct {
   bool together; /* the parts are equally wide, and each tile has the same columns of all, as a gate needs */
 } mf_matmul_args;
 
-/* Gives data to a row-major tensor. The caller frees it after the product. */
+/* Gives data, aligned to a cache line, to a row-major tensor. The caller frees it after the product. */
 typedef struct {
   mf_status (*allocate)(void *context, mf_tensor *tensor, mf_error *err);
   void *context;

@@ -5,6 +5,7 @@
  * second. */
 #pragma once
 
+#include "kernels/linear/nibbles.h"
 #include "kernels/linear/packed.h"
 
 enum {
@@ -67,3 +68,14 @@ typedef struct {
   void (*scale_and_add)(float *sums, int64_t pitch, float alpha, float beta, const mf_matrix *addend);
 } mf_layout_kernel;
 MF_SIMD_DECLARE(const mf_layout_kernel, mf_layout_kernels);
+
+enum { MF_NIBBLE_STAGE_DEPTH = 768 };
+
+typedef struct {
+  /* Rounds rows of float32 in place, for weights that ask for it. They have room for whole blocks. */
+  void (*round_rows)(float *rows, int64_t pitch, int64_t count, const mf_nibbles *weights);
+  /* Sums a tile over the whole depth, with the weights from `column` on in place of tile->b. The scratch is
+   * as large as a float32 panel of MF_NIBBLE_STAGE_DEPTH rows, and aligned to a cache line. */
+  void (*multiply)(const mf_block *tile, const mf_nibbles *weights, int64_t column, void *scratch);
+} mf_nibble_kernel;
+MF_SIMD_DECLARE(const mf_nibble_kernel, mf_nibble_kernels);

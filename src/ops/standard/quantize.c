@@ -1,6 +1,7 @@
 /* Quantization: to and from integers and small floats, and matrix products of quantized operands. */
 #include "kernels/attention/sdpa_args.h"
 #include "ops/core/formula.h"
+#include "ops/fast/task.h"
 #include "ops/standard/product.h"
 
 /* ---- QuantizeLinear and DequantizeLinear ---- */
@@ -360,6 +361,36 @@ static mf_status n_bits_eval(mf_eval_call *call) {
   return MF_OK;
 }
 
+static const char *n_bits_declines(const mf_node *node) {
+  const mf_value *zeros = mf_node_input(node, N_ZEROS);
+  if (mf_node_int(node, "bits") != 4) return "its codes are not of 4 bits";
+  if (mf_node_input(node, N_GROUPS)) return "it has g_idx";
+  return zeros && zeros->facts.type != MF_UINT8 ? "its zero points are not packed" : NULL;
+}
+
+static mf_status n_bits_run(mf_task *task) {
+  enum { INT8_ACCURACY = 4 };
+  MF_TRY(mf_task_outputs(task));
+  mf_tensor dense[N_GROUPS];
+  for (int i = B; i <= N_ZEROS; i++) MF_TRY(mf_task_dense(task, &task->in[i], task->in[i].type, &dense[i]));
+  packing p = packing_of(task->node);
+  mf_nibbles weights = {.depth = p.k,
+                        .columns = p.n,
+                        .block = p.block,
+                        .codes = dense[B].data,
+                        .zero_points = dense[N_ZEROS].type ? dense[N_ZEROS].data : NULL,
+                        .scales = dense[N_SCALES].data,
+                        .scale_type = dense[N_SCALES].type,
+                        .rounds_left = mf_node_int(task->node, "accuracy_level") == INT8_ACCURACY};
+  mf_matmul_part part = {
+      .b.rank = 2, .nibbles = &weights, .addend = task->in[N_BIAS], .alpha = 1, .beta = 1, .y = task->out[0]};
+  mf_matmul_args args = {.a = task->in[A], .parts = &part, .part_count = 1};
+  mf_product_matrices(&part.y, &args.a, &part.b);
+  return mf_task_multiply(task, &args);
+}
+
+static const mf_kernel n_bits_kernel = {.declines = n_bits_declines, .run = n_bits_run};
+
 #define QUANTIZE(since)                                                                                      \
   MF_OP("QuantizeLinear", since, 2, 3, 1, 1), .flags = MF_OP_SEPARABLE, .shape = quantize_shape,             \
                                               .axes = linear_axes, .eval = quantize_eval,                    \
@@ -393,5 +424,6 @@ const mf_op mf_quantize_ops[] = {
     {MF_MS_OP("MatMulNBits", 3, 6, 1, 1),
      MF_ATTRS(REQUIRED("K"), REQUIRED("N"), REQUIRED("block_size"), MF_INT_ATTR("bits", 4),
               MF_INT_ATTR("accuracy_level", 0)),
-     .flags = MF_OP_HEAVY, .shape = n_bits_shape, .axes = n_bits_axes, .eval = n_bits_eval},
+     .flags = MF_OP_HEAVY, .shape = n_bits_shape, .axes = n_bits_axes, .eval = n_bits_eval,
+     .kernel = &n_bits_kernel},
     MF_END_OF_OPS};

@@ -1,0 +1,274 @@
+/* The product with weights of four bits.
+ *
+ * A piece of a panel is staged in the first cache: each lane has one column, and in it four codes as bytes.
+ * Codes 0, 2, 4 and 6 of each eight come first, and then 1, 3, 5 and 7, since that is how a mask and a shift
+ * part them. From there they are multiplied as integers, or widened to a float32 panel for the usual inner
+ * loops. */
+#include "kernels/linear/panel_vectors.h"
+
+#include <stddef.h>
+
+enum {
+  /* Over this many rows, sums of products fit 16 bits. A group lies within one block. */
+  LONGEST_GROUP = 32,
+  SHORTEST_GROUP = 16,
+  STAGE_DEPTH = MF_NIBBLE_STAGE_DEPTH,
+  WIDENED_DEPTH = 256
+};
+
+/* One group of a row of the left operand, rounded. It takes less room than its floats did. */
+typedef struct __attribute__((may_alias)) {
+  int8_t values[LONGEST_GROUP]; /* in the order of the staged codes */
+  int16_t negated_sums[2];      /* of the values that meet the low and the high half of a lane */
+  float scale;
+} rounded_group;
+
+typedef struct {
+  uvec words[STAGE_DEPTH / 8][PANEL_VECTORS], codes[STAGE_DEPTH / 4][PANEL_VECTORS];
+  vec scales[STAGE_DEPTH / SHORTEST_GROUP][PANEL_VECTORS];
+  uvec zero_points[STAGE_DEPTH / SHORTEST_GROUP][PANEL_VECTORS]; /* in both halves of a lane */
+  vec widened[WIDENED_DEPTH][PANEL_VECTORS];
+} stage;
+_Static_assert(sizeof(stage) <= MF_NIBBLE_STAGE_DEPTH * PANEL_WIDTH * sizeof(float),
+               "it fits a float32 panel");
+
+static int64_t group_size(const mf_nibbles *weights) { return mf_min(weights->block, LONGEST_GROUP); }
+static int64_t block_count(const mf_nibbles *weights) { return mf_ceil_div(weights->depth, weights->block); }
+
+/* ---- Rounding the left operand ---- */
+
+/* NaN if any is not finite. */
+VEC_INLINE float largest_magnitude(const float *x, int64_t count) {
+  vec largest = vec_splat(0), poison = vec_splat(0);
+  for (int64_t i = 0; i < count; i += VEC_LANES) {
+    largest = vec_max(largest, vec_abs(vec_load(x + i)));
+    poison += vec_load(x + i) * 0;
+  }
+  return vec_largest(largest) + vec_sum(poison);
+}
+
+VEC_INLINE rounded_group round_group(const float *x, int64_t count, float largest) {
+  const float rounder = 0x1.8p23F; /* adding it leaves the nearest integer in the low bits */
+  const float inverse = largest >= 0x1p-120F ? 127 / largest : 0;
+  int32_t whole[LONGEST_GROUP];
+  for (int64_t i = 0; i < count; i += VEC_LANES) {
+    vec scaled = vec_held(vec_load(x + i) * inverse);
+    vec_store(whole + i, (vec)((uvec)(scaled + rounder) - (uvec)vec_splat(rounder)));
+  }
+  rounded_group group = {.scale = largest / 127};
+  uint32_t sums[2] = {0};
+  for (int64_t i = 0; i < count; i += 8) VEC_UNROLL for (int j = 0; j < 8; j++) {
+      group.values[i + j % 2 * 4 + j / 2] = (int8_t)whole[i + j];
+      sums[j / 4] -= (uint32_t)whole[i + j];
+    }
+  for (int half = 0; half < 2; half++) group.negated_sums[half] = (int16_t)sums[half];
+  return group;
+}
+
+static void round_rows(float *rows, int64_t pitch, int64_t count, const mf_nibbles *weights) {
+  const int64_t block = weights->block, size = group_size(weights), padded = block_count(weights) * block;
+  for (float *row = rows; row < rows + count * pitch; row += pitch) {
+    rounded_group *next = (rounded_group *)row;
+    memset(row + weights->depth, 0, (size_t)(padded - weights->depth) * sizeof(float));
+    for (const float *x = row; x < row + padded; x += block) {
+      float largest = largest_magnitude(x, block);
+      for (int64_t i = 0; i < block; i += size) *next++ = round_group(x + i, size, largest);
+    }
+  }
+}
+
+/* ---- Staging ---- */
+
+/* `depth` rows of one panel from row `first` on, which is where a group starts. */
+typedef struct {
+  int64_t first, depth, column, columns;
+} piece;
+
+static void read_columns(void *to, const void *from, mf_type type, int64_t length, const piece *at,
+                         int64_t first, int64_t count) {
+  mf_matrix whole = {(char *)from, type, length, at->column + at->columns, 1, length};
+  mf_matrix part = mf_matrix_part(whole, first, count, at->column, at->columns);
+  if (at->columns < PANEL_WIDTH) memset(to, 0, (size_t)(count * PANEL_WIDTH) * sizeof(float));
+  MF_SIMD_NAME(mf_layout_kernels).read(to, PANEL_WIDTH, &part);
+}
+
+static void stage_zero_points(stage *to, const mf_nibbles *weights, const piece *at, int64_t first,
+                              int64_t count) {
+  const int64_t length = (block_count(weights) + 1) / 2;
+  uvec eight[PANEL_VECTORS] = {0}; /* the next eight of each column */
+  for (int64_t block = first; block < first + count; block++) {
+    for (int64_t j = 0; (block == first || block % 8 == 0) && j < at->columns; j++) {
+      const uint8_t *from = weights->zero_points + (at->column + j) * length + block / 8 * 4;
+      uint32_t word = 0;
+      for (int64_t i = 0; i < mf_min(4, length - block / 8 * 4); i++) word |= (uint32_t)from[i] << 8 * i;
+      eight[j / VEC_LANES][j % VEC_LANES] = word;
+    }
+    VEC_UNROLL for (int v = 0; v < PANEL_VECTORS; v++) {
+      uvec point = eight[v] >> (uint32_t)(block % 8 * 4) & 15;
+      to->zero_points[block - first][v] = point | point << 16;
+    }
+  }
+}
+
+static void stage_piece(stage *to, const mf_nibbles *weights, const piece *at) {
+  const int64_t blocks = block_count(weights), first = at->first / weights->block;
+  const int64_t count = mf_ceil_div(at->first + at->depth, weights->block) - first;
+  /* Eight codes move as one float, whose bits are only copied. */
+  read_columns(to->words, weights->codes, MF_FLOAT32, blocks * weights->block / 8, at, at->first / 8,
+               at->depth / 8);
+  read_columns(to->scales, weights->scales, weights->scale_type, blocks, at, first, count);
+  if (weights->zero_points) stage_zero_points(to, weights, at, first, count);
+  for (int64_t i = 0, end = at->depth / 8; i < end; i++) VEC_UNROLL for (int v = 0; v < PANEL_VECTORS; v++) {
+      uvec word = to->words[i][v];
+      to->codes[2 * i][v] = word & 0x0f0f0f0f;
+      to->codes[2 * i + 1][v] = word >> 4 & 0x0f0f0f0f;
+    }
+}
+
+/* ---- In integers ---- */
+
+typedef struct {
+  const stage *weights;
+  const float *left; /* rounded rows */
+  int64_t left_pitch;
+  int64_t first_group, groups, group_size;
+  int groups_in_block;               /* as a power of two */
+  uintptr_t next_codes, next_scales; /* prefetched meanwhile, a step further for each group */
+  int64_t code_step, scale_step;
+} integer_work;
+
+VEC_INLINE uvec splat_word(const void *from) { return (uvec)vec_load_repeated(from, 1); }
+
+VEC_INLINE void sum_integers(const integer_work *work, vec totals[MF_STRIP_ROWS][PANEL_VECTORS], int height) {
+  const int64_t pitch = work->left_pitch * (int64_t)sizeof(float), size = work->group_size;
+  const char *left = (const char *)((const rounded_group *)work->left + work->first_group);
+  const uvec *codes = work->weights->codes[0];
+  for (int64_t g = 0; g < work->groups; g++, left += sizeof(rounded_group)) {
+    const int64_t block =
+        ((work->first_group + g) >> work->groups_in_block) - (work->first_group >> work->groups_in_block);
+    for (int64_t at = 0; at < work->code_step; at += MF_CACHE_LINE)
+      __builtin_prefetch((const void *)(work->next_codes + g * work->code_step + at), 0, 2);
+    __builtin_prefetch((const void *)(work->next_scales + g * work->scale_step), 0, 2);
+    svec sums[MF_STRIP_ROWS][PANEL_VECTORS];
+    VEC_UNROLL for (int i = 0; i < height; i++) VEC_UNROLL for (int v = 0; v < PANEL_VECTORS; v++) {
+      sums[i][v] = (svec)work->weights->zero_points[block][v] *
+                   (svec)splat_word(left + i * pitch + offsetof(rounded_group, negated_sums));
+    }
+    for (int64_t k = 0; k < size; k += 4, codes += PANEL_VECTORS) {
+      uvec four[PANEL_VECTORS];
+      VEC_UNROLL for (int v = 0; v < PANEL_VECTORS; v++) four[v] = (uvec)vec_held((vec)codes[v]);
+      VEC_UNROLL for (int i = 0; i < height; i++) {
+        uvec values = splat_word(left + i * pitch + k);
+        VEC_UNROLL for (int v = 0; v < PANEL_VECTORS; v++) {
+          sums[i][v] = (svec)vec_held((vec)(sums[i][v] + vec_dot_bytes(four[v], values)));
+        }
+      }
+    }
+    VEC_UNROLL for (int i = 0; i < height; i++) VEC_UNROLL for (int v = 0; v < PANEL_VECTORS; v++) {
+      vec scale = work->weights->scales[block][v] *
+                  (vec)splat_word(left + i * pitch + offsetof(rounded_group, scale));
+      totals[i][v] += __builtin_convertvector(vec_dot_shorts(sums[i][v], (svec){0} + 1), vec) * scale;
+    }
+  }
+}
+
+static __attribute__((noinline)) void sum_strip(const integer_work *work,
+                                                vec totals[MF_STRIP_ROWS][PANEL_VECTORS], int64_t height) {
+  switch (height) {
+  case 1: sum_integers(work, totals, 1); break;
+  case 2: sum_integers(work, totals, 2); break;
+  case 3: sum_integers(work, totals, 3); break;
+  case 4: sum_integers(work, totals, 4); break;
+  case 5: sum_integers(work, totals, 5); break;
+  default: sum_integers(work, totals, MF_STRIP_ROWS); break;
+  }
+}
+
+static void multiply_integers(const mf_block *block, const mf_nibbles *weights, const stage *staged,
+                              const piece *at) {
+  const int64_t size = group_size(weights), blocks = block_count(weights),
+                scale_size = mf_float_bytes(weights->scale_type);
+  const int64_t next = at->column + PANEL_WIDTH;
+  integer_work work = {
+      .weights = staged,
+      .left = block->a,
+      .left_pitch = block->a_pitch,
+      .first_group = at->first / size,
+      .groups = at->depth / size,
+      .group_size = size,
+      .groups_in_block = __builtin_ctzll((uint64_t)(weights->block / size)),
+      .next_codes = (uintptr_t)weights->codes +
+                    (uintptr_t)((next * blocks * weights->block + at->first * PANEL_WIDTH) / 2),
+      .next_scales = (uintptr_t)weights->scales +
+                     (uintptr_t)((next * blocks + at->first / weights->block * PANEL_WIDTH) * scale_size),
+      .code_step = size * PANEL_WIDTH / 2,
+      .scale_step = PANEL_WIDTH * scale_size * size / weights->block};
+  for (int64_t row = 0; row < block->rows;
+       row += MF_STRIP_ROWS, work.left += MF_STRIP_ROWS * work.left_pitch) {
+    const int64_t height = mf_min(MF_STRIP_ROWS, block->rows - row);
+    float *sums = block->sums + row * block->sums_pitch;
+    vec totals[MF_STRIP_ROWS][PANEL_VECTORS];
+    for (int64_t i = 0; i < height; i++) VEC_UNROLL for (int64_t v = 0; v < PANEL_VECTORS; v++) {
+        int64_t left = at->columns - v * VEC_LANES;
+        totals[i][v] = block->accumulate && left > 0
+                           ? vec_load_some(sums + i * block->sums_pitch + v * VEC_LANES, left)
+                           : vec_splat(0);
+        __builtin_prefetch(sums + i * block->sums_pitch, 1);
+      }
+    sum_strip(&work, totals, height);
+    work.code_step = 0;
+    for (int64_t i = 0; i < height; i++)
+      for (int64_t j = 0; j < at->columns; j += VEC_LANES)
+        vec_store_some(sums + i * block->sums_pitch + j, totals[i][j / VEC_LANES], at->columns - j);
+  }
+}
+
+/* ---- In floats ---- */
+
+static void widen(stage *staged, const mf_nibbles *weights, const piece *at, int64_t first, int64_t count) {
+  const int shift = __builtin_ctzll((uint64_t)weights->block);
+  for (int64_t k = 0; k < count; k += 8) VEC_UNROLL for (int v = 0; v < PANEL_VECTORS; v++) {
+      const int64_t block = ((at->first + first + k) >> shift) - (at->first >> shift);
+      const ivec word = (ivec)staged->words[(first + k) / 8][v],
+                 point = (ivec)staged->zero_points[block][v] & 15;
+      const vec scale = staged->scales[block][v];
+      VEC_UNROLL for (int j = 0; j < 8; j++) staged->widened[k + j][v] =
+          __builtin_convertvector((word >> 4 * j & 15) - point, vec) * scale;
+    }
+}
+
+static void multiply_floats(mf_block block, const mf_nibbles *weights, stage *staged, const piece *at) {
+  block.b = (mf_panels){(char *)staged->widened, MF_FLOAT32, sizeof *staged->widened, 0};
+  const int64_t depth = mf_min(at->depth, weights->depth - at->first);
+  block.a += at->first;
+  for (int64_t first = 0; first < depth;
+       first += WIDENED_DEPTH, block.a += WIDENED_DEPTH, block.accumulate = true) {
+    block.depth = mf_min(WIDENED_DEPTH, depth - first);
+    widen(staged, weights, at, first, block.depth);
+    MF_SIMD_NAME(mf_multiply_kernels).multiply(&block);
+  }
+}
+
+static void multiply(const mf_block *tile, const mf_nibbles *weights, int64_t column, void *scratch) {
+  stage *staged = scratch;
+  const int64_t size = group_size(weights), depth = mf_ceil_div(weights->depth, size) * size;
+  for (int64_t i = 0;
+       !weights->zero_points && i < mf_min(block_count(weights), MF_COUNT(staged->zero_points)); i++)
+    for (int v = 0; v < PANEL_VECTORS; v++) staged->zero_points[i][v] = (uvec){0} + 0x00080008;
+  for (int64_t j = 0; j < tile->columns; j += PANEL_WIDTH)
+    for (int64_t first = 0; first < depth; first += STAGE_DEPTH) {
+      piece at = {first, mf_min(STAGE_DEPTH, depth - first), column + j,
+                  mf_min(PANEL_WIDTH, tile->columns - j)};
+      mf_block block = *tile;
+      block.sums += j;
+      block.columns = at.columns;
+      block.accumulate = first > 0;
+      stage_piece(staged, weights, &at);
+      if (weights->rounds_left)
+        multiply_integers(&block, weights, staged, &at);
+      else
+        multiply_floats(block, weights, staged, &at);
+    }
+}
+
+const mf_nibble_kernel MF_SIMD_NAME(mf_nibble_kernels) = {round_rows, multiply};
