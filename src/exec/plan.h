@@ -39,7 +39,6 @@ struct mf_plan {
   const mf_task *task;
   bool has_packed;
   mf_run_options options; /* of the run under way */
-  const mf_step *step;    /* that the task under way runs */
   const mf_node *call;    /* of the function whose body is running, or NULL */
   double seconds;         /* that the run's finished steps took */
 };

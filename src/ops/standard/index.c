@@ -559,7 +559,8 @@ static void gather_nd_formula(const mf_formula_call *call) {
 
 const mf_op mf_index_ops[] = {
     {MF_OP("Gather", 1, 2, 2, 1, 1), MF_ATTRS(AXIS), GATHER(INDEX), .kind = MF_KIND_GATHER,
-     .shape = gather_shape, .axes = gather_axes, .eval = gather_eval, .formula = gather_formula, .kernel = &gather_kernel},
+     .shape = gather_shape, .axes = gather_axes, .eval = gather_eval, .formula = gather_formula,
+     .kernel = &gather_kernel},
     {MF_OP("GatherElements", 11, 2, 2, 1, 1), MF_ATTRS(AXIS), GATHER(INDEX), .shape = gather_elements_shape,
      .eval = elements_eval, .formula = gather_elements_formula},
     {MF_OP("GatherND", 11, 2, 2, 1, 1), GATHER(COORDINATES), .shape = gather_nd_shape, .eval = nd_eval,
