@@ -1,7 +1,7 @@
 -- Lists the shipped rules, passes and internal ops, with what their files say about them.
 local mf = require "moonfuse"
 
-local TARGETS = {"ort", "onnx", "moonfuse"}
+local TARGETS = {"ort", "cpu", "cuda", "onnx", "moonfuse"}
 local LIBRARY = {"lua/moonfuse/library/ops.lua", "lua/moonfuse/library/fallback.lua"}
 
 local function lines_of(file)

@@ -1,5 +1,4 @@
 -- SDPA takes in the factors and the broadcasting that are left around it.
-local masks = require "moonfuse.masks"
 local views = require "attention.views"
 
 stage "absorb"
@@ -31,22 +30,5 @@ function rule.sdpa_mask_view(q, k, v, mask, attrs)
   need(function(m) return m.attrs.dead_row ~= "runtime" end, "a model's own Attention keeps its mask")
   return fused.SDPA(q, k, v, spread, attrs), function(m)
     return fused.SDPA(q, k, v, m.mask.rank == 2 and view(mask, "n t -> n 1 1 t") or mask, attrs)
-  end
-end
-
-stage "lower"
-target{except = "moonfuse"}
-
--- float16 attention whose mask selects the lowest float16 runs in float32, where adding the lowest float selects too.
-function rule.sdpa_widened(q, k, v, mask, past_k, past_v, attrs)
-  trust "only scores past the range of float16 tell the two fills apart"
-  need(function(m) return m.q.type == "float16" and m.mask.type == "bool" end, "only for float16 with a boolean mask")
-  local y = fused.SDPA(q, k, v, mask, optional(past_k), optional(past_v), attrs{mask_fill = masks.LOWEST.float16})
-  return {y, y[3], y[4]}, function(m)
-    local function wide(x) return x and Cast(x, {to = "float32"}) end
-    local function narrow(x) return Cast(x, {to = "float16"}) end
-    local z = fused.SDPA(wide(m.q), wide(m.k), wide(m.v), mask, wide(m.past_k), wide(m.past_v),
-                         attrs{mask_fill = masks.LOWEST.float32})
-    return {narrow(z), narrow(z[3]), narrow(z[4])}
   end
 end

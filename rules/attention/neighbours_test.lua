@@ -38,22 +38,3 @@ example.sdpa_scale {
   }]],
   after = TOKENS_FIRST .. "{ q = Transpose <perm = [0, 2, 1, 3]> (x)  y = fused.SDPA <scale = 0.25> (q, k, k) }",
 }
-
-local HALF = "g (float16[B, 2, S, 8] q, bool[S, S] keep) => (y)"
-
-example.sdpa_widened {
-  name = "the fill is the lowest float16",
-  before = HALF .. "{ y = fused.SDPA <mask_fill = -65504.0> (q, q, q, keep) }",
-  after = HALF .. [[{
-    queries = Cast <to = 1> (q)
-    keys = Cast <to = 1> (q)
-    values = Cast <to = 1> (q)
-    z = fused.SDPA <mask_fill = -3.4028235e38> (queries, keys, values, keep)
-    y = Cast <to = 10> (z)
-  }]],
-}
-
-example.sdpa_widened {
-  name = "a higher fill",
-  before = HALF .. "{ y = fused.SDPA <mask_fill = -10000.0> (q, q, q, keep) }",
-}

@@ -37,11 +37,18 @@ static Mf__ValueInfo *describe(mf_exporter *ex, const mf_value *value, const Mf_
   return info;
 }
 
+/* Whether the file lists a weight as an input only because its IR version demands that. */
+static bool is_listed_weight(const mf_graph *graph, const Mf__ValueInfo *input) {
+  const mf_value *value = mf_origin_lookup(graph->origin, mf_pb_text(input->name));
+  return value && !value->is_input;
+}
+
 static void export_interface(mf_exporter *ex, const mf_graph *graph, const Mf__Graph *was, Mf__Graph *out) {
   out->n_inputs = out->n_outputs = 0;
-  for (int i = 0; i < graph->inputs.count; i++) {
+  for (size_t i = 0, at = 0; i < (size_t)graph->inputs.count; i++, at++) {
     const mf_value *value = graph->inputs.items[i];
-    const Mf__ValueInfo *info = was && (size_t)i < was->n_inputs ? was->inputs[i] : value->origin;
+    while (was && at < was->n_inputs && is_listed_weight(graph, was->inputs[at])) at++;
+    const Mf__ValueInfo *info = was && at < was->n_inputs ? was->inputs[at] : value->origin;
     MF_EXPORT_ADD(ex, out, inputs, describe(ex, value, info, !was));
   }
   /* A text graph may leave out its outputs' types, but ONNX requires those of the main graph. */

@@ -2,7 +2,7 @@
 #include "onnx/export.h"
 
 /* The IR versions that brought these things. */
-enum { IR_PLAIN_INITIALIZERS = 4, IR_FUNCTIONS = 8, IR_FUNCTION_DEFAULTS = 9, IR_FUNCTION_INFOS = 10 };
+enum { IR_FUNCTIONS = 8, IR_FUNCTION_DEFAULTS = 9, IR_FUNCTION_INFOS = 10 };
 
 const mf_source *mf_source_of(const mf_model *model) {
   static const mf_source none;
@@ -154,6 +154,25 @@ static int64_t needed_ir_version(const mf_exporter *ex, const Mf__Model *out) {
   return has_infos && !had_infos ? larger(version, IR_FUNCTION_INFOS) : version;
 }
 
+/* Puts the weights back among the inputs, where the file had them. From IR version 4 on they stay out, since
+ * there a listed weight is one that the caller may replace. */
+static void list_weights(mf_exporter *ex, Mf__Graph *out) {
+  const mf_graph_origin *origin = ex->model->graph->origin;
+  if (!origin || !origin->message) return;
+  Mf__ValueInfo **inputs = out->inputs;
+  size_t count = out->n_inputs, next = 0;
+  out->n_inputs = 0;
+  MF_PB_EACH (was, origin->message, inputs) {
+    const mf_value *value = mf_origin_lookup(origin, mf_pb_text((*was)->name));
+    if (!value) continue;
+    Mf__ValueInfo *info = value->is_input || value->removed ? NULL : MF_PB_COPY(ex->arena, value_info, *was);
+    if (info) info->name = mf_export_name(ex, value);
+    if (!info && value->is_input && next < count) info = inputs[next++];
+    if (info) MF_EXPORT_ADD(ex, out, inputs, info);
+  }
+  while (next < count) MF_EXPORT_ADD(ex, out, inputs, inputs[next++]);
+}
+
 static void export_model(mf_exporter *ex, Mf__Model *out) {
   const mf_model *model = ex->model;
   mf_export_choose_names(ex);
@@ -171,6 +190,8 @@ static void export_model(mf_exporter *ex, Mf__Model *out) {
   mf_export_metadata(ex, &model->metadata, &out->metadata, &out->n_metadata);
   out->ir_version = needed_ir_version(ex, out);
   out->has_ir_version |= out->ir_version != 0;
+  if (out->graph && ex->initializers_are_inputs && out->ir_version < MF_IR_PLAIN_INITIALIZERS)
+    list_weights(ex, out->graph);
 }
 
 mf_status mf_export(const mf_model *model, mf_arena *arena, Mf__Model **out, mf_error *err) {
@@ -179,7 +200,7 @@ mf_status mf_export(const mf_model *model, mf_arena *arena, Mf__Model **out, mf_
                     .arena = arena,
                     .names = MF_NEW(arena, const char *, model->values.count),
                     .annotated = MF_NEW(arena, bool, model->values.count),
-                    .initializers_are_inputs = model->ir_version < IR_PLAIN_INITIALIZERS};
+                    .initializers_are_inputs = model->ir_version < MF_IR_PLAIN_INITIALIZERS};
   *out = MF_PB_COPY(arena, model, ex.source->message);
   if (*out && ex.names && ex.annotated) export_model(&ex, *out);
   if (arena->failed) return mf_fail_memory(err);

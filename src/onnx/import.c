@@ -223,6 +223,16 @@ static mf_status import_sparse_initializer(importer *im, mf_graph_origin *scope,
   return add_initializer(im, scope, sparse->values, mf_import_sparse_constant(im->model, sparse));
 }
 
+/* Before IR version 4 every initializer had to be listed as an input, though runtimes let nobody feed it. */
+static void unlist_weights(mf_graph *graph) {
+  int kept = 0;
+  MF_EACH (input, &graph->inputs) {
+    (*input)->is_input = !(*input)->initializer;
+    if ((*input)->is_input) graph->inputs.items[kept++] = *input;
+  }
+  graph->inputs.count = kept;
+}
+
 static mf_status import_graph(importer *im, mf_graph *graph, const Mf__Graph *message) {
   mf_graph_origin *scope = open_scope(im, graph, message);
   NEED(im, scope);
@@ -235,6 +245,7 @@ static mf_status import_graph(importer *im, mf_graph *graph, const Mf__Graph *me
   MF_PB_EACH (tensor, message, initializers)
     MF_TRY(add_initializer(im, scope, *tensor, mf_import_constant(im->model, *tensor)));
   MF_PB_EACH (sparse, message, sparse_initializers) MF_TRY(import_sparse_initializer(im, scope, *sparse));
+  if (!graph->owner && im->model->ir_version < MF_IR_PLAIN_INITIALIZERS) unlist_weights(graph);
   MF_TRY(import_nodes(im, scope, message->nodes, message->n_nodes));
   MF_PB_EACH (output, message, outputs) {
     MF_TRY(add_output(im, scope, (*output)->name, *output, &value));

@@ -43,6 +43,8 @@ bool mf_pb_add_entry(mf_arena *arena, Mf__Entry ***entries, size_t *count, const
                      const char *value);
 /* The version at which a domain is imported (the last, if it is there twice), or 0. */
 int64_t mf_pb_opset(Mf__Opset *const *opsets, size_t count, const char *domain);
+/* Before this IR version, each initializer is listed as an input too. */
+enum { MF_IR_PLAIN_INITIALIZERS = 4 };
 /* The IR version that came with a version of the standard opset. */
 int mf_ir_version_of_opset(int64_t opset);
 /* The stated kind, or in the oldest files that of the field which is set; 0 if there is none. */

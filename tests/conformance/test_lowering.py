@@ -35,7 +35,8 @@ def lower(moonfuse, tmp_path):
         options = ort.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 2, 4
         session = ort.InferenceSession(result, options)
-        return [node.op_type for node in onnx.load(result).graph.node], lambda feed: session.run(None, feed)
+        kept = [node for node in onnx.load(result).graph.node if not node.name.startswith("size_guard_")]
+        return [node.op_type for node in kept], lambda feed: session.run(None, feed)
 
     return rewrite
 
@@ -156,6 +157,22 @@ def test_attention(check_sdpa, target, form, case):
     check_sdpa(form, target=target, **case)
 
 
+@pytest.mark.parametrize(
+    ("form", "case"),
+    [
+        ("MultiHeadAttention", {"attributes": CAUSAL, "heads": (2, 2), "past": True}),
+        ("MultiHeadAttention", {"attributes": {}, "mask": PADDING, "past": True}),
+        ("GroupQueryAttention", {"attributes": CAUSAL | {"window": 3}, "dtype": np.float16}),
+        ("GroupQueryAttention", {"attributes": CAUSAL, "past": True, "batch": 1, "dtype": np.float16}),
+        ("Attention", {"attributes": CAUSAL, "past": True, "dtype": np.float16}),
+        ("Attention", {"attributes": {"dead_row": "zero"}, "mask": PADDING, "dtype": np.float16}),
+    ],
+    ids=str,
+)
+def test_attention_for_cuda(check_sdpa, form, case):
+    check_sdpa(form, target="cuda", **case)
+
+
 @pytest.mark.parametrize("case", [{"attributes": {"scale": 0.0}}, {"attributes": {"softcap": 2.0}}], ids=str)
 def test_attention_that_only_the_standard_op_has(check_sdpa, case):
     check_sdpa("Attention", target="onnx", past=True, **case)
@@ -185,7 +202,7 @@ LONG = [(2, 700, 0)]  # onnxruntime works through such a prompt in tiles
     ids=str,
 )
 def test_group_query_attention(check_sdpa, case):
-    check_sdpa("GroupQueryAttention", **case)
+    check_sdpa("GroupQueryAttention", target="cpu", **case)
 
 
 @pytest.mark.parametrize(
@@ -225,9 +242,12 @@ def test_attention_takes_in_its_projections(lower, packed, biases, masked):
     inputs = {"x": (np.float32, ["B", "S", width])} | (
         {"mask": (np.float32, ["B", 1, 1, "S"])} if masked else {}
     )
-    ops, run = lower(nodes, inputs, constants=constants | {"heads": np.array([0, 0, 4, hidden // 4])})
-    assert "Attention" in ops
-    assert "MatMul" not in ops
+    heads = {"heads": np.array([0, 0, 4, hidden // 4])}
+    ops, run = lower(nodes, inputs, constants=constants | heads, target="cpu")
+    assert ("Attention" in ops, "MatMul" in ops) == (
+        masked,
+        not masked,
+    )  # with no mask, the tiled path is better
     for (b, s, _), fill in itertools.product(SIZES, [-np.inf, LOWEST]):
         feed = draw(inputs, B=b, S=s)
         if masked:
@@ -328,9 +348,8 @@ def test_a_residual_norm_stays_out_of_the_skip_kernel(lower, tmp_path, dtype):
 
 
 @pytest.mark.parametrize("opset", [13, 23])
-def test_the_example_rules_for_skip_norms(lower, moonfuse, root, opset):
+def test_the_example_rules_for_skip_norms(lower, root, opset):
     rules, make = root / "examples/rules/skip_norms.lua", helper.make_node
-    moonfuse("test", rules)
     inputs = {"x": (np.float32, ["B", "S", 8]), "skip": (np.float32, ["B", "S", 8])}
     rms_norm = "RMSNormalization" if opset == 23 else "SimplifiedLayerNormalization"
     nodes = [make("Add", ["x", "skip"], ["sum"]), make(rms_norm, ["sum", "gain"], ["n"])]

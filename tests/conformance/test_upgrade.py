@@ -1,4 +1,4 @@
-"""The ONNX project's own node tests of older opsets must still run, and agree, after `--target onnx`."""
+"""The ONNX project's own node tests of older opsets must still run, and agree, after the move to opset 23."""
 
 import itertools
 import re
@@ -12,7 +12,15 @@ from onnx.backend.test.case import node as node_cases
 
 import moonfuse
 
-OPSETS = [11, 12, 13, 17, 19, 22]
+OPSETS = [7, 9, 10, 11, 12, 13, 17, 19, 22]
+MOVE = """
+local opsets = require "lower.opsets"
+stage "lower"
+function pass.move(model)
+  local move = model.graph:opset() and opsets.plan(model, 23)
+  if move then move() end
+end
+"""
 RANDOM = re.compile("bernoulli|training_dropout|random")
 
 
@@ -55,9 +63,10 @@ def assert_agree(found, expected):
         np.testing.assert_array_equal(found, expected, strict=True)
 
 
-def test_node_cases_agree_after_the_upgrade():
+def test_node_cases_agree_after_the_upgrade(tmp_path):
     """An op's cases come in a row, and take the opsets in turn."""
     faults, upgraded = [], 0
+    (rules := tmp_path / "move.lua").write_text(MOVE)
     for case, opset in zip(collect(), itertools.cycle(OPSETS)):
         graph = case.model.graph
         inputs = [
@@ -73,7 +82,7 @@ def test_node_cases_agree_after_the_upgrade():
         except Exception:  # only what onnxruntime runs at this opset counts
             continue
         try:
-            rewritten, report = moonfuse.rewrite(model, "onnx")
+            rewritten, report = moonfuse.rewrite(model, "onnx", rules=[rules])
             upgraded += any(entry.version == 23 for entry in rewritten.opset_import)
             assert not any(rule["rejected"] for rule in report["rules"].values()), "a rule was rejected"
             found = run(rewritten, feed)

@@ -103,8 +103,10 @@ function targets.matching(filter)
   return names
 end
 
+-- Makes it the target that rules ask about. Returns whether its models may keep moonfuse's own ops.
 function targets.select(name)
   current = records[name]
+  return allows "fused.SDPA"
 end
 
 return targets

@@ -31,13 +31,20 @@ function masks.is_lower_triangle(attrs, queries, new_keys, past_keys)
   return attrs.causal == 1 and attrs.offset == 0 and queries == new_keys and (attrs.align == "end" or not past_keys)
 end
 
+---Whether the causal flag and the window may hide every key from some query.
+function masks.may_hide_all(attrs, queries, keys)
+  if attrs.causal == 0 then return false end
+  local first = attrs.offset + (attrs.align == "end" and keys - queries or 0)
+  return not (0 <= first and (attrs.window == 0 or first + queries < keys + attrs.window)) -- luacheck: ignore 581
+end
+
 ---All that SDPA does to its scores after the cap, as one tensor to add, of rank 4 and with whole rows and columns.
 ---False if there is nothing to add; nil and the reason if adding will not do.
 ---@param mask moonfuse.Value?
 ---@param values? any a term of the mask's shape to use in its place
 function masks.bias(mask, attrs, type, queries, keys, values)
   local bias, sizes = values or mask, mask and mask.shape or {}
-  if mask and mask.type == "bool" then
+  if mask and mask.type == "bool" and not values then
     local addend, why = masks.addend(attrs.mask_fill, type)
     if not addend then return nil, why end
     bias = Where(mask, constant(0, type), addend)
@@ -48,9 +55,9 @@ function masks.bias(mask, attrs, type, queries, keys, values)
   return bias and (is_whole and bias or Expand(bias, shape{1, 1, queries, keys})) or false
 end
 
----`x` with 0 for each NaN, and for -inf. One op that onnxruntime runs four times as fast as IsNaN and Where.
-function masks.zero_nans(x)
-  return ThresholdedRelu(x, {alpha = -math.huge})
+---The size of a mask's batch axis.
+function masks.batch(mask)
+  return mask and mask.shape[mask.rank - 3] or 1
 end
 
 ---The size of a mask's head axis.

@@ -1,7 +1,7 @@
 -- The internal ops that rules raise to and lower from, each defined by what it computes.
 -- fused.SDPA has a kernel, and is defined in C.
 
--- Norms of narrow floats are computed in float32.
+-- Norms of narrow floats are computed in float32. They square by Pow, since onnxruntime fuses that spelling.
 local function widened(x, compute)
   local is_narrow = x.type == "float16" or x.type == "bfloat16"
   return is_narrow and Cast(compute(Cast(x, {to = "float32"})), {to = x.type}) or compute(x)
@@ -10,7 +10,7 @@ end
 -- Over the last axis; the gain is as long as that.
 function op.RMSNorm(x, gain, attrs)
   local epsilon = attrs{epsilon = 1e-5}.epsilon
-  return widened(x, function(w) return w / Sqrt(ReduceMean(w * w, {-1}) + epsilon) end) * gain
+  return widened(x, function(w) return w / Sqrt(ReduceMean(w ^ 2, {-1}) + epsilon) end) * gain
 end
 
 -- Over the last axis; the gain and the optional bias are as long as that.
@@ -18,7 +18,7 @@ function op.LayerNorm(x, gain, bias, attrs)
   local epsilon = attrs{epsilon = 1e-5}.epsilon
   local y = widened(x, function(w)
     local centred = w - ReduceMean(w, {-1})
-    return centred / Sqrt(ReduceMean(centred * centred, {-1}) + epsilon)
+    return centred / Sqrt(ReduceMean(centred ^ 2, {-1}) + epsilon)
   end) * gain
   return bias and y + bias or y
 end

@@ -240,7 +240,6 @@ mf_status mf_drive(mf_model *model, const mf_rules *rules, const mf_driver_optio
   run.application = (mf_application){.cache = &run.cache, .options = options};
   run.match = (mf_match){&run.arena, &run.scratch, err, .found = on_match, .context = &run};
   report->nodes_before = mf_model_node_count(model);
-  model->keeps_internal_ops = options->target && strcmp(options->target, "moonfuse") == 0;
   activate(&run, rules);
   mf_status status = run.arena.failed || report->arena.failed ? mf_fail_memory(err) : run_stages(&run);
   mf_model_drop_idle_functions(model);

@@ -46,11 +46,17 @@ static int lend(lua_State *L) {
   return 0;
 }
 
+typedef struct {
+  const char *target;
+  mf_model *model;
+} selection;
+
 static int select_target(lua_State *L) {
-  const char *target = lua_touserdata(L, 1);
+  const selection *chosen = lua_touserdata(L, 1);
   mf_push_language_function(L, "select_target");
-  lua_pushstring(L, target);
-  lua_call(L, 1, 0);
+  lua_pushstring(L, chosen->target);
+  lua_call(L, 1, 1);
+  chosen->model->keeps_internal_ops = lua_toboolean(L, -1);
   return 0;
 }
 
@@ -66,7 +72,7 @@ static mf_status drive(mf_ruleset *set, const char *only, mf_model *model, const
   const atomic_bool **cancel = &mf_budget_of(set->L)->options.cancel, *usual_cancel = *cancel;
   if (options->cancel) *cancel = options->cancel;
   mf_status status = arena.failed ? mf_fail_memory(err) : mf_vm_call(set->L, lend, model, err);
-  if (status == MF_OK) status = mf_vm_call(set->L, select_target, (void *)options->target, err);
+  if (status == MF_OK) status = mf_vm_call(set->L, select_target, &(selection){options->target, model}, err);
   if (status == MF_OK) status = mf_drive(model, &chosen, options, report, err);
   *cancel = usual_cancel;
   mf_lua_withdraw(set->L, model);

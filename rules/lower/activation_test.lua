@@ -18,3 +18,15 @@ example.silu_ort {
   after = G .. "{ y = com.microsoft.QuickGelu <alpha = 1.702> (x) }",
 }
 example.silu_ort {name = "another value is gated", before = G .. "{ gate = Sigmoid(bias)  y = Mul(x, gate) }"}
+
+example.gelu_ort {
+  name = "the tanh form of a scalar",
+  before = 'g (float x) => (y) { y = fused.Gelu <approximate = "tanh"> (x) }',
+}
+
+example.gelu_onnx {
+  name = "the tanh form",
+  before = G .. '{ y = fused.Gelu <approximate = "tanh"> (x) }',
+  after = G .. '{ y = Gelu <approximate = "tanh"> (x) }',
+}
+example.gelu_onnx {name = "float64 has no kernel", before = G .. "{ y = fused.Gelu(d) }"}

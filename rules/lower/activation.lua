@@ -1,19 +1,30 @@
-local need_kernel = require "lower.types"
+local need_legal = require "lower.legal"
 
 stage "lower"
-target("ort", "moonfuse")
+target{has = "Gelu"}
+
+-- Gelu => the standard Gelu.
+function rule.gelu_onnx(x, attrs)
+  need_legal("Gelu", "x")
+  return fused.Gelu(x, attrs), Gelu(x, attrs)
+end
+
+target{has = "ms.Gelu"}
 
 -- Gelu => com.microsoft Gelu, BiasGelu or FastGelu, with the bias that comes before it.
 function rule.gelu_ort(x, bias, approximate)
-  need_kernel("x")
+  need_legal("ms.Gelu", "x")
+  need(function(m) return m.approximate ~= "tanh" or (m.x.rank or 0) > 0 end, "FastGelu refuses a scalar")
   return fused.Gelu(x "... d" + bias "d" | x, {approximate = approximate}), function(m)
     if m.approximate == "tanh" then return ms.FastGelu(m.x, m.bias) end
     return m.bias and ms.BiasGelu(m.x, m.bias) or ms.Gelu(m.x)
   end
 end
 
+target{has = "ms.QuickGelu"}
+
 -- x * sigmoid(alpha * x) => com.microsoft QuickGelu, which is SiLU where alpha is 1.
 function rule.silu_ort(x, alpha)
-  need_kernel("x")
+  need_legal("ms.QuickGelu", "x")
   return x * Sigmoid(x * scalar(alpha) | x), function(m) return ms.QuickGelu(m.x, {alpha = m.alpha or 1}) end
 end

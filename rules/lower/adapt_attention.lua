@@ -1,0 +1,69 @@
+-- Attention that no target's op would compute exactly becomes attention that one does.
+local empty = require "lower.empty"
+local finite = require "moonfuse.finite"
+local forms = require "lower.attention.forms"
+local masks = require "moonfuse.masks"
+local opsets = require "lower.opsets"
+
+stage "lower"
+target{except = "moonfuse"}
+
+-- Declines unless the target has an op for the attention, once these fields of its description have changed.
+local function need_some_form(a, changes)
+  local opset = (target.prefers.newer_opset_for or {}).Attention and opsets.NEWEST or a.graph:opset()
+  if not forms.choose(setmetatable(changes or {}, {__index = a}), opset) then
+    decline "the target has no op for the result"
+  end
+end
+
+-- A mask that replaces the scores of whole keys => zeros for those keys, and a mask that is added. That is exact for
+-- any fill, and for keys that hold NaN.
+function rule.sdpa_zero_masked_keys(y, q, k, v, keep, attrs)
+  need(function(m) return m.keep.type == "bool" and m.attrs.dead_row ~= "runtime" end, "the mask is added already")
+  return named(y, fused.SDPA(q "b h s d", k "b hkv l d", v, keep "b? 1? 1? l", attrs)), function(m)
+    local a, fill = forms.describe(m.y.producer), m.attrs.mask_fill
+    if a.is_finite and fill < -1e30 then decline "adding this fill is the same as replacing by it" end
+    if a.causal == 1 and not a.is_finite then decline "causality hides other keys for each query" end
+    need_some_form(a, {mask = {type = a.type}})
+    local by_key = reshape(keep, {masks.batch(m.keep), 1, m.l, 1})
+    local queries = q
+    if not finite.beside(m.q, m.v) then
+      queries = Where(Greater(ReduceSum(Cast(by_key, {to = "float32"}), {2}), 0), q, 0)
+    end
+    return fused.SDPA(queries, Where(by_key, k, 0), v, Where(keep, constant(0, a.type), fill),
+                      attrs{mask_fill = -math.huge})
+  end
+end
+
+-- float16 attention whose mask selects the lowest float16 runs in float32, where adding the lowest float selects too.
+function rule.sdpa_widened(q, k, v, mask, past_k, past_v, attrs)
+  trust "only scores past the range of float16 tell the two fills apart"
+  need(function(m) return m.q.type == "float16" and m.mask.type == "bool" end, "only for float16 with a boolean mask")
+  local y = fused.SDPA(q, k, v, mask, optional(past_k), optional(past_v), attrs{mask_fill = masks.LOWEST.float16})
+  return {y, y[3], y[4]}, function(m)
+    local function wide(x) return x and Cast(x, {to = "float32"}) end
+    local function narrow(x) return Cast(x, {to = "float16"}) end
+    local z = fused.SDPA(wide(m.q), wide(m.k), wide(m.v), mask, wide(m.past_k), wide(m.past_v),
+                         attrs{mask_fill = masks.LOWEST.float32})
+    return {narrow(z), narrow(z[3]), narrow(z[4])}
+  end
+end
+
+-- Attention over a selection that may be empty => an If, which gives zeros then and leaves the kernel out.
+function rule.sdpa_unless_empty(y, q, k, v, mask, past_k, past_v, attrs)
+  local z = fused.SDPA(q "b h s d", k "b hkv l d", v "b hkv l dv", optional(mask), optional(past_k "b hkv p d"),
+                       optional(past_v), attrs)
+  need(function(m) return empty.may_arise(m.y.graph, {m.b, m.s, m.l + (m.p or 0)}) end,
+       "it is empty only if an input of the model is")
+  return {named(y, z), z[3], z[4]}, function(m)
+    local a = forms.describe(m.y.producer)
+    need_some_form(a)
+    local function joined(past, new) return past and Concat(past, new, {axis = 2}) or new end
+    local keys, values = joined(m.past_k, m.k), joined(m.past_v, m.v)
+    local out = If(Greater(shape{a.b * a.s * a.t}, 0), {
+      then_branch = function() return fused.SDPA(q, keys, values, m.mask, attrs) end,
+      else_branch = function() return Expand(constant(0, a.type), shape{a.b, a.h, a.s, a.dv}) end,
+    })
+    return {out, keys, values}
+  end
+end

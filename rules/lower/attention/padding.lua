@@ -1,0 +1,3 @@
+local padding = {}
+function padding.lengths_source() end
+return padding

@@ -1,0 +1,57 @@
+-- A module. onnxruntime's attention kernels refuse empty tensors, or crash on them, where plain ops give a result.
+-- If one of the model's inputs is empty, the run may end with an error. Otherwise it has to go on.
+local empty = {}
+
+-- A convolution or a pool refuses an input that is smaller than its window.
+local WINDOW_OPS = {"Conv", "ConvTranspose", "ConvInteger", "MaxPool", "AveragePool"}
+
+local sizes_by_model = setmetatable({}, {__mode = "k"})
+
+-- The sizes that are not 0 unless an input is empty.
+local function given_sizes(model)
+  if sizes_by_model[model] then return sizes_by_model[model] end
+  local sizes, seen = {}, {}
+  local function add(value, first_axis)
+    for axis = first_axis, value and value.rank or 0 do
+      local size = value.shape[axis]
+      if not math.type(size) and not seen[tostring(size)] then sizes[#sizes + 1], seen[tostring(size)] = size, true end
+    end
+  end
+  for _, input in ipairs(model.graph.inputs) do add(input, 1) end
+  for _, op in ipairs(WINDOW_OPS) do
+    for node in model:nodes(op, "") do add(node.outputs[1], 3) end
+  end
+  sizes_by_model[model] = sizes
+  return sizes
+end
+
+local function is_given(size, given)
+  if 1 <= size then return true end
+  for _, other in ipairs(given) do
+    if other <= size or size ~= 0 and size % other == 0 and is_given(size // other, given) then return true end
+  end
+  return false
+end
+
+-- Whether the graph is the branch that sdpa_unless_empty takes when there is something to compute.
+local function is_protected(graph)
+  return graph.owner and (graph.owner.made_by or ""):find "^sdpa_unless_empty"
+end
+
+-- Whether one of the sizes may be 0 although no input is empty, as after NonZero.
+function empty.may_arise(graph, sizes)
+  if is_protected(graph) then return false end
+  for _, size in ipairs(sizes) do
+    if not is_given(size, given_sizes(graph.model)) then return true end
+  end
+  return false
+end
+
+-- `x`, by way of a Reshape that copies nothing, and that is never reached if `count` is 0: a Gather fails first.
+function empty.refuse(graph, count, x, rank)
+  if 1 <= count or is_protected(graph) then return x end
+  local zero = Gather(constant({0}, "int64"), 1 / shape{count + 1})
+  return Reshape(x, Expand(zero, {rank}))
+end
+
+return empty
