@@ -6,30 +6,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* The first axis that gave a named size its value. */
-typedef struct {
-  const char *input;
-  int64_t size;
-} binding;
-
-typedef struct {
-  mf_arena *arena;
-  mf_map bindings; /* by the size's polynomial */
-} size_check;
-
-static mf_status check_size(size_check *check, const mf_value *input, mf_dim declared, int64_t size,
-                            mf_error *err) {
-  void **slot = mf_map_slot(&check->bindings, check->arena, &declared.poly, sizeof(const mf_poly *));
-  if (slot && !*slot) *slot = mf_arena_copy(check->arena, &(binding){input->name, size}, 1, sizeof(binding));
-  if (!slot || !*slot) return mf_fail_memory(err);
-  const binding *first = *slot;
-  if (first->size == size) return MF_OK;
-  return mf_fail(err, MF_EINVAL, "input \"%s\" has %s = %" PRId64 ", but input \"%s\" has %" PRId64,
-                 input->name, mf_dim_text(check->arena, declared), size, first->input, first->size);
-}
-
-static mf_status check_input(size_check *check, const mf_value *input, const mf_tensor *tensor,
-                             mf_error *err) {
+/* As in onnxruntime, sizes with one name need not be equal. */
+static mf_status check_input(mf_arena *arena, const mf_value *input, const mf_tensor *tensor, mf_error *err) {
   if (mf_shape_check(tensor->rank, tensor->shape, err) != MF_OK)
     return mf_error_prefix(err, "input \"%s\"", input->name);
   if (!mf_type_bits(tensor->type) || (!tensor->data && mf_tensor_count(tensor) > 0))
@@ -42,10 +20,7 @@ static mf_status check_input(size_check *check, const mf_value *input, const mf_
   if (!fits)
     return mf_fail(err, MF_EINVAL, "input \"%s\" is %s%s, but the model takes %s", input->name,
                    mf_type_name(tensor->type), mf_shape_text(tensor->rank, tensor->shape).text,
-                   mf_facts_text(check->arena, declared));
-  for (int axis = 0; axis < declared->rank; axis++)
-    if (!mf_dim_is_fixed(declared->dims[axis]) && !mf_dim_is_unknown(declared->dims[axis]))
-      MF_TRY(check_size(check, input, declared->dims[axis], tensor->shape[axis], err));
+                   mf_facts_text(arena, declared));
   return MF_OK;
 }
 
@@ -57,19 +32,19 @@ static mf_status refuse_name(const mf_graph *graph, const char *name, mf_error *
 
 mf_status mf_bind_inputs(mf_plan *plan, mf_named_tensors inputs, mf_error *err) {
   const mf_graph *graph = plan->model->graph;
-  size_check check = {.arena = &plan->schedules.items[0]->scratch};
-  mf_arena_reset(check.arena);
+  mf_arena *scratch = &plan->schedules.items[0]->scratch;
+  mf_arena_reset(scratch);
   for (const mf_named_tensor *given = inputs.items; given && given < inputs.items + inputs.count; given++) {
     const mf_value *input = mf_map_get(&plan->input_named, given->name, strlen(given->name));
     if (!input) return refuse_name(graph, given->name, err);
     if (plan->slots[input->id].tensor.type)
       return mf_fail(err, MF_EINVAL, "input \"%s\" is given twice", input->name);
-    MF_TRY(check_input(&check, input, &given->tensor, err));
+    MF_TRY(check_input(scratch, input, &given->tensor, err));
     plan->slots[input->id] = (mf_slot){.tensor = given->tensor};
   }
   MF_EACH (input, &graph->inputs)
     if (!plan->slots[(*input)->id].tensor.type && !(*input)->initializer)
       return mf_fail(err, MF_EINVAL, "input \"%s\" is missing; the model takes %s", (*input)->name,
-                     mf_facts_text(check.arena, &(*input)->facts));
+                     mf_facts_text(scratch, &(*input)->facts));
   return MF_OK;
 }

@@ -174,6 +174,29 @@ mf_dim mf_dim_named(mf_sizes *sizes, const char *name) {
   return mf_dim_of_symbol(sizes, slot ? *slot : NULL);
 }
 
+static mf_symbol *new_input_symbol(mf_sizes *sizes, const mf_symbol *named, const char *where) {
+  if (named && !named->is_input) return (mf_symbol *)named;
+  const char *name = named ? mf_arena_printf(sizes->arena, "%s@%s", named->name, where) : NULL;
+  return (mf_symbol *)symbol_new(sizes, (mf_symbol){.name = name}, 1);
+}
+
+mf_dim mf_dim_of_input(mf_sizes *sizes, mf_input_axis source, mf_dim declared, const char *where) {
+  const mf_symbol *named = mf_dim_symbol(declared);
+  if (named && !named->name) named = NULL;
+  const int key[] = {source.value, source.axis, named ? named->id : -1};
+  void **slot = mf_map_slot(&sizes->inputs, sizes->arena, key, sizeof key);
+  mf_symbol *made = slot && !*slot ? new_input_symbol(sizes, named, where) : NULL;
+  if (made) {
+    made->is_input = true;
+    made->source = source;
+    made->namesake = named;
+    *slot = made;
+  }
+  return mf_dim_of_symbol(sizes, slot ? *slot : NULL);
+}
+
+void mf_symbol_drop_name(const mf_symbol *symbol) { ((mf_symbol *)symbol)->namesake = NULL; }
+
 static int weight_of(mf_dim d) { return d.poly ? mf_poly_record_of(d)->weight : 0; }
 static int serial_of(mf_dim d) { return d.poly ? mf_poly_record_of(d)->serial : INT32_MAX; }
 
@@ -195,6 +218,8 @@ const mf_symbol *mf_dim_lone_symbol(mf_dim d) {
   const mf_monomial *only = d.poly->terms;
   return only->degree == 1 && only->coefficient == 1 ? only->symbols[0] : NULL;
 }
+
+const mf_symbol *mf_dim_symbol(mf_dim d) { return d.constant ? NULL : mf_dim_lone_symbol(d); }
 
 /* ---- Arithmetic ---- */
 

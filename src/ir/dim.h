@@ -23,12 +23,22 @@ typedef enum { MF_UNKNOWN, MF_YES, MF_NO } mf_answer;
  * a + b - min(a, b). */
 typedef enum { MF_SYMBOL_FREE, MF_SYMBOL_MIN, MF_SYMBOL_QUOTIENT, MF_SYMBOL_BROADCAST } mf_symbol_kind;
 
+/* An axis of one of the model's inputs. */
 typedef struct {
+  int value, axis; /* the input's id, and which of its axes */
+} mf_input_axis;
+
+typedef struct mf_symbol mf_symbol;
+struct mf_symbol {
   int id;           /* dense, from 0, in order of creation */
-  const char *name; /* the model's name for it, or NULL */
+  const char *name; /* how it is shown, or NULL */
   mf_symbol_kind kind;
   mf_dim left, right; /* the operands, unless free */
-} mf_symbol;
+  /* Each axis of an input has a symbol of its own. Those that the file gives one name have one `namesake`. */
+  bool is_input;
+  mf_input_axis source;
+  const mf_symbol *namesake;
+};
 
 typedef struct {
   int64_t coefficient;
@@ -57,10 +67,19 @@ mf_dim mf_dim_named(mf_sizes *sizes, const char *name); /* one name is one symbo
 /* What an annotation means by a name, which may be NULL: that symbol, or the unknown size. */
 mf_dim mf_dim_as_declared(mf_sizes *sizes, const char *name);
 mf_dim mf_dim_fresh(mf_sizes *sizes);
+/* The size of an input's axis, which the file declares as a name or as the unknown size. The first axis to
+ * ask gets the name's own symbol, and a later one is shown as "NAME@WHERE". */
+mf_dim mf_dim_of_input(mf_sizes *sizes, mf_input_axis source, mf_dim declared, const char *where);
+/* Takes away an input size's namesake, for good, since the ops show that its name is wrong. */
+void mf_symbol_drop_name(const mf_symbol *symbol);
+/* The symbol, if d is that symbol and nothing more; otherwise NULL. */
+const mf_symbol *mf_dim_symbol(mf_dim d);
 mf_dim mf_dim_of_symbol(mf_sizes *sizes, const mf_symbol *symbol);
 mf_dim mf_dim_add(mf_sizes *sizes, mf_dim a, mf_dim b);
 mf_dim mf_dim_sub(mf_sizes *sizes, mf_dim a, mf_dim b);
 mf_dim mf_dim_mul(mf_sizes *sizes, mf_dim a, mf_dim b);
+/* As mf_dim_mul, but blind to what has been learnt. */
+mf_dim mf_dim_expand(mf_sizes *sizes, mf_dim a, mf_dim b);
 mf_dim mf_dims_product(mf_sizes *sizes, const mf_dim *dims, int count);
 /* The polynomial q with q * b == a, if there is one: (6*past + 6*seq) / (past + seq) is 6. */
 bool mf_dim_divide(mf_sizes *sizes, mf_dim a, mf_dim b, mf_dim *quotient);

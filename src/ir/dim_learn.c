@@ -162,7 +162,8 @@ static bool may_replace(mf_sizes *sizes, const mf_symbol *symbol, mf_dim value) 
       if (!is_given(sizes, other) && (is_given(sizes, symbol) || other->id > symbol->id)) return false;
     }
   /* total = past + seq, and never past = total - seq. */
-  return !is_given(sizes, symbol) || mf_dim_at_least(sizes, value, 0);
+  bool must_stay_plain = is_given(sizes, symbol) || symbol->kind == MF_SYMBOL_BROADCAST;
+  return !must_stay_plain || mf_dim_at_least(sizes, value, 0);
 }
 
 static void replace(mf_sizes *sizes, const mf_symbol *symbol, mf_dim value) {

@@ -47,7 +47,7 @@ enum { MF_RECKONINGS = 256 };
 
 struct mf_sizes {
   mf_arena *arena;
-  mf_map polys, named, derived;
+  mf_map polys, named, derived, inputs;
   mf_reckoning products[MF_RECKONINGS], quotients[MF_RECKONINGS];
   int poly_count, symbol_count;
   MF_VEC(mf_lesson) lessons;
@@ -76,8 +76,6 @@ mf_dim mf_dim_derive(mf_sizes *sizes, mf_symbol_kind kind, mf_dim left, mf_dim r
 const mf_symbol *mf_dim_lone_symbol(mf_dim d);
 /* A term's symbols, with another coefficient. */
 mf_dim mf_dim_of_term(mf_sizes *sizes, const mf_monomial *monomial, int64_t coefficient);
-/* As mf_dim_mul, but blind to what has been learnt. */
-mf_dim mf_dim_expand(mf_sizes *sizes, mf_dim a, mf_dim b);
 /* The greatest common divisor of `with` and the coefficients of d's symbols. */
 int64_t mf_dim_content(mf_dim d, int64_t with);
 mf_bounds mf_dim_bounds(mf_dim d);

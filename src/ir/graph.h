@@ -138,10 +138,19 @@ struct mf_function {
   const void *origin;
 };
 
+/* A size of an input that the model suggests, but does not prove, to equal another or a number. */
+typedef struct {
+  mf_dim size, equals;
+  bool is_by_name;
+} mf_hint;
+
 struct mf_model {
   mf_arena arena;
   const char *title; /* what messages call it, such as its path */
   mf_sizes *sizes;
+  MF_VEC(mf_hint) hints;    /* from the latest inference; see ops/infer/infer.h */
+  bool assumes_hints;       /* the facts hold only if the hints do */
+  bool takes_names_as_true; /* sizes with one name are one size, as in a rule's example */
   int64_t ir_version;
   mf_opsets opsets;
   mf_properties metadata;

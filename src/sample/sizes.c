@@ -3,6 +3,7 @@
 #include "sample/sizes.h"
 
 #include "base/suggest.h"
+#include "ir/dim_learn.h"
 #include "ops/core/op.h"
 #include "sample/draw.h"
 
@@ -13,9 +14,10 @@ static const int64_t distinct_sizes[] = {3, 5, 7, 4, 6, 2, 8, 9};
 enum { LARGEST_MULTIPLE = 64, LONGER = 3 };
 
 typedef struct {
-  const mf_symbol *symbol; /* NULL: no value mentions it */
-  bool on_input, on_data;  /* on any input; on one that is no mask */
-  bool leads;              /* an input's first axis */
+  const mf_symbol *symbol;  /* NULL: no value mentions it */
+  const mf_symbol *same_as; /* an older symbol that stands for this one too, or NULL */
+  bool on_input, on_data;   /* on any input; on one that is no mask */
+  bool leads;               /* an input's first axis */
   bool is_cache, is_appended;
   bool tied, given, visiting;
   mf_dim tie;       /* if `tied`, the size that it follows */
@@ -31,7 +33,8 @@ struct mf_input_sizes {
 };
 
 static symbol_info *info_of(mf_input_sizes *sizing, const mf_symbol *symbol) {
-  return &sizing->symbols.items[symbol->id];
+  symbol_info *info = &sizing->symbols.items[symbol->id];
+  return info->same_as ? info_of(sizing, info->same_as) : info;
 }
 
 /* The free symbol that is the whole size, or NULL. */
@@ -49,14 +52,20 @@ static const mf_symbol *symbol_at(mf_dim dim, int position) {
   return NULL;
 }
 
-static bool mentions(mf_dim dim, const symbol_info *info) {
+static bool mentions(mf_input_sizes *sizing, mf_dim dim, const symbol_info *info) {
   const mf_symbol *symbol;
   for (int i = 0; (symbol = symbol_at(dim, i)); i++)
-    if (symbol == info->symbol) return true;
+    if (info_of(sizing, symbol) == info) return true;
   return false;
 }
 
 /* ---- Learning from the graph ---- */
+
+static void need_multiple(symbol_info *info, int64_t multiple) {
+  int64_t common = info->multiple;
+  while (common % multiple && common <= LARGEST_MULTIPLE) common += info->multiple;
+  if (common <= LARGEST_MULTIPLE) info->multiple = common;
+}
 
 static void note_symbols(mf_input_sizes *sizing, mf_dim dim, int64_t multiple) {
   const mf_symbol *symbol;
@@ -65,9 +74,7 @@ static void note_symbols(mf_input_sizes *sizing, mf_dim dim, int64_t multiple) {
       if (!MF_PUSH(sizing->arena, &sizing->symbols, (symbol_info){.multiple = 1})) return;
     symbol_info *info = info_of(sizing, symbol);
     info->symbol = symbol;
-    int64_t common = info->multiple;
-    while (common % multiple && common <= LARGEST_MULTIPLE) common += info->multiple;
-    if (common <= LARGEST_MULTIPLE) info->multiple = common;
+    need_multiple(info, multiple);
   }
 }
 
@@ -103,7 +110,7 @@ static void note_input(mf_input_sizes *sizing, const mf_facts *facts, bool of_ma
 static void note_cache(mf_input_sizes *sizing, mf_dim past, mf_dim total) {
   symbol_info *cache = lone_symbol(sizing, past);
   if (!cache || !cache->on_input || cache->is_appended || lone_symbol(sizing, total) ||
-      !mentions(total, cache))
+      !mentions(sizing, total, cache))
     return;
   cache->is_cache = true;
   const mf_symbol *symbol;
@@ -135,8 +142,52 @@ static void find_caches(mf_input_sizes *sizing, const mf_node *node) {
                mf_dim_add(node->graph->model->sizes, past->facts.dims[2], query->facts.dims[1]));
 }
 
-static bool tie(symbol_info *info, mf_dim to) {
-  if (!info || !info->on_input || info->tied || info->is_cache || mf_dim_is(to, 1) || mentions(to, info))
+static void merge(symbol_info *a, symbol_info *b) {
+  if (!a || !b || a == b) return;
+  symbol_info *kept = a < b ? a : b, *merged = a < b ? b : a;
+  kept->on_data |= merged->on_data;
+  kept->leads |= merged->leads;
+  kept->is_cache |= merged->is_cache;
+  kept->is_appended |= merged->is_appended;
+  need_multiple(kept, merged->multiple);
+  *merged = (symbol_info){merged->symbol, .same_as = kept->symbol};
+}
+
+static void merge_hints(mf_input_sizes *sizing, const mf_model *model) {
+  MF_EACH (hint, &model->hints) {
+    symbol_info *info = lone_symbol(sizing, mf_dim_resolve(model->sizes, hint->size));
+    merge(info, lone_symbol(sizing, mf_dim_resolve(model->sizes, hint->equals)));
+    if (!info || !mf_dim_is_fixed(hint->equals)) continue;
+    info->tie = hint->equals;
+    info->tied = true;
+  }
+}
+
+/* Exporters give the new tokens' name to a cache, and to the length of a mask that covers both. */
+static bool is_likely_misnamed(const symbol_info *info, const symbol_info *namesake, bool is_last_axis) {
+  return (info->is_cache && namesake->is_appended) || (info->is_appended && namesake->is_cache) ||
+         (is_last_axis && !info->on_data && (namesake->is_appended || namesake->is_cache));
+}
+
+static void merge_namesakes(mf_input_sizes *sizing, const mf_values *inputs) {
+  MF_EACH (input, inputs) {
+    const mf_facts *facts = &(*input)->facts;
+    for (int axis = 0; axis < facts->rank; axis++) {
+      symbol_info *info = lone_symbol(sizing, facts->dims[axis]);
+      const mf_symbol *name = info ? mf_dim_symbol(facts->dims[axis])->namesake : NULL;
+      MF_EACH (other, &sizing->symbols) {
+        if (!name || !other->symbol || other->symbol->namesake != name) continue;
+        symbol_info *first = info_of(sizing, other->symbol);
+        if (first->on_input && !is_likely_misnamed(info, first, axis == facts->rank - 1)) merge(info, first);
+        break;
+      }
+    }
+  }
+}
+
+static bool tie(mf_input_sizes *sizing, symbol_info *info, mf_dim to) {
+  if (!info || !info->on_input || info->tied || info->is_cache || mf_dim_is(to, 1) ||
+      mentions(sizing, to, info))
     return false;
   info->tie = to;
   return info->tied = true;
@@ -148,8 +199,9 @@ static void tie_broadcasts(mf_input_sizes *sizing) {
     const mf_symbol *symbol = info->symbol;
     if (!symbol || symbol->kind != MF_SYMBOL_BROADCAST) continue;
     symbol_info *left = lone_symbol(sizing, symbol->left), *right = lone_symbol(sizing, symbol->right);
-    if (left && !left->on_data && tie(left, symbol->right)) continue;
-    if (!tie(right, symbol->left)) tie(left, symbol->right);
+    if (left && left == right) continue;
+    if (left && !left->on_data && tie(sizing, left, symbol->right)) continue;
+    if (!tie(sizing, right, symbol->left)) tie(sizing, left, symbol->right);
   }
 }
 
@@ -162,7 +214,7 @@ static void tie_masks(mf_input_sizes *sizing, const mf_values *inputs, const mf_
   for (int i = 0; i < inputs->count && keys.poly; i++) {
     const mf_facts *facts = &inputs->items[i]->facts;
     symbol_info *length = facts->rank >= 2 ? lone_symbol(sizing, facts->dims[facts->rank - 1]) : NULL;
-    if (length && !length->on_data) tie(length, keys);
+    if (length && !length->on_data) tie(sizing, length, keys);
   }
 }
 
@@ -176,8 +228,10 @@ static bool study_graph(mf_input_sizes *sizing, const mf_model *model, const mf_
 
   for (int i = 0; i < inputs->count; i++)
     note_input(sizing, &inputs->items[i]->facts, is_mask(roles, inputs->items[i]));
+  merge_hints(sizing, model);
   MF_EACH (node, &model->nodes)
     if ((*node)->linked) find_caches(sizing, *node);
+  merge_namesakes(sizing, inputs);
   tie_broadcasts(sizing);
   tie_masks(sizing, inputs, roles);
   return true;

@@ -73,12 +73,12 @@ static bool same_key(const char *a, const char *b) {
 
 static void keys_follow_structure(void **state) {
   (void)state;
-  const char *layer = LAYER("float[B,B,2]", "1,2", "0.5", "m, c");
-  assert_true(same_key(layer, LAYER("float[N,N,2]", "3,4", "0.5", "m, c")));
-  assert_false(same_key(layer, LAYER("float[B,S,2]", "1,2", "0.5", "m, c")));
-  assert_false(same_key(layer, LAYER("float[B,B,1]", "1,2", "0.5", "m, c")));
-  assert_false(same_key(layer, LAYER("float[B,B,2]", "1,2", "0.25", "m, c")));
-  assert_false(same_key(layer, LAYER("float[B,B,2]", "1,2", "0.5", "c, m")));
+  const char *layer = LAYER("float[B,S,2]", "1,2", "0.5", "m, c");
+  assert_true(same_key(layer, LAYER("float[N,M,2]", "3,4", "0.5", "m, c")));
+  assert_false(same_key(layer, LAYER("float[B,2]", "1,2", "0.5", "m, c")));
+  assert_false(same_key(layer, LAYER("float[B,S,1]", "1,2", "0.5", "m, c")));
+  assert_false(same_key(layer, LAYER("float[B,S,2]", "1,2", "0.25", "m, c")));
+  assert_false(same_key(layer, LAYER("float[B,S,2]", "1,2", "0.5", "c, m")));
   assert_false(same_key("(float[2] x) => (y, z) { y = Elu <alpha = 1.0> (x) z = Elu(x) }",
                         "(float[2] x) => (y, z) { y = Elu <alpha = 2.0> (x) z = Elu(x) }"));
 }

@@ -75,8 +75,8 @@ TEST(a_computed_target_may_be_zero) {
 }
 
 TEST(equal_counts_are_a_fact) {
-  assert_y("float32[3]", "(float[n,4] x, float[n] z) => (y) <int64[2] t = {2, 6}>"
-                         "{ y = Relu (z)  r = Reshape (x, t) }");
+  assert_y("float32[3]", "(float[n,4] x) => (y) <int64[2] t = {2, 6}, int64[1] axis = {1}>"
+                         "{ y = ReduceSum <keepdims = 0> (x, axis)  r = Reshape (x, t) }");
   assert_y("float32[n]", "(float[n] x) => (y) <int64[2] t = {-1, 4}, int64[1] u = {-1}>"
                          "{ r = Reshape (x, t)  y = Reshape (r, u) }");
 }
@@ -150,7 +150,7 @@ TEST(only_some_annotations_and_initializers_count) {
   assert_y("float32[?, ?]", "(float[a] x) => (float[a,7] y) { y = LRN <size = 1> (x) }");
   assert_y("float32[...]", "(float[a] x) => (y) { u = acme.Op (x)  y = MatMul (u, x) }");
   assert_y("float32[a]", "(float[a] x) => (float[7] y) { y = Relu (x) }");
-  assert_y("float32[a, ?, 7]", "(float[a] x) => (float[a,b,7] y) { y = acme.Op (x) }");
+  assert_y("float32[?, ?, ?]", "(float[a] x) => (float[a,b,7] y) { y = acme.Op (x) }");
   assert_y("float32[?, ?]", "(float[6] x, int64[2] t) => (y) <int64[2] t = {2, 3}> { y = Reshape (x, t) }");
 }
 
@@ -169,7 +169,7 @@ static void assert_impossible(const char *why, const char *node) {
 
 TEST(an_impossible_node_has_no_op_and_a_reason) {
   assert_impossible("Transpose \"y\": perm has 3 axes, input has 2", "y = Transpose <perm = [0, 2, 1]> (x)");
-  assert_impossible("Concat \"y\": the sizes beside the axis differ: 3 and 4",
+  assert_impossible("Concat \"y\": the sizes beside the axis differ: 4 and 3",
                     "y = Concat <axis = 0> (x, z)");
   assert_impossible("Concat \"y\": needs attribute \"axis\"", "y = Concat (x, z)");
   assert_impossible("Gather \"y\": axis 2 is out of range for rank 2", "y = Gather <axis = 2> (x, one)");

@@ -18,9 +18,14 @@ LAST = 2**63 - 1
 onnxruntime.set_default_logger_severity(4)
 
 
+def identifier(name):
+    return re.sub(r"[@.]", "_", name)
+
+
 def split_sizes(text):
     """The sizes as Python expressions."""
-    return [ast.unparse(size) for size in ast.parse(f"[{text.replace('?', 'fresh')}]", mode="eval").body.elts]
+    text = re.sub(r"@[\w.]+", lambda place: identifier(place[0]), text.replace("?", "fresh"))
+    return [ast.unparse(size) for size in ast.parse(f"[{text}]", mode="eval").body.elts]
 
 
 def inferred(moonfuse, path):
@@ -55,10 +60,10 @@ def check(model, claims, feed, values):
     """A symbol that the inputs do not give takes the value with which it is first seen."""
     symbols = dict(FUNCTIONS)
     for value in model.graph.input:
-        for dim, size in zip(
-            value.type.tensor_type.shape.dim, np.shape(feed.get(value.name, 0)), strict=False
-        ):
-            symbols[dim.dim_param] = size
+        sizes = np.shape(feed.get(value.name, 0))
+        for axis, (dim, size) in enumerate(zip(value.type.tensor_type.shape.dim, sizes, strict=False)):
+            for place in ("", f"@{value.name}", f"@{value.name}.{axis}"):
+                symbols.setdefault(identifier(dim.dim_param + place), size)
     for name in filter(claims.__contains__, values):
         (kind, sizes), value = claims[name], values[name]
         assert kind in (value.dtype.name, "undefined"), name

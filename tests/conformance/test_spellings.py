@@ -22,7 +22,6 @@ INPUTS = {
     "mask": "float[B,1,S,T]",
     "keep": "bool[B,1,S,T]",
     "real": "bool[B,1,1,S]",
-    "square": "float[S,S]",
     "foreign": "float[N,1,1,T]",
     "heat": "float[4,1,1]",
     "states": "float[B,S,32]",
@@ -152,8 +151,7 @@ SPELLINGS = {
     "matmul_nbits": projected(
         "w = com.microsoft.MatMulNBits <K = 32, N = 32, bits = 4, block_size = 32> (states, nibbles, steps)"
     ),
-    "after_unknown_op": "annotated = com.microsoft.Inverse(square) "
-    + attention("s = Add(qk, annotated)", k="q", v="q"),
+    "after_unknown_op": "annotated = com.microsoft.SampleOp(q) " + attention(q="annotated"),
     "in_loop": OUTER_REPEATS
     + f"""y = Loop(i3, "", q) <body = g (int64 turn, bool go, float[B,4,S,8] x) => (bool on, float[B,4,S,8] z) {{
         on = Identity(go)  {attention(q="x", k="k4", v="v4", y="z")} }}>""",
@@ -182,7 +180,7 @@ def write_case(folder, body):
     words = set(re.findall(r"\w+", body))
     inputs = ", ".join(f"{kind} {name}" for name, kind in INPUTS.items() if name in words)
     extras = [text for name, text in CONSTANTS.items() if name in words]
-    extras += ["float[S,S] annotated"] if "annotated" in words else []
+    extras += ["float[B,4,S,8] annotated"] if "annotated" in words else []
     model = onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["" : 18, "com.microsoft" : 1]>
         g ({inputs}) => (float[?,?,?,?] y) <{", ".join(extras)}> {{ {body} }}""")
     (folder / "feeds").mkdir(parents=True)
@@ -198,7 +196,7 @@ def write_case(folder, body):
         np.savez(folder / "feeds" / f"{number}.npz", **feed)
     keeps = dict.fromkeys(words & {"MatMulInteger", "QuantizeLinear", "MatMulNBits"}, 1)
     case = {"attention": 1, "keeps": keeps, "rtol": 1e-2 if "yh" in words else 1e-4}
-    case["repeat_ok"] = "foreign" in words
+    case["repeat_ok"] = bool(words & {"foreign", "annotated"})  # their batch may be larger
     (folder / "case.json").write_text(json.dumps(case))
 
 

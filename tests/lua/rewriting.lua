@@ -20,13 +20,14 @@ local function formula_of(value)
   local node = value.producer
   if not node then return value.name end
   local inputs = node.inputs
+  if node.name:find "^size_guard_" then return formula_of(inputs[1]) end
   for i, input in ipairs(inputs) do
     inputs[i] = formula_of(input)
   end
   return ("%s(%s)%s"):format(node.op, table.concat(inputs, ", "), value.index > 1 and "[" .. value.index .. "]" or "")
 end
 
--- A graph's outputs as expressions without attributes: "Mul(x, 0.5); Split(x, {1, 3})[2]".
+-- A graph's outputs as expressions without attributes or a size guard: "Mul(x, 0.5); Split(x, {1, 3})[2]".
 function rewriting.formula(graph)
   local outputs = graph.outputs
   for i, output in ipairs(outputs) do

@@ -82,7 +82,6 @@ def test_a_default_may_be_overridden(model, run):
         ({"x": ROWS.astype(float)}, 'input "x" is float64[2,3], but the model takes float32[batch, 3]'),
         ({"x": ROWS.T, "skip": ROWS}, 'input "x" is float32[3,2]'),
         ({"x": ROWS[0], "skip": ROWS}, 'input "x" is float32[3]'),
-        ({"x": ROWS, "skip": ROWS[:1]}, 'input "skip" has batch = 1, but input "x" has 2'),
         ({"x": np.array(["text"])}, "array \"x\": numpy's type '<U4' is not a number"),
     ],
 )

@@ -51,8 +51,10 @@ mf_status mf_require_fits(const mf_shape_call *call, int input, const char *name
     return mf_refuse(call, "%s has %d axes, but may have at most %d", name, given->rank, rank);
   for (int axis = 0; axis < given->rank; axis++) {
     mf_dim size = dims[rank - given->rank + axis];
-    if (!mf_dim_is_unknown(size) && !mf_dim_equal(given->dims[axis], size))
-      MF_TRY(mf_require_broadcasts_to(call, given->dims[axis], size, sizes_of_axis(name, axis).text));
+    if (mf_dim_is_unknown(size) || mf_dim_equal(given->dims[axis], size)) continue;
+    /* Callers often pass one mask for a whole batch, whatever its name says, and no rule minds that. */
+    if (axis >= given->rank - 2) mf_hint_if_named_alike(call, given->dims[axis], size);
+    MF_TRY(mf_require_broadcasts_to(call, given->dims[axis], size, sizes_of_axis(name, axis).text));
   }
   return MF_OK;
 }

@@ -97,7 +97,11 @@ mf_status mf_require_same_type(const mf_shape_call *call, unsigned inputs);
 /* Refuses sizes that are proved to differ ("WHAT differ: 3 and 4"), and otherwise learns that they are equal
  * if the call may assume so. Either may then stand for both. */
 mf_status mf_require_equal(const mf_shape_call *call, mf_dim a, mf_dim b, const char *what);
-/* The same for a <= b ("WHAT is 3, which is more than 2"). */
+/* These note hints (see ops/infer/infer.h), which prove nothing unless the model assumes them: that two sizes
+ * are equal in all but a freak case, or that they are equal if their names say so too. */
+void mf_hint_equal(const mf_shape_call *call, mf_dim a, mf_dim b);
+void mf_hint_if_named_alike(const mf_shape_call *call, mf_dim a, mf_dim b);
+/* The same as mf_require_equal for a <= b ("WHAT is 3, which is more than 2"). */
 mf_status mf_require_at_most(const mf_shape_call *call, mf_dim a, mf_dim b, const char *what);
 /* A number that is used as a size is not negative. */
 mf_status mf_require_size(const mf_shape_call *call, mf_dim size);

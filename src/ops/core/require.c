@@ -62,6 +62,7 @@ mf_status mf_require_equal(const mf_shape_call *call, mf_dim a, mf_dim b, const 
   /* The same rule may just have learnt something of them. */
   if (mf_dim_same(call->sizes, mf_dim_resolve(call->sizes, a), mf_dim_resolve(call->sizes, b)) == MF_NO)
     return mf_refuse(call, "%s differ: %s and %s", what, TEXT(a), TEXT(b));
+  mf_hint_if_named_alike(call, a, b); /* equal sums or products say nothing of their terms, but names may */
   if (call->assume) mf_sizes_learn_equal(call->sizes, a, b);
   return MF_OK;
 }
@@ -137,6 +138,11 @@ int64_t mf_shape_count(const mf_shape *shape) {
 }
 
 mf_status mf_broadcast_dim(const mf_shape_call *call, mf_dim a, mf_dim b, mf_dim *out) {
+  if (a.poly && b.poly && !mf_dim_equal(a, b)) {
+    mf_hint_if_named_alike(call, a, b);
+    a = mf_dim_resolve(call->sizes, a);
+    b = mf_dim_resolve(call->sizes, b);
+  }
   if (!mf_dim_equal(a, b) && !mf_dim_is(a, 1) && !mf_dim_is(b, 1) &&
       mf_dim_one_forces_one(call->sizes, a, b) && mf_dim_one_forces_one(call->sizes, b, a))
     MF_TRY(mf_require_equal(call, a, b, "broadcast sizes"));

@@ -33,6 +33,7 @@ static mf_status sdpa_shape(mf_shape_call *call) {
   MF_TRY(mf_require_heads(call, &n));
   MF_TRY(mf_require_past(call, PAST_KEY, &n));
   MF_TRY(mf_require_fits(call, MASK, "the mask", 4, (mf_dim[]){n.batch, n.heads, n.queries, n.keys}));
+  if (mf_node_int(call->node, "causal")) mf_hint_if_named_alike(call, n.queries, n.new_keys);
   mf_shape_result(call, &n, 4);
   mf_shape_present(call, MF_SDPA_PRESENT_KEY, &n);
   mf_shape *logsumexp = &call->out[MF_SDPA_LOGSUMEXP];

@@ -45,7 +45,7 @@ static mf_dim either(mf_sizes *sizes, mf_dim a, mf_dim b) {
 }
 
 typedef mf_dim (*combiner)(mf_sizes *sizes, mf_dim a, mf_dim b);
-typedef enum { FOLD, REDUCE, NEGATE, ABSOLUTE, NOT, CAST, WHERE } element_form;
+typedef enum { FOLD, REDUCE, NORM, NEGATE, ABSOLUTE, NOT, CAST, WHERE } element_form;
 
 typedef struct {
   const char *name;
@@ -77,7 +77,8 @@ static const element_rule rules[] = {{"Add", FOLD, mf_dim_add},
                                      {"ReduceProd", REDUCE, mf_dim_mul},
                                      {"ReduceSum", REDUCE, mf_dim_add},
                                      {"ReduceMin", REDUCE, mf_dim_min},
-                                     {"ReduceMax", REDUCE, mf_dim_max}};
+                                     {"ReduceMax", REDUCE, mf_dim_max},
+                                     {"ReduceL1", NORM, NULL}};
 
 /* A factor this large is meant to wrap around, as in a hash. */
 static bool has_huge_factor(mf_dim d, mf_type type) {
@@ -119,6 +120,7 @@ static mf_dim compute(const mf_shape_call *call, const element_rule *rule, int64
     for (int i = 1; i < count; i++) total = rule->combine(sizes, total, call->in[0]->elements[i]);
     return total;
   }
+  if (rule->form == NORM) return mf_dim_fresh(sizes); /* like every symbol, it is not negative */
   mf_dim first = operand(call, 0, index);
   switch (rule->form) {
   case NEGATE: return negative(sizes, first);

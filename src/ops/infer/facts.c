@@ -47,44 +47,30 @@ mf_status mf_infer_constant(mf_value *value, mf_error *err) {
 
 /* ---- Annotations ---- */
 
-mf_shape mf_input_shape(const mf_value *value) {
-  mf_shape shape = {.type = value->initializer ? value->initializer->type : MF_UNDEFINED, .rank = -1};
-  if (value->declared) mf_shape_set(&shape, value->declared->rank, value->declared->dims);
-  if (value->declared && value->declared->type) shape.type = value->declared->type;
+mf_shape mf_annotated_shape(const mf_value *value) {
+  mf_shape shape = {.type = value->declared ? value->declared->type : MF_UNDEFINED};
+  mf_shape_set_rank(&shape, value->declared ? value->declared->rank : -1);
   return shape;
 }
 
-static bool is_input_size(const mf_graph *graph, mf_dim size) {
-  MF_EACH (input, &graph->inputs) {
-    const mf_facts *declared = (*input)->declared;
-    for (int axis = 0; declared && axis < declared->rank; axis++)
-      if (mf_dim_equal(declared->dims[axis], size)) return true;
-  }
-  return false;
+/* What tells a size from others of its name: the input, and the axis too if the input has the name twice. */
+static const char *place_of(mf_arena *arena, const mf_value *input, int axis) {
+  const mf_dim *dims = input->declared->dims;
+  for (int earlier = 0; earlier < axis; earlier++)
+    if (mf_dim_equal(dims[earlier], dims[axis])) return mf_arena_printf(arena, "%s.%d", input->name, axis);
+  return input->name;
 }
 
-/* Runtimes work out a standard op's sizes, so a model runs even if its annotations have gone stale. */
-static bool has_defined_sizes(const mf_node *node) {
-  return !*node->domain || strncmp(node->domain, "ai.onnx", strlen("ai.onnx")) == 0;
-}
-
-/* A name that an input has is that input's size, except in a function, whose names are its own. Any other is
- * one size only in the main graph, since in a loop it may differ from one turn to the next. */
-mf_shape mf_annotated_shape(mf_inference *run, const mf_value *value) {
-  mf_shape shape = mf_input_shape(value);
-  if (has_defined_sizes(value->producer)) mf_shape_set_rank(&shape, shape.rank);
-  const mf_graph *outermost = run->model->graph;
+mf_shape mf_input_shape(mf_inference *run, const mf_value *input) {
+  mf_shape shape = mf_annotated_shape(input);
+  if (!shape.type && input->initializer) shape.type = input->initializer->type;
   for (int axis = 0; axis < shape.rank; axis++) {
-    mf_dim *size = &shape.dims[axis];
-    if (mf_dim_is_fixed(*size) || mf_dim_is_unknown(*size)) continue;
-    void **slot = run->call ? NULL : mf_map_slot(&run->annotations, &run->arena, size, sizeof *size);
-    if (slot && !*slot) {
-      mf_dim meaning = is_input_size(outermost, *size) ? *size : mf_dim_fresh(run->sizes);
-      *slot = mf_arena_copy(&run->arena, &meaning, 1, sizeof meaning);
-    }
-    const mf_dim *meaning = slot ? *slot : NULL;
-    *size =
-        meaning && (value->graph == outermost || mf_dim_equal(*meaning, *size)) ? *meaning : mf_dim_unknown();
+    mf_dim declared = input->declared->dims[axis];
+    const char *place = place_of(&run->scratch, input, axis);
+    bool stands = mf_dim_is_fixed(declared) || (run->model->takes_names_as_true && mf_dim_symbol(declared));
+    if (place)
+      shape.dims[axis] =
+          stands ? declared : mf_dim_of_input(run->sizes, (mf_input_axis){input->id, axis}, declared, place);
   }
   return shape;
 }

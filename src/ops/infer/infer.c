@@ -60,8 +60,7 @@ static mf_status infer_subgraphs_blindly(mf_inference *run, const mf_node *node)
 /* For a node without a shape rule, or one that is impossible: then not even its annotations count. */
 static mf_status give_up(mf_inference *run, const mf_node *node, bool annotated, mf_shape *out) {
   for (int i = 0; i < node->output_count; i++)
-    out[i] =
-        annotated && node->outputs[i] ? mf_annotated_shape(run, node->outputs[i]) : (mf_shape){.rank = -1};
+    out[i] = annotated && node->outputs[i] ? mf_annotated_shape(node->outputs[i]) : (mf_shape){.rank = -1};
   return infer_subgraphs_blindly(run, node);
 }
 
@@ -103,7 +102,7 @@ static void store_outputs(mf_inference *run, const mf_node *node, mf_shape *out,
 }
 
 /* Gives a bound node's outputs their facts. If the node is impossible, takes its op away and says why. */
-static mf_status infer_bound(mf_inference *run, mf_node *node, bool again) {
+static mf_status infer_bound(mf_inference *run, mf_node *node, bool again, bool had_op) {
   mf_status status = node->op ? mf_check_signature(node, run->err) : MF_OK;
   if (status != MF_OK) node->op = NULL;
   mf_shape usual[USUAL_PORTS];
@@ -117,6 +116,7 @@ static mf_status infer_bound(mf_inference *run, mf_node *node, bool again) {
   if (status != MF_OK) {
     mf_sizes_forget(run->sizes, visit);
     node->op = NULL;
+    run->refusals += had_op;
   }
   if (status != MF_OK || !has_rule) {
     mf_error why, *err = run->err;
@@ -131,10 +131,10 @@ static mf_status infer_bound(mf_inference *run, mf_node *node, bool again) {
 
 static mf_status infer_node(mf_inference *run, mf_node *node, bool again) {
   run->budget--;
-  bool refers = mf_node_has_references(node);
+  bool refers = mf_node_has_references(node), had_op = node->op;
   if (!refers && !run->trial) {
     bind(run, node);
-    return infer_bound(run, node, again);
+    return infer_bound(run, node, again, had_op);
   }
   mf_node copy = *node;
   bind(run, &copy);
@@ -142,7 +142,7 @@ static mf_status infer_node(mf_inference *run, mf_node *node, bool again) {
   if (refers && copy.op) drop_float_references(&copy);
   node->function = copy.function;
   if (refers) node->op = NULL;
-  return infer_bound(run, &copy, again);
+  return infer_bound(run, &copy, again, had_op);
 }
 
 /* ---- Graphs ---- */
@@ -167,23 +167,28 @@ static mf_status infer_pass(mf_inference *run, mf_graph *graph, bool again, bool
   return MF_OK;
 }
 
-mf_status mf_infer_graph(mf_inference *run, mf_graph *graph) {
-  MF_EACH (initializer, &graph->initializers) {
-    mf_value *value = *initializer;
-    if (!value->removed && !value->is_input && value->facts.constant != value->initializer)
-      MF_TRY(mf_infer_constant(value, run->err));
-  }
+/* With `has_facts`, the graph has been inferred before, and what was learnt then still holds. */
+static mf_status infer_passes(mf_inference *run, mf_graph *graph, bool has_facts) {
   bool assume = run->assume, learnt = true;
   mf_status status = MF_OK;
   run->nesting++;
   for (int pass = 1; learnt && status == MF_OK; pass++) {
     run->assume = assume && pass < MAX_PASSES && run->budget > 0;
     learnt = false;
-    status = infer_pass(run, graph, pass > 1, &learnt);
+    status = infer_pass(run, graph, has_facts || pass > 1, &learnt);
   }
   run->nesting--;
   run->assume = assume;
   return status;
+}
+
+mf_status mf_infer_graph(mf_inference *run, mf_graph *graph) {
+  MF_EACH (initializer, &graph->initializers) {
+    mf_value *value = *initializer;
+    if (!value->removed && !value->is_input && value->facts.constant != value->initializer)
+      MF_TRY(mf_infer_constant(value, run->err));
+  }
+  return infer_passes(run, graph, false);
 }
 
 mf_status mf_infer_subgraph(mf_inference *run, mf_graph *graph, const mf_shape *inputs) {
@@ -222,19 +227,68 @@ static mf_status end_run(mf_inference *run, mf_status status) {
   return status;
 }
 
-mf_status mf_infer_model(mf_model *model, mf_error *err) {
-  mf_inference run = start_run(model, err);
+static mf_status infer_from_inputs(mf_inference *run) {
+  mf_model *model = run->model;
   mf_sizes_restart(model->sizes);
   MF_EACH (input, &model->graph->inputs) {
-    mf_shape shape = mf_input_shape(*input);
-    mf_store_facts(&run, *input, &shape, NULL);
+    mf_shape shape = mf_input_shape(run, *input);
+    mf_store_facts(run, *input, &shape, NULL);
   }
-  mf_sizes_restart(model->sizes); /* the inputs' unnamed sizes have their symbols now */
-  run.assume = true;
-  mf_status status = mf_infer_graph(&run, model->graph);
-  if (status == MF_OK) status = mf_infer_functions(&run);
+  mf_sizes_restart(model->sizes); /* the inputs' sizes have their symbols now */
+  if (model->assumes_hints)
+    mf_learn_hints(model);
+  else
+    model->hints.count = 0;
+  run->assume = true;
+  MF_TRY(mf_infer_graph(run, model->graph));
+  if (!model->assumes_hints) mf_keep_open_hints(model);
+  return mf_infer_functions(run);
+}
+
+mf_status mf_infer_model(mf_model *model, mf_error *err) {
+  mf_inference run = start_run(model, err);
+  mf_status status = infer_from_inputs(&run);
   if (status == MF_OK && !model->verify_ops) status = mf_start_verifying_ops(model, err);
   return end_run(&run, status);
+}
+
+static int count_empty_axes(const mf_graph *graph) {
+  int count = 0;
+  MF_EACH (input, &graph->inputs)
+    for (int axis = 0; axis < (*input)->facts.rank; axis++) count += mf_dim_is((*input)->facts.dims[axis], 0);
+  return count;
+}
+
+/* What was proved stays learnt, so that a hint is weighed against all of it. A hint from a subgraph can be
+ * learnt only out here, and may then bring more to light. */
+static mf_status infer_with_hints(mf_inference *run) {
+  run->assume = true;
+  for (int round = 0; round < MAX_PASSES && (mf_learn_hints(run->model) || !round); round++)
+    MF_TRY(infer_passes(run, run->model->graph, true));
+  return mf_infer_functions(run);
+}
+
+mf_status mf_assume_hints(mf_model *model, mf_error *err) {
+  if (!model->hints.count) return MF_OK;
+  mf_inference run = start_run(model, err);
+  bool was_assumed = model->assumes_hints;
+  int empty_axes = count_empty_axes(model->graph);
+  model->assumes_hints = true;
+  MF_TRY(end_run(&run, infer_with_hints(&run)));
+  bool is_contradicted = run.refusals || !mf_hints_hold(model) || count_empty_axes(model->graph) > empty_axes;
+  return is_contradicted && !was_assumed ? mf_forget_hints(model, err) : MF_OK;
+}
+
+mf_status mf_forget_hints(mf_model *model, mf_error *err) {
+  if (!model->assumes_hints) return MF_OK;
+  model->assumes_hints = false;
+  return mf_infer_model(model, err);
+}
+
+mf_status mf_forget_hints_after(mf_model *model, mf_status status, mf_error *err) {
+  if (status == MF_OK) return mf_forget_hints(model, err);
+  (void)mf_forget_hints(model, &(mf_error){0});
+  return status;
 }
 
 mf_status mf_infer_node(mf_node *node, mf_error *err) {

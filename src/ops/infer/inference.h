@@ -27,7 +27,7 @@ typedef struct mf_inference {
   int64_t budget;          /* visits to nodes, after which nothing is tried twice and no call is followed */
   mf_map functions;        /* by domain, name and overload; filled on first use */
   mf_map function_records; /* by address */
-  mf_map annotations;      /* the size that stands for each symbol of the annotations */
+  int refusals;            /* how many nodes that were possible before have been found impossible */
   mf_recent_op recent[128];
 } mf_inference;
 
@@ -48,13 +48,24 @@ void mf_store_facts(mf_inference *run, mf_value *value, const mf_shape *shape, c
 const mf_facts *mf_current_facts(mf_inference *run, const mf_facts *facts);
 /* Fills what `shape` leaves open with what an earlier pass found, so that lessons about that stay useful. */
 void mf_recall_facts(mf_inference *run, mf_shape *shape, const mf_facts *earlier, mf_sizes_mark visit);
-/* What the file says of a graph's input, or of the output of an op that cannot be inferred. */
-mf_shape mf_input_shape(const mf_value *value);
-mf_shape mf_annotated_shape(mf_inference *run, const mf_value *value);
+/* What runtimes enforce of an input of the model: its type, rank and fixed sizes, but not the others' names.
+ */
+mf_shape mf_input_shape(mf_inference *run, const mf_value *input);
+/* The type and rank that the file gives a value. Its sizes go stale when a model's inputs are changed. */
+mf_shape mf_annotated_shape(const mf_value *value);
 /* A constant's type and sizes, and its elements (in `arena`) if it has few. */
 mf_shape mf_constant_shape(mf_arena *arena, mf_constant *constant);
 /* Keeps of `shape` only what also holds of `other`. Returns whether that was all of it. */
 bool mf_shape_join(mf_shape *shape, const mf_facts *other);
+
+/* ---- hints.c ---- */
+
+/* Drops the hints that the ops have since proved or contradicted. */
+void mf_keep_open_hints(mf_model *model);
+/* Whether all of the model's hints follow from what has been learnt. */
+bool mf_hints_hold(const mf_model *model);
+/* Learns all of the model's hints. Returns whether any was news. */
+bool mf_learn_hints(mf_model *model);
 
 /* ---- elements.c ---- */
 

@@ -42,6 +42,7 @@ static mf_status read_heads(const mf_shape_call *call, int input, mf_head_sizes 
 mf_status mf_require_heads(const mf_shape_call *call, mf_head_sizes *n) {
   n->batch = n->queries = n->new_keys = n->keys = n->head_size = n->value_size = mf_dim_unknown();
   for (int input = QUERY; input <= VALUE; input++) MF_TRY(read_heads(call, input, n));
+  mf_hint_if_named_alike(call, n->heads, n->kv_heads);
   bool fixed = mf_dim_is_fixed(n->heads) && mf_dim_is_fixed(n->kv_heads);
   int64_t heads = n->heads.constant, kv_heads = n->kv_heads.constant;
   if (fixed && (kv_heads > 0 ? heads % kv_heads : heads))

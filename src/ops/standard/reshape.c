@@ -89,6 +89,9 @@ static mf_status solve_size(const mf_shape_call *call, int open, bool needs_elem
       return mf_refuse(call, "-1 is ambiguous beside a size of 0");
   mf_dim in_count, out_count, common[MF_MAX_RANK];
   uncancelled(call, open, &in_count, &out_count, common);
+  for (int axis = 0; !mf_dim_is_fixed(out_count) && axis < out->rank; axis++)
+    for (int own = 0; axis != open && mf_dim_is(common[axis], 1) && own < call->in[0]->rank; own++)
+      mf_hint_if_named_alike(call, call->in[0]->dims[own], out->dims[axis]);
   MF_TRY(mf_require_quotient(call, in_count, out_count, "the number of elements", &out->dims[open]));
   /* The quotient is exact, which says something of the other sizes once a later op has fixed it. */
   return mf_dim_is_fixed(out->dims[open]) ? require_same_count(call) : MF_OK;
@@ -100,11 +103,18 @@ static bool others_have_elements(const mf_shape_call *call, int open) {
   return true;
 }
 
+/* A computed target that is neither positive nor -1 is 0, or else the run fails. */
+static bool can_only_be_zero(const mf_shape_call *call, mf_dim target) {
+  return !mf_dim_is_fixed(target) && mf_dim_at_most(call->sizes, target, mf_dim_of(0)) == MF_YES &&
+         mf_dim_same(call->sizes, target, mf_dim_of(-1)) == MF_NO;
+}
+
 /* Turns the target in call->out into sizes, and leaves the one at `rest` unknown. */
 static mf_status read_target(const mf_shape_call *call, bool zero_copies, int rest) {
   const mf_facts *x = call->in[0];
   for (int axis = 0; axis < call->out->rank; axis++) {
     mf_dim *size = &call->out->dims[axis];
+    if (can_only_be_zero(call, *size)) *size = mf_dim_of(0);
     if (axis == rest) {
       *size = mf_dim_unknown();
     } else if (!mf_dim_is_fixed(*size)) {

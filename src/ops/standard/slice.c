@@ -1,4 +1,5 @@
 /* Ops that cut and join along axes: Concat, Split, Slice, Pad and Trilu. */
+#include "ir/dim_learn.h"
 #include "ops/core/define.h"
 #include "ops/core/formula.h"
 
@@ -20,9 +21,39 @@ static bool axes_except(const mf_shape_call *call, mf_axis_map *map, unsigned ch
 
 /* ---- Concat ---- */
 
+static bool has_elements(const mf_shape_call *call, const mf_facts *part) {
+  for (int axis = 0; axis < part->rank; axis++)
+    if (!mf_dim_at_least(call->sizes, part->dims[axis], 1)) return false;
+  return part->rank >= 0;
+}
+
+/* The size that the parts have on an axis beside the joined one. onnxruntime does not look at an empty
+ * part's, so only a part that has elements is sure to have the result's. `full` is the first such part, or
+ * NULL. */
+static mf_status agree_beside(const mf_shape_call *call, const mf_facts *full, int axis, mf_dim *size) {
+  if (full) *size = full->dims[axis];
+  bool all_agree = mf_ranks_known(call);
+  for (int i = 0; i < call->input_count; i++) {
+    const mf_facts *part = call->in[i];
+    if (part->rank < 0 || mf_dim_equal(*size, part->dims[axis])) continue;
+    /* Sizes that differ for certain do not get past loading. */
+    if (has_elements(call, part) ||
+        (!call->tensors && mf_dim_same(call->sizes, *size, part->dims[axis]) == MF_NO))
+      MF_TRY(mf_require_equal(call, *size, part->dims[axis], "the sizes beside the axis"));
+    else
+      mf_hint_equal(call, *size, part->dims[axis]);
+    all_agree &=
+        mf_dim_equal(mf_dim_resolve(call->sizes, *size), mf_dim_resolve(call->sizes, part->dims[axis]));
+  }
+  if (!full && !all_agree && !call->tensors) *size = mf_dim_unknown();
+  return MF_OK;
+}
+
 static mf_status concat_shape(mf_shape_call *call) {
   MF_TRY(mf_require_same_type(call, ~0U));
   mf_shape *out = call->out;
+  const mf_facts *full = NULL;
+  mf_dim length = mf_ranks_known(call) ? mf_dim_of(0) : mf_dim_unknown();
   int axis = 0;
   for (int i = 0; i < call->input_count; i++) {
     const mf_facts *part = call->in[i];
@@ -30,15 +61,14 @@ static mf_status concat_shape(mf_shape_call *call) {
     if (out->rank < 0) {
       MF_TRY(find_axis(call, part->rank, &axis));
       mf_shape_set(out, part->rank, part->dims);
-      continue;
     }
     MF_TRY(mf_require_rank(call, i, out->rank, out->rank));
-    for (int at = 0; at < out->rank; at++)
-      if (at != axis)
-        MF_TRY(mf_require_equal(call, out->dims[at], part->dims[at], "the sizes beside the axis"));
-    out->dims[axis] = mf_dim_add(call->sizes, out->dims[axis], part->dims[axis]);
+    if (!full && has_elements(call, part)) full = part;
+    length = mf_dim_add(call->sizes, length, part->dims[axis]);
   }
-  if (out->rank >= 0 && !mf_ranks_known(call)) out->dims[axis] = mf_dim_unknown();
+  for (int at = 0; at < out->rank; at++)
+    if (at != axis) MF_TRY(agree_beside(call, full, at, &out->dims[at]));
+  if (out->rank >= 0) out->dims[axis] = length;
   return MF_OK;
 }
 
@@ -58,7 +88,9 @@ static mf_status concat_eval(mf_eval_call *call) {
   int64_t start = 0;
   for (const mf_tensor *part = call->in; part < call->in + call->input_count; start += part++->shape[axis]) {
     mf_tensor place = mf_tensor_slice(call->out, axis, start, part->shape[axis]);
-    mf_tensor_copy(&place, part);
+    if (mf_tensor_count(part) != mf_tensor_count(&place))
+      return mf_refuse(call, "an empty part leaves a gap in the result");
+    if (mf_tensor_count(part)) mf_tensor_copy(&place, part);
   }
   return MF_OK;
 }

@@ -4,6 +4,7 @@
 
 #include "ops/infer/infer.h"
 #include "rewrite/driver/doubled_work.h"
+#include "rewrite/driver/size_guard.h"
 #include "rewrite/match/twin.h"
 
 #include <stdlib.h>
@@ -111,6 +112,24 @@ static void hand_over_facts(const mf_replacement *pair) {
   if (pair->old->facts.elements) facts->elements = pair->old->facts.elements;
 }
 
+/* Tidying up is not worth a guard on the inputs' sizes, so it may use the hints only once a fusion has. What
+ * a rule has worked out from a value's contents may rest on sizes that are not in its match. */
+static bool may_use_sizes(attempt *a) {
+  mf_reliance *reliance = a->application->reliance;
+  if (!mf_reliance_is_open(reliance)) return true;
+  if (!a->m->relied_on.count && mf_reliance_is_avoided(reliance, &a->matched, &a->builder.edit)) return true;
+  const mf_rule *rule = a->m->rule; /* the library's quiet ones turn internal ops back into plain ones */
+  bool only_tidies = rule->stage == MF_STAGE_CLEANUP || (rule->stage == MF_STAGE_FINISH && !rule->is_quiet);
+  return reliance->is_relied_on = !only_tidies;
+}
+
+/* Of a node that the commit has added, to keep an output's name. */
+static mf_status infer_copy(attempt *a, mf_node *copy) {
+  mf_reliance *reliance = a->application->reliance;
+  if (mf_reliance_is_open(reliance)) mf_reliance_copy(reliance, copy->outputs[0], copy->inputs[0].value);
+  return mf_infer_node(copy, a->m->err);
+}
+
 static mf_status commit(attempt *a) {
   mf_match *m = a->m;
   mf_nodes *touched = &a->application->touched;
@@ -120,6 +139,7 @@ static mf_status commit(attempt *a) {
   mf_edit edit = mf_edit_with_twins(&a->builder.edit, twins, false);
   if (mf_edit_makes_cycle(&edit))
     return DECLINE(m, m->rule, AT_COMMIT, "the graph would depend on its own result");
+  if (!may_use_sizes(a)) return DECLINE(m, m->rule, AT_COMMIT, "it needs sizes to be equal that only may be");
   MF_EACH (pair, &edit.replacements) {
     hand_over_facts(pair);
     MF_EACH_USE (use, pair->old)
@@ -131,8 +151,7 @@ static mf_status commit(attempt *a) {
   MF_TRY(mf_edit_commit(&edit, m->err));
   a->fate = MF_APPLIED;
   for (int i = 0; i < edit.nodes.count; i++) {
-    if (i >= built)
-      MF_TRY(mf_infer_node(edit.nodes.items[i], m->err)); /* a copy that keeps an output's name */
+    if (i >= built) MF_TRY(infer_copy(a, edit.nodes.items[i]));
     (void)MF_PUSH(m->scratch, touched, edit.nodes.items[i]);
   }
   return MF_OK;
@@ -199,6 +218,8 @@ static mf_status run_steps(attempt *a) {
   mf_match *m = a->m;
   const mf_rule *rule = m->rule;
   mf_advice advice = {.replacement = rule->replacement};
+  MF_EACH (node, &m->nodes)
+    if (mf_is_size_guard(*node)) return DECLINE(m, rule, AT_CONDITION, "it guards the inputs' sizes");
   m->relied_on.count = m->assumed.count = 0;
   if (rule->consult) MF_TRY(rule->consult(rule, m, &advice, m->err));
   if (advice.objection) return DECLINE(m, &advice, AT_CONDITION, "%s", advice.objection);

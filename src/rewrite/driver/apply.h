@@ -3,11 +3,13 @@
 
 #include "rewrite/build/build.h"
 #include "rewrite/driver/driver.h"
+#include "rewrite/driver/reliance.h"
 
 typedef enum { MF_DECLINED, MF_APPLIED, MF_WAS_REJECTED, MF_WAS_UNCHECKED } mf_fate;
 
 typedef struct {
   mf_build_cache *cache;
+  mf_reliance *reliance;
   const mf_driver_options *options;
   const char *author; /* the rule's name, in memory that lasts as long as the model */
   bool is_dry;        /* stop after the conditions, as if applied */

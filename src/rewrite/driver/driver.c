@@ -7,6 +7,7 @@
 #include "base/suggest.h"
 #include "ops/infer/infer.h"
 #include "rewrite/driver/run.h"
+#include "rewrite/driver/size_guard.h"
 
 #include <string.h>
 
@@ -143,7 +144,11 @@ static void set_limits(mf_run *run) {
 static mf_status run_pass(mf_run *run, mf_active_rule *active) {
   int edits = 0;
   active->has_run = true;
+  /* There is no telling which sizes a pass looks at. */
+  bool is_paused = mf_reliance_is_open(&run->reliance);
+  MF_TRY(mf_reliance_pause(&run->reliance, run->err));
   MF_TRY(active->rule->pass(active->rule, run->model, run->report, &edits, run->err));
+  if (is_paused) MF_TRY(mf_reliance_start(&run->reliance, run->err));
   active->outcome.applied += edits;
   active->outcome.trusted += edits;
   run->rewrites += edits;
@@ -170,24 +175,61 @@ static mf_status run_stage(mf_run *run, mf_stage stage) {
   return is_settled ? MF_OK : settle(run, first, end);
 }
 
+/* Runs a stage, and cleans up after it. */
+static mf_status run_and_clean(mf_run *run, mf_stage stage) {
+  int before = run->rewrites;
+  bool was_open = mf_reliance_is_open(&run->reliance);
+  MF_TRY(run_stage(run, stage));
+  if (stage < MF_STAGE_CLEANUP || run->rewrites == before) return MF_OK;
+  /* Folded constants and inlined bodies tell inference more than it knew. */
+  if (stage == MF_STAGE_CLEANUP) MF_TRY(mf_infer_model(run->model, run->err));
+  before = run->rewrites;
+  MF_TRY(run_stage(run, MF_STAGE_CLEANUP));
+  /* That was the first clean-up to use the hints, and what it took away may have been in the stage's way. */
+  return was_open && run->reliance.is_relied_on && run->rewrites != before ? run_and_clean(run, stage)
+                                                                           : MF_OK;
+}
+
+/* Rules that fuse see what the hints say. The clean-up does without, unless a fusion has not.
+ */
+static mf_status choose_facts(mf_run *run, mf_stage stage) {
+  bool has_unstaged = run->rules.count && run->rules.items[0].rule->stage == MF_STAGE_NONE;
+  switch (stage) {
+  case MF_STAGE_NONE: return has_unstaged ? mf_reliance_start(&run->reliance, run->err) : MF_OK;
+  case MF_STAGE_LOWER: return mf_reliance_renew(&run->reliance, run->err);
+  case MF_STAGE_CLEANUP: return mf_reliance_pause(&run->reliance, run->err);
+  default: return MF_OK;
+  }
+}
+
 static mf_status run_stages(mf_run *run) {
   int seen_by_unstaged = 0; /* the count of rewrites when the rules without a stage last settled */
   for (mf_stage stage = MF_STAGE_NONE; stage < MF_STAGE_COUNT; stage++) {
     (void)mf_monitor_report(run->options->monitor, "Rewriting", stage, MF_STAGE_COUNT);
     set_limits(run);
+    MF_TRY(choose_facts(run, stage));
     if (run->explained && run->explained->rule->stage >= stage) MF_TRY(mf_run_probe(run));
-    int before = run->rewrites;
-    MF_TRY(run_stage(run, stage));
-    bool has_changed = run->rewrites != before;
-    /* Folded constants and inlined bodies tell inference more than it knew. */
-    if (stage == MF_STAGE_CLEANUP && has_changed) MF_TRY(mf_infer_model(run->model, run->err));
-    if (stage >= MF_STAGE_CLEANUP && has_changed) MF_TRY(run_stage(run, MF_STAGE_CLEANUP));
+    MF_TRY(run_and_clean(run, stage));
     MF_TRY(mf_run_survey(run, stage));
+    if (stage == MF_STAGE_CLEANUP) MF_TRY(mf_reliance_start(&run->reliance, run->err));
     if (stage > MF_STAGE_NONE && stage < MF_STAGE_LOWER && run->rewrites != seen_by_unstaged)
       MF_TRY(run_stage(run, MF_STAGE_NONE));
     seen_by_unstaged = run->rewrites;
   }
-  return MF_OK;
+  if (!mf_reliance_is_open(&run->reliance)) return MF_OK;
+  /* Nothing needed the hints. What was put off for their sake may be possible with the proved sizes. */
+  MF_TRY(mf_reliance_pause(&run->reliance, run->err));
+  MF_TRY(run_stage(run, MF_STAGE_CLEANUP));
+  return run_and_clean(run, MF_STAGE_FINISH);
+}
+
+/* Leaves the model with proved facts, and with a guard if it needs one. That goes for a run that failed too.
+ */
+static mf_status end_reliance(mf_run *run, mf_status status) {
+  if (!run->reliance.is_relied_on) return mf_forget_hints_after(run->model, status, run->err);
+  mf_status guarded =
+      mf_guard_hints(run->model, &run->guarded_sizes, status == MF_OK ? run->err : &(mf_error){0});
+  return status == MF_OK ? guarded : status;
 }
 
 static void activate(mf_run *run, const mf_rules *rules) {
@@ -214,6 +256,9 @@ static void finish_report(mf_run *run) {
         outcome->unchecked)
       (void)MF_PUSH(&run->report->arena, &run->report->rules, *outcome);
   }
+  if (run->guarded_sizes)
+    (void)MF_PUSH(&run->report->arena, &run->report->rules,
+                  (mf_rule_outcome){.name = MF_SIZE_GUARD, .applied = run->guarded_sizes});
   run->report->nodes_after = mf_model_node_count(run->model);
 }
 
@@ -237,12 +282,14 @@ mf_status mf_drive(mf_model *model, const mf_rules *rules, const mf_driver_optio
   for (int i = 0; i < options->assume.count; i++) MF_TRY(check_granted(rules, options->assume.items[i], err));
   mf_run run = {.model = model, .options = options, .report = report, .err = err};
   run.worklist.arena = run.cache.arena = &run.arena;
-  run.application = (mf_application){.cache = &run.cache, .options = options};
+  run.reliance = (mf_reliance){.model = model, .arena = &run.arena};
+  run.application = (mf_application){.cache = &run.cache, .reliance = &run.reliance, .options = options};
   run.match = (mf_match){&run.arena, &run.scratch, err, .found = on_match, .context = &run};
   report->nodes_before = mf_model_node_count(model);
   activate(&run, rules);
   mf_status status = run.arena.failed || report->arena.failed ? mf_fail_memory(err) : run_stages(&run);
   mf_model_drop_idle_functions(model);
+  status = end_reliance(&run, status);
   if (status == MF_OK) finish_report(&run);
   /* Whatever else went wrong may follow from this: a size that became unknown can make a rule fail. */
   if (run.arena.failed || run.scratch.failed || report->arena.failed || model->arena.failed)

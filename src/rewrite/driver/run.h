@@ -30,6 +30,8 @@ struct mf_run {
   MF_VEC(mf_active_rule) rules; /* by stage */
   mf_worklist worklist;
   mf_build_cache cache;
+  mf_reliance reliance;
+  int guarded_sizes;
   mf_match match;
 
   mf_active_rule *current;

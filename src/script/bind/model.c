@@ -1,5 +1,6 @@
 /* What Lua can ask of a model, in a sandbox too. */
 #include "onnx/text.h"
+#include "ops/infer/infer.h"
 #include "script/bind/binding.h"
 
 static int model_graph(lua_State *L) {
@@ -72,7 +73,11 @@ typedef struct {
 
 static mf_status print_model(const void *subject, FILE *out, mf_error *err) {
   const print_job *job = subject;
-  return mf_text_print(job->model, &job->options, out, err);
+  if (!job->options.shapes) return mf_text_print(job->model, &job->options, out, err);
+  mf_model *model = (mf_model *)job->model; /* shown with the shapes that rules see, and then put back */
+  mf_status status = mf_assume_hints(model, err);
+  if (status == MF_OK) status = mf_text_print(model, &job->options, out, err);
+  return mf_forget_hints_after(model, status, err);
 }
 
 void mf_lua_push_model_text(lua_State *L, const mf_model *model, const mf_print_options *options) {

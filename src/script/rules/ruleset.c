@@ -139,6 +139,7 @@ mf_status mf_ruleset_read_graph(mf_ruleset *set, const char *text, const char *s
   MF_TRY(mf_text_parse(text, strlen(text), source, out, err));
   mf_model *model = *out;
   model->host_ops = set->host_ops;
+  model->takes_names_as_true = true;
   mf_arena scratch = {0};
   mf_builder builder = {.edit.scratch = &scratch, .cache = &(mf_build_cache){.arena = &scratch}, .err = err};
   mf_status status = mf_infer_model(model, err);

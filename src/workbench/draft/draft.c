@@ -6,6 +6,7 @@
 #include "engine/summary.h"
 #include "model/model.h"
 #include "moonfuse/workbench.h"
+#include "ops/infer/infer.h"
 
 static void warn_of_unused(FILE *out, const mf_drafting *draft) {
   MF_EACH (value, &draft->from) {
@@ -58,8 +59,9 @@ static mf_status write_draft(mf_whole_result *result, mf_model *model, mf_string
   if (mf_model_find_all(draft.arena, model, to, &draft.results, err) != MF_OK)
     return mf_error_prefix(err, "--to");
   if (!draft.results.count) return mf_fail(err, MF_EINVAL, "--to needs the name of a value");
-  const char *text = mf_draft_text(&draft, err);
-  if (!text) return err->status;
+  mf_status status = mf_assume_hints(model, err); /* for the shapes that the rule will see */
+  const char *text = status == MF_OK ? mf_draft_text(&draft, err) : NULL;
+  MF_TRY(mf_forget_hints_after(model, text ? MF_OK : err->status, err));
   warn_of_unused(result->remarks, &draft);
 
   mf_result *trial;

@@ -4,6 +4,7 @@
 #include "engine/result.h"
 #include "model/model.h"
 #include "moonfuse/workbench.h"
+#include "ops/infer/infer.h"
 #include "workbench/show/picture.h"
 
 #include <string.h>
@@ -56,7 +57,10 @@ static mf_status draw(mf_whole_result *result, mf_pictures *pictures, const mf_s
                    settings->format);
   if (settings->radius < 0 || settings->radius == INT_MAX)
     return mf_fail(err, MF_EINVAL, "%d is no radius", settings->radius);
-  MF_EACH (picture, pictures) MF_TRY(mf_model_prepare((mf_model *)picture->model, NULL, err));
+  MF_EACH (picture, pictures) {
+    MF_TRY(mf_model_prepare((mf_model *)picture->model, NULL, err));
+    MF_TRY(mf_assume_hints((mf_model *)picture->model, err)); /* for the shapes that rules see */
+  }
   /* A picture gets passed around, so it names files without their folders. */
   const char *first = pictures->items->model->title,
              *last = pictures->items[pictures->count - 1].model->title;
@@ -89,5 +93,6 @@ mf_status mf_show(mf_model *model, mf_model *after, const mf_show_settings *sett
   mf_whole_result *result = mf_result_new();
   mf_status status =
       result ? draw(result, &pictures, settings ? settings : &(mf_show_settings){0}, err) : MF_ENOMEM;
+  MF_EACH (picture, &pictures) status = mf_forget_hints_after((mf_model *)picture->model, status, err);
   return mf_result_finish(result, status, out, err);
 }

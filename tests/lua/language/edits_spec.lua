@@ -154,7 +154,7 @@ describe("an edit", function()
 
   it("removes what it leaves unread, but no input", function()
     local model = gives("Mul(x, 0)", "function rule.r(x, z) return x * Tanh(z) * 0, x * 0 end", [[
-      g (float[n] x, float[n] z) => (y) <float c = {3}, float zero = {0}>
+      g (float[4] x, float[4] z) => (y) <float c = {3}, float zero = {0}>
       { s = Mul(z, c)  t = Tanh(s)  p = Mul(x, t)  y = Mul(p, zero) }]], { check = false })
     assert.same({ 1, 1, 2 }, { model.node_count, #model.graph.initializers, #model.graph.inputs })
   end)
@@ -162,7 +162,7 @@ describe("an edit", function()
   it("shares a node that the graph already has", function()
     local model = gives("Mul(Reciprocal(z), x); Mul(Reciprocal(z), w)",
                         "function rule.r(x, z) return x / z, Reciprocal(z) * x end",
-                        "g (float[n] x, float[n] w, float[n] z) => (a, b) { a = Div(x, z)  b = Div(w, z) }")
+                        "g (float[4] x, float[4] w, float[4] z) => (a, b) { a = Div(x, z)  b = Div(w, z) }")
     assert.equal("Reciprocal Mul Mul", support.ops(model))
   end)
 

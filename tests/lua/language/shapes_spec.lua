@@ -19,7 +19,8 @@ describe("a shape", function()
   end)
 
   it("takes one name for one size, where that is proved", function()
-    assert.equal("fits", fit("s s", "[n, n]"))
+    assert.equal("", fit("s s", "[n, n]")) -- no op needs the two to agree
+    assert.equal("n", matches("x", 'MatMul(x "s s", x)', "m.s", "g (float[n, k] x) => (y) { y = MatMul(x, x) }"))
     assert.equal("", fit("s s", "[n, k]"))
     assert.equal("", fit("s s", "[?, ?]"))
     local graph = "g (float[n, 4] x, float[%s, 4] z) => (y) { y = Sub(x, z) }"
