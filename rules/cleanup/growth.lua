@@ -3,6 +3,8 @@ local growth = {}
 
 -- About what a node and its names take in a file, so a result this small costs nothing.
 local FREE_BYTES = 256
+-- Scalars and lists of axes have very many readers, and are not worth counting.
+local TINY_BYTES = 32
 -- How far to look for the steps that make up for one that grows.
 local MOST_NODES, MOST_DEPTH = 128, 16
 
@@ -19,7 +21,7 @@ end
 local function bytes_of(value)
   local count, element_type = growth.count(value), value.type
   local bytes = count and element_type and count * (element_type:match "%d+" or 8) / 8 or math.huge
-  return bytes > FREE_BYTES and bytes or 0
+  return bytes > TINY_BYTES and bytes or 0
 end
 
 local function total_bytes(values)
@@ -36,9 +38,9 @@ local function is_read_outside(value, folded)
 end
 
 -- The bytes that the file gains if this set of nodes is folded: the results that are still read, less the
--- constants that no longer are.
+-- constants that no longer are, and a node's own bytes.
 function growth.of(folded)
-  local gain, counted = 0, {}
+  local gain, counted = -FREE_BYTES, {}
   for node in pairs(folded) do
     for _, output in ipairs(node.outputs) do
       if output and is_read_outside(output, folded) then gain = gain + bytes_of(output) end
@@ -72,7 +74,7 @@ local function surroundings(start, may_fold)
     list[#list + 1], set[node] = node, true
   end
   local function follow(value)
-    if not value or bytes_of(value) == 0 then return end
+    if not value or bytes_of(value) <= FREE_BYTES then return end
     if not value.is_constant then add(value.producer) end
     for _, reader in ipairs(value.readers) do add(reader) end
   end

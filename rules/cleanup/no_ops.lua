@@ -62,3 +62,60 @@ function rule.no_op_slice(x, y, from, to, axes, steps)
   end, "a size changes")
   return named(y, Slice(x, from, to, optional(axes), optional(steps))), x
 end
+
+-- A Pad by nothing.
+function rule.no_op_pad(x, amounts, others, attrs)
+  need(function(m)
+    for _, amount in ipairs(m.amounts.elements or {1}) do
+      if amount ~= 0 then return false end
+    end
+    return true
+  end, "it pads or crops")
+  return Pad(x, amounts, many(others), attrs), x
+end
+
+-- A Split into one part.
+function rule.no_op_split(x, y, lengths, attrs)
+  need(function(m) return #m.y.producer.outputs == 1 end, "there are several parts")
+  return named(y, Split(x, many(lengths), attrs)), x
+end
+
+-- A pool over single elements.
+function rule.no_op_pool(x, y, attrs)
+  need(function(m)
+    for name, usual in pairs{kernel_shape = 1, strides = 1, pads = 0} do
+      for _, number in ipairs(m.attrs[name] or {}) do
+        if number ~= usual then return false end
+      end
+    end
+    return not m.y[2]
+  end, "the window is not one element")
+  return named(y, MaxPool(x, attrs) | AveragePool(x, attrs)), x
+end
+
+-- A Resize by factors of 1.
+function rule.no_op_resize(x, region, scales, attrs)
+  need(function(m)
+    for _, scale in ipairs(m.scales.tensor:totable()) do
+      if scale ~= 1 then return false end
+    end
+    return m.scales.shape[1] > 0 and not m.attrs.coordinate_transformation_mode:find "^tf_"
+  end, "it moves elements")
+  return Resize(x, optional(region), constant(scales) "_", attrs), x
+end
+
+-- A Where whose condition is the same everywhere, if the choice has the result's shape.
+function rule.no_op_choice(condition, a, b, y)
+  return named(y, Where(constant(condition), a, b)), function(m)
+    local elements = m.condition.elements or {}
+    for _, element in ipairs(elements) do
+      if element ~= elements[1] then return nil, "the condition varies" end
+    end
+    local chosen = elements[1] == 0 and m.b or m.a
+    if not elements[1] or not chosen.rank or chosen.rank ~= m.y.rank then return nil, "too little is known" end
+    for axis, size in ipairs(chosen.shape) do
+      if size ~= m.y.shape[axis] then return nil, "the choice is broadcast" end
+    end
+    return chosen
+  end
+end

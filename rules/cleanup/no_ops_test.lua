@@ -56,3 +56,20 @@ vanishes("no_op_slice", "all of an axis", "a = Slice(x, start, far, axis)")
 stays("no_op_slice", "backwards", "a = Slice(x, last, back, axis, last)")
 stays("no_op_slice", "all but the last", "a = Slice(x, start, last)")
 stays("no_op_slice", "up to a size that the axis may pass", "a = Slice(x, start, axis)")
+
+local function list(name, kind, items) return ("%s = Constant <value_%s = [%s]> ()  "):format(name, kind, items) end
+
+vanishes("no_op_pad", "by zeros", list("p", "ints", "0, 0, 0, 0, 0, 0") .. "a = Pad(x, p)")
+stays("no_op_pad", "a shift keeps only the shape", list("p", "ints", "0, 1, 0, 0, -1, 0") .. "a = Pad(x, p)")
+
+vanishes("no_op_split", "one part", "a = Split <axis = 1, num_outputs = 1> (x)")
+stays("no_op_split", "the first of three", "a, p, q = Split <axis = 1, num_outputs = 3> (x)")
+
+vanishes("no_op_pool", "single elements", "a = MaxPool <kernel_shape = [1]> (x)")
+stays("no_op_pool", "every other one", "a = MaxPool <kernel_shape = [1], strides = [2]> (x)")
+
+vanishes("no_op_resize", "by 1", list("s", "floats", "1.0, 1.0, 1.0") .. 'a = Resize(x, "", s)')
+stays("no_op_resize", "too little to add an element", list("s", "floats", "1.0, 1.0, 1.2") .. 'a = Resize(x, "", s)')
+
+vanishes("no_op_choice", "never", "a = Where(no, half, x)")
+stays("no_op_choice", "a number that is spread", "a = Where(yes, half, x)")

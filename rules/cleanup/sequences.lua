@@ -18,3 +18,22 @@ function rule.piece_of_sequence(x, split, axis, keepdims, index)
     return Slice(x, shape{start}, shape{start + length}, {m.axis})
   end
 end
+
+-- A piece of a sequence that was just put together => that piece.
+function rule.piece_of_list(pieces, index)
+  trust "it is the same value"
+  return SequenceAt(SequenceConstruct(many(pieces)), scalar(index)), function(m)
+    return m.pieces[m.index < 0 and #m.pieces + m.index + 1 or m.index + 1], "there is no such piece"
+  end
+end
+
+-- A sequence that is put together only to be joined => Concat.
+function rule.concat_of_list(pieces, axis, new_axis)
+  trust "that is what ConcatFromSequence means"
+  return ConcatFromSequence(SequenceConstruct(many(pieces)), {axis = axis, new_axis = new_axis}), function(m)
+    local parts = {}
+    for i, piece in ipairs(m.pieces) do parts[i] = m.new_axis == 1 and Unsqueeze(piece, {m.axis}) or piece end
+    table.insert(parts, {axis = m.axis})
+    return Concat(table.unpack(parts))
+  end
+end

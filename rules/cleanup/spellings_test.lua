@@ -13,3 +13,20 @@ example.where_spread_number {
 }
 
 example.where_spread_number {name = "only the number has the whole shape", before = chosen "N"}
+
+local function spread(sizes, rest)
+  return ("g (float[3] x, float[2, 3] z, bool[3] c) => (y) <int64[3] s = {%s}> { %s }"):format(sizes, rest)
+end
+
+example.needless_expand {
+  name = "the other operand has the shape",
+  before = "g (float[3] x, float[N, 3] z) => (y) { s = Shape(z)  e = Expand(x, s)  y = Sub(z, e) }",
+  after = "g (float[3] x, float[N, 3] z) => (y) { y = Sub(z, x) }",
+}
+example.needless_expand {name = "it adds an axis", before = spread("4, 2, 3", "e = Expand(x, s)  y = Sub(z, e)")}
+
+example.negated_choice {
+  name = "one reader",
+  before = spread("1, 1, 1", "n = Not(c)  y = Where(n, x, z)"),
+  after = spread("1, 1, 1", "y = Where(c, z, x)"),
+}

@@ -183,8 +183,16 @@ static mf_status share(sharer *s, mf_value *value) {
 
 static mf_status share_graph(sharer *s, mf_graph *graph) {
   enum { IR_PLAIN_INITIALIZERS = 4 };
-  for (int i = 0, count = graph->initializers.count; i < count; i++)
-    if (!graph->initializers.items[i]->removed) MF_TRY(share(s, graph->initializers.items[i]));
+  for (int i = 0, count = graph->initializers.count; i < count; i++) {
+    mf_value *value = graph->initializers.items[i];
+    if (value->removed || value->is_input) continue;
+    if (value->use_count) {
+      MF_TRY(share(s, value));
+    } else {
+      value->removed = true;
+      ++*s->count;
+    }
+  }
   for (mf_node *node = graph->first, *next; node; node = next) {
     next = node->next;
     if (!mf_node_is_constant(node)) continue;

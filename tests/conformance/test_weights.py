@@ -123,6 +123,7 @@ ADAPTED = "h = MatMul(x, w)  t = MatMul(x, a)  u = MatMul(t, b)  d = Mul(u, c)  
     [
         ("merge_adapter", "MatMul", None, 3e-3),
         ("quantize_8_bits", "DequantizeLinear", 8.1, 0.02),
+        ("quantize_4_bits", "MatMulNBits", 5.1, 0.15),
     ],
 )
 def test_the_examples_save_their_weights(rewrite, tmp_path, element, dtype, example, left, bits, error):

@@ -1,0 +1,16 @@
+local function graph(nodes)
+  return ([[g (float[N, 2] x, float[2, N] t, float[3, 4, 2] z) => (y) <float[2, 2] w = {1, 2, 3, 4}, float[2] b = {1, -1},
+    int64[2] rows = {12, 2}, int64[3] back = {3, 4, 2}, int64[3] other = {4, 3, 2}> { %s }]]):format(nodes)
+end
+
+local function gives(rule_name, name, before, after)
+  example[rule_name] {name = name, before = graph(before), after = after and graph(after)}
+end
+
+gives("linear_to_gemm", "matrices", "p = MatMul(x, w)  y = Add(b, p)", "y = Gemm(x, w, b)")
+gives("linear_to_gemm", "a batch of them", "p = MatMul(z, w)  y = Add(p, b)")
+gives("gemm_transpose", "on the left", "f = Transpose <perm = [1, 0]> (t)  y = Gemm(f, w, b)",
+      "y = Gemm <transA = 1> (t, w, b)")
+gives("gemm_of_rows", "there and back", "r = Reshape(z, rows)  p = Gemm(r, w, b)  y = Reshape(p, back)",
+      "p = MatMul(z, w)  y = Add(p, b)")
+gives("gemm_of_rows", "to another shape", "r = Reshape(z, rows)  p = Gemm(r, w, b)  y = Reshape(p, other)")
