@@ -17,7 +17,8 @@ ALL_CFLAGS = -std=gnu11 -fPIC -fvisibility=hidden -ffunction-sections -pthread $
 ALL_LDFLAGS = -Wl,--gc-sections -Wl,--as-needed $(LDFLAGS)
 LINK = $(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS)
 PACKAGE_CFLAGS := $(shell pkg-config --cflags $(PACKAGES) 2>/dev/null)
-LIBS = $(shell pkg-config --libs $(PACKAGES)) -lm -pthread
+LIBS = $(shell pkg-config --libs $(PACKAGES)) -lm -ldl -pthread
+COMMAND_LIBS = $(LIBS) $(CLI_LIBS)
 
 # The folders of src/, lowest first. Each includes only itself and those before it (mk/layers.awk).
 LAYERS := base tensor ir onnx kernels ops model analysis exec weights sample check rewrite script engine workbench module
@@ -63,7 +64,7 @@ $(BUILD)/libmoonfuse.so: $(BUILD)/$(SONAME)
 
 # CLI_LIBS is for what only the command needs.
 $(BUILD)/moonfuse: $(CLI_OBJECTS) $(BUILD)/libmoonfuse.a
-	$(LINK) $^ $(LIBS) $(CLI_LIBS) -o $@
+	$(LINK) $^ $(COMMAND_LIBS) -o $@
 
 # The Python environment is slow to make and holds nothing of ours, so it stays.
 clean:

@@ -21,7 +21,7 @@ class BuildWithMake(build_ext):
         package = Path(self.get_ext_fullpath("moonfuse._native")).parent
         package.mkdir(parents=True, exist_ok=True)
         built = Path("build/python/moonfuse")
-        for file in [built / "moonfuse", *built.glob("*.so")]:
+        for file in [built / "moonfuse", built / "NOTICES.txt", *built.glob("*.so")]:
             shutil.copy(file, package)
 
 

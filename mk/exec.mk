@@ -1,5 +1,5 @@
 # Only the command reads and writes .npz archives.
-CLI_LIBS += -lzip
+CLI_LIBS += -lminizip -lz
 
 BENCHMARKS += bench-running
 .PHONY: bench-running

@@ -1,4 +1,4 @@
-# `make install`, `make uninstall` and `make dist`.
+# `make install` and `make uninstall`.
 PREFIX ?= /usr/local
 # A relative PREFIX is taken from here, since moonfuse.pc needs an absolute one.
 override PREFIX := $(shell realpath --canonicalize-missing --no-symlinks -- "$(or $(PREFIX:~/%=$(HOME)/%),/)")
@@ -7,7 +7,7 @@ REAL_NAME := libmoonfuse.so.$(VERSION)
 HEADERS := $(wildcard src/moonfuse/*.h)
 INSTALLED := bin/moonfuse include/moonfuse.h $(HEADERS:src/%=include/%) share/man/man1/moonfuse.1 lib/pkgconfig/moonfuse.pc \
   lib/libmoonfuse.a lib/libmoonfuse.so lib/$(SONAME) lib/$(REAL_NAME) lib/libmoonfuse_ort.so lib/libmoonfuse_provider.so \
-  lib/lua/5.4/moonfuse.so $(addprefix share/moonfuse/types/,moonfuse.lua rules.lua ops.lua)
+  share/doc/moonfuse/NOTICES.txt lib/lua/5.4/moonfuse.so $(addprefix share/moonfuse/types/,moonfuse.lua rules.lua ops.lua)
 
 # pkg-config splits at spaces that are not escaped.
 SPACE := $() $()
@@ -30,8 +30,8 @@ REFRESH_LOADER = $(if $(filter /usr /usr/local,$(ROOT)),ldconfig || true)
 $(BUILD)/moonfuse.1: mk/manual.lua $(BUILD)/moonfuse docs/moonfuse.1.in
 	$(LUA) $^ >$@
 
-.PHONY: install uninstall dist
-install: all $(BUILD)/moonfuse.1 types $(BUILD)/private/installed/libmoonfuse.a
+.PHONY: install uninstall
+install: all $(BUILD)/moonfuse.1 $(BUILD)/NOTICES.txt types $(BUILD)/private/installed/libmoonfuse.a
 	$(file >$(BUILD)/moonfuse.pc,$(PKG_CONFIG_FILE))
 	install -D -m 755 -t "$(ROOT)/bin" $(BUILD)/moonfuse
 	install -D -m 644 -t "$(ROOT)/include" src/moonfuse.h
@@ -41,6 +41,7 @@ install: all $(BUILD)/moonfuse.1 types $(BUILD)/private/installed/libmoonfuse.a
 	install -D -m 644 -t "$(ROOT)/lib/lua/5.4" $(BUILD)/lua/moonfuse.so
 	install -D -m 644 -t "$(ROOT)/share/moonfuse/types" $(BUILD)/types/*.lua
 	install -m 644 -t "$(ROOT)/lib" $(BUILD)/private/installed/libmoonfuse.a $(ORT_LIBRARIES)
+	install -D -m 644 -t "$(ROOT)/share/doc/moonfuse" $(BUILD)/NOTICES.txt
 	install -m 644 $(BUILD)/$(SONAME) "$(ROOT)/lib/$(REAL_NAME)"
 	ln -sf $(REAL_NAME) "$(ROOT)/lib/$(SONAME)"
 	ln -sf $(SONAME) "$(ROOT)/lib/libmoonfuse.so"
@@ -50,12 +51,3 @@ install: all $(BUILD)/moonfuse.1 types $(BUILD)/private/installed/libmoonfuse.a
 uninstall:
 	rm -f $(INSTALLED:%="$(ROOT)/%")
 	$(REFRESH_LOADER)
-
-# The wheel is built from the source archive, which shows that to be whole. That build is a make of its own.
-# auditwheel copies the shared libraries that the package needs into the wheel.
-DIST ?= dist
-dist: $(VENV)/made-from.txt
-	rm -rf $(BUILD)/dist
-	env -u MAKELEVEL -u MAKEFLAGS $(VENV)/bin/python -m build --quiet --no-isolation --outdir $(BUILD)/dist
-	PATH="$(abspath $(VENV))/bin:$$PATH" auditwheel repair --strip --wheel-dir "$(DIST)" $(BUILD)/dist/*.whl
-	cp $(BUILD)/dist/*.tar.gz "$(DIST)"

@@ -29,7 +29,7 @@ $(BUILD)/libmoonfuse_provider.so: $(PROVIDER_OBJECTS) $(ORT_OBJECTS) $(BUILD)/li
 # The whole package, ready for PYTHONPATH=build/python. setup.py puts the same files in the wheel.
 PYTHON_PACKAGE := $(BUILD)/python/moonfuse
 PYTHON_SOURCES := $(filter-out %/__pycache__,$(wildcard src/plugins/python/moonfuse/*))
-PYTHON_COPIES := $(PYTHON_SOURCES) $(BUILD)/moonfuse $(ORT_LIBRARIES)
+PYTHON_COPIES := $(PYTHON_SOURCES) $(BUILD)/moonfuse $(ORT_LIBRARIES) $(BUILD)/NOTICES.txt
 PYTHON_INCLUDE = $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')
 
 python: plugin $(PYTHON_PACKAGE)/_native.abi3.so $(PYTHON_COPIES)

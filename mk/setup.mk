@@ -7,9 +7,9 @@ setup:
 ifeq ($(filter setup,$(MAKECMDGOALS))$(MAKE_RESTARTS),setup)
 include $(BUILD)/setup.stamp
 $(BUILD)/setup.stamp: FORCE
-	PYTHON=$(PYTHON) mk/setup.sh $(VENV) "$(ORT_INCLUDE)"
+	PYTHON=$(PYTHON) mk/setup.sh $(VENV) "$(ORT_INCLUDE)" $(filter-out setup,$(MAKECMDGOALS))
 	mkdir -p $(@D) && touch $@
 endif
 
 $(VENV)/made-from.txt:
-	$(error The Python packages for this are not installed; run `make setup` first)
+	$(error The Python packages for this are not installed; run `make setup $(MAKECMDGOALS)`)

@@ -1,17 +1,43 @@
 #!/bin/bash
-# Installs what moonfuse needs to build, test and lint, and does nothing where it is all there.
-# Usage: mk/setup.sh VENV [ORT_INCLUDE], through `make setup`.
+# Installs what some goals of the Makefile need, and does nothing where it is all there. Without goals, it installs
+# what all of them need but test-arm.
+# Usage: mk/setup.sh VENV ORT_INCLUDE [GOAL...], through `make setup [GOAL...]`.
 set -euo pipefail
 venv=$1
-ort_include=${2:-}
+ort_include=$2
+shift 2
 
-packages=(
-  build-essential pkg-config git
-  lua5.4 liblua5.4-dev libprotobuf-c-dev protobuf-c-compiler uthash-dev libxxhash-dev libzip-dev libjansson-dev
-  libedit-dev graphviz
-  python3-dev python3-venv libdlpack-dev
-  libcmocka-dev libluajit-5.1-dev locales lua-busted lua-check clang-format clang-tidy man-db chromium
+# The system's packages for each need. "header" is onnxruntime's, and "venv" the Python packages of the tests.
+declare -A packages_for=(
+  [build]="gcc libc6-dev pkg-config lua5.4 liblua5.4-dev libprotobuf-c-dev protobuf-c-compiler uthash-dev libxxhash-dev
+    libminizip-dev zlib1g-dev libjansson-dev libedit-dev"
+  [header]="python3-venv"
+  [python]="python3-dev libdlpack-dev"
+  [venv]="python3-venv"
+  [test-c]="libcmocka-dev locales"
+  [test-lua]="lua-busted"
+  [test-python]="graphviz chromium"
+  [test-install]="g++ git man-db libluajit-5.1-dev"
+  [test-arm]="gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user locales"
+  [lint]="clang-format clang-tidy lua-check libcmocka-dev"
 )
+
+needs_of() {
+  case $1 in
+    demo | test-rules | types | clean | uninstall | docs/*) ;;
+    all | install | plugin) echo header ;;
+    python) echo header python ;;
+    test-c | test-lua | test-arm) echo "$1" ;;
+    dist | conformance*) echo header python venv ;;
+    test-python | test-install) echo header python venv "$1" ;;
+    test | sanitize*) echo header python venv test-c test-lua test-python ;;
+    lint* | format) echo header python venv lint ;;
+    *) echo header python venv test-c test-lua test-python test-install lint ;;
+  esac
+}
+
+needs=(build $(for goal in "${@:-everything}"; do needs_of "$goal"; done))
+is_needed() { [[ " ${needs[*]} " = *" $1 "* ]]; }
 
 as_root() {
   if [ "$(id -u)" = 0 ]; then
@@ -24,25 +50,23 @@ as_root() {
   fi
 }
 
-apt_install() {
-  echo "setup: installing $*"
-  as_root apt-get -qq update
-  as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends "$@"
-}
-
 install_system_packages() {
+  local need package packages missing=()
+  packages=($(for need in "${needs[@]}"; do printf '%s\n' ${packages_for[$need]}; done | sort -u))
   if ! command -v apt-get >/dev/null; then
     echo "setup: only Debian, Ubuntu and their kin are set up for you. Here, install the equivalents of:"
     echo "${packages[*]}" | fold -s -w 100 | sed 's/^/  /'
-    pkg-config --exists lua5.4 libprotobuf-c libzip jansson libedit || return
+    pkg-config --exists lua5.4 libprotobuf-c minizip jansson libedit || return
     echo "setup: pkg-config finds the main libraries, so carrying on"
     return
   fi
-  local package missing=()
   for package in "${packages[@]}"; do
     [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) = installed* ]] || missing+=("$package")
   done
-  [ ${#missing[@]} = 0 ] || apt_install "${missing[@]}"
+  [ ${#missing[@]} != 0 ] || return 0
+  echo "setup: installing ${missing[*]}"
+  as_root apt-get -qq update
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends "${missing[@]}"
 }
 
 # The environment keeps a copy of the lists that it was made from, and is made anew when they change.
@@ -57,33 +81,22 @@ install_python_packages() {
   cat "${lists[@]}" >"$venv/made-from.txt"
 }
 
-# Copies the C header, and the one that it includes, to a place where mk/plugins.mk looks.
-copy_conda_ort_header() {
-  local conda=$1 scratch=$2 to=/usr/local/include/onnxruntime
-  [ -w /usr/local/include ] || to=$HOME/.local/include/onnxruntime
-  "$conda" create --yes --quiet --no-deps --prefix "$scratch/env" --override-channels --channel conda-forge \
-    'onnxruntime-cpp>=1.20=*cpu' &&
-    find "$scratch/env/include" -name 'onnxruntime*_c_api.h' -exec install -D -m 644 -t "$to" {} + &&
-    echo "setup: installed onnxruntime's C header in $to"
-}
-
+# Neither Debian nor onnxruntime's wheel has a header that is new enough, but conda-forge does. It goes to a place
+# where mk/plugins.mk looks.
 install_ort_header() {
-  [ -z "$ort_include" ] || return 0
-  if apt-cache show libonnxruntime-dev >/dev/null 2>&1; then
-    apt_install libonnxruntime-dev
-    return
+  local scratch to=/usr/local/include/onnxruntime
+  [ -w /usr/local/include ] || to=$HOME/.local/include/onnxruntime
+  scratch=$(mktemp -d)
+  if mk/fetch_conda.sh "$scratch" 'onnxruntime-cpp >=1.24 *cpu' &&
+    find "$scratch/include" -name 'onnxruntime*_c_api.h' -exec install -D -m 644 -t "$to" {} +; then
+    echo "setup: installed onnxruntime's C headers in $to"
+  else
+    echo "setup: cannot get onnxruntime's C headers from conda-forge, so all but the provider and the plugin will" \
+      "be built. ORT_INCLUDE=DIR names a folder that has onnxruntime_c_api.h, of release 1.24 or later."
   fi
-  local conda scratch status=1
-  conda=$(type -P micromamba mamba conda | head -n 1) || true
-  if [ -n "$conda" ]; then
-    scratch=$(mktemp -d)
-    copy_conda_ort_header "$conda" "$scratch" && status=0
-    rm -rf "$scratch"
-  fi
-  [ $status = 0 ] || echo "setup: onnxruntime's C header is not to be had from apt or conda, so all but the" \
-    "onnxruntime plugin will be built. ORT_INCLUDE=DIR names a folder that has onnxruntime_c_api.h."
+  rm -rf "$scratch"
 }
 
 install_system_packages
-install_python_packages
-install_ort_header
+if is_needed venv; then install_python_packages; fi
+if is_needed header && [ -z "$ort_include" ]; then install_ort_header; fi

@@ -10,7 +10,9 @@ import subprocess
 import sys
 import tarfile
 import zipfile
+from pathlib import Path
 
+import onnxruntime
 import pytest
 import tokenizers
 
@@ -240,6 +242,51 @@ def test_a_host_that_links_luajit(prefix, work, compile_c, library):
     assert is_fused(work / "fused.onnx")
 
 
+PROCESSORS_AFTER_LOADING = """
+import ctypes, os, sys
+for library in sys.argv[1:]: ctypes.CDLL(library)
+print(len(os.sched_getaffinity(0)))
+"""
+
+
+@pytest.mark.usefixtures("provider")
+def test_loading_pins_nothing_under_omp_proc_bind(prefix):
+    libraries = [prefix / f"lib/libmoonfuse{kind}.so" for kind in ["", "_ort", "_provider"]]
+    said = run(sys.executable, "-c", PROCESSORS_AFTER_LOADING, *libraries, cwd=prefix, OMP_PROC_BIND="true")
+    assert int(said) == len(os.sched_getaffinity(0))
+
+
+def test_a_host_that_openmp_has_pinned_keeps_its_processors(prefix, work, compile_c):
+    (work / "host.c").write_text(
+        "#include <moonfuse.h>\n#include <omp.h>\n#include <stdio.h>\n"
+        "int main(void) {\n"
+        "  mf_pool *pool;\n  mf_error err;\n"
+        "  if (!omp_get_proc_bind() || mf_pool_new(0, &pool, &err)) return 1;\n"
+        '  printf("%d", mf_pool_parallel(pool)->threads);\n'
+        "}\n"
+    )
+    said = run(
+        compile_c("host.c", "-fopenmp"), cwd=work, LD_LIBRARY_PATH=str(prefix / "lib"), OMP_PROC_BIND="true"
+    )
+    assert int(said) == len(os.sched_getaffinity(0))
+
+
+@pytest.mark.usefixtures("provider")
+def test_the_provider_from_c(root, prefix, work, compile_c):
+    headers = run("make", "--eval=show: ; echo $(ORT_INCLUDE)", "show", cwd=root).strip()
+    [runtime] = Path(onnxruntime.__file__).parent.glob("capi/libonnxruntime.so.*")
+    (work / "libonnxruntime.so.1").symlink_to(runtime)
+    shutil.copy(root / "tests/cases/exports/bert-ts17/model.onnx", work)
+    (work / "mine.lua").write_text("print 'my rules are loaded'")
+    program = compile_c("embed/provider.c", "-isystem", headers, runtime, asking=["--cflags"])
+    command = (
+        f"{shlex.join(map(str, [program, prefix / 'lib/libmoonfuse_provider.so']))} model.onnx mine.lua 2>&1"
+    )
+    said = run("sh", "-c", command, cwd=work, LD_LIBRARY_PATH=str(work))
+    assert "my rules are loaded" in said
+    assert re.search(r"^computed \w+$", said, re.MULTILINE)
+
+
 def test_destdir_and_uninstall(root, prefix, tmp_path):
     settings = [f"DESTDIR={tmp_path}", "PREFIX=/opt/moonfuse"]
     run("make", "install", *settings, cwd=root)
@@ -258,7 +305,7 @@ QUICKLY = {"CFLAGS": "-O0"}
 
 
 def check_package(work, requirement):
-    """Installs in a fresh environment, and generates text with a tiny model through the plugin."""
+    """Installs in a fresh environment, and generates text with a tiny model on the provider."""
     run(sys.executable, "-m", "venv", "fresh", cwd=work)
     run(
         "fresh/bin/pip",
@@ -281,23 +328,26 @@ def check_package(work, requirement):
         "fresh/bin/python", "generate/generate.py", ".", "w5 w9 w7", "--tokens=12", "--compare", cwd=work
     )
     assert re.fullmatch(r"w5 w9 w7( w\d+){12}\n", text)
-    assert is_fused(work / "fused.onnx")
 
 
 @pytest.mark.usefixtures("plugin")
 def test_make_dist(root, work):
     run("make", "dist", f"DIST={work / 'dist'}", cwd=root, **QUICKLY)
-    [archive], [wheel] = work.glob("dist/*.tar.gz"), work.glob("dist/*-abi3-manylinux*.whl")
+    [archive], [wheel] = work.glob("dist/*.tar.gz"), work.glob("dist/*-abi3-manylinux_2_28_*.whl")
     with tarfile.open(archive) as sources, zipfile.ZipFile(wheel) as package:
         assert {"Makefile", "src/moonfuse.h", "rules", "tests"} <= {
             n.partition("/")[2] for n in sources.getnames()
         }
         assert {"moonfuse/py.typed", "moonfuse/_native.pyi"} <= set(package.namelist())
+        assert not [name for name in package.namelist() if name.startswith("moonfuse.libs/lib")]
+        assert b"Lua.org" in package.read("moonfuse/NOTICES.txt")
     check_package(work, wheel)
-    for example in examples_in(root / "docs/embedding.md", "python"):
+    for example in [
+        e for page in ["embedding", "provider"] for e in examples_in(root / f"docs/{page}.md", "python")
+    ]:
         run("fresh/bin/python", "-c", example, cwd=work)
-    [command] = work.glob("fresh/lib/*/site-packages/moonfuse/moonfuse")
-    assert re.search(r"liblua\S* => .*/moonfuse\.libs/", run("ldd", command, cwd=work))
+    run("fresh/bin/moonfuse", "lua", "embed/rewrite.lua", "model.onnx", "by script.onnx", cwd=work)
+    assert is_fused(work / "by script.onnx")
 
 
 @pytest.mark.usefixtures("plugin")
