@@ -2,6 +2,8 @@
 
 import concurrent.futures
 import os
+import subprocess
+import sys
 
 import numpy as np
 import onnx
@@ -212,6 +214,28 @@ def test_outputs_go_to_the_hosts_buffers(open_session):
     binding.bind_output("a", "cpu", 0, np.float32, result.shape, result.ctypes.data)
     session.run_with_iobinding(binding)
     np.testing.assert_array_equal(result, session.run(None, feed)[0])
+
+
+MEASURE_MEMORY = """
+import re, sys, numpy, onnxruntime
+def resident(): return int(re.search(r"VmRSS:\\s*(\\d+)", open("/proc/self/status").read())[1]) << 10
+onnxruntime.register_execution_provider_library(sys.argv[1], sys.argv[2])
+before = resident()
+session = onnxruntime.InferenceSession(sys.argv[3], providers=[(sys.argv[1], {"watch": sys.argv[4]})])
+for _ in range(3): session.run(None, {"x0": numpy.ones((1, 1024), "f")})
+print(resident() - before)
+"""
+
+
+@pytest.mark.parametrize(("is_external", "watch"), [(False, "0"), (True, "0"), (False, "1")])
+def test_there_is_one_copy_of_the_weights(provider, tmp_path, is_external, watch):
+    layers = 24
+    nodes = " ".join(f"h{i} = MatMul(x{i}, w{i}) x{i + 1} = Tanh(h{i})" for i in range(layers))
+    weights = {f"w{i}": normal(1024, 1024) for i in range(layers)}
+    model = parse(f"g (float[n, 1024] x0) => (float[n, 1024] x{layers}) {{ {nodes} }}", **weights)
+    onnx.save(model, tmp_path / "model.onnx", save_as_external_data=is_external)
+    command = [sys.executable, "-c", MEASURE_MEMORY, NAME, provider, tmp_path / "model.onnx", watch]
+    assert int(subprocess.check_output(command)) < 1.5 * sum(w.nbytes for w in weights.values())
 
 
 # ---- Rules ----

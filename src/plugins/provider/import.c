@@ -1,5 +1,7 @@
 #include "import.h"
 
+#include <malloc.h>
+
 /* The domain of the stand-ins for nodes that cannot be imported, such as those with subgraphs. */
 #define OPAQUE_DOMAIN "onnxruntime.opaque"
 
@@ -130,6 +132,30 @@ static OrtStatus *add_node(importer *im, graph_node *node, memory *scratch) {
 
 /* ---- Weights ---- */
 
+/* onnxruntime counts the references to a tensor, and a sequence holds one to each of its items. So a sequence
+ * of one keeps a weight alive, uncopied, until the executor has packed it. */
+typedef struct {
+  const OrtApi *api;
+  OrtValue *sequence;
+} weight_keeper;
+
+static void release_weight(void *context) {
+  weight_keeper *keeper = context;
+  keeper->api->ReleaseValue(keeper->sequence);
+  free(keeper);
+  malloc_trim(0); /* or malloc would keep the pages, while the packed weights take new ones */
+}
+
+/* NULL if that fails. */
+static weight_keeper *keep_weight(const OrtApi *api, const OrtValue *elements) {
+  weight_keeper *keeper = malloc(sizeof *keeper);
+  if (!keeper) return NULL;
+  *keeper = (weight_keeper){.api = api};
+  if (succeeded(api, api->CreateValue(&elements, 1, ONNX_TYPE_SEQUENCE, &keeper->sequence))) return keeper;
+  free(keeper);
+  return NULL;
+}
+
 static OrtStatus *add_constant(importer *im, graph_value *value) {
   enum { MOST_ELEMENTS_COPIED = 4096 };
   const OrtApi *api = im->from->api;
@@ -138,8 +164,12 @@ static OrtStatus *add_constant(importer *im, graph_value *value) {
   TRY(api->ValueInfo_GetInitializerValue(value->info, &elements));
   TRY(get_tensor(api, elements, &tensor));
   bool is_weight = mf_tensor_count(&tensor) > MOST_ELEMENTS_COPIED;
-  mf_status status = mf_graph_new_constant(im->to, value->name, &tensor, is_weight && !im->keeps,
-                                           &value->imported, &im->err);
+  weight_keeper *keeper = im->keeps && is_weight ? keep_weight(api, elements) : NULL;
+  bool borrows = keeper || (is_weight && !im->keeps);
+  mf_status status = mf_graph_new_constant(im->to, value->name, &tensor, borrows, &value->imported, &im->err);
+  if (keeper && status == MF_OK)
+    status = mf_value_hand_over(value->imported, release_weight, keeper, &im->err);
+  if (keeper && status != MF_OK) release_weight(keeper);
   return status == MF_OK ? NULL : pass_on(api, &im->err);
 }
 
