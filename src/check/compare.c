@@ -1,10 +1,10 @@
-/* Decides whether the results of a trial's two sides differ by more than rounding explains.
- *
- * The bound starts as what rounding each result to its type does. Only if that is not enough are the sides
+/* The bound starts as what rounding each result to its type does. Only if that is not enough are the sides
  * run again: on inputs and constants moved by their own rounding errors, which widens the bound, and with
- * random numbers wherever the original overflows or leaves a function's domain, which frees the elements
+ * random numbers wherever the original overflows or leaves a function's domain, which excuses the elements
  * that depend on those. */
-#include "check/trial.h"
+#include "check/compare.h"
+
+#include "check/run.h"
 
 #include <float.h>
 #include <math.h>
@@ -15,6 +15,7 @@ enum { LEAST_RUNS = 2, MOST_MENDED_RUNS = 24, MOST_JITTERED_RUNS = 12, FEW = 8 }
 static const double SLACK = 4; /* how many times the effect of rounding is allowed */
 static const double TIGHT_SLACK =
     2; /* the same for copies, and for types so coarse that 4 would hide faults */
+static const double ROUNDED_SLACK = 16;  /* the same, where each op of the replacement rounds */
 static const double HOPELESS = 300;      /* an error of so many bounds is not waiting for a luckier run */
 static const double FINEST = 0x1p-44;    /* the evaluators' own rounding, with room for long sums */
 static const double MEANINGLESS = 0.125; /* a bound of this much of the result compares nothing */
@@ -24,8 +25,10 @@ typedef struct {
   mf_type type;
   mf_tensor expected, found; /* row-major */
   int64_t count;
-  bool *free;          /* by element, once the sides are run again */
+  bool *excused;       /* by element, once the sides are run again: it is not compared */
   double noise[2];     /* of the original and of the replacement */
+  double tolerated;    /* the part of the bound that the rule allows itself */
+  double magnitude;    /* of the expected elements */
   double bound, worst; /* the error allowed, and the largest one */
   int64_t first, differing, compared;
 } result;
@@ -70,7 +73,7 @@ static void note_difference(result *r, int64_t at, double error) {
 static void judge_integers(result *r) {
   const int64_t *expected = r->expected.data, *found = r->found.data;
   for (int64_t i = 0; i < r->count; i++) {
-    if (r->free && r->free[i]) continue;
+    if (r->excused && r->excused[i]) continue;
     if (expected[i] != found[i]) note_difference(r, i, 0);
     r->compared++;
   }
@@ -83,16 +86,19 @@ static void judge_floats(const comparison *c, result *r) {
   double rounding = rounding_of(c, r->type), huge = mf_type_max(r->type) / 2, magnitude = 0;
   for (int64_t i = 0; i < r->count; i++) {
     double size = fabs(expected[i]);
-    if (size > magnitude && size < huge && !(r->free && r->free[i])) magnitude = size;
+    if (size > magnitude && size < huge && !(r->excused && r->excused[i])) magnitude = size;
   }
   double slack = c->only_copies || mf_type_bits(r->type) <= 16 ? TIGHT_SLACK : SLACK;
   r->bound = slack * (rounding * magnitude + smallest_step(r->type) + r->noise[0] + r->noise[1]);
   /* Ties are drawn to find jumps, which moving the inputs would excuse. */
   if (style->kind == MF_DRAW_TIES) r->bound += 4 * sqrt(rounding) * (1 + magnitude);
   bool meaningful = r->noise[0] + r->noise[1] <= MEANINGLESS * magnitude / SLACK;
-  r->bound += c->trial->region->tolerance * fmax(magnitude, fmin(style->magnitude, 1));
+  r->tolerated = c->trial->region->tolerance *
+                 fmax(fmax(magnitude, c->trial->recipe.least_magnitude), fmin(style->magnitude, 1));
+  r->bound += r->tolerated;
+  r->magnitude = magnitude;
   for (int64_t i = 0; i < r->count; i++) {
-    if (r->free && r->free[i]) continue;
+    if (r->excused && r->excused[i]) continue;
     double error = fabs(expected[i] - found[i]);
     if (error <= r->bound || (isfinite(error) && error <= slack * rounding * fabs(expected[i])))
       r->compared += meaningful;
@@ -126,21 +132,21 @@ static mf_status start_again(comparison *c, mf_run_mode mode, mf_side_run *run, 
   return run->tensors ? MF_OK : mf_fail_memory(err);
 }
 
-/* Takes in how a result came out this time. A change frees the element, or counts as noise. */
-static mf_status absorb(result *r, const mf_side_run *run, bool replacement, mf_error *err) {
+/* Takes in how a result came out this time. A change excuses the element, or counts as noise. */
+static mf_status note_change(result *r, const mf_side_run *run, bool replacement, mf_error *err) {
   const mf_tensor *before = replacement ? &r->found : &r->expected;
   mf_tensor after;
   MF_TRY(mf_tensor_as(run->arena, &run->tensors[replacement ? r->pair->with : r->pair->old], before->type,
                       &after, err));
   for (int64_t i = 0; i < r->count && mf_tensor_count(&after) == r->count; i++) {
     if (before->type != MF_FLOAT64) {
-      r->free[i] |= ((const int64_t *)before->data)[i] != ((const int64_t *)after.data)[i];
+      r->excused[i] |= ((const int64_t *)before->data)[i] != ((const int64_t *)after.data)[i];
       continue;
     }
     double was = ((const double *)before->data)[i], is = ((const double *)after.data)[i];
-    if (same_number(was, is) || r->free[i]) continue;
+    if (same_number(was, is) || r->excused[i]) continue;
     if (run->mode == MF_RUN_MEND)
-      r->free[i] = true;
+      r->excused[i] = true;
     else if (isfinite(is - was) && fabs(was) < mf_type_max(r->type) / 2)
       r->noise[replacement] = fmax(r->noise[replacement], fabs(is - was));
   }
@@ -150,7 +156,7 @@ static mf_status absorb(result *r, const mf_side_run *run, bool replacement, mf_
 static mf_status run_again(comparison *c, mf_side_run *run, bool replacement, mf_error *err) {
   mf_status status = mf_trial_run_side(c->trial, run, replacement, err);
   if (status != MF_OK) return status == MF_ENOMEM ? status : MF_OK; /* then it excuses nothing */
-  for (int i = 0; i < c->count; i++) MF_TRY(absorb(&c->results[i], run, replacement, err));
+  for (int i = 0; i < c->count; i++) MF_TRY(note_change(&c->results[i], run, replacement, err));
   return MF_OK;
 }
 
@@ -179,8 +185,8 @@ static mf_status run_jittered(comparison *c, bool replacement, bool alike, mf_er
 }
 
 /* Whether an element depends on a mended one may show only for some stand-ins, as behind a comparison. So
- * the runs go on while they free elements, or few are left. */
-static mf_status free_strays(comparison *c, const result **differing, mf_error *err) {
+ * the runs go on while they excuse elements, or few are left. */
+static mf_status excuse_overflows(comparison *c, const result **differing, mf_error *err) {
   static const double extremes[LEAST_RUNS] = {1e30, -1e30};
   mf_side_run run = {.mended = true};
   for (int round = 0, idle = 0; round < MOST_MENDED_RUNS && run.mended && *differing; round++) {
@@ -198,7 +204,9 @@ static mf_status free_strays(comparison *c, const result **differing, mf_error *
 static mf_status measure_noise(comparison *c, const result **differing, mf_error *err) {
   for (int round = 0; round < MOST_JITTERED_RUNS && *differing; round++) {
     const result *r = *differing;
-    if (round >= LEAST_RUNS && r->differing > FEW && r->worst > HOPELESS * r->bound) break;
+    if (round >= LEAST_RUNS && (r->differing > FEW || r->tolerated > 0) &&
+        r->worst - r->tolerated > HOPELESS * (r->bound - r->tolerated))
+      break;
     MF_TRY(run_jittered(c, false, round == 0, err));
     if ((*differing = judge(c))) MF_TRY(run_jittered(c, true, false, err));
     *differing = judge(c);
@@ -206,11 +214,15 @@ static mf_status measure_noise(comparison *c, const result **differing, mf_error
   return MF_OK;
 }
 
+static mf_status allow_excuses(comparison *c, mf_error *err) {
+  for (result *r = c->results; r < c->results + c->count; r++)
+    if (!r->excused && !(r->excused = MF_NEW(c->trial->arena, bool, r->count))) return mf_fail_memory(err);
+  return MF_OK;
+}
+
 static mf_status find_excuses(comparison *c, const result **differing, mf_error *err) {
-  for (int i = 0; i < c->count; i++)
-    if (!(c->results[i].free = MF_NEW(c->trial->arena, bool, c->results[i].count)))
-      return mf_fail_memory(err);
-  MF_TRY(free_strays(c, differing, err));
+  MF_TRY(allow_excuses(c, err));
+  MF_TRY(excuse_overflows(c, differing, err));
   return measure_noise(c, differing, err);
 }
 
@@ -236,6 +248,79 @@ static const char *describe(const comparison *c, const result *r) {
                          mf_slot_name(c->trial->region, r->pair->old), (long long)r->differing,
                          (long long)r->count, mf_shape_text(r->expected.rank, index).text,
                          values ? values : "");
+}
+
+/* ---- In the model's own precision ---- */
+
+/* One result, from a run in which every op rounded. */
+typedef struct {
+  mf_tensor original, replacement;
+} rounded_result;
+
+/* Counts the elements that the replacement loses to rounding. The original's own loss is allowed, and so is
+ * what rounding its inputs does. Returns whether that is too many: any that overflow, or a quarter of all. */
+static bool loses_accuracy(const comparison *c, result *r, const rounded_result *rounded) {
+  const double *expected = r->expected.data, *exact = r->found.data;
+  const double *original = rounded->original.data, *replacement = rounded->replacement.data;
+  double own_error = 0, largest = mf_type_max(r->type) / 4;
+  for (int64_t i = 0; i < r->count; i++)
+    if (isfinite(original[i]) && fabs(expected[i]) < largest)
+      own_error = fmax(own_error, fabs(original[i] - expected[i]));
+  double magnitude = fmax(r->magnitude, 1);
+  r->bound = ROUNDED_SLACK * (rounding_of(c, r->type) * magnitude + r->noise[0] + own_error) +
+             c->trial->region->tolerance * magnitude;
+  r->differing = 0;
+  for (int64_t i = 0; i < r->count; i++) {
+    if (!isfinite(original[i]) || !(fabs(expected[i]) < largest) || !isfinite(exact[i])) continue;
+    double error = fabs(replacement[i] - exact[i]);
+    if (!(error <= r->bound)) note_difference(r, i, error);
+    if (isfinite(error)) continue;
+    r->first = i;
+    return true;
+  }
+  return r->differing && 4 * r->differing >= r->count;
+}
+
+static mf_status run_rounded(comparison *c, rounded_result *rounded, mf_error *err) {
+  mf_arena *arena = c->trial->arena;
+  mf_side_run run = {.mode = MF_RUN_ROUNDED, .arena = arena};
+  run.tensors =
+      mf_arena_copy(arena, c->trial->tensors, (size_t)c->trial->region->slots.count, sizeof(mf_tensor));
+  if (!run.tensors) return mf_fail_memory(err);
+  MF_TRY(mf_trial_run_side(c->trial, &run, false, err));
+  MF_TRY(mf_trial_run_side(c->trial, &run, true, err));
+  for (int i = 0; i < c->count; i++) {
+    MF_TRY(mf_tensor_as(arena, &run.tensors[c->results[i].pair->old], MF_FLOAT64, &rounded[i].original, err));
+    MF_TRY(mf_tensor_as(arena, &run.tensors[c->results[i].pair->with], MF_FLOAT64, &rounded[i].replacement,
+                        err));
+  }
+  return MF_OK;
+}
+
+/* The sides agree in float64. Sets *why if the replacement falls apart in the model's own types. */
+static mf_status compare_rounded(comparison *c, const char **why, mf_error *err) {
+  rounded_result *rounded = MF_NEW(c->trial->arena, rounded_result, c->count);
+  mf_status status = rounded ? run_rounded(c, rounded, err) : mf_fail_memory(err);
+  if (status != MF_OK) return status == MF_ENOMEM ? status : MF_OK; /* rounding changed an index or a size */
+  for (int i = 0; i < c->count && !*why; i++) {
+    result *r = &c->results[i];
+    if (r->expected.type != MF_FLOAT64 || mf_tensor_count(&rounded[i].original) != r->count ||
+        mf_tensor_count(&rounded[i].replacement) != r->count)
+      continue;
+    bool is_lost = loses_accuracy(c, r, &rounded[i]);
+    for (int round = 0; is_lost && isfinite(r->worst) && round < FEW; round++) {
+      MF_TRY(allow_excuses(c, err));
+      MF_TRY(run_jittered(c, false, round == 0, err));
+      is_lost = loses_accuracy(c, r, &rounded[i]);
+    }
+    if (!is_lost) continue;
+    r->found = rounded[i].replacement;
+    const char *text = describe(c, r);
+    *why = mf_arena_printf(c->trial->arena, "the replacement %s in %s, where the original does not: %s",
+                           isfinite(r->worst) ? "loses accuracy" : "overflows",
+                           mf_type_name(mf_region_coarsest_type(c->trial->region)), text ? text : "");
+  }
+  return MF_OK;
 }
 
 mf_status mf_trial_compare(mf_trial *trial, mf_arena *scratch, mf_trial_outcome *out, mf_error *err) {
@@ -267,10 +352,16 @@ mf_status mf_trial_compare(mf_trial *trial, mf_arena *scratch, mf_trial_outcome 
   }
   const result *differing = judge(&c);
   if (differing && !c.only_copies) MF_TRY(find_excuses(&c, &differing, err));
+  for (const result *r = c.results; r < c.results + c.count; r++) {
+    out->magnitude = fmax(out->magnitude, r->magnitude);
+    out->excused |= r->compared < r->count;
+  }
   if (differing) {
     out->why = describe(&c, differing);
     return MF_OK;
   }
+  if (trial->recipe.own_precision && !c.only_copies) MF_TRY(compare_rounded(&c, &out->why, err));
+  if (out->why) return MF_OK;
   out->result = MF_TRIAL_AGREED;
   /* A result that is always empty has only its shape to compare. */
   for (const result *r = c.results; r < c.results + c.count; r++)

@@ -25,8 +25,10 @@ typedef struct {
   mf_hold hold;
   bool is_sum;
   mf_extent_list terms; /* factors, outermost first, or parts; none for a leaf */
-  bool spans_weights;   /* whose contents matter */
-  bool can_be_empty;    /* it is one part of what an op concatenates */
+  int64_t weights; /* the size of the smallest weights along it whose contents matter; 0 if there are none */
+  bool is_summed;  /* an op sums or otherwise reduces along it */
+  bool is_summed_in_weights; /* one that computes new weights does */
+  bool can_be_empty;         /* it is one part of what an op concatenates */
 } mf_extent;
 
 /* Two extents that the original needs to be equal, although nothing proves that they are. */
@@ -43,17 +45,6 @@ typedef struct {
   MF_VEC(mf_agreement) agreements;
   MF_VEC(mf_agreement) identities; /* two ways to compute one extent, which shrinking may set apart */
 } mf_extents;
-
-/* False without memory. */
-bool mf_extents_build(mf_arena *arena, const mf_region *region, mf_extents *out);
-
-void mf_extents_hold_mentioned(mf_extents *x);
-/* How firmly the body of a called function holds an axis of its input or output. */
-mf_hold mf_hold_in_body(const mf_graph *body, const mf_value *port, int axis);
-/* Whether the op takes positions or sizes, as an input or as an attribute. */
-bool mf_op_spells_positions(const mf_op *op);
-/* Holds the axes of all weights, of which shrunk axes would show only a corner. */
-void mf_extents_hold_weights(mf_extents *extents);
 
 /* The extent that stands for all that were merged with this one. */
 static inline int mf_extent_root(const mf_extents *extents, int extent) {

@@ -1,6 +1,4 @@
-/* Finds the extents that constants mention, in a region or in the functions that it calls: a rule may rest on
- * those sizes. */
-#include "check/extents.h"
+#include "check/mentions.h"
 
 #include "ops/core/axes.h"
 
@@ -13,8 +11,11 @@ static void hold_slot(mf_extents *x, int slot, mf_hold reason) {
 
 static void hold_weights(mf_extents *x, int slot) {
   hold_slot(x, slot, MF_HOLD_MENTIONED);
-  for (int axis = 0; axis < mf_slot_facts(x->region, slot)->rank; axis++)
-    x->all.items[mf_extent_at(x, slot, axis)].spans_weights = true;
+  const mf_facts *facts = mf_slot_facts(x->region, slot);
+  for (int axis = 0; axis < facts->rank; axis++) {
+    int64_t *smallest = &x->all.items[mf_extent_at(x, slot, axis)].weights;
+    if (!*smallest || mf_facts_count(facts) < *smallest) *smallest = mf_facts_count(facts);
+  }
 }
 
 static void hold_equal(mf_extents *x, mf_dim dim, mf_hold reason) {

@@ -36,6 +36,24 @@ bool mf_slot_needs_contents(const mf_slot *slot) {
          (slot->relied_on || (slot->role.feeds & MF_FEEDS_SHAPE) || slot->sides != MF_BOTH_SIDES);
 }
 
+bool mf_step_computes_weights(const mf_region *region, const mf_region_step *step) {
+  if (step < region->steps.items + region->original_steps || step->writes[0] == MF_NO_SLOT) return false;
+  const mf_slot *result = &region->slots.items[step->writes[0]];
+  return result->is_constant && result->has_weights &&
+         !mf_node_has_flag(step->node, MF_OP_MOVES | MF_OP_READS_SHAPE);
+}
+
+mf_type mf_region_coarsest_type(const mf_region *region) {
+  mf_type coarsest = MF_FLOAT64;
+  MF_EACH (slot, &region->slots) {
+    mf_type type = slot->value->facts.type;
+    if (slot->source == MF_SLOT_COMPUTED && mf_type_is_float(type) &&
+        mf_type_epsilon(type) > mf_type_epsilon(coarsest))
+      coarsest = type;
+  }
+  return coarsest;
+}
+
 bool mf_region_only_copies(const mf_region *region) {
   MF_EACH (step, &region->steps)
     if (!mf_node_has_flag(step->node, MF_OP_MOVES) && mf_node_kind(step->node) != MF_KIND_CAST) return false;
@@ -207,6 +225,27 @@ int mf_region_slot_of(const mf_region *region, const mf_value *value) {
   return MF_NO_SLOT;
 }
 
+static bool is_fixed(const mf_facts *sizes) {
+  for (int64_t i = mf_facts_count(sizes) - 1; i >= 0; i--)
+    if (!mf_dim_is_fixed(sizes->elements[i])) return false;
+  return true;
+}
+
+static void trace_constants(mf_slot *slots, const mf_region_step *step) {
+  bool is_constant = true, has_weights = false;
+  for (int i = 0; i < step->read_count; i++) {
+    if (step->reads[i] == MF_NO_SLOT) continue;
+    is_constant &= slots[step->reads[i]].is_constant || (slots[step->reads[i]].source == MF_SLOT_SIZES &&
+                                                         is_fixed(&slots[step->reads[i]].value->facts));
+    has_weights |= slots[step->reads[i]].has_weights;
+  }
+  for (int i = 0; i < step->node->output_count; i++) {
+    if (step->writes[i] == MF_NO_SLOT) continue;
+    slots[step->writes[i]].is_constant = is_constant;
+    slots[step->writes[i]].has_weights = has_weights;
+  }
+}
+
 void mf_region_trace(mf_arena *arena, mf_region *region) {
   mf_slot *slots = region->slots.items;
   MF_EACH (pair, &region->pairs) {
@@ -223,5 +262,10 @@ void mf_region_trace(mf_arena *arena, mf_region *region) {
     for (int i = 0; i < step->read_count; i++)
       if (step->reads[i] != MF_NO_SLOT) slots[step->reads[i]].sides |= sides;
   }
-  MF_EACH (slot, &region->slots) slot->role = mf_role_of(&roles, slot->value);
+  MF_EACH (slot, &region->slots) {
+    slot->role = mf_role_of(&roles, slot->value);
+    slot->has_weights = slot->source == MF_SLOT_WEIGHTS;
+    slot->is_constant = slot->source == MF_SLOT_WEIGHTS || slot->source == MF_SLOT_LITERAL;
+  }
+  MF_EACH (step, &region->steps) trace_constants(slots, step);
 }

@@ -23,7 +23,9 @@ typedef struct {
   mf_slot_source source;
   bool relied_on;
   /* Set by mf_region_trace. */
-  unsigned sides; /* that depend on it */
+  unsigned sides;   /* that depend on it */
+  bool is_constant; /* it follows from constants alone, so it would be folded */
+  bool has_weights; /* it is weights, or is computed from them */
   mf_role role;
 } mf_slot;
 
@@ -56,7 +58,7 @@ typedef struct {
 
 /* False without memory. */
 bool mf_region_build(mf_arena *arena, mf_region_index *index, const mf_proposal *proposal, mf_region *out);
-/* Fills in each slot's sides and role. A shortage of memory shows in the arena. */
+/* Fills in the rest of each slot. A shortage of memory shows in the arena. */
 void mf_region_trace(mf_arena *arena, mf_region *region);
 /* MF_NO_SLOT if the region has none for the value. */
 int mf_region_slot_of(const mf_region *region, const mf_value *value);
@@ -78,5 +80,9 @@ static inline const char *mf_slot_name(const mf_region *region, int slot) {
 int mf_sizing_input(const mf_node *node);
 /* The number in a slot that holds one floating-point constant. */
 bool mf_slot_number(const mf_slot *slot, double *out);
+/* Whether the step is one by which the replacement computes new weights, rather than only moving them. */
+bool mf_step_computes_weights(const mf_region *region, const mf_region_step *step);
+/* The floating-point type with the fewest digits that a step computes in; float64 if there is none. */
+mf_type mf_region_coarsest_type(const mf_region *region);
 /* Whether a slot's own contents are needed even where those of other weights can be sampled. */
 bool mf_slot_needs_contents(const mf_slot *slot);

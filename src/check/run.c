@@ -1,17 +1,16 @@
-/* Runs the two sides of a trial in float64, and says what they were given. */
-#include "check/trial.h"
+#include "check/run.h"
 
 #include "ops/eval/eval.h"
 
 #include <float.h>
 #include <math.h>
 
-enum { MOST_ELEMENTS = 1 << 24, MOST_INPUTS_NAMED = 8 };
+enum { MOST_ELEMENTS = 1 << 24 };
 
 typedef struct {
-  const mf_region *region;
+  mf_trial *trial;
+  mf_side_run *run;
   const mf_region_step *step;
-  const mf_tensor *tensors;
 } step_scope;
 
 /* ---- Changing a step's results ---- */
@@ -96,17 +95,26 @@ static mf_status mend(mf_trial *trial, mf_side_run *run, const mf_region_step *s
   return MF_OK;
 }
 
+/* Inside functions too, since a sum that cancels there is as noisy as one outside. */
+static mf_status jitter_results(void *context, const mf_node *node, mf_tensor *outputs, mf_error *err) {
+  const step_scope *scope = context;
+  if (scope->run->mode != MF_RUN_JITTER || node->op->flags & MF_OP_MOVES || node->op->kind == MF_KIND_CAST)
+    return MF_OK;
+  for (int i = 0; i < node->output_count; i++) {
+    if (outputs[i].type != MF_FLOAT64) continue;
+    mf_type type = mf_type_is_float(node->outputs[i]->facts.type) ? node->outputs[i]->facts.type : MF_FLOAT32;
+    MF_TRY(mf_trial_jitter(scope->trial, scope->run->arena, &outputs[i], type, 4 * DBL_EPSILON, false, err));
+  }
+  return MF_OK;
+}
+
 static mf_status finish_step(mf_trial *trial, mf_side_run *run, const mf_region_step *step, mf_error *err) {
   const mf_node *node = step->node;
   if (mf_node_has_flag(node, MF_OP_MOVES)) return MF_OK;
   if (mf_node_kind(node) == MF_KIND_CAST) return round_cast(trial, run, step, err);
-  for (int i = 0; i < node->output_count && run->mode != MF_RUN_PLAIN; i++) {
+  for (int i = 0; i < node->output_count && run->mode == MF_RUN_MEND; i++) {
     mf_tensor *result = step->writes[i] == MF_NO_SLOT ? NULL : &run->tensors[step->writes[i]];
-    if (!result || result->type != MF_FLOAT64) continue;
-    mf_type type = mf_slot_facts(trial->region, step->writes[i])->type;
-    MF_TRY(run->mode == MF_RUN_MEND
-               ? mend(trial, run, step, result, err)
-               : mf_trial_jitter(trial, run->arena, result, type, 4 * DBL_EPSILON, false, err));
+    if (result && result->type == MF_FLOAT64) MF_TRY(mend(trial, run, step, result, err));
   }
   return MF_OK;
 }
@@ -155,9 +163,45 @@ static const mf_tensor *outer_value(void *context, const mf_value *value) {
   const step_scope *scope = context;
   for (int i = 0; i < scope->step->read_count; i++) {
     int slot = scope->step->reads[i];
-    if (slot != MF_NO_SLOT && scope->region->slots.items[slot].value == value) return &scope->tensors[slot];
+    if (slot != MF_NO_SLOT && scope->trial->region->slots.items[slot].value == value)
+      return &scope->run->tensors[slot];
   }
   return NULL;
+}
+
+/* What an integer attribute becomes at this trial's sizes. */
+static int64_t adapted(const mf_trial *trial, const mf_node *node, const mf_attr *attr,
+                       const mf_tensor *inputs) {
+  const mf_attr_spec *spec = mf_op_attr(node->op, attr->name);
+  int64_t number = attr->i;
+  if (spec && spec->is_distance) {
+    if (trial->recipe.scaled) return mf_cutoffs_scale(trial->recipe.scaled, number);
+    mf_sizing_element(trial->sizing, mf_dim_of(attr->i), &number);
+  }
+  const mf_value *measured = spec && spec->repeats.may ? mf_node_input(node, spec->repeats.input) : NULL;
+  if (!measured || measured->facts.rank != inputs[spec->repeats.input].rank) return number;
+  int axis = spec->repeats.axis + (spec->repeats.axis < 0 ? measured->facts.rank : 0);
+  bool repeats = axis >= 0 && axis < measured->facts.rank && mf_dim_is(measured->facts.dims[axis], number);
+  return repeats ? inputs[spec->repeats.input].shape[axis] : number;
+}
+
+/* Keeps the numbers that a node states in step with the sizes and cutoffs of this trial. */
+static mf_status adapt_node(void *context, mf_node *node, mf_tensor *inputs, mf_error *err) {
+  const step_scope *scope = context;
+  const mf_cutoffs *scaled = scope->trial->recipe.scaled;
+  for (int i = 0; scaled && i < node->input_count; i++)
+    if (inputs[i].type && (node->op->flags & MF_OP_POINTWISE || node->op->kind == MF_KIND_TRIANGLE))
+      MF_TRY(mf_cutoffs_scale_input(scaled, scope->run->arena, node->inputs[i].value, &inputs[i], err));
+  for (int i = 0; i < node->attrs.count; i++) {
+    const mf_attr *attr = &node->attrs.items[i];
+    int64_t number = attr->kind == MF_ATTR_INT ? adapted(scope->trial, node, attr, inputs) : 0;
+    if (attr->kind != MF_ATTR_INT || number == attr->i) continue;
+    node->attrs.items =
+        mf_arena_copy(scope->run->arena, node->attrs.items, (size_t)node->attrs.count, sizeof *attr);
+    if (!node->attrs.items) return mf_fail_memory(err);
+    node->attrs.items[i].i = number;
+  }
+  return MF_OK;
 }
 
 /* Scaled positions are a guess, which holds only if the original's results come out as planned. */
@@ -175,12 +219,18 @@ static mf_status run_step(mf_trial *trial, mf_side_run *run, const mf_region_ste
   for (int i = 0; i < node->input_count; i++)
     if (step->reads[i] != MF_NO_SLOT) inputs[i] = run->tensors[step->reads[i]];
   MF_TRY(resize(trial, run->arena, step, inputs, err));
-  step_scope scope = {trial->region, step, run->tensors};
-  mf_evaluator evaluator = {.arena = run->arena,
-                            .rounding = MF_KEEP_PRECISION,
-                            .max_elements = MOST_ELEMENTS,
-                            .outer = outer_value,
-                            .context = &scope};
+  step_scope scope = {trial, run, step};
+  mf_evaluator evaluator = {
+      .arena = run->arena,
+      .rounding = run->mode == MF_RUN_ROUNDED ||
+                          (trial->recipe.rounds_weights && mf_step_computes_weights(trial->region, step))
+                      ? MF_ROUND_TO_TYPE
+                      : MF_KEEP_PRECISION,
+      .max_elements = MOST_ELEMENTS,
+      .outer = outer_value,
+      .before = adapt_node,
+      .after = jitter_results,
+      .context = &scope};
   MF_TRY(mf_eval_node(&evaluator, node, inputs, outputs, err));
   for (int i = 0; i < node->output_count; i++) {
     if (step->writes[i] == MF_NO_SLOT) continue;
@@ -204,79 +254,4 @@ mf_status mf_trial_run_side(mf_trial *trial, mf_side_run *run, bool replacement,
   }
   run->failed = NULL;
   return MF_OK;
-}
-
-/* ---- A whole trial ---- */
-
-static const char *joined(mf_arena *arena, const char *list, const char *item) {
-  return list && item ? mf_arena_printf(arena, "%s%s%s", list, *list ? ", " : "", item) : NULL;
-}
-
-static const char *describe_values(const mf_trial *trial) {
-  static const char *const draws[] = {[MF_DRAW_SIGNED] = "values of magnitude",
-                                      [MF_DRAW_POSITIVE] = "positive values of magnitude",
-                                      [MF_DRAW_MIXED] = "values of several magnitudes around"};
-  const mf_draw_style *style = &trial->recipe.style;
-  unsigned feeds = 0;
-  MF_EACH (slot, &trial->region->slots)
-    if (mf_trial_draws(trial, slot) && mf_type_is_float(slot->value->facts.type)) feeds |= slot->role.feeds;
-  const char *text = style->kind == MF_DRAW_ZEROS  ? "zeros"
-                     : style->kind == MF_DRAW_TIES ? "round values, some of them equal"
-                     : style->any_integer
-                         ? "integers of any size"
-                         : mf_arena_printf(trial->arena, "%s %g", draws[style->kind], style->magnitude);
-  if (style->mask != MF_MASK_BIAS && (feeds & MF_FEEDS_NAN_TEST))
-    text = joined(trial->arena, text, "some not finite");
-  if (style->mask == MF_MASK_BIAS || !(feeds & MF_FEEDS_MASK)) return text;
-  return joined(trial->arena, text,
-                style->mask == MF_MASK_LOWEST ? "a mask of 0 and the lowest number" : "a mask of 0 and -inf");
-}
-
-/* "batch=2, seq=3; x [2,3,4], w [4]; values of magnitude 1". NULL without memory. */
-static const char *describe_inputs(const mf_trial *trial) {
-  mf_arena *arena = trial->arena;
-  const char *symbols = "", *shapes = "", *values = describe_values(trial);
-  MF_EACH (knob, &trial->sizing->knobs)
-    if (knob->symbol && knob->symbol->name)
-      symbols = joined(arena, symbols,
-                       mf_arena_printf(arena, "%s=%lld", knob->symbol->name, (long long)knob->size));
-  for (int i = 0, named = 0; i < trial->region->slots.count && named < MOST_INPUTS_NAMED; i++) {
-    const mf_slot *slot = &trial->region->slots.items[i];
-    const mf_tensor *tensor = &trial->tensors[i];
-    if ((slot->source != MF_SLOT_INPUT && slot->source != MF_SLOT_WEIGHTS) || !(slot->sides & MF_ORIGINAL))
-      continue;
-    shapes = joined(
-        arena, shapes,
-        mf_arena_printf(arena, "%s %s", slot->value->name, mf_shape_text(tensor->rank, tensor->shape).text));
-    named++;
-  }
-  if (!symbols || !shapes || !values) return NULL;
-  return mf_arena_printf(arena, "%s%s%s%s%s%s", symbols, *symbols ? "; " : "", shapes,
-                         mf_sizing_is_shrunk(trial->sizing) ? " (shrunk)" : "", *shapes ? "; " : "", values);
-}
-
-mf_status mf_trial_run(mf_trial *trial, mf_arena *scratch, mf_trial_outcome *out, mf_error *err) {
-  *out = (mf_trial_outcome){.result = MF_TRIAL_VOID};
-  mf_status status = mf_trial_sample(trial, err);
-  mf_side_run run = {.arena = trial->arena, .tensors = trial->tensors};
-  if (status == MF_OK) status = mf_trial_run_side(trial, &run, false, err);
-  bool original_ran = status == MF_OK;
-  if (original_ran) status = mf_trial_run_side(trial, &run, true, err);
-  out->refusing = run.failed;
-
-  if (status == MF_OK) {
-    MF_TRY(mf_trial_compare(trial, scratch, out, err));
-  } else if (status == MF_ENOMEM) {
-    return status;
-  } else if (status == MF_EINVAL && original_ran) {
-    out->result = MF_TRIAL_DIFFERED;
-    out->why =
-        mf_arena_printf(trial->arena, "the replacement refuses what the original accepts (%s)", err->message);
-  } else {
-    if (status != MF_EINVAL && status != MF_ELIMIT) out->result = MF_TRIAL_UNSUPPORTED;
-    out->why = mf_arena_string(trial->arena, err->message);
-  }
-  const char *inputs = out->result == MF_TRIAL_DIFFERED && out->why ? describe_inputs(trial) : NULL;
-  if (inputs) out->why = mf_arena_printf(trial->arena, "%s, with %s", out->why, inputs);
-  return trial->arena->failed ? mf_fail_memory(err) : MF_OK;
 }

@@ -1,5 +1,7 @@
 #include "check/sizes.h"
 
+#include "check/relations.h"
+
 #include <math.h>
 #include <stdlib.h>
 
@@ -9,6 +11,7 @@ enum {
   ALIGNMENT = 8,
   LOOSE_SIZE = 16,                 /* what an opaque axis shrinks to: room for a window to slide */
   MULTIPLICATIONS_PER_ELEMENT = 8, /* in cost */
+  LONGEST_STRIDED = 1 << 24,
   INVALID = -1
 };
 
@@ -16,23 +19,24 @@ static const mf_extent *extent_at(const mf_sizing *s, int index) {
   return &s->extents.all.items[mf_extent_root(&s->extents, index)];
 }
 
-/* ---- Knobs ---- */
+/* ---- Variables ---- */
 
-static mf_knob *knob_of(const mf_sizing *s, mf_knob like) {
-  MF_EACH (knob, &s->knobs)
-    if (knob->symbol == like.symbol && knob->extent == like.extent && knob->fixed == like.fixed) return knob;
+static mf_size_variable *variable_of(const mf_sizing *s, mf_size_variable like) {
+  MF_EACH (variable, &s->variables)
+    if (variable->symbol == like.symbol && variable->extent == like.extent && variable->fixed == like.fixed)
+      return variable;
   return NULL;
 }
 
-static void add_knob(mf_sizing *s, mf_knob knob) {
-  if (!knob_of(s, knob)) (void)MF_PUSH(s->extents.arena, &s->knobs, knob);
+static void add_variable(mf_sizing *s, mf_size_variable variable) {
+  if (!variable_of(s, variable)) (void)MF_PUSH(s->extents.arena, &s->variables, variable);
 }
 
 static void add_symbols(mf_sizing *s, mf_dim dim);
 
 static void add_symbol(mf_sizing *s, const mf_symbol *symbol) {
   if (symbol->kind == MF_SYMBOL_FREE) {
-    add_knob(s, (mf_knob){.symbol = symbol});
+    add_variable(s, (mf_size_variable){.symbol = symbol});
     return;
   }
   MF_EACH (known, &s->derived)
@@ -54,19 +58,19 @@ static int64_t fixed_part(mf_dim dim) {
   return part > SMALLEST_SHRUNK ? part : 0;
 }
 
-/* The free knob that is the whole of an extent, or NULL. */
-static mf_knob *lone_knob(const mf_sizing *s, int index) {
+/* The free variable that is the whole of an extent, or NULL. */
+static mf_size_variable *lone_variable(const mf_sizing *s, int index) {
   const mf_extent *e = extent_at(s, index);
   const mf_poly *poly = e->dim.poly;
   if (!poly || e->terms.count) return NULL;
-  if (!poly->count) return knob_of(s, (mf_knob){.extent = e->same_as});
+  if (!poly->count) return variable_of(s, (mf_size_variable){.extent = e->same_as});
   bool lone =
       poly->count == 1 && !e->dim.constant && poly->terms->degree == 1 && poly->terms->coefficient == 1;
-  return lone ? knob_of(s, (mf_knob){.symbol = poly->terms->symbols[0]}) : NULL;
+  return lone ? variable_of(s, (mf_size_variable){.symbol = poly->terms->symbols[0]}) : NULL;
 }
 
 static int by_fixed_size(const void *a, const void *b) {
-  int64_t left = ((const mf_knob *)a)->fixed, right = ((const mf_knob *)b)->fixed;
+  int64_t left = ((const mf_size_variable *)a)->fixed, right = ((const mf_size_variable *)b)->fixed;
   return (left > right) - (left < right);
 }
 
@@ -91,22 +95,26 @@ bool mf_sizing_init(mf_arena *arena, const mf_region *region, mf_sizing *out) {
   mf_extents *x = &out->extents;
   if (!mf_extents_build(arena, region, x)) return false;
   for (int i = 0; i < x->all.count; i++) {
-    if (is_leaf(x, i) && mf_dim_is_unknown(x->all.items[i].dim)) add_knob(out, (mf_knob){.extent = i});
+    if (is_leaf(x, i) && mf_dim_is_unknown(x->all.items[i].dim))
+      add_variable(out, (mf_size_variable){.extent = i});
     add_symbols(out, x->all.items[i].dim);
   }
   MF_EACH (slot, &region->slots)
     for (int64_t i = 0; slot->source == MF_SLOT_SIZES && i < mf_facts_count(&slot->value->facts); i++)
       add_symbols(out, slot->value->facts.elements[i]);
   add_broadcasts(out);
-  out->free_knobs = out->knobs.count;
+  out->free_count = out->variables.count;
   for (int i = 0; i < x->all.count; i++) {
     if (!is_leaf(x, i)) continue;
-    if (lone_knob(out, i)) lone_knob(out, i)->can_be_empty |= x->all.items[i].can_be_empty;
-    if (fixed_part(x->all.items[i].dim)) add_knob(out, (mf_knob){.fixed = fixed_part(x->all.items[i].dim)});
+    mf_size_variable *lone = lone_variable(out, i);
+    if (lone) lone->can_be_empty |= x->all.items[i].can_be_empty;
+    if (lone) lone->is_summed |= x->all.items[i].is_summed;
+    if (fixed_part(x->all.items[i].dim))
+      add_variable(out, (mf_size_variable){.fixed = fixed_part(x->all.items[i].dim)});
   }
-  if (out->knobs.count > out->free_knobs)
-    qsort(out->knobs.items + out->free_knobs, (size_t)(out->knobs.count - out->free_knobs), sizeof(mf_knob),
-          by_fixed_size);
+  if (out->variables.count > out->free_count)
+    qsort(out->variables.items + out->free_count, (size_t)(out->variables.count - out->free_count),
+          sizeof(mf_size_variable), by_fixed_size);
   out->kept = MF_NEW(arena, bool, x->all.count);
   out->sizes = MF_NEW(arena, int64_t, x->all.count);
   return !arena->failed;
@@ -176,13 +184,14 @@ void mf_sizing_shrink(mf_sizing *s, mf_shrinking shrinking) {
         size <= (e->hold >= MF_HOLD_OPAQUE ? shrinking.opaque_upto : 0) || size <= shrinking.all_upto;
     bool held = e->hold >= (shrinking.scaled ? MF_HOLD_FIXED : shrinking.held);
     if (held || i == shrinking.extent || (size && (small || size == shrinking.size))) keep(s, i);
-    if (shrinking.weights && e->spans_weights) keep(s, i);
+    if ((e->weights && e->weights <= shrinking.weights_upto) || (shrinking.summed && e->is_summed))
+      keep(s, i);
   }
 }
 
 static int64_t shrunk(const mf_sizing *s, const mf_extent *e, int64_t n) {
   if (e->hold == MF_HOLD_RIGID || (s->shrinking.scaled && e->hold >= MF_HOLD_MENTIONED)) return scaled(s, n);
-  int64_t size = knob_of(s, (mf_knob){.fixed = n})->size;
+  int64_t size = variable_of(s, (mf_size_variable){.fixed = n})->size;
   if (e->hold == MF_HOLD_OPAQUE && size < LOOSE_SIZE)
     size = LOOSE_SIZE + size % 2 * ALIGNMENT + n % ALIGNMENT;
   return size < n ? size : n;
@@ -191,8 +200,8 @@ static int64_t shrunk(const mf_sizing *s, const mf_extent *e, int64_t n) {
 /* ---- Sizes ---- */
 
 static int64_t symbol_size(void *context, const mf_symbol *symbol) {
-  const mf_knob *knob = knob_of(context, (mf_knob){.symbol = symbol});
-  return knob ? knob->size : INVALID;
+  const mf_size_variable *variable = variable_of(context, (mf_size_variable){.symbol = symbol});
+  return variable ? variable->size : INVALID;
 }
 
 static bool evaluate(const mf_sizing *s, mf_dim dim, int64_t *out) {
@@ -210,7 +219,8 @@ static int64_t size_of(const mf_sizing *s, int index) {
       return INVALID;
   }
   if (e->terms.count) return size;
-  if (mf_dim_is_unknown(e->dim)) return lone_knob(s, index)->size;
+  if (e->same_as && e->same_as == s->shrinking.tile.extent) return s->shrinking.tile.size;
+  if (mf_dim_is_unknown(e->dim)) return lone_variable(s, index)->size;
   if (!evaluate(s, e->dim, &size)) return INVALID;
   int64_t part = s->kept[e->same_as] ? 0 : fixed_part(e->dim);
   if (part) size = e->dim.constant ? size - part + shrunk(s, e, part) : size / part * shrunk(s, e, part);
@@ -222,48 +232,90 @@ static int64_t gap(const mf_sizing *s, const mf_agreement *agreement) {
   return agreement->or_one && (a == 1 || b == 1) ? 0 : a - b;
 }
 
-/* Turns one knob so that two extents agree, if they depend on it linearly. */
-static bool turn(mf_sizing *s, mf_knob *knob, const mf_agreement *agreement) {
-  if (!knob) return false;
+/* Turns one variable so that two extents agree, if they depend on it linearly. */
+static bool turn(mf_sizing *s, mf_size_variable *variable, const mf_agreement *agreement) {
+  if (!variable) return false;
   mf_agreement exact = {.a = agreement->a, .b = agreement->b};
-  int64_t before = knob->size, here = gap(s, &exact), slope;
-  knob->size++;
+  int64_t before = variable->size, here = gap(s, &exact), slope;
+  variable->size++;
   if (!__builtin_sub_overflow(gap(s, &exact), here, &slope) && slope) {
-    knob->size = before - here / slope;
-    if (knob->size > 0 && !gap(s, &exact)) return true;
+    variable->size = before - here / slope;
+    if (variable->size > 0 && !gap(s, &exact)) return true;
   }
-  knob->size = before;
+  variable->size = before;
   return false;
 }
 
 static bool reconcile(mf_sizing *s, const mf_agreement *agreement) {
-  /* Later knobs follow earlier ones, so that two agreements do not undo each other. */
-  mf_knob *a = lone_knob(s, agreement->a), *b = lone_knob(s, agreement->b);
+  /* Later variables follow earlier ones, so that two agreements do not undo each other. */
+  mf_size_variable *a = lone_variable(s, agreement->a), *b = lone_variable(s, agreement->b);
   if (turn(s, !a || (b && b > a) ? b : a, agreement)) return true;
-  for (int i = s->free_knobs - 1; i >= 0; i--)
-    if (turn(s, &s->knobs.items[i], agreement)) return true;
+  for (int i = s->free_count - 1; i >= 0; i--)
+    if (turn(s, &s->variables.items[i], agreement)) return true;
   return keep(s, agreement->a) + keep(s, agreement->b) > 0;
 }
 
-static void set_knobs(mf_sizing *s, mf_size_pattern pattern) {
+static bool has_quotient(mf_dim dim) {
+  for (int t = 0; dim.poly && t < dim.poly->count; t++)
+    for (int i = 0; i < dim.poly->terms[t].degree; i++)
+      if (dim.poly->terms[t].symbols[i]->kind == MF_SYMBOL_QUOTIENT) return true;
+  return false;
+}
+
+/* The shortest axis that is rounded down from the free variables, as behind a strided convolution. Only those
+ * that grow with `variable` count. */
+static int64_t shortest_strided(mf_sizing *s, mf_size_variable *variable) {
+  int64_t shortest = INT64_MAX, usual = variable->size, here, far;
+  for (int i = 0; i < s->extents.all.count; i++) {
+    mf_dim dim = s->extents.all.items[i].dim;
+    if (!is_leaf(&s->extents, i) || !has_quotient(dim) || !evaluate(s, dim, &here)) continue;
+    variable->size = LONGEST_STRIDED;
+    if (evaluate(s, dim, &far) && far > here && here < shortest) shortest = here;
+    variable->size = usual;
+  }
+  return shortest;
+}
+
+/* Lengthens each free variable until the axes behind its strides are as long as it was meant to be itself.
+ * One that is an axis too grows only as far as it must. */
+static void outgrow_strides(mf_sizing *s) {
+  for (mf_size_variable *variable = s->variables.items; variable < s->variables.items + s->free_count;
+       variable++) {
+    int64_t wanted = variable->size, low = variable->size, high = LONGEST_STRIDED;
+    for (int i = 0; i < s->extents.all.count; i++)
+      if (is_leaf(&s->extents, i) && lone_variable(s, i) == variable) wanted = mf_min(wanted, 1);
+    if (!wanted || shortest_strided(s, variable) >= wanted) continue;
+    while (high - low > 1) {
+      variable->size = low + (high - low) / 2;
+      *(shortest_strided(s, variable) >= wanted ? &high : &low) = variable->size;
+    }
+    variable->size = high;
+  }
+}
+
+static void set_variables(mf_sizing *s, mf_size_pattern pattern) {
   int64_t next = SMALLEST_SHRUNK;
-  for (int i = 0; i < s->knobs.count; i++) {
-    mf_knob *knob = &s->knobs.items[i];
-    if (i < s->free_knobs) {
-      int last = s->free_knobs > 2 ? s->free_knobs - 1 : 2;
-      knob->size = pattern.first + pattern.step * ((pattern.other ? last - i : i) % (DISTINCT_SIZES + 1));
+  for (int i = 0; i < s->variables.count; i++) {
+    mf_size_variable *variable = &s->variables.items[i];
+    if (i < s->free_count) {
+      int last = s->free_count > 2 ? s->free_count - 1 : 2;
+      variable->size = pattern.first + pattern.step * ((pattern.other ? last - i : i) % (DISTINCT_SIZES + 1));
     } else {
-      bool keeps_alignment = s->shrinking.aligned && knob->fixed % ALIGNMENT == 0;
-      knob->size = keeps_alignment ? ALIGNMENT << pattern.other : next + pattern.other;
+      bool keeps_alignment = s->shrinking.aligned && variable->fixed % ALIGNMENT == 0;
+      variable->size = keeps_alignment ? ALIGNMENT << pattern.other : next + pattern.other;
       next += next + 1 < SMALLEST_SHRUNK + DISTINCT_SIZES;
     }
   }
-  if (pattern.has_knob) s->knobs.items[pattern.knob].size = pattern.size;
+  for (int i = 0; i < s->variables.count && i < MF_MOST_CHOSEN; i++)
+    if (pattern.chosen >> i & 1)
+      s->variables.items[i].size =
+          s->variables.items[i].fixed ? mf_min(pattern.size, s->variables.items[i].fixed) : pattern.size;
+  if (s->derived.count) outgrow_strides(s);
 }
 
 bool mf_sizing_choose(mf_sizing *s, mf_size_pattern pattern) {
   const mf_extents *x = &s->extents;
-  set_knobs(s, pattern);
+  set_variables(s, pattern);
   bool settled = false;
   for (int round = 0; !settled; round++) {
     if (round > x->agreements.count + x->identities.count) return false;
@@ -293,10 +345,16 @@ bool mf_sizing_element(const mf_sizing *s, mf_dim element, int64_t *out) {
   return true;
 }
 
+bool mf_sizing_is_whole(const mf_sizing *s, int index) {
+  const mf_extent *e = extent_at(s, index);
+  return mf_dim_is(e->dim, s->sizes[e->same_as]);
+}
+
 int64_t mf_sizing_origin(const mf_sizing *s, int index, int64_t position) {
   const mf_extent *e = extent_at(s, index);
   int64_t origin = 0, inner = s->sizes[e->same_as];
-  if (!e->terms.count || s->kept[e->same_as]) return position;
+  if (e->same_as && e->same_as == s->shrinking.tile.extent) return s->shrinking.tile.start + position;
+  if (!e->terms.count || mf_sizing_is_whole(s, index)) return position;
   MF_EACH (term, &e->terms) {
     const mf_extent *part = extent_at(s, *term);
     int64_t size = s->sizes[part->same_as];
@@ -352,6 +410,7 @@ bool mf_sizing_is_shrunk(const mf_sizing *s) {
   for (int i = 0; i < s->extents.all.count; i++) {
     const mf_extent *e = &s->extents.all.items[i];
     int64_t part = fixed_part(e->dim);
+    if (i && i == s->shrinking.tile.extent) return true;
     if (is_leaf(&s->extents, i) && part && !s->kept[i] && shrunk(s, e, part) < part) return true;
   }
   return false;

@@ -4,8 +4,8 @@
 
 enum { LARGEST_SIZE = 3, SMALL_INTEGERS = 4, ROUND_NUMBERS = 10 };
 
-/* Beyond it, the arithmetic around a threshold would overflow more often than tie. */
-static const double LARGEST_TIE = 1e6;
+/* Beyond it, arithmetic on a float near a threshold would overflow more often than tie. */
+static const double LARGEST_TIE = 1e4;
 
 double mf_draw_signed(uint64_t *random) { return (double)(int64_t)mf_random_bits(random) * 0x1p-63; }
 
@@ -41,7 +41,7 @@ static double draw_tie(mf_sampler *sampler, bool is_integer) {
   int64_t choice = below(sampler, ROUND_NUMBERS + sampler->thresholds.count);
   double tie =
       choice < ROUND_NUMBERS ? round_numbers[choice] : sampler->thresholds.items[choice - ROUND_NUMBERS];
-  return fabs(tie) > LARGEST_TIE || isnan(tie) ? 0 : is_integer ? trunc(tie) : tie;
+  return !(fabs(tie) <= (is_integer ? INT32_MAX : LARGEST_TIE)) ? 0 : is_integer ? trunc(tie) : tie;
 }
 
 /* ---- Masks ---- */

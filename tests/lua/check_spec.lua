@@ -2,7 +2,7 @@
 local mf = require "moonfuse"
 local support = require "support"
 
-for _, topic in ipairs { "numbers", "layouts", "attention" } do
+for _, topic in ipairs { "numbers", "layouts", "attention", "lengths" } do
   describe("the checker, on " .. topic .. ",", function()
     for _, case in ipairs(require("check." .. topic)) do
       it(("has %s %s"):format(case.verdict, case.name), function()

@@ -49,6 +49,7 @@
 #define MF_INT_ATTR(name, default_, ...) MF_DEFAULT_ATTR(name, INT, i, default_, __VA_ARGS__)
 #define MF_FLOAT_ATTR(name, default_, ...) MF_DEFAULT_ATTR(name, FLOAT, f, default_, __VA_ARGS__)
 #define MF_STRING_ATTR(name, default_, ...) MF_DEFAULT_ATTR(name, STRING, s, default_, __VA_ARGS__)
+#define MF_SIZE_OF(input, axis) .repeats = {true, input, axis}
 #define MF_AS_INPUT(index, opset) .input = (index), .input_since = (opset)
 
 /* ---- Shape rules ---- */

@@ -106,6 +106,14 @@ typedef struct {
   /* In newer opsets the same thing is input number `input`, from opset `input_since`; 0 otherwise. Entries on
    * both sides of that change list the attribute. */
   int input, input_since;
+  /* A distance between positions, such as a window. The check tries lengths past it. */
+  bool is_distance;
+  /* It may repeat the size of this axis (from the end where negative) of this input, and then shrinks with
+   * it. */
+  struct {
+    bool may;
+    int input, axis;
+  } repeats;
 } mf_attr_spec;
 
 typedef struct mf_shape_call mf_shape_call;

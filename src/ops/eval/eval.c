@@ -203,6 +203,16 @@ static mf_status eval_op(const mf_evaluator *evaluator, mf_frame *frame, const m
   return MF_OK;
 }
 
+static mf_status eval_watched(const mf_evaluator *evaluator, mf_frame *frame, const mf_node *node,
+                              mf_operands in, mf_operands out, mf_error *err) {
+  mf_node copy = *node;
+  in.tensors = mf_arena_copy(evaluator->arena, in.tensors, (size_t)node->input_count, sizeof *in.tensors);
+  if (!in.tensors) return mf_fail_memory(err);
+  MF_TRY(evaluator->before(evaluator->context, &copy, in.tensors, err));
+  MF_TRY(eval_op(evaluator, frame, &copy, in, out, NULL, err));
+  return evaluator->after(evaluator->context, node, out.tensors, err);
+}
+
 static mf_status eval_call(const mf_evaluator *evaluator, mf_frame *frame, const mf_node *node,
                            mf_operands given, mf_operands results, mf_error *err) {
   const mf_graph *body = node->function->body;
@@ -230,7 +240,8 @@ mf_status mf_eval_in_frame(const mf_evaluator *evaluator, mf_frame *frame, const
   if (node->function)
     status = eval_call(evaluator, frame, node, in, out, err);
   else if (node->op && node->op->eval)
-    status = eval_op(evaluator, frame, node, in, out, NULL, err);
+    status = evaluator->before ? eval_watched(evaluator, frame, node, in, out, err)
+                               : eval_op(evaluator, frame, node, in, out, NULL, err);
   else
     status = mf_fail(err, MF_EUNSUPPORTED, "there is no evaluator for this op");
   return status == MF_OK ? MF_OK : mf_blame_node(node, err);

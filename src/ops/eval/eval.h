@@ -25,6 +25,10 @@ struct mf_evaluator {
   /* If set, an evaluator may hand its heavy part, such as the attention between a rotation and a cache, to a
    * kernel. */
   struct mf_task *task;
+  /* If both are set, they see each node that has an evaluator, in subgraphs and functions too. The first gets
+   * a copy of the node and of its inputs to change, and the second may change its outputs. */
+  mf_status (*before)(void *context, mf_node *node, mf_tensor *inputs, mf_error *err);
+  mf_status (*after)(void *context, const mf_node *node, mf_tensor *outputs, mf_error *err);
   void *context;
 };
 

@@ -201,8 +201,9 @@ static const mf_kernel sdpa_kernel = {.run = sdpa_run}, multihead_kernel = {.run
 const mf_op mf_attention_ops[] = {
     {MF_DOMAIN_OP(MF_DOMAIN_FUSED, "SDPA", 1, 3, 6, 1, MF_SDPA_OUTPUTS),
      MF_ATTRS(MF_ATTR("scale", FLOAT), MF_FLOAT_ATTR("softcap", 0), MF_FLOAT_ATTR("mask_fill", -INFINITY),
-              MF_INT_ATTR("causal", 0), MF_STRING_ATTR("align", "start"), MF_INT_ATTR("offset", 0),
-              MF_INT_ATTR("window", 0), MF_STRING_ATTR("dead_row", "nan")),
+              MF_INT_ATTR("causal", 0), MF_STRING_ATTR("align", "start"),
+              MF_INT_ATTR("offset", 0, .is_distance = true), MF_INT_ATTR("window", 0, .is_distance = true),
+              MF_STRING_ATTR("dead_row", "nan")),
      .flags = MF_OP_HEAVY, .kind = MF_KIND_ATTENTION, MF_ROLES(MF_ROLE(MASK, MASK)), .kernel = &sdpa_kernel,
      .shape = sdpa_shape, .axes = sdpa_axes, .eval = sdpa_eval},
     {MF_DOMAIN_OP(MF_DOMAIN_FUSED, "MultiheadAttention", 1, 0, 11, 1, MF_MHA_OUTPUTS),

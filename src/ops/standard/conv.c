@@ -41,18 +41,25 @@ static mf_status conv_shape(mf_shape_call *call) {
   return read_window(call, &window, call->out->dims + 2);
 }
 
-/* Channels have labels only where there is one group. */
+/* Channels have labels only where there is one group, or one for each channel. */
 static bool conv_axes(const mf_shape_call *call, mf_axis_map *map) {
   enum { BATCH, INPUTS, OUTPUTS };
   bool one_group = mf_node_int(call->node, "group") == 1, transposed = is_transposed(call->node);
   int inputs = one_group ? INPUTS : MF_AXIS_NONE, outputs = one_group ? OUTPUTS : MF_AXIS_NONE;
-  mf_axes_labels(map, one_group ? 3 : 1);
+  if (call->in[DATA]->rank < 3 || call->in[WEIGHTS]->rank < 3) return false;
+  int64_t groups = mf_node_int(call->node, "group");
+  bool is_depthwise = !one_group && mf_dim_is(call->in[DATA]->dims[1], groups) &&
+                      mf_dim_is(call->in[WEIGHTS]->dims[0], groups) &&
+                      mf_dim_is(call->in[WEIGHTS]->dims[1], 1);
+  if (is_depthwise) inputs = outputs = INPUTS;
+  mf_axes_labels(map, one_group ? 3 : 1 + is_depthwise);
   MF_AXES_SET(map->inputs[DATA], BATCH, inputs);
   MF_AXES_SET(map->inputs[WEIGHTS], transposed ? inputs : outputs, transposed ? outputs : inputs);
+  if (is_depthwise) map->inputs[WEIGHTS][1].label = MF_AXIS_NONE;
   MF_AXES_SET(map->inputs[BIAS], outputs);
   MF_AXES_SET(map->outputs[0], BATCH, outputs);
   map->output_ranks[0] = call->in[DATA]->rank;
-  return call->in[DATA]->rank >= 3;
+  return true;
 }
 
 /* One item of the batch. */
@@ -122,7 +129,8 @@ static mf_status conv_eval(mf_eval_call *call) {
 #define CONV(name)                                                                                           \
   MF_OP(name, 1, 2, 3, 1, 1), .flags = MF_OP_HEAVY, .shape = conv_shape, .axes = conv_axes, .eval = conv_eval
 #define COMMON_ATTRS                                                                                         \
-  MF_WINDOW_ATTRS, MF_ATTR("dilations", INTS), MF_ATTR("kernel_shape", INTS), MF_INT_ATTR("group", 1)
+  MF_WINDOW_ATTRS, MF_ATTR("dilations", INTS), MF_ATTR("kernel_shape", INTS),                                \
+      MF_INT_ATTR("group", 1, MF_SIZE_OF(DATA, 1))
 
 const mf_op mf_conv_ops[] = {{CONV("Conv"), MF_ATTRS(COMMON_ATTRS)},
                              {CONV("ConvTranspose"), MF_ATTRS(COMMON_ATTRS, MF_ATTR("output_padding", INTS),

@@ -166,5 +166,6 @@ const mf_op mf_onnx_attention_ops[] = {
     {ATTENTION(23, 6), MF_ATTRS(COMMON_ATTRS), .means_newest = mask_means_newest},
     {ATTENTION(KEY_COUNTS_SINCE, 7), MF_ATTRS(COMMON_ATTRS)},
     {ATTENTION(WINDOWS_SINCE, 7),
-     MF_ATTRS(COMMON_ATTRS, MF_INT_ATTR("left_window_size", -1), MF_INT_ATTR("right_window_size", -1))},
+     MF_ATTRS(COMMON_ATTRS, MF_INT_ATTR("left_window_size", -1, .is_distance = true),
+              MF_INT_ATTR("right_window_size", -1, .is_distance = true))},
     MF_END_OF_OPS};

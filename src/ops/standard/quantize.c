@@ -326,10 +326,18 @@ static mf_status n_bits_shape(mf_shape_call *call) {
   return MF_OK;
 }
 
+/* K is tied to the blocks, so only N has a label. A flat table is a multiple of it. */
 static bool n_bits_axes(const mf_shape_call *call, mf_axis_map *map) {
   int last = call->in[A]->rank - 1;
   if (last < 0 || !mf_axes_like_input(call, map)) return false;
-  map->inputs[A][last].label = map->outputs[0][last].label = MF_AXIS_NONE;
+  bool is_flat = call->in[N_SCALES]->rank == 1;
+  mf_axis columns = {last, is_flat ? MF_AXIS_GROUPED : MF_AXIS_SAME};
+  map->inputs[A][last].label = MF_AXIS_NONE;
+  map->outputs[0][last] = map->inputs[B][0] = map->inputs[N_BIAS][0] = columns;
+  map->inputs[N_SCALES][0] = (mf_axis){last, MF_AXIS_SAME};
+  if (call->in[N_ZEROS])
+    map->inputs[N_ZEROS][0] =
+        call->in[N_ZEROS]->rank == 1 ? (mf_axis){mf_axes_labels(map, 1), MF_AXIS_SAME} : columns;
   return true;
 }
 
@@ -349,12 +357,14 @@ static mf_status n_bits_eval(mf_eval_call *call) {
   packing p = packing_of(call->node);
   mf_tensor matrix;
   MF_TRY(mf_eval_scratch(call, MF_FLOAT64, 2, (int64_t[]){p.k, p.n}, &matrix));
-  for (int64_t column = 0; column < p.n; column++)
-    for (int64_t row = 0; row < p.k; row++) {
-      double code = code_at(call->in[B].data, column * p.blocks * p.block + row, p.bits);
-      double scale = mf_tensor_float(&call->in[N_SCALES], column * p.blocks + row / p.block);
-      ((double *)matrix.data)[row * p.n + column] =
-          (code - zero_point(&call->in[N_ZEROS], &p, column, row / p.block)) * scale;
+  double *weights = matrix.data;
+  for (int64_t block = 0; block < p.blocks; block++)
+    for (int64_t column = 0; column < p.n; column++) {
+      double scale = mf_tensor_float(&call->in[N_SCALES], column * p.blocks + block);
+      double zero = zero_point(&call->in[N_ZEROS], &p, column, block);
+      for (int64_t row = block * p.block, end = mf_min(row + p.block, p.k); row < end; row++)
+        weights[row * p.n + column] =
+            (code_at(call->in[B].data, column * p.blocks * p.block + row, p.bits) - zero) * scale;
     }
   MF_TRY(mf_product(call, call->out, &call->in[A], &matrix));
   mf_add_into(call->out, &call->in[N_BIAS]);
@@ -403,7 +413,7 @@ static const mf_kernel n_bits_kernel = {.declines = n_bits_declines, .run = n_bi
 #define SATURATE MF_INT_ATTR("saturate", 1)
 #define BLOCK_SIZE MF_INT_ATTR("block_size", 0)
 #define OUTPUT_DTYPE MF_INT_ATTR("output_dtype", 0)
-#define REQUIRED(name) MF_ATTR(name, INT, .required = true)
+#define REQUIRED(name, ...) MF_ATTR(name, INT, .required = true, __VA_ARGS__)
 
 const mf_op mf_quantize_ops[] = {
     {QUANTIZE(10)},
@@ -422,7 +432,7 @@ const mf_op mf_quantize_ops[] = {
     {MF_OP("QLinearMatMul", 10, 8, 8, 1, 1), .flags = MF_OP_HEAVY, .shape = qlinear_shape,
      .axes = qlinear_axes, .eval = qlinear_eval},
     {MF_MS_OP("MatMulNBits", 3, 6, 1, 1),
-     MF_ATTRS(REQUIRED("K"), REQUIRED("N"), REQUIRED("block_size"), MF_INT_ATTR("bits", 4),
+     MF_ATTRS(REQUIRED("K"), REQUIRED("N", MF_SIZE_OF(B, 0)), REQUIRED("block_size"), MF_INT_ATTR("bits", 4),
               MF_INT_ATTR("accuracy_level", 0)),
      .flags = MF_OP_HEAVY, .shape = n_bits_shape, .axes = n_bits_axes, .eval = n_bits_eval,
      .kernel = &n_bits_kernel},

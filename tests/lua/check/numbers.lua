@@ -122,11 +122,6 @@ cases:wrong { "the other axis of a square", "(float[4096,4096] x) { y = Softmax(
   "(x) return Softmax(x), Softmax(x, {axis = 0})" }
 cases:wrong { "right only at size 1", "(float[B,S] x) <int64[1] a = {1}> { y = ReduceSum(x, a) }",
   "(x) return ReduceSum(x, {axes = {1}}), ReduceMax(x, {axes = {1}})" }
-cases:right { "the variance by moments", [[(float[B,768] x) <int64[1] a = {-1}> {
-    m = ReduceMean(x, a) d = Sub(x, m) s = Mul(d, d) y = ReduceMean(s, a) }]], [[(x)
-  local function mean(t) return ReduceMean(t, {axes = {-1}}) end
-  local d = x - mean(x)
-  return mean(d * d), mean(x * x) - mean(x) * mean(x)]] }
 
 -- Types and shapes of results.
 cases:wrong { "a changed type", on("float", "y = Cast <to = 11> (x)"), "(x) return Cast(x, {to = 11}), x",

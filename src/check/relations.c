@@ -1,6 +1,6 @@
-/* Finds out how a region's axes hang together, from its ops' axis maps and from what its views do. */
-#include "check/extents.h"
+#include "check/relations.h"
 
+#include "check/mentions.h"
 #include "ops/core/axes.h"
 
 #include <string.h>
@@ -384,6 +384,26 @@ static void pass_rigidity_down(mf_extents *x, int index) {
   }
 }
 
+static void mark_summed(mf_extents *x, int index, bool in_weights) {
+  mf_extent *summed = extent(x, index);
+  summed->is_summed = true;
+  summed->is_summed_in_weights |= in_weights;
+  MF_EACH (term, &summed->terms) mark_summed(x, *term, in_weights);
+}
+
+/* An axis that a step reads and does not write is reduced, unless the step only rearranges elements. */
+static void find_summed(mf_extents *x, const mf_region_step *step) {
+  if (mf_node_has_flag(step->node, MF_OP_MOVES | MF_OP_POINTWISE | MF_OP_READS_SHAPE)) return;
+  for (int i = 0; i < step->read_count; i++)
+    for (int axis = 0; axis < rank_of(x, step->reads[i]); axis++) {
+      int read = mf_extent_at(x, step->reads[i], axis);
+      bool is_written = false;
+      for (int other = 0; other < rank_of(x, step->writes[0]); other++)
+        is_written |= contains(x, read, mf_extent_at(x, step->writes[0], other));
+      if (!is_written) mark_summed(x, read, mf_step_computes_weights(x->region, step));
+    }
+}
+
 bool mf_extents_build(mf_arena *arena, const mf_region *region, mf_extents *out) {
   *out =
       (mf_extents){.arena = arena, .region = region, .first_axis = MF_NEW(arena, int, region->slots.count)};
@@ -405,6 +425,8 @@ bool mf_extents_build(mf_arena *arena, const mf_region *region, mf_extents *out)
       merge_if_equal(out, mf_extent_at(out, pair->old, axis), mf_extent_at(out, pair->with, axis));
   for (int i = 0; i < f.products.count && !arena->failed; i++) solve_product(out, &f.products.items[i]);
   for (int i = 0; i < f.sums.count && !arena->failed; i++) solve_sum(out, &f.sums.items[i]);
+  if (arena->failed) return false;
+  MF_EACH (step, &region->steps) find_summed(out, step);
   mf_extents_hold_mentioned(out);
   for (int i = 0; i < out->all.count; i++)
     if (out->all.items[i].same_as == i && out->all.items[i].hold >= MF_HOLD_RIGID) pass_rigidity_down(out, i);
