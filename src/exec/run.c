@@ -1,5 +1,6 @@
 /* Running a plan: steps in turn, each value released after its last reader. */
 #include "exec/plan.h"
+#include "ops/standard/sequence.h"
 
 #include "base/clock.h"
 
@@ -100,6 +101,9 @@ static mf_status own_output(mf_plan *plan, int index, mf_error *err) {
   MF_TRY(mf_plan_read(plan, value, &slot, err));
   const mf_tensor *tensor = &slot->tensor, *placed = &plan->placed[index];
   if (!tensor->type) return mf_fail(err, MF_EMODEL, "output \"%s\" gets no value", value->name);
+  if (!value->facts.type && mf_holds_sequence(tensor))
+    return mf_fail(err, MF_EUNSUPPORTED, "output \"%s\" is a sequence, and only tensors can be given back",
+                   value->name);
   MF_TRY(mf_plan_place(plan, index, tensor, err));
   if (placed->type &&
       (placed->rank != tensor->rank ||

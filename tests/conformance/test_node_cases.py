@@ -13,12 +13,12 @@ from onnx.backend.test.case import node as node_cases
 NOT_EVALUATED = set(
     """
     Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike
-    AffineGrid BitCast BlackmanWindow CausalConvWithState CenterCropPad Col2Im ConcatFromSequence
-    ConvInteger DFT DeformConv DequantizePacked Det GRU GridSample GroupedMatMul HammingWindow HannWindow
-    ImageDecoder LRN LSTM LinearAttention MaxRoiPool MaxUnpool MeanVarianceNormalization MelWeightMatrix
+    AffineGrid BitCast BlackmanWindow CausalConvWithState CenterCropPad Col2Im
+    DFT DeformConv DequantizePacked Det GridSample GroupedMatMul HammingWindow HannWindow
+    ImageDecoder LRN LinearAttention MaxRoiPool MaxUnpool MeanVarianceNormalization MelWeightMatrix
     NegativeLogLikelihoodLoss NonMaxSuppression Optional OptionalGetElement OptionalHasElement Pack
-    QLinearConv RNN RegexFullMatch RoiAlign STFT SequenceAt SequenceConstruct SequenceEmpty SequenceErase
-    SequenceInsert SequenceLength SequenceMap SoftmaxCrossEntropyLoss SplitToSequence StringConcat
+    RegexFullMatch RoiAlign STFT
+    SequenceMap SoftmaxCrossEntropyLoss StringConcat
     StringNormalizer StringSplit TfIdfVectorizer Unique Unpack Upsample
     """.split()  # noqa: SIM905
 )

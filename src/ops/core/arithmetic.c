@@ -181,3 +181,11 @@ mf_tensor mf_swap_axes(const mf_tensor *tensor, int first, int second) {
   view.strides[second] = tensor->strides[first];
   return view;
 }
+
+mf_tensor mf_without_axis(const mf_tensor *whole, int axis, int64_t index) {
+  mf_tensor part = mf_tensor_slice(whole, axis, index, 1);
+  part.rank--;
+  memmove(part.shape + axis, part.shape + axis + 1, (size_t)(part.rank - axis) * sizeof *part.shape);
+  memmove(part.strides + axis, part.strides + axis + 1, (size_t)(part.rank - axis) * sizeof *part.strides);
+  return part;
+}

@@ -92,6 +92,8 @@ double mf_bound_small_float(mf_type type, bool saturate, double value);
 #define MF_RESHAPED(tensor, ...)                                                                             \
   mf_tensor_over((tensor)->data, (tensor)->type, MF_COUNT(((int64_t[]){__VA_ARGS__})),                       \
                  (int64_t[]){__VA_ARGS__})
+/* One position of an axis, which the view then lacks. */
+mf_tensor mf_without_axis(const mf_tensor *whole, int axis, int64_t index);
 mf_tensor mf_swap_axes(const mf_tensor *tensor, int first, int second);
 
 /* y += a b, for wide a [...,M,K] and b [...,K,N] of any strides, whose leading axes broadcast to those of the

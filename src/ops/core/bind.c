@@ -88,7 +88,7 @@ bool mf_resolve_references(mf_arena *arena, mf_node *copy, const mf_node *call) 
 
 /* ---- Shape rules ---- */
 
-static mf_status check_present(const mf_shape_call *call) {
+mf_status mf_require_inputs(const mf_shape_call *call) {
   const mf_op *op = call->node->op;
   int needed = op->max_inputs == MF_VARIADIC && op->min_inputs ? call->input_count : op->min_inputs;
   for (int i = 0; i < needed; i++)
@@ -98,7 +98,7 @@ static mf_status check_present(const mf_shape_call *call) {
 
 mf_status mf_run_shape_rule(mf_shape_call *call) {
   const mf_op *op = call->node->op;
-  MF_TRY(check_present(call));
+  MF_TRY(mf_require_inputs(call));
   mf_type type = call->input_count && call->in[0] ? call->in[0]->type : MF_UNDEFINED;
   for (int i = mf_output_room(call->node) - 1; i >= 0; i--) {
     mf_shape *out = &call->out[i];

@@ -27,6 +27,8 @@ static inline int mf_output_room(const mf_node *node) {
 static inline bool mf_op_has_shape_rule(const mf_op *op) {
   return op->shape || op->axes || (op->flags & MF_OP_POINTWISE);
 }
+/* Refuses a call that lacks an input which its op needs. */
+mf_status mf_require_inputs(const mf_shape_call *call);
 /* Starts the call's outputs, runs its op's shape rule, and checks that no size came out negative. */
 mf_status mf_run_shape_rule(mf_shape_call *call);
 /* Puts the node's op and name before the message. */

@@ -166,7 +166,8 @@ bool mf_axes_like_input(const mf_shape_call *call, mf_axis_map *map);
  * gave; afterwards the driver wraps, rounds and narrows them. The evaluator is not called if all are empty.
  *
  * An MF_OP_MOVES or MF_OP_READS_SHAPE op gets its inputs as they were given, and outputs without data: it
- * makes each an alias, in the input's storage type, or calls mf_eval_allocate. */
+ * makes each an alias, in the input's storage type, or calls mf_eval_allocate. An op with no shape rule gets
+ * its inputs as they were given too, checks them itself, and sets each output with mf_eval_set_output. */
 struct mf_eval_call {
   const mf_node *node;
   /* The shape rule's call: for mf_call_ints, and for the types that the tensors stand for, which are
@@ -200,5 +201,11 @@ static inline mf_tensor mf_port_out(const mf_ports *ports, int index) {
 
 /* A tensor as row-major, aligned and wide: itself if it is so already. */
 mf_status mf_tensor_widen(mf_arena *arena, const mf_tensor *tensor, mf_tensor *out, mf_error *err);
+/* For an op that finds its shapes by running: the output is this tensor, which stands for that type. */
+static inline void mf_eval_set_output(const mf_eval_call *call, int index, const mf_tensor *tensor,
+                                      mf_type type) {
+  call->out[index] = *tensor;
+  call->shape->out[index].type = type;
+}
 /* Gives an output its row-major data, all of which the op must write. */
 mf_status mf_eval_allocate(const mf_eval_call *call, int output);

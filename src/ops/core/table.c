@@ -20,6 +20,11 @@
   X(mf_norm_ops) \
   X(mf_rotary_ops) \
   X(mf_quantize_ops) \
+  X(mf_recurrent_ops) \
+  X(mf_sequence_ops) \
+  X(mf_qlinear_ops) \
+  X(mf_activated_ops) \
+  X(mf_gather_blocks_ops) \
   X(mf_attention_ops) \
   X(mf_onnx_attention_ops) \
   X(mf_ort_attention_ops) \

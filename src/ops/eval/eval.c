@@ -38,7 +38,8 @@ mf_type mf_type_meant(const mf_value *value, const mf_tensor *tensor) {
 }
 
 static bool takes_storage(const mf_op *op) {
-  return op->flags & (MF_OP_MOVES | MF_OP_READS_SHAPE | MF_OP_CONTROL | MF_OP_OWN_TYPES);
+  return op->flags & (MF_OP_MOVES | MF_OP_READS_SHAPE | MF_OP_CONTROL | MF_OP_OWN_TYPES) ||
+         !mf_op_has_shape_rule(op);
 }
 
 static mf_status prepare_inputs(const mf_eval_call *call, mf_tensor *in) {
@@ -121,7 +122,9 @@ static mf_status finish_output(const mf_eval_call *call, int index, mf_tensor *r
 /* Runs the shape rule, and gives the evaluator its inputs and outputs. Sets *needed unless all are empty. */
 static mf_status prepare(const mf_eval_call *call, mf_shape_call *shape, mf_tensor *in, bool *needed) {
   memset(call->out, 0, (size_t)mf_output_room(call->node) * sizeof *call->out);
-  *needed = call->node->op->flags & MF_OP_CONTROL; /* those find their outputs' shapes by running */
+  /* These find their outputs' shapes by running. */
+  *needed = call->node->op->flags & MF_OP_CONTROL || !mf_op_has_shape_rule(call->node->op);
+  if (*needed && !(call->node->op->flags & MF_OP_CONTROL)) MF_TRY(mf_require_inputs(shape));
   if (*needed) return prepare_inputs(call, in);
   MF_TRY(mf_run_shape_rule(shape));
   for (int i = 0; i < call->output_count; i++) {

@@ -1,4 +1,5 @@
 /* If, Loop and Scan: their evaluators. */
+#include "ops/core/arithmetic.h"
 #include "ops/eval/frame.h"
 #include "ops/standard/control.h"
 
@@ -13,11 +14,6 @@ static mf_status read_scalar(const mf_eval_call *call, const mf_tensor *tensor, 
   return MF_OK;
 }
 
-static void set_output(const mf_eval_call *call, int index, const mf_tensor *tensor, mf_type type) {
-  call->out[index] = *tensor;
-  call->shape->out[index].type = type;
-}
-
 mf_status mf_if_eval(mf_eval_call *call) {
   int64_t condition;
   mf_graph *branch;
@@ -26,7 +22,7 @@ mf_status mf_if_eval(mf_eval_call *call) {
   MF_TRY(mf_if_branch(call->shape, condition, &branch));
   if (!mf_operands_new(call->arena, call->output_count, &results)) return mf_fail_memory(call->err);
   MF_TRY(mf_eval_graph(call->evaluator, call->frame, NULL, branch, none, results, call->err));
-  for (int i = 0; i < results.count; i++) set_output(call, i, &results.tensors[i], results.types[i]);
+  for (int i = 0; i < results.count; i++) mf_eval_set_output(call, i, &results.tensors[i], results.types[i]);
   return MF_OK;
 }
 
@@ -98,14 +94,6 @@ static mf_tensor unmade_result(const mf_value *value) {
   return each;
 }
 
-static mf_tensor without_axis(const mf_tensor *whole, int axis, int64_t index) {
-  mf_tensor part = mf_tensor_slice(whole, axis, index, 1);
-  part.rank--;
-  memmove(part.shape + axis, part.shape + axis + 1, (size_t)(part.rank - axis) * sizeof *part.shape);
-  memmove(part.strides + axis, part.strides + axis + 1, (size_t)(part.rank - axis) * sizeof *part.strides);
-  return part;
-}
-
 static mf_status stack_results(const looping *loop, int index) {
   const mf_eval_call *call = loop->call;
   const tensor_list *parts = &loop->scanned[index];
@@ -126,17 +114,19 @@ static mf_status stack_results(const looping *loop, int index) {
     if (part->rank != each.rank || mf_type_wide(part->type) != mf_type_wide(each.type) ||
         memcmp(part->shape, each.shape, (size_t)each.rank * sizeof *each.shape) != 0)
       return mf_refuse(call, "a scanned output changes its shape or type");
-    mf_tensor place = without_axis(&whole, axis, backward ? parts->count - 1 - turn : turn);
+    mf_tensor place = mf_without_axis(&whole, axis, backward ? parts->count - 1 - turn : turn);
     mf_tensor_copy(&place, part);
   }
-  set_output(call, loop->layout.carried + index, &whole, parts->count ? loop->out.types[result] : each.type);
+  mf_eval_set_output(call, loop->layout.carried + index, &whole,
+                     parts->count ? loop->out.types[result] : each.type);
   return MF_OK;
 }
 
 static mf_status collect_outputs(const looping *loop) {
   const mf_eval_call *call = loop->call;
   for (int i = 0; i < loop->layout.carried; i++) {
-    set_output(call, i, &loop->in.tensors[loop->first_input + i], loop->in.types[loop->first_input + i]);
+    mf_eval_set_output(call, i, &loop->in.tensors[loop->first_input + i],
+                       loop->in.types[loop->first_input + i]);
     MF_TRY(copy_to(call->arena, &call->out[i], call->err));
   }
   for (int i = 0; i < loop->layout.scanned_outputs; i++) MF_TRY(stack_results(loop, i));
@@ -202,7 +192,7 @@ static mf_status scan_turns(looping *loop) {
       if (wholes[i].shape[axis] != length) return mf_refuse(call, "the scanned lengths differ");
       bool backward = mf_scan_option(call->node, "scan_input_directions", i);
       loop->in.tensors[loop->layout.carried + i] =
-          without_axis(&wholes[i], axis, backward ? length - 1 - turn : turn);
+          mf_without_axis(&wholes[i], axis, backward ? length - 1 - turn : turn);
     }
     MF_TRY(take_turn(loop));
   }
