@@ -9,10 +9,10 @@ local namespace = { other_fields = true }
 stds.rules = {
   read_globals = {
     rule = definers, op = definers, pass = definers, example = definers, target = definers,
-    fused = namespace, ms = namespace,
+    fused = namespace, ms = namespace, analysis = namespace,
     "stage", "need", "view", "scalar", "optional", "shape", "domain", "many", "constant", "named", "chain",
     "shortest", "foldable", "sizes", "duplicate", "unread", "tolerance", "trust", "expect", "rely_on", "note",
-    "assume", "is_internal", "reshape", "decline", "replay", "folded",
+    "assume", "is_internal", "reshape", "decline", "replay", "repeated", "aligned", "same_axis", "folded",
   },
 }
 

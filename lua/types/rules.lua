@@ -112,6 +112,51 @@ function chain(steps, start, most, step) end
 ---@return moonfuse.Term
 function view(x, notation, sizes) end
 
+---In a pattern, a value that is proved to be `x` with a repeat, though the graph may not hold `x`.
+---@param x moonfuse.Term A parameter.
+---@param notation string Such as "b h t -> b (h g) t".
+---@return moonfuse.Term
+function repeated(x, notation) end
+
+---In a replacement, `x` with its axes laid out as those of `later` are.
+---@param x moonfuse.Operand
+---@param reader moonfuse.Operand A matched value that is computed from `x`, on the way to `later`.
+---@param later moonfuse.Operand
+---@param notation string Such as "b h s t -> b? h? s t".
+---@param sizes table<string, moonfuse.Operand> How the left side groups the axes of `later`.
+---@return moonfuse.Term
+function aligned(x, reader, later, notation, sizes) end
+
+---Whether an axis of `x` ends up, whole, as that axis of a later value of the match.
+---@param x moonfuse.Value
+---@param axis integer From 0, or from the end.
+---@param later moonfuse.Value
+---@param later_axis integer
+---@return boolean
+function same_axis(x, axis, later, later_axis) end
+
+---What is proved about masks, which broadcast to [..., queries, keys].
+analysis = {}
+
+---For a mask whose element depends only on key - query: its values, and the `edges` between them.
+---@param mask moonfuse.Value
+---@param queries integer|moonfuse.Dim
+---@param keys integer|moonfuse.Dim
+---@return {[integer]: number, edges: (integer|moonfuse.Dim)[]}?
+function analysis.bands(mask, queries, keys) end
+
+---False if each query is proved to have a key at which the mask is neither false nor -inf.
+---@param mask moonfuse.Value
+---@param queries integer|moonfuse.Dim
+---@param keys integer|moonfuse.Dim
+---@return boolean
+function analysis.can_be_dead(mask, queries, keys) end
+
+---Bounds on the magnitudes of the elements that are finite and not 0.
+---@param x moonfuse.Value
+---@return {least: number, most: number}
+function analysis.magnitudes(x) end
+
 ---The view that `view(x)` matched, in fewer nodes.
 ---@param matched moonfuse.Term
 ---@return moonfuse.Term

@@ -1,127 +1,108 @@
--- A module of sdpa.lua: brings attention of any rank to SDPA's [batch, heads, rows, columns].
--- The leading axes of its tensors count the same matrices in the same order, however they are grouped.
--- A tensor here is upright, and a table {term, shape}: see layout.lua.
-local layout = require "attention.layout"
+-- A module of sdpa.lua: brings attention of any rank and layout to SDPA's axes.
+-- They are b for the batch, h for heads, s for queries, t for keys, d for the size of a key and e for that of a value.
+local frames = {}
 
-local Frame = {}
-Frame.__index = Frame
-
+local KERNEL_TYPES = {float32 = true, float16 = true, bfloat16 = true}
 local MOST_HEADS = 256
-local same = layout.same
 
-local function leading(x) return {table.unpack(x.shape, 1, #x.shape - 2)} end
-local function rows(x) return x.shape[#x.shape - 1] or 1 end
-local function columns(x) return x.shape[#x.shape] or 1 end
-
-local function product(list, from)
+local function product(list)
   local result = 1
-  for i = from or 1, #list do result = result * list[i] end
+  for _, size in ipairs(list) do result = result * size end
   return result
 end
 
--- Kernels want a fixed number of heads: the fixed axes after the first, or the fixed factor of a lone one.
+-- The axes that count a tensor's matrices.
+local function leading(x) return {table.unpack(x.shape, 1, x.rank - 2)} end
+
+-- Kernels want a fixed number of heads: the fixed axes at the end but for the first, or the fixed factor of a lone one.
 local function count_heads(axes)
+  if #axes == 1 then
+    if math.type(axes[1]) then return axes[1] end
+    for factor = MOST_HEADS, 1, -1 do
+      if axes[1] % factor == 0 then return factor end
+    end
+  end
   local heads = 1
   for i = #axes, 2, -1 do
     if not math.type(axes[i]) then break end
     heads = heads * axes[i]
   end
-  if #axes ~= 1 or math.type(axes[1]) then return #axes == 1 and axes[1] or heads end
-  for factor = MOST_HEADS, 1, -1 do
-    if axes[1] % factor == 0 then return factor end
-  end
+  return heads
 end
 
--- The frame of a match whose SDPA computes in `type`; or nil and the reason.
-function Frame.of(m, type)
-  local frame, why = layout.upright(m)
-  if not frame then return nil, why end
-  local axes = leading(frame.qk)
+-- The batch and the heads of the weights. Where they share one axis, the scores may have had them apart.
+local function batch_and_heads(m)
+  local axes, matrices = leading(m.w), product(leading(m.w))
+  if matrices == 0 then decline "the tensors are empty" end
+  if matrices ~= product(leading(m.y)) then decline "the values have more matrices than the scores" end
+  for i = 0, #axes == 1 and #m.steps or -1 do
+    local x = i == 0 and m.qk or m.steps[i].value
+    if x.rank == 4 and product(leading(x)) == matrices then axes = leading(x) end
+  end
+  return matrices // count_heads(axes), count_heads(axes)
+end
+
+function frames.cast(x, from, to) return from == to and x or Cast(x, {to = to}) end
+
+-- What a Cast has widened from `type`, or else the value itself.
+function frames.narrowed(value, type)
+  local source = value.producer and value.producer.op == "Cast" and value.producer.inputs[1]
+  return source and source.type == type and source or value
+end
+
+-- Narrow attention is computed in float32 where a step that is done in float32 may leave the narrow type's range.
+local function working_type(m)
+  local type, is_masked = m.q.type, false
+  if not KERNEL_TYPES[type] or not KERNEL_TYPES[m.y.type] then
+    decline("attention has no kernel for " .. ((KERNEL_TYPES[type] and m.y or m.q).type or "an unknown type"))
+  end
   for _, step in ipairs(m.steps) do
-    local scores = #axes == 1 and step.value.rank == 4 and frame.scores_at(step)
-    if scores and rows(scores) == rows(frame.qk) then axes = leading(scores) end
+    local factor, addend = step.times or step.over, step.bias or step.less
+    local may_overflow = step.floor or step.fill and step.fill ~= -math.huge
+        or factor and (is_masked or not factor.number)
+        or addend and (is_masked or frames.narrowed(addend, type).type ~= type)
+    if may_overflow and step.value.type ~= type then return "float32" end
+    is_masked = is_masked or addend or step.fill
   end
-  if rows(frame.weights) ~= rows(frame.qk) then return nil, "the weights have other rows than the scores" end
-  if not same(leading(frame.y), leading(frame.weights)) then
-    return nil, "the values have more matrices than the scores"
+  return m.y.type == type and type or "float32"
+end
+
+-- The match's `queries`, `keys` and `values` as SDPA takes them, in the `type` that it computes in; and
+--   has_keys_last(x)   whether the last axis of the scores x runs over the keys;
+--   operand(x, step)   what a step reads beside the scores, so that it broadcasts against SDPA's;
+--   restore(z)         SDPA's result as the match has it.
+function frames.of(m)
+  local type, v = working_type(m), m.v or m.vt
+  if math.min(m.q.rank or 0, m.kt.rank or 0, v.rank or 0, m.w.rank or 0, m.y.rank or 0) < 2 then
+    decline "queries, keys or values are not known to be matrices"
   end
-  if product(leading(frame.kt)) == 1 and frame.has_constant_keys then return nil, "the keys are a weight matrix" end
-  if product(axes) == 0 then return nil, "the tensors are empty" end
-  setmetatable(frame, Frame)
-  frame.match, frame.type, frame.heads, frame.factors = m, type, count_heads(axes), {}
-  frame.batch = product(axes) // frame.heads
-  local shared = frame:sharing(frame.kt, frame.qk)
-  frame.group = shared == frame:sharing(frame.v, frame.y) and shared or 1
-  return frame
-end
-
--- The leading axes of `x`, with a 1 for each that only `like` has.
-local function padded(x, like)
-  local axes = leading(x)
-  while #axes < #like.shape - 2 do table.insert(axes, 1, 1) end
-  return axes
-end
-
--- How many heads in a row read one matrix of `x` by broadcasting.
-function Frame:sharing(x, like)
-  local own, full, group = padded(x, like), leading(like), 1
-  while #own > 0 and own[#own] == 1 and math.type(full[#own]) and self.heads % (group * full[#own]) == 0 do
-    group = group * table.remove(full)
-    table.remove(own)
+  -- With the values on the left, the weights and the result are transposed.
+  local query_axis, key_axis, weights, result = -2, -1, "b h s t", "b h s e"
+  if m.vt then query_axis, key_axis, weights, result = -1, -2, "b h t s", "b h e s" end
+  local function is_key_axis(x, axis) return same_axis(x, axis, m.w, key_axis) end
+  if not is_key_axis(m.p, m.axis) then decline "the softmax does not run over the keys" end
+  local q, k = m.q, m.kt
+  if not is_key_axis(m.qk, -1) then
+    if not is_key_axis(m.qk, -2) then decline "the keys' axis is not proved to stay whole from the scores on" end
+    q, k = k, q
   end
-  return same(own, full) and group or 1
+  if k.is_constant and product(leading(k)) == 1 then decline "the keys are a weight matrix" end
+
+  local function size_of(x, axis) return x.shape[x.rank + 1 + axis] end
+  local b, h = batch_and_heads(m)
+  local sizes = {b = b, h = h, s = size_of(m.w, query_axis), t = size_of(m.w, key_axis), e = size_of(m.y, key_axis)}
+  return {
+    type = type,
+    queries = frames.cast(aligned(q, m.qk, m.w, weights .. " d -> b h s d", sizes), q.type, type),
+    keys = frames.cast(aligned(k, m.qk, m.w, weights .. " d -> b h t d", sizes), k.type, type),
+    values = frames.cast(aligned(v, m.y, m.y, result .. " keys -> b h keys e", sizes), v.type, type),
+    has_keys_last = function(x) return is_key_axis(x, -1) end,
+    operand = function(x, step) return aligned(x, step.value, m.w, weights .. " -> b? h? s? t?", sizes) end,
+    restore = function(z)
+      z = frames.cast(z, type, m.y.type)
+      return reshape(m.vt and view(z, "b h s e -> b h e s") or z, m.y.shape)
+    end,
+  }
 end
 
--- `x`, which broadcasts to `like`, with all of the batch and one matrix for each `group` heads.
-function Frame:arrange(x, like, group)
-  local term = x.term
-  if product(leading(x)) * group ~= self.batch * self.heads then
-    -- No tensor outside the match may have the broadcast sizes, so it is expanded by their sources.
-    local done = leading(x)
-    for _, span in ipairs(same(leading(like), leading(self.qk)) and self.spans or {like}) do
-      local axes = leading(span)
-      if not same(axes, done) then
-        term, done = Expand(term, shape(table.move({1, 1}, 1, 2, #axes + 1, axes))), leading(span)
-      end
-    end
-  end
-  return reshape(term, {self.batch, self.heads // group, rows(x), columns(x)})
-end
-
-local function cast(term, from, to) return from == to and term or Cast(term, {to = to}) end
-
-function Frame:queries()
-  local q = cast(self:arrange(self.q, self.qk, 1), self.match.q.type, self.type)
-  for _, factor in ipairs(self.factors) do q = factor(q) end
-  return q
-end
-
-function Frame:keys()
-  return cast(view(self:arrange(self.kt, self.qk, self.group), "b e d t -> b e t d"), self.match.q.type, self.type)
-end
-
-function Frame:values() return cast(self:arrange(self.v, self.y, self.group), self.match.y.type, self.type) end
-
--- The operand of a step, as a term that broadcasts to [batch, heads, queries, keys]; and whether it varies by key.
-function Frame:operand(value, step)
-  local x, like = self.of(value, step), self.scores_at(step)
-  local own, varies = padded(x, like), columns(x) ~= 1
-  if rows(like) ~= rows(self.qk) and (product(own) ~= 1 or rows(x) ~= 1) then
-    like.shape[#like.shape] = columns(x)
-    return reshape(Expand(x.term, shape(like.shape)), {self.batch, self.heads, rows(self.qk), columns(x)}), varies
-  end
-  if same(leading(like), {self.batch, self.heads}) then return x.term, varies end
-  if product(own) == 1 or own[1] == self.batch and product(own, 2) == 1 then
-    return reshape(x.term, {product(own), 1, rows(x), columns(x)}), varies
-  end
-  return self:arrange(x, like, 1), varies
-end
-
--- SDPA's result as the match has it.
-function Frame:restore(z)
-  if self.live_rows then z = Where(self.live_rows, z, 0) end
-  local y = reshape(cast(z, self.type, self.match.y.type), self.y.shape)
-  return self.match.vt and view(y, "... i j -> ... j i") or y
-end
-
-return Frame
+return frames

@@ -3,9 +3,18 @@ stage "absorb"
 
 -- Query head h reads key head h / g.
 function rule.gqa(q, k, v, mask, attrs)
-  return fused.SDPA(q, view(k, "b hkv t d -> b (hkv g) t d"),
-                       view(v, "b hkv t dv -> b (hkv g) t dv"), optional(mask), attrs),
+  return fused.SDPA(q, repeated(k, "b hkv t d -> b (hkv g) t d"),
+                       repeated(v, "b hkv t dv -> b (hkv g) t dv"), optional(mask), attrs),
          fused.SDPA(q, k, v, mask, attrs)
+end
+
+-- Heads repeated as 0 1 0 1 0 1 are shared once the query heads are put in the other order.
+function rule.gqa_tiled(q, k, v, mask, attrs)
+  local function sorted(x) return view(x, "... (g hkv) i j -> ... (hkv g) i j") end
+  local mask_by_head = mask "... (g hkv) _ _"
+  return fused.SDPA(q, repeated(k, "b hkv t d -> b (g hkv) t d"),
+                       repeated(v, "b hkv t dv -> b (g hkv) t dv"), optional(mask_by_head | mask), attrs),
+         view(fused.SDPA(sorted(q), k, v, sorted(mask_by_head) | mask, attrs), "b (hkv g) s dv -> b (g hkv) s dv")
 end
 
 -- Exact because positions count from the first past key.

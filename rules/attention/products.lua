@@ -56,14 +56,14 @@ function rule.einsum_to_matmul(a, b, y, equation)
     local left, right, result = subscripts(m)
     local inner = left and without(left, result)
     if not left or #inner ~= 1 or without(right, result) ~= inner or (left .. " " .. right):find "(%w)%w-%1" then
-      return nil, "the subscripts are no matrix product"
+      decline "the subscripts are no matrix product"
     end
-    if m.a.shape[left:find(inner)] ~= m.b.shape[right:find(inner)] then return nil, "the summed axis may broadcast" end
+    if m.a.shape[left:find(inner)] ~= m.b.shape[right:find(inner)] then decline "the summed axis may broadcast" end
     -- Both products of a block order their axes as the scores do.
     local order = views.comes_from(m.a, "Softmax") and left or views.comes_from(m.b, "Softmax") and right or result
     order = only(order, result) .. without(result, order)
     local rows, columns = without(order, right), without(order, left)
-    if rows == "" or columns == "" then return nil, "an operand is no matrix" end
+    if rows == "" or columns == "" then decline "an operand is no matrix" end
     rows, columns = matrix_axis(rows, m.a, left), matrix_axis(columns, m.b, right)
     local batch = without(order, rows .. columns)
     local product = MatMul(arranged(m.a, left, batch .. rows .. inner), arranged(m.b, right, batch .. inner .. columns))

@@ -1,23 +1,35 @@
+local frames = require "attention.frame"
+local opsets = require "lower.opsets"
 local scores = require "attention.scores"
 
 stage "raise"
 
+-- What may be done to the scores before the softmax.
+local function score_step(x, times, over, bias, less, keep, drop, fill, floor, to)
+  return x * times | x / over | x + bias | Sum(x, bias) | x - ReduceMax(x, {-1}) | x - less
+      | Where(keep, x, scalar(fill)) | Where(drop, scalar(fill), x)
+      | Tanh(x) | Max(x, scalar(floor)) | Clip(x, scalar(floor)) | Cast(x, {to = to}) | view(x)
+end
+
+-- What may be done to the weights after it: three ways to zero the rows that see no key, and conversions.
+local function weight_step(w, guarded, bias, keep, drop, to)
+  return named(guarded, Where(IsNaN(Cast(w, {to = "float16"}) | w), 0, w))
+      | Where(Equal(ReduceMax(bias, {-1}), -math.huge), 0, w)
+      | Where(keep, w, 0) | Where(drop, 0, w)
+      | Cast(w, {to = to}) | view(w)
+end
+
 -- softmax(steps(Q K^T)) V => SDPA, where the steps scale, cap, mask and rearrange the scores in any order.
-function rule.sdpa(q, kt, v, vt, cq, ck, qk, steps, p, axis, after, y)
+function rule.sdpa(q, kt, v, vt, cq, ck, qk, steps, p, axis, after, w, y)
   expect("Softmax", "Softmax is not fused", "no MatMul multiplies its result with values")
+  need(function(m) return opsets.suit_attention(m.y.graph.model) end, "the model cannot move to opset 11")
   local product = named(qk, MatMul(q * scalar(cq) | q, kt * scalar(ck) | kt))
-  local x = chain(steps, product, 10, function(x, times, over, bias, less, keep, drop, fill, floor, to)
-    return x * times | x / over | x + bias | Sum(x, bias) | x - ReduceMax(x, {-1}) | x - less
-        | Where(keep, x, scalar(fill)) | Where(drop, scalar(fill), x)
-        | Tanh(x) | Max(x, scalar(floor)) | Clip(x, scalar(floor)) | Cast(x, {to = to}) | view(x)
-  end)
-  local weights = chain(after, named(p, Softmax(x, {axis = axis})), 4, function(w, keep, drop, to)
-    return Where(IsNaN(Cast(w, {to = "float16"}) | w), 0, w) | Where(keep, w, 0) | Where(drop, 0, w)
-        | Cast(w, {to = to}) | view(w)
-  end)
+  local softmax = named(p, Softmax(chain(steps, product, 10, score_step), {axis = axis}))
+  local weights = named(w, chain(after, softmax, 4, weight_step))
   return named(y, MatMul(weights, v) | MatMul(vt, weights)), function(m)
-    local mask, attrs, frame = scores.read(m)
-    if not frame then return nil, attrs end
-    return frame:restore(fused.SDPA(frame:queries(), frame:keys(), frame:values(), mask, attrs))
+    local frame = frames.of(m)
+    local queries, mask, attrs, row_factor = scores.read(m, frame)
+    local z = fused.SDPA(queries, frame.keys, frame.values, mask, attrs)
+    return frame.restore(row_factor and z * row_factor or z)
   end
 end

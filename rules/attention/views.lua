@@ -1,33 +1,19 @@
--- A module: looks along the views and other light ops that surround attention.
+-- A module: looks for an op nearby, along views and the light ops that scores go through.
 local views = {}
 
-views.OPS = {Reshape = true, Transpose = true, Squeeze = true, Unsqueeze = true, Flatten = true, Expand = true,
-             Tile = true, Identity = true}
-
----The views that lead from `from` to `to`, done to `x` instead; nil if none lead there.
-function views.replay(from, to, x)
-  if from == to then return x end
-  local node = to.producer
-  x = node and views.OPS[node.op] and views.replay(from, node.inputs[1], x)
-  if not x then return nil end
-  local arguments = node.inputs
-  arguments[1], arguments[#arguments + 1] = x, node.attrs
-  return domain("")[node.op](table.unpack(arguments))
+local MOST_NODES = 32
+local IS_LIGHT = {}
+for op in ([[Reshape Transpose Squeeze Unsqueeze Flatten Expand Tile Identity
+             Mul Div Add Sum Sub Where Tanh Max Clip Cast]]):gmatch "%a+" do
+  IS_LIGHT[op] = true
 end
 
-local STEPS = {Mul = true, Div = true, Add = true, Sum = true, Sub = true, Where = true, Tanh = true,
-               Max = true, Clip = true, Cast = true}
-local MOST_STEPS = 16
-
--- A search, nearest first, along views and the steps that scores go through. `beyond` lists a node's neighbours.
+-- Searches from `nodes`, nearest first. `beyond` lists a node's neighbours.
 local function search(nodes, op, beyond)
-  for at = 1, MOST_STEPS * 2 do
+  for at = 1, MOST_NODES do
     local node = nodes[at]
     if not node or node.op == op then return node end
-    if views.OPS[node.op] or STEPS[node.op] then
-      local more = beyond(node)
-      table.move(more, 1, #more, #nodes + 1, nodes)
-    end
+    for _, neighbour in ipairs(IS_LIGHT[node.op] and beyond(node) or {}) do table.insert(nodes, neighbour) end
   end
 end
 
@@ -35,7 +21,9 @@ local function readers(node) return node.outputs[1].readers end
 
 local function producers(node)
   local nodes = {}
-  for _, input in ipairs(node.inputs) do nodes[#nodes + 1] = input and not input.elements and input.producer or nil end
+  for _, input in ipairs(node.inputs) do
+    if input and input.producer and not input.elements then table.insert(nodes, input.producer) end
+  end
   return nodes
 end
 

@@ -36,10 +36,10 @@ function rule.no_op_logic(x)
   return And(x, true) | Or(x, 0) | Not(Not(x)), x
 end
 
--- Dropout that is not in training mode.
-function rule.no_op_dropout(x, ratio, attrs)
-  trust "outside training, Dropout copies its input"
-  return Dropout(x, optional(ratio), optional(0), attrs), x
+-- Dropout that is not in training mode, or that drops nothing.
+function rule.no_op_dropout(x, ratio, training, attrs)
+  trust "outside training, and at a ratio of 0, Dropout copies its input"
+  return Dropout(x, optional(ratio), optional(0), attrs) | Dropout(x, 0, training, attrs), x
 end
 
 -- Concat of one part.

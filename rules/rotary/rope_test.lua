@@ -9,8 +9,9 @@ local EVEN_AND_ODD = "a = Slice(x, i0, i8, last, i2)  b = Slice(x, i1, i8, last,
 local function side_by_side(y, a, b) return ("%s = Concat <axis = -1> (%s, %s)\n"):format(y, a, b) end
 
 local function in_turn(y, a, b)
-  return (([[@1 = Unsqueeze(%s, last)  @2 = Unsqueeze(%s, last)  @3 = Concat <axis = -1> (@1, @2)  @ = Reshape(@3, %s)
-  ]]):format(a, b, a == b and "row" or "joined"):gsub("@", y))
+  local joined = a == b and "@3 = Concat <axis = -1> (@1, @1)  @ = Reshape(@3, row)"
+      or "@2 = Unsqueeze(" .. b .. ", last)  @3 = Concat <axis = -1> (@1, @2)  @ = Reshape(@3, joined)"
+  return (("@1 = Unsqueeze(" .. a .. ", last)  " .. joined .. "\n"):gsub("@", y))
 end
 
 -- x * cos + (-b, a) * sin
@@ -52,26 +53,34 @@ end
 example.rope_partial {name = "8 of 12", before = partial "i8, i12", after = G .. "{ y = fused.RoPE(wide, cos, sin) }"}
 example.rope_partial {name = "another part is put back", before = partial "i4, i8"}
 
-local function picked(reader)
-  return ([[g (float[S, 8] x, float[S, 4] cos) => (y) <int64[3] in_pairs = {0, 4, 2}, int64 second = {1}> {
-    couples = Reshape(x, in_pairs)
-    odd = Gather <axis = -1> (couples, second)
-    y = %s(odd, cos)
-  }]]):format(reader)
+local function couples(y)
+  return ([[g (float[S, 4, 2] x, float[S, 4] cos, float[S, 4] sin) => (y) %s]]):format(y)
 end
 
-example.pair_element {
-  name = "the second of each pair",
-  before = picked "Mul",
-  after = [[
-    g (float[S, 8] x, float[S, 4] cos) => (y)
-    <int64[1] from = {1}, int64[1] to = {8}, int64[1] last = {-1}, int64[1] step = {2}> {
-      odd = Slice(x, from, to, last, step)
-      y = Mul(odd, cos)
-    }]],
+example.rope_pairs_interleaved {
+  name = "the pairs have an axis of their own",
+  before = couples [[<int64 i0 = {0}, int64 i1 = {1}, int64[1] last = {-1}> {
+    a = Gather <axis = -1> (x, i0)  b = Gather <axis = -1> (x, i1)
+    ac = Mul(a, cos)  bs = Mul(b, sin)  first = Sub(ac, bs)  left = Unsqueeze(first, last)
+    bc = Mul(b, cos)  as = Mul(a, sin)  second = Add(bc, as)  right = Unsqueeze(second, last)
+    y = Concat <axis = -1> (left, right) }]],
+  after = couples [[<int64[2] flat = {0, 8}, int64[3] apart = {0, 4, 2}> {
+    row = Reshape(x, flat)  turned = fused.RoPE <interleaved = 1> (row, cos, sin)  y = Reshape(turned, apart) }]],
 }
 
-example.pair_element {name = "it is not multiplied", before = picked "Add"}
+example.rope {
+  name = "the halves and the front are cut from one longer row",
+  before = rotated(HALVES, side_by_side, side_by_side):gsub("Slice%(x", "Slice(wide")
+      :gsub("xc = Mul%(x", "front = Slice(wide, i0, i8, last)  xc = Mul(front"),
+  after = G:gsub("<.*", "") .. [[<int64[1] i0 = {0}, int64[1] i8 = {8}, int64[1] last = {-1}> {
+    front = Slice(wide, i0, i8, last)  y = fused.RoPE(front, cos, sin) }]],
+}
+
+example.rope {
+  name = "the halves are cut from elsewhere in that row",
+  before = rotated(HALVES, side_by_side, side_by_side):gsub("Slice%(x", "Slice(wide")
+      :gsub("xc = Mul%(x", "back = Slice(wide, i4, i12, last)  xc = Mul(back") .. "",
+}
 
 local function with_stored(table_elements)
   return ([[g (float[S, 4] x) => (y) <float[4] angles = {%s}, int64[2] halves = {2, 2}> {
@@ -87,7 +96,9 @@ end
 example.rope {
   name = "stored tables that hold each entry twice",
   before = with_stored "0.5, 0.25, 0.5, 0.25",
-  after = "g (float[S, 4] x) => (y) <float[2] angles = {0.5, 0.25}> { y = fused.RoPE(x, angles, angles) }",
+  after = [[g (float[S, 4] x) => (y)
+    <float[4] angles = {0.5, 0.25, 0.5, 0.25}, int64[1] i0 = {0}, int64[1] i2 = {2}> {
+      cos = Slice(angles, i0, i2, i0)  sin = Slice(angles, i0, i2, i0)  y = fused.RoPE(x, cos, sin) }]],
 }
 
 example.rope {name = "stored tables whose halves differ", before = with_stored "0.5, 0.5, 0.25, 0.25"}

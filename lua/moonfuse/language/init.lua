@@ -3,6 +3,7 @@ local describe_reads = require "moonfuse.language.reads"
 local definitions = require "moonfuse.language.definitions"
 local loader = require "moonfuse.language.loader"
 local targets = require "moonfuse.language.targets"
+local native = require "moonfuse.language.native"
 local terms = require "moonfuse.language.terms"
 local trace = require "moonfuse.language.trace"
 
@@ -83,12 +84,19 @@ local function consult(rule, m, is_explaining)
   return type(why) == "string" and why or "the replacement function returned nothing", rule.file, rule.line
 end
 
+local function keep_place(problem)
+  return debug.getmetatable(problem) == terms.Declined and problem or native.locate_error(problem)
+end
+
 -- Returns an objection with its file and line; or the replacement's terms; or nothing, for the traced ones.
 function language.consult(index, m, is_explaining)
   local rule = rules[index]
   for _, chain in ipairs(rule.chains) do gather_steps(m, chain) end
+  -- The graph has no value for these, so the variable itself stands for one.
+  for _, variable in ipairs(rule.unrepeated) do m[variable.name] = m[variable.name] and variable end
   rule.match_metatable = rule.match_metatable or match_metatable(rule)
-  local ok, answer, file, line = pcall(consult, rule, setmetatable(m, rule.match_metatable), is_explaining)
+  setmetatable(m, rule.match_metatable)
+  local ok, answer, file, line = xpcall(consult, keep_place, rule, m, is_explaining)
   if ok then return answer, file, line end
   if debug.getmetatable(answer) ~= terms.Declined then error(answer, 0) end
   return answer.why, answer.file, answer.line

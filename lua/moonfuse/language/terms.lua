@@ -117,20 +117,20 @@ local notations = {}
 -- The names in the notations of the rule that is being traced, so far.
 terms.sizes_named = {}
 
--- The names in a notation, each true if it is on the left.
+-- The names in a notation, each true if it is on the left; and what kind it is, as `native.notation` says.
 function terms.parse_notation(text, as_view)
   if type(text) ~= "string" then terms.fail("expected a notation such as \"b h s d\", got a " .. type(text)) end
   if not notations[text] then
-    local ok, names, is_view = pcall(native.notation, text)
+    local ok, names, about = pcall(native.notation, text)
     if not ok then terms.fail(names) end
-    notations[text] = {names, is_view}
+    notations[text] = {names, about}
   end
-  local names, is_view = notations[text][1], notations[text][2]
+  local names, about = notations[text][1], notations[text][2]
   for name in pairs(names) do terms.sizes_named[name] = true end
-  if as_view ~= nil and is_view ~= as_view then
-    terms.fail(is_view and "only view(x, \"...\") takes a notation with \"->\"" or "a view needs \"->\"")
+  if as_view ~= nil and about.is_view ~= as_view then
+    terms.fail(about.is_view and "only view(x, \"...\") takes a notation with \"->\"" or "a view needs \"->\"")
   end
-  return names
+  return names, about
 end
 
 -- Operators, for terms and for the graph's values alike. Arithmetic works on tensors too.
@@ -190,6 +190,17 @@ Term.__le = Term.__lt
 local FACTS = {type = true, rank = true, shape = true, elements = true, producer = true, number = true,
                tensor = true, is_constant = true}
 
+-- view(x, "... (2 n) -> 2 ... n")[1] is the first half of x.
+local function part_of(view, index)
+  local count = view.name and not view.index and select(2, terms.parse_notation(view.name)).parts_out or 0
+  if count == 0 then terms.fail("only a view whose result starts with a number, as in \"-> 2 ... n\", has parts") end
+  if index < 1 or index > count then terms.fail(("the view has no part %d; they count from 1"):format(index)) end
+  local part = new("view", view.args, view.name)
+  part.attrs, part.index = view.attrs, index
+  view[index] = part
+  return part
+end
+
 function Term.__index(term, key)
   local facts = (key == "type" or key == "rank" or key == "shape") and native.facts{term}
   if facts then return facts[key] end
@@ -198,6 +209,7 @@ function Term.__index(term, key)
     error(LATER:format("the " .. key .. " of a value is not known yet") .. instead, 2)
   end
   if math.type(key) ~= "integer" then return nil end
+  if term.kind == "view" then return part_of(term, key) end
   if term.kind ~= "op" then terms.fail("only an op has outputs to choose from") end
   if key < 1 or key > math.min(term.max_outputs or 1, 64) then
     terms.fail(("%s has no output %d; they count from 1"):format(term.name, key))

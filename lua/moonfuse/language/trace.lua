@@ -57,8 +57,10 @@ local function check_op(term)
 end
 
 local BUILT_ONLY = {shape = "shape{...}", reshape = "reshape(...)", shortest = "shortest(...)",
-                    typed = "constant(value, type)", replay = "replay(...)", call = "a call of a subgraph",
+                    typed = "constant(value, type)", replay = "replay(...)", aligned = "aligned(...)",
+                    call = "a call of a subgraph",
                     folded = "folded(...)"}
+local HAS_NOTATION = {shaped = true, view = true, join = true, repeated = true}
 local ATTR_PATTERNS = {variable = true, list = true, optional = true, scalar = true}
 
 local function check_pattern_term(term, sizes)
@@ -78,7 +80,7 @@ local function check_pattern_term(term, sizes)
       fail("in a pattern, a constant is a number or a list of numbers; use constant(c) for any", term)
     end
   end
-  if (kind == "shaped" or kind == "view") and term.name then
+  if HAS_NOTATION[kind] and term.name then
     for name in pairs(terms.parse_notation(term.name)) do sizes[name] = true end
   end
 end
@@ -89,7 +91,9 @@ local function check_replacement_term(term, sizes, bound)
     fail(("%s is not a variable of this rule"):format(term.name), term)
   elseif term.kind == "shortest" and not bound[term.args[1]] then
     fail("shortest takes a view(x) of the pattern", term)
-  elseif term.kind == "view" then
+  elseif term.kind == "repeated" then
+    fail("repeated belongs in a pattern; a replacement repeats with view", term)
+  elseif term.kind == "view" or term.kind == "join" then
     if not term.name then fail("a view in a replacement needs a notation", term) end
     for name, is_on_left in pairs(terms.parse_notation(term.name)) do
       if not is_on_left and not sizes[name] and not has_attr(term, name) then
@@ -159,7 +163,7 @@ end
 -- Fills in the rule's `variables`, `pattern`, `needs` and `chains`, and either its `replacement`, which is terms, or
 -- its `build`, which is a function of the match. `names` has all that such a function may read of the match.
 function trace.run(rule)
-  rule.variables, rule.names, rule.needs, rule.chains = {}, {}, {}, {}
+  rule.variables, rule.names, rule.needs, rule.chains, rule.unrepeated = {}, {}, {}, {}, {}
   local arguments = {}
   for i, name in ipairs(terms.parameters(rule)) do arguments[i] = trace.add_variable(rule, name) end
   trace.rule, terms.sizes_named = rule, {}

@@ -1,11 +1,13 @@
 -- The words of the rule language that build patterns and replacements. docs/rules.md is their reference.
+local analysis = require "moonfuse.language.analysis"
 local definitions = require "moonfuse.language.definitions"
 local native = require "moonfuse.language.native"
 local ops = require "moonfuse.language.ops"
 local terms = require "moonfuse.language.terms"
 local trace = require "moonfuse.language.trace"
 
-local words = {ms = ops.ms, domain = ops.domain, rely_on = native.rely_on, is_internal = definitions.is_internal}
+local words = {ms = ops.ms, domain = ops.domain, rely_on = native.rely_on, same_axis = native.same_axis,
+               analysis = analysis, is_internal = definitions.is_internal}
 local fail, is_term, new, operand = terms.fail, terms.is_term, terms.new, terms.operand
 
 local function check_variable(word, x)
@@ -30,12 +32,63 @@ function words.many(xs)
 end
 
 function words.view(x, notation, sizes)
-  local names = notation ~= nil and terms.parse_notation(notation, true)
-  local term = new("view", {check_given("view", x)}, notation)
+  local names, about
+  if notation ~= nil then names, about = terms.parse_notation(notation, true) end
+  local source = check_given("view", x)
+  local term = new("view", {source}, notation)
+  if is_term(source) and source.kind == "list" and source.args[1] and type(source.args[1]) ~= "number" then
+    local count = #source.args
+    if not about or about.parts_in ~= count then
+      fail(("a view of %d values needs a notation that starts with %d, for their stack"):format(count, count))
+    end
+    term.kind, term.args = "join", source.args
+  end
   for name in pairs(sizes or {}) do
     if not names or names[name] == nil then fail("the view has no size named " .. tostring(name)) end
   end
   term.attrs = sizes and terms.pairs_of(sizes) or false
+  return term
+end
+
+function words.repeated(x, notation)
+  local rule, _, about = trace.current("repeated"), terms.parse_notation(notation, true)
+  if not about.is_repeat then fail("repeated takes a notation that only adds one name, as in \"h t -> (h g) t\"") end
+  table.insert(rule.unrepeated, check_variable("repeated", x))
+  return new("repeated", {x}, notation)
+end
+
+-- The names on the left of a notation of `aligned`, and for each axis on its right the place of its name: negated
+-- if the axis is optional, and 0 for a 1.
+local function parse_alignment(notation)
+  local left, right = tostring(notation):match "^([%w_%s]*)%->([%w_%s?]*)$"
+  if not left then fail("aligned takes a notation of plain names, as in \"b h s t -> b? h? s t\"") end
+  local names, places, kept = {}, {["1"] = 0}, {}
+  for name in left:gmatch "%S+" do
+    names[#names + 1] = name
+    places[name] = #names
+  end
+  for name, mark in right:gmatch "([%w_]+)(%??)" do
+    local place = places[name] or fail(("%s is not on the left of \"%s\", or comes twice"):format(name, notation))
+    kept[#kept + 1] = mark == "?" and -place or place
+    if place > 0 then places[name] = nil end
+  end
+  return {names = names, kept = kept}
+end
+
+local alignments = {}
+
+function words.aligned(x, reader, target, notation, sizes)
+  alignments[notation or ""] = alignments[notation] or parse_alignment(notation)
+  local names, given = alignments[notation].names, {}
+  if type(sizes) ~= "table" then fail("aligned takes a table of sizes by name, after its notation") end
+  for i, name in ipairs(names) do
+    if sizes[name] == nil then break end
+    given[i] = sizes[name]
+  end
+  local args = {check_given("aligned", x), check_given("aligned", reader), check_given("aligned", target),
+                words.shape(given), operand(alignments[notation].kept)}
+  local term = new("aligned", args, notation)
+  term.index = #names
   return term
 end
 

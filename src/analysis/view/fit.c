@@ -39,7 +39,45 @@ mf_group mf_fit_axis(const mf_fit *fit, const mf_side *side, int axis) {
   return (mf_group){.count = 1, .names = {(unsigned char)(MF_NOTATION_NAMES + axis - side->ellipsis)}};
 }
 
+mf_axis_factor mf_fit_factor(const mf_fit *fit, const mf_side *side, int name) {
+  for (int axis = 0;; axis++) {
+    mf_group group = mf_fit_axis(fit, side, axis);
+    mf_dim inner = mf_dim_of(1);
+    for (int i = group.count; i--;) {
+      if (group.names[i] == name) return (mf_axis_factor){axis, fit->size[name], inner};
+      inner = mf_dim_mul(fit->sizes, inner, fit->size[group.names[i]]);
+    }
+  }
+}
+
+mf_facts mf_facts_stacked(const mf_facts *part, int64_t count, mf_dim *dims) {
+  if (part->rank < 0 || part->rank == MF_MAX_RANK) return (mf_facts){.rank = -1};
+  dims[0] = mf_dim_of(count);
+  for (int axis = 0; axis < part->rank; axis++) dims[axis + 1] = part->dims[axis];
+  return (mf_facts){.type = part->type, .rank = part->rank + 1, .dims = dims};
+}
+
+static mf_answer solve_sum(mf_fit *fit, const mf_group *group, mf_dim size, bool *learnt) {
+  int open = -1;
+  for (int i = 0; i < group->count; i++) {
+    int name = group->names[i];
+    if (fit->known[name])
+      size = mf_dim_sub(fit->sizes, size, fit->size[name]);
+    else if (open >= 0)
+      return MF_UNKNOWN;
+    else
+      open = name;
+  }
+  if (open < 0) return mf_dim_is(size, 0) ? MF_YES : MF_NO;
+  if (!mf_dim_at_least(fit->sizes, size, 0) || mf_dim_is(size, 0)) return MF_NO;
+  fit->size[open] = size;
+  *learnt = fit->known[open] = true;
+  return MF_YES;
+}
+
 static mf_answer solve_axis(mf_fit *fit, const mf_group *group, mf_dim size, bool settle, bool *learnt) {
+  if (group->optional && mf_dim_is(size, 1)) return MF_YES;
+  if (group->is_sum) return solve_sum(fit, group, size, learnt);
   mf_dim product = mf_dim_of(1);
   int open = -1, open_count = 0;
   for (int i = 0; i < group->count; i++) {
@@ -49,7 +87,6 @@ static mf_answer solve_axis(mf_fit *fit, const mf_group *group, mf_dim size, boo
     else
       open = name, open_count++;
   }
-  if (group->optional && mf_dim_is(size, 1)) return MF_YES;
   if (!open_count) return mf_dim_equal(product, size) ? MF_YES : MF_NO;
   if (open_count > 1 || (group->optional && !settle)) return MF_UNKNOWN;
   if (mf_dim_is(product, 1))
@@ -63,7 +100,7 @@ static mf_answer solve_axis(mf_fit *fit, const mf_group *group, mf_dim size, boo
 static mf_answer solve_side(mf_fit *fit, const mf_side *side, const mf_facts *facts, bool settle,
                             bool *learnt) {
   int absent = mf_fit_rank(fit, side) - facts->rank;
-  if (absent < 0 || absent > leading_optional(side)) return MF_NO;
+  if (facts->rank < 0 || absent < 0 || absent > leading_optional(side)) return MF_NO;
   mf_answer answer = MF_YES;
   for (int axis = 0; axis < facts->rank && answer != MF_NO; axis++) {
     mf_group group = mf_fit_axis(fit, side, axis + absent);
@@ -76,7 +113,7 @@ static mf_answer solve_side(mf_fit *fit, const mf_side *side, const mf_facts *fa
 mf_answer mf_fit_solve(mf_fit *fit, const mf_facts *from, const mf_facts *to, bool settle) {
   for (;;) {
     bool learnt = false;
-    mf_answer left = solve_side(fit, &fit->notation->from, from, settle, &learnt);
+    mf_answer left = from ? solve_side(fit, &fit->notation->from, from, settle, &learnt) : MF_YES;
     mf_answer right = to && left != MF_NO ? solve_side(fit, &fit->notation->to, to, settle, &learnt) : left;
     if (right == MF_NO || (left == MF_YES && right == MF_YES)) return right;
     if (!learnt) return MF_UNKNOWN;

@@ -1,8 +1,6 @@
 /* Composing and comparing views. */
 #include "analysis/view/view.h"
 
-#include "ops/core/op.h"
-
 #include <string.h>
 
 bool mf_dims_equal(int rank, const mf_dim *a, const mf_dim *b) {
@@ -11,8 +9,7 @@ bool mf_dims_equal(int rank, const mf_dim *a, const mf_dim *b) {
   return true;
 }
 
-/* Adds a factor at the fast end, keeping the list canonical. */
-static bool append(mf_view *view, mf_sizes *sizes, mf_factor factor) {
+bool mf_view_append(mf_view *view, mf_sizes *sizes, mf_factor factor) {
   if (mf_dim_is(factor.size, 1)) return true;
   if (mf_dim_is(factor.size, 0) || mf_dim_is_unknown(factor.size) || mf_dim_is_unknown(factor.stride))
     return false;
@@ -28,18 +25,22 @@ static bool append(mf_view *view, mf_sizes *sizes, mf_factor factor) {
   return true;
 }
 
-static bool set_shape(mf_view *view, const mf_facts *facts) {
-  if (facts->rank < 0) return false;
-  view->rank = facts->rank;
-  for (int axis = 0; axis < facts->rank; axis++) view->dims[axis] = facts->dims[axis];
-  return true;
+void mf_view_set_shape(mf_view *view, int rank, const mf_dim *dims) {
+  view->rank = rank;
+  for (int axis = 0; axis < rank; axis++) view->dims[axis] = dims[axis];
 }
 
 bool mf_view_start(mf_view *view, mf_sizes *sizes, const mf_facts *source) {
   view->count = 0;
-  if (!set_shape(view, source)) return false;
+  view->offset = mf_dim_of(0);
+  if (source->rank < 0) return false;
+  mf_view_set_shape(view, source->rank, source->dims);
   mf_dim total = mf_dims_product(sizes, view->dims, view->rank);
-  return append(view, sizes, (mf_factor){total, mf_dim_of(1)});
+  return mf_view_append(view, sizes, (mf_factor){total, mf_dim_of(1)});
+}
+
+bool mf_view_is_reshape(const mf_view *view) {
+  return view->count == 0 || (view->count == 1 && mf_dim_is(view->factors[0].stride, 1));
 }
 
 /* Makes factor `at` two, the faster of size `inner`, if that is a proper divisor. */
@@ -89,72 +90,122 @@ void mf_view_cut_at_source(mf_view *view, mf_sizes *sizes, const mf_facts *sourc
   }
 }
 
-/* Output axis i is `repeats[i]` copies of axis `sources[i]`, or of nothing where that is negative. */
-static bool rearrange(mf_view *view, mf_sizes *sizes, int rank, const int64_t *sources,
-                      const mf_dim *repeats) {
+bool mf_view_rearrange(mf_view *view, mf_sizes *sizes, int rank, const int64_t *sources,
+                       const mf_dim *repeats) {
   mf_view old = *view;
   int starts[MF_MAX_RANK + 1];
   if (!mf_view_cut_at_outputs(&old, sizes, starts)) return false;
   view->count = 0;
+  view->rank = rank;
   for (int axis = 0; axis < rank; axis++) {
-    if (repeats && !append(view, sizes, (mf_factor){repeats[axis], mf_dim_of(0)})) return false;
+    view->dims[axis] = sources[axis] < 0 ? mf_dim_of(1) : old.dims[sources[axis]];
+    if (repeats && !mf_dim_is(repeats[axis], 1)) {
+      view->dims[axis] = mf_dim_mul(sizes, view->dims[axis], repeats[axis]);
+      if (!mf_view_append(view, sizes, (mf_factor){repeats[axis], mf_dim_of(0)})) return false;
+    }
     if (sources[axis] < 0) continue;
     for (int at = starts[sources[axis]]; at < starts[sources[axis] + 1]; at++)
-      if (!append(view, sizes, old.factors[at])) return false;
+      if (!mf_view_append(view, sizes, old.factors[at])) return false;
   }
   return true;
 }
 
-static bool transpose(mf_view *view, mf_sizes *sizes, const mf_node *node) {
-  int64_t perm[MF_MAX_RANK];
-  bool is_given = mf_node_ints(node, "perm", perm, MF_MAX_RANK) == view->rank;
-  for (int axis = 0; axis < view->rank; axis++)
-    perm[axis] = is_given ? (perm[axis] + view->rank) % view->rank : view->rank - 1 - axis;
-  return rearrange(view, sizes, view->rank, perm, NULL);
+/* ---- Slices ---- */
+
+static void skip(mf_view *view, mf_sizes *sizes, mf_dim index, mf_dim stride) {
+  view->offset = mf_dim_add(sizes, view->offset, mf_dim_mul(sizes, index, stride));
 }
 
-static bool repeat(mf_view *view, mf_sizes *sizes, const mf_facts *out, bool is_tile) {
-  int64_t sources[MF_MAX_RANK];
-  mf_dim repeats[MF_MAX_RANK];
-  for (int axis = 0; axis < out->rank; axis++) {
-    sources[axis] = axis - (out->rank - view->rank);
-    mf_dim size = sources[axis] < 0 ? mf_dim_of(1) : view->dims[sources[axis]];
-    if (!mf_dim_divide(sizes, out->dims[axis], size, &repeats[axis])) return false;
-    /* An Expand from a size that only may be 1 is two different views. */
-    if (!is_tile && !mf_dim_is(size, 1) && !mf_dim_is(repeats[axis], 1)) return false;
+/* Narrows the `n` factors of an axis to a run of `count` indices from `start`. */
+static bool keep_run(mf_view *view, mf_sizes *sizes, mf_factor *factors, int n, mf_dim start, mf_dim count) {
+  if (!n) return true;
+  mf_dim block = mf_dim_of(1), blocks, first;
+  for (int i = 1; i < n; i++) block = mf_dim_mul(sizes, block, factors[i].size);
+  if (mf_dim_divide(sizes, count, block, &blocks) && mf_dim_divide(sizes, start, block, &first)) {
+    skip(view, sizes, first, factors->stride);
+    factors->size = blocks;
+    return true;
   }
-  return rearrange(view, sizes, out->rank, sources, repeats);
+  /* Otherwise the run has to lie within one index of the slowest factor. */
+  if (!mf_dim_is_fixed(start) || !mf_dim_is_fixed(count) || !mf_dim_is_fixed(block) ||
+      start.constant % block.constant + count.constant > block.constant)
+    return false;
+  skip(view, sizes, mf_dim_of(start.constant / block.constant), factors->stride);
+  factors->size = mf_dim_of(1);
+  return keep_run(view, sizes, factors + 1, n - 1, mf_dim_of(start.constant % block.constant), count);
 }
 
-/* Follows the view with an MF_OP_VIEW node. */
-static bool extend(mf_view *view, mf_sizes *sizes, const mf_node *node) {
-  const mf_facts *out = &node->outputs[0]->facts;
-  bool is_tile = mf_node_kind(node) == MF_KIND_TILE;
-  if (out->rank < 0) return false;
-  if (mf_node_kind(node) == MF_KIND_TRANSPOSE && !transpose(view, sizes, node)) return false;
-  if ((is_tile || mf_node_kind(node) == MF_KIND_EXPAND) && !repeat(view, sizes, out, is_tile)) return false;
-  return set_shape(view, out);
-}
-
-bool mf_view_between(mf_view *view, mf_sizes *sizes, const mf_value *source, const mf_value *value) {
-  if (value == source) return mf_view_start(view, sizes, &source->facts);
-  return mf_view_between(view, sizes, source, value->producer->inputs[0].value) &&
-         extend(view, sizes, value->producer);
-}
-
-bool mf_view_of_fit(mf_view *view, const mf_fit *fit) {
-  const mf_notation *notation = fit->notation;
-  mf_dim strides[MF_COUNT(fit->size)] = {0}, stride = mf_dim_of(1);
-  for (int axis = mf_fit_rank(fit, &notation->from); axis--;) {
-    mf_group group = mf_fit_axis(fit, &notation->from, axis);
-    while (group.count--) {
-      int name = group.names[group.count];
-      if (!fit->known[name]) return false;
-      strides[name] = stride;
-      stride = mf_dim_mul(fit->sizes, stride, fit->size[name]);
-    }
+bool mf_view_slice(mf_view *view, mf_sizes *sizes, int axis, mf_dim start, mf_dim count, int64_t step) {
+  mf_view old = *view;
+  int starts[MF_MAX_RANK + 1];
+  if (!mf_view_cut_at_outputs(&old, sizes, starts)) return false;
+  int n = starts[axis + 1] - starts[axis];
+  if (step > 1 && n) {
+    mf_factor *fastest = &old.factors[starts[axis + 1] - 1];
+    if (!mf_dim_is_fixed(start) ||
+        (n > 1 && !mf_dim_divide(sizes, fastest->size, mf_dim_of(step), &fastest->size)))
+      return false;
+    skip(view, sizes, mf_dim_of(start.constant % step), fastest->stride);
+    fastest->stride = mf_dim_mul(sizes, fastest->stride, mf_dim_of(step));
+    start.constant /= step;
   }
+  if (mf_dim_is(count, 0) || !keep_run(view, sizes, old.factors + starts[axis], n, start, count))
+    return false;
   view->count = 0;
+  view->dims[axis] = count;
+  for (int at = 0; at < old.count; at++)
+    if (!mf_view_append(view, sizes, old.factors[at])) return false;
+  return !mf_dim_is_unknown(view->offset);
+}
+
+/* ---- Notations ---- */
+
+/* Takes `size` indices off the fast end of a view, and gives the stride at which they lie in its source. */
+static bool take(mf_view *rest, mf_sizes *sizes, mf_dim size, mf_dim *stride) {
+  *stride = mf_dim_of(0);
+  if (mf_dim_is(size, 1)) return true;
+  if (!rest->count) return false;
+  mf_factor *fastest = &rest->factors[rest->count - 1];
+  *stride = fastest->stride;
+  if (mf_dim_equal(fastest->size, size)) {
+    rest->count--;
+    return true;
+  }
+  fastest->stride = mf_dim_mul(sizes, fastest->stride, size);
+  return mf_dim_divide(sizes, fastest->size, size, &fastest->size);
+}
+
+/* Gives each name on the left its stride, and each part of a sum its start. `first` is used up; without it
+ * the source is row-major. */
+static bool place_names(const mf_fit *fit, mf_view *first, mf_dim *strides, mf_dim *starts) {
+  mf_dim next = mf_dim_of(1);
+  for (int axis = mf_fit_rank(fit, &fit->notation->from); axis--;) {
+    mf_group group = mf_fit_axis(fit, &fit->notation->from, axis);
+    mf_dim total = mf_dim_of(0);
+    for (int i = 0; i < group.count; i++) {
+      if (!fit->known[group.names[i]]) return false;
+      if (!group.is_sum) continue;
+      starts[group.names[i]] = total;
+      total = mf_dim_add(fit->sizes, total, fit->size[group.names[i]]);
+    }
+    for (int i = group.is_sum ? 1 : group.count; i--;) {
+      mf_dim size = group.is_sum ? total : fit->size[group.names[i]], *stride = &strides[group.names[i]];
+      if (first && !take(first, fit->sizes, size, stride)) return false;
+      if (first) continue;
+      *stride = next;
+      next = mf_dim_mul(fit->sizes, next, size);
+    }
+    for (int i = 1; group.is_sum && i < group.count; i++) strides[group.names[i]] = strides[group.names[0]];
+  }
+  return true;
+}
+
+static bool write_view(mf_view *view, const mf_fit *fit, mf_view *first) {
+  const mf_notation *notation = fit->notation;
+  mf_dim strides[MF_COUNT(fit->size)] = {0}, starts[MF_NOTATION_NAMES] = {0};
+  if (!place_names(fit, first, strides, starts)) return false;
+  view->count = 0;
+  view->offset = first ? first->offset : mf_dim_of(0);
   view->rank = mf_fit_rank(fit, &notation->to);
   if (view->rank > MF_MAX_RANK) return false;
   for (int axis = 0; axis < view->rank; axis++) {
@@ -162,16 +213,26 @@ bool mf_view_of_fit(mf_view *view, const mf_fit *fit) {
     view->dims[axis] = mf_dim_of(1);
     for (int i = 0; i < group.count; i++) {
       int name = group.names[i];
-      if (!fit->known[name] || !append(view, fit->sizes, (mf_factor){fit->size[name], strides[name]}))
+      if (!fit->known[name] || !mf_view_append(view, fit->sizes, (mf_factor){fit->size[name], strides[name]}))
         return false;
       view->dims[axis] = mf_dim_mul(fit->sizes, view->dims[axis], fit->size[name]);
+      if (notation->slices && name < MF_NOTATION_NAMES) skip(view, fit->sizes, starts[name], strides[name]);
     }
   }
   return true;
 }
 
+bool mf_view_of_fit(mf_view *view, const mf_fit *fit) { return write_view(view, fit, NULL); }
+
+bool mf_view_of_fit_after(mf_view *view, const mf_fit *fit, const mf_view *first) {
+  mf_view rest = *first;
+  return write_view(view, fit, &rest);
+}
+
 bool mf_view_equal(const mf_view *a, const mf_view *b) {
-  if (a->rank != b->rank || a->count != b->count || !mf_dims_equal(a->rank, a->dims, b->dims)) return false;
+  if (a->rank != b->rank || a->count != b->count || !mf_dims_equal(a->rank, a->dims, b->dims) ||
+      !mf_dim_equal(a->offset, b->offset))
+    return false;
   for (int i = 0; i < a->count; i++)
     if (!mf_dim_equal(a->factors[i].size, b->factors[i].size) ||
         !mf_dim_equal(a->factors[i].stride, b->factors[i].stride))

@@ -100,7 +100,7 @@ static void consider(mf_view_plan *best, const pieces *list, const mf_view *view
 
 bool mf_view_plan_of(mf_view_plan *plan, const mf_view *view, mf_sizes *sizes, const mf_facts *source) {
   enum { NO_PLAN = 5 };
-  if (view->count == 0 || (view->count == 1 && mf_dim_is(view->factors[0].stride, 1))) {
+  if (mf_view_is_reshape(view)) {
     bool is_same = view->rank == source->rank && mf_dims_equal(view->rank, view->dims, source->dims);
     *plan = (mf_view_plan){.merges = !is_same, .length = !is_same};
     return true;

@@ -37,7 +37,8 @@ typedef enum {
   MF_KIND_SLICE,
   MF_KIND_SPLIT,
   MF_KIND_CONCAT,
-  MF_KIND_GATHER,   /* whole slices along one axis */
+  MF_KIND_GATHER, /* whole slices along one axis */
+  MF_KIND_RESIZE,
   MF_KIND_FILL,     /* ConstantOfShape */
   MF_KIND_RANGE,    /* counts from a start to a limit */
   MF_KIND_TRIANGLE, /* Trilu */

@@ -103,6 +103,13 @@ static mf_status build_output(mf_builder *b, const mf_term *op, int index, mf_va
   return MF_OK;
 }
 
+/* A variable that is not bound to a value: of `repeated`, or else absent. */
+static mf_status build_variable(mf_builder *b, const mf_term *term, mf_value **out) {
+  const mf_binding *bound = mf_match_binding(b->match, term);
+  if (!bound || bound->kind != MF_BOUND_REPEATED) return MF_OK;
+  return mf_build_unrepeated(b, bound->repeated->value, bound->repeated->repeat, out);
+}
+
 static mf_status build_kind(mf_builder *b, const mf_term *term, mf_literal_form form, mf_value **out) {
   switch (term->kind) {
   case MF_TERM_OP: return build_output(b, term, 0, out);
@@ -110,6 +117,8 @@ static mf_status build_kind(mf_builder *b, const mf_term *term, mf_literal_form 
   case MF_TERM_VIEW: return mf_build_view(b, term, out);
   case MF_TERM_SHORTEST: return mf_build_shortest(b, term, out);
   case MF_TERM_RESHAPE: return mf_build_reshape(b, term, out);
+  case MF_TERM_JOIN: return mf_build_join(b, term, out);
+  case MF_TERM_ALIGNED: return mf_build_aligned(b, term, out);
   case MF_TERM_REPLAY: return mf_build_replay(b, term, out);
   case MF_TERM_FOLDED: return mf_build_folded(b, term, out);
   case MF_TERM_CALL: return mf_build_call(b, term, out);
@@ -121,7 +130,8 @@ static mf_status build_kind(mf_builder *b, const mf_term *term, mf_literal_form 
   case MF_TERM_TENSOR: return mf_build_constant(b, term->tensor, out);
   case MF_TERM_VALUE: *out = term->value; return MF_OK;
   case MF_TERM_ABSENT:
-  case MF_TERM_VARIABLE: return MF_OK; /* of a branch that was not taken */
+  case MF_TERM_REPEATED: return MF_OK; /* of a branch that was not taken */
+  case MF_TERM_VARIABLE: return build_variable(b, term, out);
   case MF_TERM_EITHER:
     MF_TRY(mf_build_term(b, term->args[0], form, out));
     return *out ? MF_OK : mf_build_term(b, term->args[1], form, out);
@@ -138,8 +148,9 @@ static mf_status build_kind(mf_builder *b, const mf_term *term, mf_literal_form 
 
 mf_status mf_build_term(mf_builder *b, const mf_term *term, mf_literal_form form, mf_value **out) {
   const mf_binding *bound = mf_match_binding(b->match, term);
-  *out = bound ? bound->value : built_in_scope(b, term)->value;
-  if (*out || (bound && bound->kind == MF_BOUND_VALUE)) return MF_OK;
+  bool is_matched = bound && bound->kind == MF_BOUND_VALUE;
+  *out = is_matched ? bound->value : built_in_scope(b, term)->value;
+  if (*out || is_matched) return MF_OK;
   bool is_numbers = mf_term_is_quantity(b->match, term);
   mf_builder *home = home_of(b, term);
   mf_status status = is_numbers ? build_numbers(b, term, form, out) : build_kind(home, term, form, out);

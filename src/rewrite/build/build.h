@@ -55,6 +55,19 @@ mf_status mf_build_op(mf_builder *b, const mf_term *term, mf_node **out);
 mf_status mf_build_view(mf_builder *b, const mf_term *term, mf_value **out);
 mf_status mf_build_reshape(mf_builder *b, const mf_term *term, mf_value **out);
 mf_status mf_build_shortest(mf_builder *b, const mf_term *term, mf_value **out);
+mf_status mf_build_join(mf_builder *b, const mf_term *term, mf_value **out);
+mf_status mf_build_aligned(mf_builder *b, const mf_term *term, mf_value **out);
+mf_status mf_build_unrepeated(mf_builder *b, mf_value *value, mf_repeat repeat, mf_value **out);
+/* Fits the notation of a view or a join to its source, and gives the view that it describes. */
+mf_status mf_build_fit(mf_builder *b, const mf_term *term, const mf_facts *source, mf_fit *fit,
+                       mf_view *view);
+/* These three put a new value in place of *x. The first makes the slices of a view term, and leaves in `fit`
+ * the sizes for the rest of its work. */
+mf_status mf_build_slices(mf_builder *b, const mf_term *view, mf_fit *fit, mf_value **x);
+mf_status mf_build_viewed(mf_builder *b, const mf_view *view, mf_value **x);
+mf_status mf_build_reshaped(mf_builder *b, int rank, const mf_dim *dims, mf_value **x);
+/* Gives a new value the sizes that the builder has proved. */
+mf_status mf_build_state_shape(mf_builder *b, mf_value *value, int rank, const mf_dim *dims);
 mf_status mf_build_replay(mf_builder *b, const mf_term *term, mf_value **out);
 mf_status mf_build_call(mf_builder *b, const mf_term *term, mf_value **out);
 mf_status mf_build_folded(mf_builder *b, const mf_term *term, mf_value **out);

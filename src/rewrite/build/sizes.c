@@ -59,7 +59,11 @@ static bool is_within_reach(mf_builder *b, mf_dim size, bool or_nearby) {
   for (int i = 0; i < size.poly->count; i++)
     for (int k = 0; k < size.poly->terms[i].degree; k++) {
       mf_dim symbol = mf_dim_of_symbol(sizes, size.poly->terms[i].symbols[k]);
-      if (mf_dim_equal(symbol, size) || !is_within_reach(b, symbol, or_nearby)) return false;
+      const mf_symbol *own = size.poly->terms[i].symbols[k];
+      if (mf_dim_equal(symbol, size))
+        return or_nearby && own->kind == MF_SYMBOL_BROADCAST && is_within_reach(b, own->left, true) &&
+               is_within_reach(b, own->right, true);
+      if (!is_within_reach(b, symbol, or_nearby)) return false;
     }
   return size.poly->count;
 }
@@ -118,11 +122,29 @@ static mf_status build_polynomial(mf_builder *b, mf_dim size, mf_value **out) {
   return emit(b, is_sum ? "Add" : "Mul", x, y, NULL, out);
 }
 
+/* Where(left == 1, right, left). */
+static mf_status build_broadcast(mf_builder *b, const mf_symbol *symbol, mf_value **out) {
+  mf_value *inputs[3], *one;
+  MF_TRY(build_one(b, symbol->right, &inputs[1]));
+  MF_TRY(build_one(b, symbol->left, &inputs[2]));
+  MF_TRY(build_one(b, mf_dim_of(1), &one));
+  MF_TRY(emit(b, "Equal", inputs[2], one, NULL, &inputs[0]));
+  mf_node *node;
+  MF_TRY(mf_build_node(b, &(mf_node_draft){"", "Where", .inputs = {inputs, 3, 3}}, &node));
+  *out = node->outputs[0];
+  mf_dim size = mf_dim_of_symbol(b->edit.graph->model->sizes, symbol);
+  (*out)->facts.elements = mf_arena_copy(&b->edit.graph->model->arena, &size, 1, sizeof size);
+  prefer_twin(b, out);
+  return MF_OK;
+}
+
 static mf_status build_size(mf_builder *b, mf_dim size, mf_value **out) {
   source found;
   if (find_in_inputs(b->edit.graph, size, &found)) return build_axis(b, found, out);
   if (!is_within_reach(b, size, false) && find_nearby(b, size, &found)) return build_axis(b, found, out);
-  return build_polynomial(b, size, out);
+  const mf_symbol *first = size.poly->terms->symbols[0];
+  bool is_symbol = mf_dim_equal(size, mf_dim_of_symbol(b->edit.graph->model->sizes, first));
+  return is_symbol ? build_broadcast(b, first, out) : build_polynomial(b, size, out);
 }
 
 static mf_status build_vector(mf_builder *b, const mf_dim *sizes, int count, mf_value **out) {

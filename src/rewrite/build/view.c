@@ -1,5 +1,4 @@
 /* Views as nodes. */
-#include "analysis/view/view.h"
 #include "rewrite/build/build.h"
 #include "rewrite/match/describe.h"
 #include "rewrite/match/literal.h"
@@ -34,8 +33,17 @@ static bool fixed_target(const mf_facts *from, int rank, const mf_dim *dims, boo
 
 static bool has_allowzero(const mf_builder *b) { return mf_graph_opset(b->edit.graph, "") >= 14; }
 
-static mf_status reshape(mf_builder *b, int rank, const mf_dim *dims, mf_value **x) {
+mf_status mf_build_state_shape(mf_builder *b, mf_value *value, int rank, const mf_dim *dims) {
+  const mf_dim *known = mf_arena_copy(&b->edit.graph->model->arena, dims, (size_t)rank, sizeof *dims);
+  if (!known) return mf_fail_memory(b->err);
+  value->facts.rank = rank;
+  value->facts.dims = known;
+  return MF_OK;
+}
+
+mf_status mf_build_reshaped(mf_builder *b, int rank, const mf_dim *dims, mf_value **x) {
   const mf_facts *from = &(*x)->facts;
+  if (rank == from->rank && mf_dims_equal(rank, dims, from->dims)) return MF_OK;
   int64_t axes[MF_MAX_RANK];
   int count = rank > from->rank ? unit_axes(rank, dims, from->rank, from->dims, axes)
                                 : unit_axes(from->rank, from->dims, rank, dims, axes);
@@ -48,12 +56,7 @@ static mf_status reshape(mf_builder *b, int rank, const mf_dim *dims, mf_value *
   MF_TRY(mf_build_sizes(b, is_fixed ? target : dims, rank, 1, &shape));
   const mf_attr exact[] = {{"allowzero", MF_ATTR_INT, .i = 1}, {0}};
   MF_TRY(mf_build_simple(b, "Reshape", *x, shape, !is_fixed && has_allowzero(b) ? exact : NULL, x));
-  /* Inference may know less of a -1 than the view has proved. */
-  const mf_dim *known = mf_arena_copy(&b->edit.graph->model->arena, dims, (size_t)rank, sizeof *dims);
-  if (!known) return mf_fail_memory(b->err);
-  (*x)->facts.rank = rank;
-  (*x)->facts.dims = known;
-  return MF_OK;
+  return mf_build_state_shape(b, *x, rank, dims); /* inference may know less of a -1 */
 }
 
 static mf_status repeat(mf_builder *b, const mf_view_plan *plan, mf_value **x) {
@@ -67,30 +70,46 @@ static mf_status repeat(mf_builder *b, const mf_view_plan *plan, mf_value **x) {
 
 static mf_status follow_plan(mf_builder *b, const mf_view_plan *plan, const mf_view *view, mf_value **x) {
   const mf_attr perm[] = {{"perm", MF_ATTR_INTS, plan->rank, .ints = plan->perm}, {0}};
-  if (plan->splits) MF_TRY(reshape(b, plan->rank, plan->split, x));
+  if (plan->splits) MF_TRY(mf_build_reshaped(b, plan->rank, plan->split, x));
   if (plan->transposes) MF_TRY(mf_build_simple(b, "Transpose", *x, NULL, perm, x));
   if (plan->tiles) MF_TRY(repeat(b, plan, x));
-  return plan->merges ? reshape(b, view->rank, view->dims, x) : MF_OK;
+  return plan->merges ? mf_build_reshaped(b, view->rank, view->dims, x) : MF_OK;
+}
+
+mf_status mf_build_viewed(mf_builder *b, const mf_view *view, mf_value **x) {
+  mf_view_plan plan;
+  if (!mf_view_plan_of(&plan, view, b->edit.graph->model->sizes, &(*x)->facts))
+    return mf_fail(
+        b->err, MF_EUNSUPPORTED, "no chain of views makes %s of %s",
+        mf_facts_text(b->edit.scratch, &(mf_facts){(*x)->facts.type, view->rank, .dims = view->dims}),
+        mf_facts_text(b->edit.scratch, &(*x)->facts));
+  return follow_plan(b, &plan, view, x);
+}
+
+mf_status mf_build_fit(mf_builder *b, const mf_term *term, const mf_facts *source, mf_fit *fit,
+                       mf_view *view) {
+  static const mf_named_sizes none;
+  const mf_named_sizes *named = b->match ? &b->match->sizes : &none;
+  bool starts = mf_fit_start(fit, term->notation, b->edit.graph->model->sizes, named, source->rank);
+  if (starts) MF_TRY(mf_fit_given_sizes(fit, b->match, term, b->err));
+  if (starts && mf_fit_solve(fit, source, NULL, true) == MF_YES && mf_view_of_fit(view, fit)) return MF_OK;
+  return mf_fail(b->err, MF_EUNSUPPORTED, "the view \"%s\"%s does not fit %s", term->name,
+                 mf_describe_sizes(b->edit.scratch, named, term->notation),
+                 mf_facts_text(b->edit.scratch, source));
 }
 
 mf_status mf_build_view(mf_builder *b, const mf_term *term, mf_value **out) {
-  static const mf_named_sizes none;
-  const mf_named_sizes *named = b->match ? &b->match->sizes : &none;
-  mf_sizes *sizes = b->edit.graph->model->sizes;
   MF_TRY(mf_build_term(b, term->args[0], (mf_literal_form){.type = b->result_type}, out));
   if (!*out || !term->notation) return MF_OK;
-  const mf_facts *source = &(*out)->facts;
   mf_fit fit;
   mf_view view;
-  mf_view_plan plan;
-  bool starts = mf_fit_start(&fit, term->notation, sizes, named, source->rank);
-  if (starts) MF_TRY(mf_fit_given_sizes(&fit, b->match, term, b->err));
-  if (!starts || mf_fit_solve(&fit, source, NULL, true) != MF_YES || !mf_view_of_fit(&view, &fit) ||
-      !mf_view_plan_of(&plan, &view, sizes, source))
-    return mf_fail(b->err, MF_EUNSUPPORTED, "the view \"%s\"%s does not fit %s", term->name,
-                   mf_describe_sizes(b->edit.scratch, named, term->notation),
-                   mf_facts_text(b->edit.scratch, source));
-  return follow_plan(b, &plan, &view, out);
+  MF_TRY(mf_build_fit(b, term, &(*out)->facts, &fit, &view));
+  if (term->index || term->notation->slices) {
+    MF_TRY(mf_build_slices(b, term, &fit, out));
+    if (!mf_view_of_fit(&view, &fit)) return mf_fail(b->err, MF_EUNSUPPORTED, "the slice is empty");
+    if (term->index) mf_view_set_shape(&view, view.rank - 1, view.dims + 1);
+  }
+  return mf_build_viewed(b, &view, out);
 }
 
 mf_status mf_build_reshape(mf_builder *b, const mf_term *term, mf_value **out) {
@@ -111,7 +130,7 @@ mf_status mf_build_reshape(mf_builder *b, const mf_term *term, mf_value **out) {
   if (!mf_dim_equal(before, after) || mf_dim_is(after, 0))
     return mf_fail(b->err, MF_EUNSUPPORTED, "%s is not proved to have %s elements",
                    mf_facts_text(b->edit.scratch, from), mf_dim_text(b->edit.scratch, after));
-  return rank == from->rank && mf_dims_equal(rank, dims, from->dims) ? MF_OK : reshape(b, rank, dims, out);
+  return mf_build_reshaped(b, rank, dims, out);
 }
 
 /* ---- Shortening a matched chain ---- */

@@ -176,7 +176,8 @@ static mf_status run_stage(mf_run *run, mf_stage stage) {
 }
 
 /* Runs a stage, and cleans up after it. */
-static mf_status run_and_clean(mf_run *run, mf_stage stage) {
+static mf_status run_and_clean_once(mf_run *run, mf_stage stage, bool *again) {
+  *again = false;
   int before = run->rewrites;
   bool was_open = mf_reliance_is_open(&run->reliance);
   MF_TRY(run_stage(run, stage));
@@ -185,9 +186,17 @@ static mf_status run_and_clean(mf_run *run, mf_stage stage) {
   if (stage == MF_STAGE_CLEANUP) MF_TRY(mf_infer_model(run->model, run->err));
   before = run->rewrites;
   MF_TRY(run_stage(run, MF_STAGE_CLEANUP));
-  /* That was the first clean-up to use the hints, and what it took away may have been in the stage's way. */
-  return was_open && run->reliance.is_relied_on && run->rewrites != before ? run_and_clean(run, stage)
-                                                                           : MF_OK;
+  /* What the clean-up took away may have been in the way of a fusion, or it was the first to use the hints.
+   */
+  bool is_worth_repeating =
+      stage == MF_STAGE_RAISE || stage == MF_STAGE_ABSORB || (was_open && run->reliance.is_relied_on);
+  *again = is_worth_repeating && run->rewrites != before;
+  return MF_OK;
+}
+
+static mf_status run_and_clean(mf_run *run, mf_stage stage) {
+  for (bool again = true; again;) MF_TRY(run_and_clean_once(run, stage, &again));
+  return MF_OK;
 }
 
 /* Rules that fuse see what the hints say. The clean-up does without, unless a fusion has not.

@@ -5,7 +5,7 @@
  * which the graph lacks costs nothing per node. */
 #pragma once
 
-#include "rewrite/rule.h"
+#include "rewrite/match/match.h"
 
 typedef struct {
   mf_nodes nodes;

@@ -23,15 +23,32 @@ static bool readers_of_op(mf_match *m, const mf_term *op, int output, mf_values 
   return false;
 }
 
-static bool views_of(mf_match *m, const mf_term *source, mf_values *out) {
-  int at = out->count;
-  if (!mf_match_candidates(m, source, out)) return false;
+/* Adds the views of the candidates from `at` on, and the views of those. */
+static void add_views(mf_match *m, int at, unsigned also, mf_values *out) {
   for (; at < out->count; at++)
-    MF_EACH_USE (use, out->items[at]) {
-      mf_value *next = use->node && use == use->node->inputs ? mf_node_output(use->node, 0) : NULL;
-      if (next && mf_view_producer(next)) add(m, out, next);
-    }
+    MF_EACH_USE (use, out->items[at])
+      for (int i = 0; use->node && use == use->node->inputs && i < use->node->output_count; i++)
+        if (use->node->outputs[i] && mf_view_source(use->node->outputs[i], also))
+          add(m, out, use->node->outputs[i]);
+}
+
+static bool views_of(mf_match *m, const mf_term *view, mf_values *out) {
+  int at = out->count;
+  if (!mf_match_candidates(m, view->args[0], out)) return false;
+  add_views(m, at, mf_term_view_steps(view), out);
   return true;
+}
+
+static bool joins_of(mf_match *m, const mf_term *join, mf_values *out) {
+  mf_values parts = {0};
+  int at = out->count, part = 0;
+  while (part < join->count && !mf_match_candidates(m, join->args[part], &parts)) part++;
+  add_views(m, 0, 0, &parts);
+  MF_EACH (value, &parts)
+    MF_EACH_USE (use, *value)
+      if (mf_node_kind(use->node) == MF_KIND_CONCAT) add(m, out, use->node->outputs[0]);
+  add_views(m, at, 0, out);
+  return part < join->count;
 }
 
 bool mf_match_candidates(mf_match *m, const mf_term *term, mf_values *out) {
@@ -47,7 +64,8 @@ bool mf_match_candidates(mf_match *m, const mf_term *term, mf_values *out) {
   switch (term->kind) {
   case MF_TERM_OP: return readers_of_op(m, term, 0, out);
   case MF_TERM_OUTPUT: return readers_of_op(m, term->args[0], term->index, out);
-  case MF_TERM_VIEW: return views_of(m, term->args[0], out);
+  case MF_TERM_VIEW: return views_of(m, term, out);
+  case MF_TERM_JOIN: return joins_of(m, term, out);
   case MF_TERM_EITHER: {
     bool left = mf_match_candidates(m, term->args[0], out);
     return mf_match_candidates(m, term->args[1], out) || left;

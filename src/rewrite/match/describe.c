@@ -77,6 +77,8 @@ const char *mf_describe_term(mf_arena *arena, const mf_term *term) {
   case MF_TERM_VARIABLE: return TEXT("a value for %s", plain_name(term));
   case MF_TERM_OP: return mf_describe_op(arena, term->domain, term->name);
   case MF_TERM_VIEW: return term->notation ? TEXT("the view \"%s\"", term->name) : "a view";
+  case MF_TERM_JOIN: return TEXT("the join \"%s\"", term->name);
+  case MF_TERM_REPEATED: return TEXT("the repeat \"%s\"", term->name);
   case MF_TERM_EITHER:
     text = with_alternatives(arena, joint, term);
     return arena->failed ? "?" : TEXT("%.*s", (int)(strlen(text) - 2 * strlen(joint)), text + strlen(joint));
@@ -112,4 +114,16 @@ const char *mf_describe_sizes(mf_arena *arena, const mf_named_sizes *sizes, cons
       text = TEXT("%s%s%s = %s", text, *text ? ", " : " with ", named->name, mf_dim_text(arena, named->size));
   }
   return text;
+}
+
+const char *mf_describe_chain(mf_arena *arena, const mf_value *source, const mf_value *value,
+                              const mf_fit *like) {
+  mf_sizes *sizes = value->graph->model->sizes;
+  mf_view view;
+  if (source == value) return mf_describe_value(arena, value);
+  if (!mf_view_between(&view, sizes, source, value)) return "a chain whose sizes are not known well enough";
+  for (const mf_value *at = value; at != source; at = at->producer->inputs[0].value)
+    if (!mf_view_source(at, MF_VIEW_REPEATS))
+      return TEXT("another slice of %s", mf_facts_text(arena, &source->facts));
+  return mf_view_text(arena, &view, sizes, &source->facts, like);
 }

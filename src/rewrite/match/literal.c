@@ -135,8 +135,19 @@ static mf_status fail_no_number(const mf_match *match, const mf_term *term, mf_e
                  hides_size ? ": the parameter hides the size of that name, so rename one" : "");
 }
 
+/* In `c | 1`, the side that counts. */
+static const mf_term *chosen(const mf_match *match, const mf_term *term) {
+  for (term = unwrapped(term); term->kind == MF_TERM_EITHER && !mf_match_binding(match, term);) {
+    const mf_term *first = unwrapped(term->args[0]);
+    bool is_absent = first->kind == MF_TERM_VARIABLE && !value_of(match, first) && !attr_of(match, first) &&
+                     !named_size(match, first);
+    term = is_absent ? unwrapped(term->args[1]) : first;
+  }
+  return term;
+}
+
 mf_status mf_term_to_quantity(const mf_match *match, const mf_term *term, mf_quantity *out, mf_error *err) {
-  term = unwrapped(term);
+  term = chosen(match, term);
   const mf_attr *attr = attr_of(match, term);
   const mf_dim *size = named_size(match, term);
   if (term->kind == MF_TERM_NUMBER)

@@ -1,9 +1,7 @@
-/* The search. What is left to match is a list of goals on the C stack, so undoing a choice is a return, and
- * the depth follows the pattern's size, never the graph's. Each step returns true to end the search. */
-#include "rewrite/match/match.h"
-
+/* The search for ops, variables and alternatives. Its depth follows the pattern's size, never the graph's. */
 #include "rewrite/match/describe.h"
 #include "rewrite/match/literal.h"
+#include "rewrite/match/search.h"
 #include "rewrite/match/twin.h"
 
 #include <stdarg.h>
@@ -12,37 +10,8 @@
 enum {
   MOST_EFFORT = 2000000, /* goals tried in one search */
   MOST_STEPS = 2000,     /* goals met on the way to one match, which bounds the stack */
-  MOST_PERMUTED = 4,     /* inputs of a commutative op that are tried in every order */
-  LONGEST_CHAIN = 32     /* nodes in one view */
+  MOST_PERMUTED = 4      /* inputs of a commutative op that are tried in every order */
 };
-
-/* "This term must match this value, and then the next goal must be met." */
-typedef struct goal goal;
-struct goal {
-  const mf_term *term;
-  mf_value *value;
-  const goal *next;
-  const mf_term *choice; /* the alternatives of which `term` is one, for a miss to list; or NULL */
-};
-
-typedef struct {
-  int trail, sizes, nodes, results, open, steps, passed_chains;
-} checkpoint;
-
-static checkpoint save(const mf_match *m) {
-  return (checkpoint){m->trail.count, m->sizes.count, m->nodes.count,  m->results.count,
-                      m->open.count,  m->steps,       m->passed_chains};
-}
-
-static void restore(mf_match *m, checkpoint to) {
-  while (m->trail.count > to.trail) m->bound[m->trail.items[--m->trail.count]] = (mf_binding){0};
-  m->sizes.count = to.sizes;
-  m->nodes.count = to.nodes;
-  m->results.count = to.results;
-  m->open.count = to.open;
-  m->steps = to.steps;
-  m->passed_chains = to.passed_chains;
-}
 
 void mf_match_bind(mf_match *m, const mf_term *term, mf_binding binding) {
   if (MF_PUSH(m->arena, &m->trail, term->id)) m->bound[term->id] = binding;
@@ -74,21 +43,13 @@ bool mf_match_miss(mf_match *m, const char *file, int line, const mf_node *node,
   return false;
 }
 
-static bool solve(mf_match *m, const goal *g);
-
 /* The same goal, one wrapper further in. It keeps the outermost alternatives that it came through. */
-static goal unwrapped(const goal *g, int arg) {
+static mf_goal unwrapped(const mf_goal *g, int arg) {
   bool opens_choice = !g->choice && g->term->kind == MF_TERM_EITHER;
-  return (goal){g->term->args[arg], g->value, g->next, opens_choice ? g->term : g->choice};
+  return (mf_goal){g->term->args[arg], g->value, g->next, .choice = opens_choice ? g->term : g->choice};
 }
 
-/* Goes on after a goal was met. Misses are ranked by how many were. */
-static bool advance(mf_match *m, const goal *next) {
-  m->steps++;
-  return solve(m, next);
-}
-
-static bool mismatch(mf_match *m, const goal *g, int nearness) {
+bool mf_match_mismatch(mf_match *m, const mf_goal *g, int nearness) {
   const mf_node *reader = m->nodes.count ? m->nodes.items[m->nodes.count - 1] : NULL;
   const mf_node *place = g->value && g->value->producer ? g->value->producer : reader;
   const mf_term *expected = g->choice && nearness == MF_FAR ? g->choice : g->term;
@@ -96,7 +57,7 @@ static bool mismatch(mf_match *m, const goal *g, int nearness) {
                  mf_describe_value(m->scratch, g->value));
 }
 
-static bool match_variable(mf_match *m, const goal *g, bool is_scalar) {
+static bool match_variable(mf_match *m, const mf_goal *g, bool is_scalar) {
   const mf_binding *bound = mf_match_binding(m, g->term);
   if (!bound) {
     mf_match_bind(m, g->term, (mf_binding){MF_BOUND_VALUE, .is_scalar = is_scalar, .value = g->value});
@@ -107,7 +68,7 @@ static bool match_variable(mf_match *m, const goal *g, bool is_scalar) {
   } else {
     m->bound[g->term->id].is_scalar |= is_scalar;
   }
-  return advance(m, g->next);
+  return mf_match_advance(m, g->next);
 }
 
 /* ---- Ops ---- */
@@ -159,7 +120,7 @@ static bool is_settled(unsigned settled, int input) { return input < 32 && (sett
 
 /* `order`, if given, says which of the node's inputs each argument meets. */
 static bool match_inputs(mf_match *m, const mf_term *term, mf_node *node, unsigned settled, const int *order,
-                         const goal *next) {
+                         const mf_goal *next) {
   int many = mf_term_many_at(term);
   bool has_many = many < term->count;
   /* How far `many` pushes the later inputs along: -1 where it stands for none. */
@@ -172,7 +133,7 @@ static bool match_inputs(mf_match *m, const mf_term *term, mf_node *node, unsign
                      i + 1, mf_describe_value(m->scratch, node->inputs[i].value));
   if (has_many && !bind_many(m, term->args[many]->args[0], node, many, shift + 1)) return false;
 
-  goal goals[term->count + 1];
+  mf_goal goals[term->count + 1];
   for (int i = term->count - 1; i >= 0; i--) {
     if (i == many || is_settled(settled, i)) continue;
     int place = i > many ? i + shift : i;
@@ -180,10 +141,10 @@ static bool match_inputs(mf_match *m, const mf_term *term, mf_node *node, unsign
     if (is_literal_term(term->args[i]) && input && mf_facts_count(&input->facts) == 1 &&
         raises_rank(node, input))
       return MF_MISS(m, term, node, MF_NEAR, "the constant of %s adds axes to the result", term->name);
-    goals[i] = (goal){term->args[i], input, next, NULL};
+    goals[i] = (mf_goal){term->args[i], input, .next = next};
     next = &goals[i];
   }
-  return advance(m, next);
+  return mf_match_advance(m, next);
 }
 
 static void swap(int *a, int *b) {
@@ -194,28 +155,28 @@ static void swap(int *a, int *b) {
 
 /* Tries each order of the inputs from place `from` on. */
 static bool match_permuted(mf_match *m, const mf_term *term, mf_node *node, int *order, int from,
-                           const goal *next) {
+                           const mf_goal *next) {
   if (from >= term->count - 1) return match_inputs(m, term, node, 0, order, next);
   for (int i = from; i < term->count; i++) {
     if (i > from && mf_node_input(node, order[i]) == mf_node_input(node, order[from])) continue;
-    checkpoint before = save(m);
+    mf_checkpoint before = mf_match_save(m);
     swap(&order[from], &order[i]);
     if (match_permuted(m, term, node, order, from + 1, next)) return true;
     swap(&order[from], &order[i]);
-    restore(m, before);
+    mf_match_restore(m, before);
   }
   return false;
 }
 
-static bool match_op(mf_match *m, const goal *g, const mf_term *term, int output) {
+static bool match_op(mf_match *m, const mf_goal *g, const mf_term *term, int output) {
   mf_node *node = g->value->producer;
-  if (!node || strcmp(node->op_type, term->name) != 0) return mismatch(m, g, MF_FAR);
-  if (!runs_op_of(term, node)) return mismatch(m, g, MF_NEAR);
+  if (!node || strcmp(node->op_type, term->name) != 0) return mf_match_mismatch(m, g, MF_FAR);
+  if (!runs_op_of(term, node)) return mf_match_mismatch(m, g, MF_NEAR);
   if (g->value->index != output)
     return MF_MISS(m, term, node, MF_NEAR, "expected output %d of %s, found output %d", output + 1,
                    term->name, g->value->index + 1);
   const mf_binding *bound = mf_match_binding(m, term);
-  if (bound && bound->node == node) return solve(m, g->next);
+  if (bound && bound->node == node) return mf_match_solve(m, g->next);
   if (bound) return MF_MISS(m, term, node, MF_NEAR, "expected the same %s again, found another", term->name);
   if (node->graph != m->root->graph)
     return MF_MISS(m, term, node, MF_NEAR, "%s is outside this subgraph", term->name);
@@ -234,98 +195,76 @@ static bool match_op(mf_match *m, const goal *g, const mf_term *term, int output
                   : match_inputs(m, term, node, settled, NULL, g->next);
 }
 
-/* ---- Views ---- */
-
-mf_node *mf_view_producer(const mf_value *value) {
-  mf_node *node = value->producer;
-  return mf_node_has_flag(node, MF_OP_VIEW) ? node : NULL;
-}
-
-/* Tries each length of the chain of views that ends in the value: the longest first, and none last. */
-static bool match_view(mf_match *m, const goal *g) {
-  mf_value *chain[LONGEST_CHAIN + 1] = {g->value};
-  int length = 0;
-  for (const mf_node *node; length < LONGEST_CHAIN && (node = mf_view_producer(chain[length]));)
-    chain[++length] = node->inputs[0].value;
-  bool has_chain = length > 0;
-  for (; length >= 0; length--) {
-    checkpoint before = save(m);
-    mf_match_bind(m, g->term, (mf_binding){MF_BOUND_VALUE, .value = g->value, .count = length});
-    for (int i = 0; i < length; i++) (void)MF_PUSH(m->arena, &m->nodes, chain[i]->producer);
-    if (mf_match_fit(m, g->term, chain[length], g->value)) {
-      goal source = length ? (goal){g->term->args[0], chain[length], g->next, NULL} : unwrapped(g, 0);
-      m->steps += length > 0;
-      m->passed_chains += has_chain && !length;
-      if (solve(m, &source)) return true;
-    }
-    restore(m, before);
-  }
-  return false;
-}
-
 /* ---- The rest ---- */
 
-static bool match_guard(mf_match *m, const goal *g) {
+static bool match_guard(mf_match *m, const mf_goal *g) {
   const mf_term *term = g->term;
   mf_value *finding = term->guard->ask(g->value);
-  if (!finding) return mismatch(m, g, MF_FAR);
+  if (!finding) return mf_match_mismatch(m, g, MF_FAR);
   if (term->guard->takes_producer) (void)MF_PUSH(m->arena, &m->nodes, g->value->producer);
-  goal inner = unwrapped(g, 0), found = {term->args[term->count - 1], finding, g->next, NULL};
+  mf_goal inner = unwrapped(g, 0), found = {term->args[term->count - 1], finding, .next = g->next};
   if (term->count > 1) inner.next = &found;
-  return solve(m, &inner);
+  return mf_match_solve(m, &inner);
 }
 
-static bool match_absent(mf_match *m, const goal *g) {
-  if (g->term->kind == MF_TERM_ABSENT) return solve(m, g->next);
-  if (g->term->kind != MF_TERM_OPTIONAL) return mismatch(m, g, MF_FAR);
+static bool match_absent(mf_match *m, const mf_goal *g) {
+  if (g->term->kind == MF_TERM_ABSENT) return mf_match_solve(m, g->next);
+  if (g->term->kind != MF_TERM_OPTIONAL) return mf_match_mismatch(m, g, MF_FAR);
   const mf_term *inner = g->term->args[0];
-  return inner->kind == MF_TERM_VARIABLE ? match_variable(m, &(goal){inner, NULL, g->next, NULL}, false)
-                                         : solve(m, g->next);
+  return inner->kind == MF_TERM_VARIABLE ? match_variable(m, &(mf_goal){inner, NULL, .next = g->next}, false)
+                                         : mf_match_solve(m, g->next);
 }
 
 /* A term that wraps others and is met twice has to be one value both times. */
-static bool match_wrapper(mf_match *m, const goal *g) {
+static bool match_wrapper(mf_match *m, const mf_goal *g) {
   const mf_term *term = g->term;
   const mf_binding *bound = mf_match_binding(m, term);
-  if (bound) return mf_values_agree(bound->value, g->value) ? solve(m, g->next) : mismatch(m, g, MF_NEAR);
-  if (term->kind == MF_TERM_VIEW) return match_view(m, g);
+  if (bound)
+    return mf_values_agree(bound->value, g->value) ? mf_match_solve(m, g->next)
+                                                   : mf_match_mismatch(m, g, MF_NEAR);
+  if (term->kind == MF_TERM_VIEW) return mf_match_view(m, g);
+  if (term->kind == MF_TERM_JOIN) return mf_match_join(m, g);
+  if (term->kind == MF_TERM_REPEATED) return mf_match_repeated(m, g);
   mf_match_bind(m, term, (mf_binding){MF_BOUND_VALUE, .value = g->value});
   if (term->kind == MF_TERM_GUARD) return match_guard(m, g);
-  goal first = unwrapped(g, 0);
-  if (term->kind == MF_TERM_SHAPED) return mf_match_fit(m, term, g->value, g->value) && advance(m, &first);
-  goal second = unwrapped(g, 1);
-  return solve(m, &first) || solve(m, &second);
+  mf_goal first = unwrapped(g, 0);
+  if (term->kind == MF_TERM_SHAPED)
+    return mf_match_fit(m, &(mf_open_fit){term, g->value, .value = g->value}) && mf_match_advance(m, &first);
+  mf_goal second = unwrapped(g, 1);
+  return mf_match_solve(m, &first) || mf_match_solve(m, &second);
 }
 
-static bool step(mf_match *m, const goal *g) {
+static bool step(mf_match *m, const mf_goal *g) {
   const mf_term *term = g->term;
   if (!g->value && term->kind != MF_TERM_EITHER) return match_absent(m, g);
   switch (term->kind) {
   case MF_TERM_VARIABLE: return match_variable(m, g, false);
   case MF_TERM_OP: return match_op(m, g, term, 0);
   case MF_TERM_OUTPUT: return match_op(m, g, term->args[0], term->index);
-  case MF_TERM_OPTIONAL: return solve(m, &(goal){term->args[0], g->value, g->next, NULL});
+  case MF_TERM_OPTIONAL: return mf_match_solve(m, &(mf_goal){term->args[0], g->value, .next = g->next});
   case MF_TERM_NUMBER:
   case MF_TERM_LIST:
-    if (mf_value_is_literal(g->value, term)) return advance(m, g->next);
-    return mismatch(m, g, g->value->facts.constant ? MF_NEAR : MF_FAR);
+    if (mf_value_is_literal(g->value, term)) return mf_match_advance(m, g->next);
+    return mf_match_mismatch(m, g, g->value->facts.constant ? MF_NEAR : MF_FAR);
   case MF_TERM_SCALAR:
-    if (!mf_value_number(g->value, &(mf_quantity){0})) return mismatch(m, g, MF_FAR);
-    return match_variable(m, &(goal){term->args[0], g->value, g->next, NULL}, true);
+    if (!mf_value_number(g->value, &(mf_quantity){0})) return mf_match_mismatch(m, g, MF_FAR);
+    return match_variable(m, &(mf_goal){term->args[0], g->value, .next = g->next}, true);
   case MF_TERM_EITHER:
   case MF_TERM_GUARD:
   case MF_TERM_SHAPED:
+  case MF_TERM_JOIN:
+  case MF_TERM_REPEATED:
   case MF_TERM_VIEW: return match_wrapper(m, g);
-  default: return mismatch(m, g, MF_FAR);
+  default: return mf_match_mismatch(m, g, MF_FAR);
   }
 }
 
 /* Takes the value as the next result. `term` is what it has yet to match, or NULL. */
 static bool try_result(mf_match *m, mf_value *value, const mf_term *term) {
-  checkpoint before = save(m);
+  mf_checkpoint before = mf_match_save(m);
   (void)MF_PUSH(m->arena, &m->results, value);
-  if (solve(m, term ? &(goal){term, value, NULL, NULL} : NULL)) return true;
-  restore(m, before);
+  if (mf_match_solve(m, term ? &(mf_goal){term, value, .next = NULL} : NULL)) return true;
+  mf_match_restore(m, before);
   return false;
 }
 
@@ -353,10 +292,9 @@ static bool must_stop(mf_match *m) {
   return m->status != MF_OK;
 }
 
-/* Meets the goals, then finds the further results, then offers the match. A failure undoes its bindings. */
-static bool solve(mf_match *m, const goal *g) {
+bool mf_match_solve(mf_match *m, const mf_goal *g) {
   if (must_stop(m)) return true;
-  checkpoint before = save(m);
+  mf_checkpoint before = mf_match_save(m);
   bool is_over;
   if (g)
     is_over = step(m, g);
@@ -364,7 +302,7 @@ static bool solve(mf_match *m, const goal *g) {
     is_over = next_result(m);
   else
     is_over = m->nodes.count && mf_match_settle_fits(m) && (must_stop(m) || m->found(m, m->context));
-  if (!is_over) restore(m, before);
+  if (!is_over) mf_match_restore(m, before);
   return is_over || m->status != MF_OK;
 }
 
@@ -380,7 +318,7 @@ mf_status mf_match_search(mf_match *m, const mf_rule *rule, mf_node *root) {
   m->effort = m->nearest = 0;
   for (int i = 0; i < root->output_count; i++)
     if (root->outputs[i] && try_result(m, root->outputs[i], rule->pattern.items[0])) break;
-  restore(m, (checkpoint){0});
+  mf_match_restore(m, (mf_checkpoint){0});
   /* A last step that ran out of memory looks like a miss, and no later step was there to notice. */
   if (m->arena->failed || m->scratch->failed) m->status = mf_fail_memory(m->err);
   return m->status;

@@ -1,16 +1,23 @@
 /* Matching a rule's pattern at a node, with backtracking. */
 #pragma once
 
+#include "analysis/axes/repeat.h"
 #include "rewrite/rule.h"
 #include "sample/assumption.h"
 
 typedef enum {
   MF_UNBOUND,
-  MF_BOUND_VALUE,  /* `value`, or NULL for an absent input; `node` too for an op */
-  MF_BOUND_INPUTS, /* `count` inputs of `node`, from `first` */
-  MF_BOUND_ATTR,   /* attrs[0], or none if that is NULL */
-  MF_BOUND_ATTRS   /* `count` attrs of `node` */
+  MF_BOUND_VALUE,   /* `value`, or NULL for an absent input; `node` too for an op */
+  MF_BOUND_INPUTS,  /* `count` inputs of `node`, from `first` */
+  MF_BOUND_ATTR,    /* attrs[0], or none if that is NULL */
+  MF_BOUND_ATTRS,   /* `count` attrs of `node` */
+  MF_BOUND_REPEATED /* a value that the graph may only have with a repeat: `repeated` */
 } mf_binding_kind;
+
+typedef struct {
+  mf_value *value;
+  mf_repeat repeat;
+} mf_repeated;
 
 typedef struct {
   mf_binding_kind kind;
@@ -19,6 +26,7 @@ typedef struct {
   mf_node *node;
   int first, count; /* for a view, `count` is the length of its chain */
   const mf_attr *attrs;
+  const mf_repeated *repeated;
 } mf_binding;
 
 /* Where a match failed. */
@@ -30,10 +38,12 @@ typedef struct {
   const char *text;
 } mf_miss;
 
-/* A shape or view whose names were still open when it was met. */
+/* A shape, view or join, and the values that it is held against. A shape's source is its value. */
 typedef struct {
   const mf_term *term;
   mf_value *source, *value;
+  mf_value *root; /* where the chain to `value` starts, if not at `source`: a join's Concat, or before both */
+  const mf_facts *as; /* the shape that a view's value, or each part of a join, is taken to have; or NULL */
 } mf_open_fit;
 
 /* Start from a zeroed one with the first group of fields set. It can be used again and again. */
@@ -64,7 +74,8 @@ struct mf_match {
   int bound_capacity, steps;
   long effort;
   MF_VEC(int) trail;
-  MF_VEC(mf_open_fit) open;
+  MF_VEC(mf_open_fit) open; /* those whose names were still open when they were met */
+  mf_repeat_prover prover;
 };
 
 /* Looks for the rule's pattern with its first result at an output of `root`. */
@@ -98,10 +109,10 @@ bool mf_match_has_node(const mf_match *match, const mf_node *node);
 int mf_term_many_at(const mf_term *term);
 /* Holds a node's attributes against an op term's. Sets a bit for each input that this has dealt with. */
 bool mf_match_attrs(mf_match *match, const mf_term *term, mf_node *node, unsigned *settled_inputs);
-/* Holds a shape or view term against the way from `source` to `value`, now or, if names are open, later. */
-bool mf_match_fit(mf_match *match, const mf_term *term, mf_value *source, mf_value *value);
+/* Holds a notation against its values: now or, if names are open, when the fits are settled. */
+bool mf_match_fit(mf_match *match, const mf_open_fit *at);
 bool mf_match_settle_fits(mf_match *match);
-/* The node before this value in a chain of views, or NULL. */
-mf_node *mf_view_producer(const mf_value *value);
+/* The MF_VIEW_ kinds of node that a view term's chain may have. */
+unsigned mf_term_view_steps(const mf_term *view);
 /* The values that a term could match, given what is bound. False if nothing in it is bound. */
 bool mf_match_candidates(mf_match *match, const mf_term *term, mf_values *out);

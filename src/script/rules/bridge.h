@@ -59,6 +59,8 @@ void mf_rule_native_register(lua_State *L, mf_ruleset *set);
 mf_ruleset *mf_ruleset_of(lua_State *L);
 /* The functions of that module which find and read rule files. */
 extern const luaL_Reg mf_rule_file_functions[];
+/* And those which ask src/analysis. */
+extern const luaL_Reg mf_rule_analysis_functions[];
 
 /* Pushes a function of the module "moonfuse.language". */
 void mf_push_language_function(lua_State *L, const char *name);

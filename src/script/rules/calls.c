@@ -35,6 +35,8 @@ static void push_binding(lua_State *L, mf_model *model, const mf_binding *bound)
       mf_lua_push_value(L, mf_node_input(bound->node, bound->first + i));
       lua_rawseti(L, -2, i + 1);
     }
+  } else if (bound->kind == MF_BOUND_REPEATED) {
+    lua_pushboolean(L, true); /* the language puts the variable in its place */
   } else if (bound->kind == MF_BOUND_ATTRS) {
     push_attrs(L, model, bound->attrs, bound->count);
   } else if (bound->attrs) {

@@ -70,7 +70,8 @@ static bool has_name(const mf_side *side, int name) {
   return false;
 }
 
-/* notation(text): {NAME = whether it is on the left}, and whether it is a view. */
+/* notation(text): {NAME = whether it is on the left}, and {is_view, is_repeat, parts_in, parts_out}, where
+ * the last two are the numbers that a view's sides start with, or 0. */
 static int native_notation(lua_State *L) {
   const mf_notation *notation = mf_ruleset_notation(L, mf_ruleset_of(L), luaL_checkstring(L, 1));
   lua_createtable(L, 0, notation->name_count);
@@ -79,7 +80,13 @@ static int native_notation(lua_State *L) {
     lua_pushboolean(L, has_name(&notation->from, i));
     lua_setfield(L, -2, notation->names[i]);
   }
+  lua_createtable(L, 0, 4);
   lua_pushboolean(L, notation->is_view);
+  lua_setfield(L, -2, "is_view");
+  lua_pushboolean(L, mf_notation_lone_repeat(notation) >= 0);
+  lua_setfield(L, -2, "is_repeat");
+  mf_lua_set_integer(L, "parts_in", notation->slices ? 0 : mf_notation_parts(notation, &notation->from));
+  mf_lua_set_integer(L, "parts_out", mf_notation_parts(notation, &notation->to));
   return 2;
 }
 
@@ -206,6 +213,7 @@ static int open_native(lua_State *L) {
                                        {"place", native_place},
                                        {"facts", mf_lua_term_facts},
                                        {"placed", native_placed},
+                                       {"locate_error", mf_vm_locate_error},
                                        {"term_maker", native_term_maker},
                                        {"type_number", native_type_number},
                                        {"rely_on", native_rely_on},
@@ -215,6 +223,7 @@ static int open_native(lua_State *L) {
                                        {NULL, NULL}};
   luaL_newlib(L, functions);
   luaL_setfuncs(L, mf_rule_file_functions, 0);
+  luaL_setfuncs(L, mf_rule_analysis_functions, 0);
   return 1;
 }
 

@@ -1,6 +1,7 @@
 /* Copying terms out of Lua. */
 #include "script/rules/bridge.h"
 
+#include <math.h>
 #include <string.h>
 
 enum { DEEPEST_TERM = 500, MOST_TERMS = 20000 };
@@ -104,6 +105,25 @@ static bool has_arg(const mf_term *term, mf_term_kind kind) {
   return term->count == 1 && term->args[0]->kind == kind;
 }
 
+static bool fits_notation(const mf_term *term) {
+  const mf_notation *notation = term->notation;
+  if (!notation) return term->kind == MF_TERM_VIEW && term->count == 1 && !term->index;
+  if (term->kind == MF_TERM_SHAPED) return term->count == 1 && !notation->is_view;
+  if (!notation->is_view) return false;
+  if (term->kind == MF_TERM_VIEW)
+    return term->count == 1 && term->index <= mf_notation_parts(notation, &notation->to);
+  if (term->kind == MF_TERM_REPEATED)
+    return has_arg(term, MF_TERM_VARIABLE) && mf_notation_lone_repeat(notation) >= 0;
+  return term->count > 1 && term->count <= MF_MAX_TERM_ARGS && !notation->slices &&
+         term->count == mf_notation_parts(notation, &notation->from);
+}
+
+static bool lists_axes(const mf_term *list, int rank) {
+  for (int i = 0; i < list->count; i++)
+    if (!list->args[i]->is_integer || fabs(list->args[i]->number) > rank) return false;
+  return list->count <= MF_MAX_RANK;
+}
+
 /* Reads the fields of the term's kind, and checks all that the matcher and the builder rely on. */
 static void read_kind(lua_State *L, int index, mf_term_reader *reader, mf_term *term) {
   switch (term->kind) {
@@ -122,9 +142,15 @@ static void read_kind(lua_State *L, int index, mf_term_reader *reader, mf_term *
     break;
   case MF_TERM_SHAPED:
   case MF_TERM_VIEW:
+  case MF_TERM_JOIN:
+  case MF_TERM_REPEATED:
     term->notation = term->name ? mf_ruleset_notation(L, reader->set, term->name) : NULL;
-    require(L,
-            term->count == 1 && (term->kind == MF_TERM_VIEW) == (!term->notation || term->notation->is_view));
+    term->index = term->kind == MF_TERM_VIEW ? field_integer(L, index, "index") : 0;
+    require(L, fits_notation(term));
+    break;
+  case MF_TERM_ALIGNED:
+    term->index = field_integer(L, index, "index");
+    require(L, term->name && term->count == 5 && lists_axes(term->args[4], term->index));
     break;
   case MF_TERM_TYPED:
     term->type = term->name ? mf_type_named(term->name) : MF_UNDEFINED;
@@ -159,7 +185,8 @@ static mf_term_kind kind_of(lua_State *L, int index) {
       [MF_TERM_SHAPED] = "shaped",     [MF_TERM_VIEW] = "view",         [MF_TERM_SHORTEST] = "shortest",
       [MF_TERM_RESHAPE] = "reshape",   [MF_TERM_SHAPE] = "shape",       [MF_TERM_TYPED] = "typed",
       [MF_TERM_REPLAY] = "replay",     [MF_TERM_FUNCTION] = "function", [MF_TERM_PARAMETER] = "parameter",
-      [MF_TERM_CALL] = "call",         [MF_TERM_FOLDED] = "folded"};
+      [MF_TERM_CALL] = "call",         [MF_TERM_JOIN] = "join",         [MF_TERM_REPEATED] = "repeated",
+      [MF_TERM_ALIGNED] = "aligned",   [MF_TERM_FOLDED] = "folded"};
   require(L, mf_field_push(L, index, "kind") == LUA_TSTRING);
   int kind = 0;
   while (kind < MF_COUNT(names) && !(names[kind] && strcmp(names[kind], lua_tostring(L, -1)) == 0)) kind++;

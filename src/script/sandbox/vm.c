@@ -45,6 +45,13 @@ static int describe_error(lua_State *L) {
   return 1;
 }
 
+int mf_vm_locate_error(lua_State *L) {
+  const mf_budget *budget = mf_budget_of(L);
+  describe_error(L);
+  if (!budget->stop.status) lua_pushstring(L, budget->failure.message);
+  return 1;
+}
+
 static mf_status outcome(const mf_budget *budget, int result, mf_error *err) {
   if (budget->stop.status)
     *err = budget->stop;

@@ -44,3 +44,6 @@ typedef struct {
   size_t size;
 } mf_embedded_file;
 extern const mf_embedded_file mf_embedded_files[]; /* ends at a NULL path */
+/* A message handler for errors that are caught and raised again: puts the place in front, while it is known.
+ */
+int mf_vm_locate_error(lua_State *L);

@@ -76,7 +76,7 @@ static bool has_notation(const cutter *c, mf_view *view, const mf_value *source,
 static mf_piece *view_piece(cutter *c, const mf_value *value) {
   const mf_value *chain[LONGEST_CHAIN + 1] = {value};
   int length = 0;
-  while (length < LONGEST_CHAIN && mf_view_producer(chain[length]) && !boundary(c, chain[length]) &&
+  while (length < LONGEST_CHAIN && mf_view_source(chain[length], 0) && !boundary(c, chain[length]) &&
          !(length && holds(&c->draft->results, chain[length])))
     chain[length + 1] = chain[length]->producer->inputs[0].value, length++;
   mf_view view;

@@ -16,9 +16,7 @@ example.sdpa {
   after = INPUTS .. [[{
     qt = Transpose <perm = [0, 1, 3, 2]> (q)
     queries = Transpose <perm = [0, 1, 3, 2]> (qt)
-    kt = Transpose <perm = [0, 1, 3, 2]> (k)
-    keys = Transpose <perm = [0, 1, 3, 2]> (kt)
-    y = fused.SDPA <scale = 1.0> (queries, keys, v)
+    y = fused.SDPA <scale = 1.0> (queries, k, v)
   }]],
 }
 

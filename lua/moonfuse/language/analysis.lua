@@ -1,0 +1,44 @@
+-- `analysis.NAME(...)`: what is proved about a mask. The check computes a value that a rule has asked about.
+local native = require "moonfuse.language.native"
+local terms = require "moonfuse.language.terms"
+
+local analysis = {}
+
+-- All layers ask about the same few masks, which may be large tables. An answer holds for the same sizes.
+local function remembered(ask)
+  local known = setmetatable({}, {__mode = "k"})
+  return function(mask, queries, keys)
+    local last = known[mask]
+    if not last or last.queries ~= queries or last.keys ~= keys then
+      last = {queries = queries, keys = keys, answer = ask(mask, queries, keys)}
+      known[mask] = last
+    end
+    return last.answer
+  end
+end
+
+local bands, can_be_dead = remembered(native.bands), remembered(native.can_be_dead)
+
+function analysis.bands(mask, queries, keys)
+  local found = bands(mask, queries, keys)
+  if not found then return nil end
+  native.rely_on(mask)
+  return {edges = {table.unpack(found.edges)}, table.unpack(found)}
+end
+
+function analysis.can_be_dead(mask, queries, keys)
+  local answer = can_be_dead(mask, queries, keys)
+  if not answer then native.rely_on(mask) end
+  return answer
+end
+
+analysis.magnitudes = native.magnitudes
+
+-- Every rule file shares it, so none may change it.
+return setmetatable({}, {
+  __metatable = "namespace",
+  __index = function(_, name)
+    return analysis[name] or terms.fail(("there is no analysis.%s%s"):format(name, terms.suggest(name, analysis)))
+  end,
+  __newindex = function() terms.fail("analysis cannot be changed") end,
+})
