@@ -4,6 +4,7 @@
  * into the same number of equal parts, and a slab is a run of parts. The recipes on the way become a graph
  * whose inputs are slabs of the weights, and whatever the cut does not reach is a constant of that graph. */
 #include "exec/run.h"
+#include "kernels/program/program.h"
 #include "ops/infer/infer.h"
 #include "weights/recipe.h"
 
@@ -22,6 +23,7 @@ typedef struct operand {
   int axis;
   struct operand **inputs;   /* if it is computed in the graph; otherwise NULL */
   const mf_constant *source; /* otherwise: where to read it */
+  mf_tensor slab; /* of one that is read, or transposed as it is read */
   mf_value *value;           /* in the present graph */
 } operand;
 
@@ -121,17 +123,27 @@ static mf_value *new_value(mf_model *model) {
   return mf_value_new(model->graph, mf_model_fresh_name(model, "slab"));
 }
 
-static bool add_input(slab_run *run, mf_value *value, mf_tensor slab) {
+static bool allocate_slab(const slab_run *run, operand *op, mf_tensor slab) {
+  op->slab = slab;
+  return (op->slab.data = mf_arena_take(&run->model->arena, mf_tensor_bytes(&slab), 1));
+}
+
+static bool add_input(slab_run *run, operand *op) {
   mf_arena *arena = &run->model->arena;
   mf_facts *facts = MF_NEW(arena, mf_facts, 1);
-  mf_dim *dims = MF_NEW(arena, mf_dim, slab.rank);
-  slab.data = mf_arena_take(arena, mf_tensor_bytes(&slab), 1);
-  if (!facts || !dims || !slab.data) return false;
-  for (int axis = 0; axis < slab.rank; axis++) dims[axis] = mf_dim_of(slab.shape[axis]);
-  *facts = (mf_facts){.type = slab.type, .rank = slab.rank, .dims = dims};
-  value->declared = facts;
-  return mf_graph_add_input(value->graph, value) &&
-         MF_PUSH(arena, &run->feeds, (mf_named_tensor){value->name, slab});
+  mf_dim *dims = MF_NEW(arena, mf_dim, op->slab.rank);
+  if (!facts || !dims) return false;
+  for (int axis = 0; axis < op->slab.rank; axis++) dims[axis] = mf_dim_of(op->slab.shape[axis]);
+  *facts = (mf_facts){.type = op->slab.type, .rank = op->slab.rank, .dims = dims};
+  op->value->declared = facts;
+  return mf_graph_add_input(op->value->graph, op->value) &&
+         MF_PUSH(arena, &run->feeds, (mf_named_tensor){op->value->name, op->slab});
+}
+
+/* The executor would keep it a view, and each step that reads it would stride across the whole slab. */
+static bool transposes_weights(const operand *op) {
+  return op->inputs && op->axis != MF_WHOLE && mf_node_kind(&mf_recipe_of(op->constant)->node) == MF_KIND_TRANSPOSE &&
+         !op->inputs[0]->inputs && mf_type_bits(op->constant->type) >= 8;
 }
 
 /* The node that was folded names the sizes of the whole tensor. */
@@ -166,9 +178,9 @@ static bool add_to_graph(slab_run *run, operand *op, int64_t thickness) {
   mf_model *model = run->model;
   mf_tensor slab = slab_of(run, op, thickness);
   if (!(op->value = new_value(model))) return false;
-  if (!op->inputs)
-    return op->axis == MF_WHOLE ? mf_graph_add_initializer(model->graph, op->value, (mf_constant *)op->source)
-                                : add_input(run, op->value, slab);
+  if (!op->inputs && op->axis == MF_WHOLE)
+    return mf_graph_add_initializer(model->graph, op->value, (mf_constant *)op->source);
+  if (!op->inputs || transposes_weights(op)) return allocate_slab(run, op, slab) && add_input(run, op);
   const mf_recipe *recipe = mf_recipe_of(op->constant);
   mf_node *node = mf_recipe_reshapes(recipe) ? reshaping_node(model, recipe, op->inputs[0]->value, slab)
                                              : copied_node(model, recipe, op->inputs);
@@ -198,13 +210,25 @@ static mf_status build_graph(slab_run *run, int64_t thickness) {
 
 /* ---- Running it ---- */
 
+static void transpose_slab(const operand *op) {
+  const mf_tensor *stored = &op->inputs[0]->slab;
+  const int *order = mf_recipe_of(op->constant)->inputs[0].follows;
+  mf_tensor view = op->slab;
+  view.data = stored->data;
+  for (int axis = 0; axis < view.rank; axis++) view.strides[axis] = order[axis] == MF_WHOLE ? 0 : stored->strides[order[axis]];
+  if (view.type == MF_FLOAT32)
+    mf_convert(&op->slab, &view, NULL);
+  else
+    mf_tensor_copy(&op->slab, &view);
+}
+
 static mf_status read_slabs(const slab_run *run, int64_t first, int64_t thickness) {
-  const mf_named_tensor *feed = run->feeds.items;
   MF_EACH (it, &run->operands) {
     const operand *op = *it;
+    if (transposes_weights(op)) transpose_slab(op);
     if (op->inputs || op->axis == MF_WHOLE) continue;
     size_t row = (size_t)row_bits(op) / 8, part = row / (size_t)run->parts;
-    void *to = feed++->tensor.data;
+    void *to = op->slab.data;
     MF_TRY(thickness == run->parts
                ? mf_constant_gather(op->source, 0, mf_constant_bytes(op->constant), 0, 1, to, run->err)
                : mf_constant_gather(op->source, (size_t)first * part, (size_t)thickness * part, row,

@@ -192,10 +192,14 @@ def test_inlined_calls_and_branches_share_their_weights(rewrite, tmp_path):
         assert error_between(source, result, x=normal(2000), c=np.array(taken)) == 0
 
 
-def test_onnxruntimes_quantizer_finds_every_product(rewrite, root, tmp_path):
-    source = min((root / "tests/cases").glob("*/bert*/model.onnx"))
-    result = rewrite(source)
-    assert ops_of(result)["Attention"] > 0
+@pytest.mark.parametrize("target", ["ort", "cpu"])
+def test_onnxruntimes_quantizer_finds_every_product(moonfuse, root, tmp_path, target):
+    result = tmp_path / "out.onnx"
+    moonfuse("rewrite", root / "tests/cases/exports/bert-ts17/model.onnx", "-o", result, "--target", target)
+    graph = onnx.load(result).graph
+    joined = [node.input[1] for node in graph.node if node.op_type == "Attention"]
+    assert bool(joined) == (target == "cpu")
+    assert set(joined) <= {tensor.name for tensor in graph.initializer}
     quantize_dynamic(result, tmp_path / "quantized.onnx")
     ops = ops_of(tmp_path / "quantized.onnx")
-    assert (ops["QAttention"], ops["Attention"], ops["MatMul"]) == (ops_of(result)["Attention"], 0, 0)
+    assert (ops["MatMul"], ops["MatMulInteger"]) == (0, ops_of(result)["MatMul"])

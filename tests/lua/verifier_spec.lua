@@ -16,6 +16,12 @@ describe("saving", function()
     assert.matches('Gelu "y": opset 17 of "" has no such op', refusal(model))
   end)
 
+  it("refuses an op that only onnxruntime has at that opset", function()
+    local model <close> = support.model("g (float[2] x) => (y) { y = LayerNormalization(x, x) }", 17)
+    model:set_opset("", 14)
+    assert.matches("opset 14 .* no such op", refusal(model))
+  end)
+
   it("refuses a node in the spelling of another opset", function()
     local model <close> = support.model("g (float[2] x) => (y) { y = ReduceMax <axes = [0]> (x) }", 17)
     model:set_opset("", 18)
