@@ -6,7 +6,7 @@ local terms = require "moonfuse.language.terms"
 
 local loader = {}
 
-local LIBRARY, BUILTIN = "lua/moonfuse/library/", "rules/"
+local LIBRARY, BUILTIN, OPTIONAL = "lua/moonfuse/library/", "rules/", "lua/moonfuse/optional/"
 -- The files of the library that always run; the others are modules.
 local ALWAYS = {"targets.lua", "ops.lua", "fallback.lua"}
 
@@ -103,6 +103,9 @@ end
 
 local function run_source(source, layer)
   if source.text then return run({path = source.path, key = source, text = source.text}, layer) end
+  -- A bare name, such as float16, is one of the optional rule files; ./float16 is a path.
+  local optional = embedded_file(OPTIONAL .. source.path .. ".lua")
+  if optional then return run(optional, layer, OPTIONAL) end
   local paths, is_folder = native.list(source.path)
   if #paths == 0 then error(source.path .. ": there is no .lua file in this folder", 0) end
   table.sort(paths)
@@ -113,7 +116,9 @@ end
 -- Runs the files that are compiled in. Returns the built-in layer and the library.
 function loader.load_own(with_builtin)
   embedded = native.embedded(LIBRARY)
-  for path, code in pairs(native.embedded(BUILTIN)) do embedded[path] = code end
+  for _, folder in ipairs{BUILTIN, OPTIONAL} do
+    for path, code in pairs(native.embedded(folder)) do embedded[path] = code end
+  end
   library = new_layer()
   builtin = new_layer(library)
   for _, name in ipairs(ALWAYS) do run(embedded_file(LIBRARY .. name), library, LIBRARY) end

@@ -1,0 +1,56 @@
+-- `--rules last_token`: a language model gives the logits of its last position alone, as [batch, 1, vocabulary].
+--
+-- Generating needs no others, and for a long prompt they take much of the time and most of the memory. The Slice goes
+-- in front of the product with the vocabulary. Prompts must then be padded on the left.
+stage "cleanup"
+
+local POSITIONS = 1 -- the axis
+local ROW_BY_ROW = {MatMul = true, MatMulNBits = true, Add = true, Sub = true, Mul = true, Div = true, Tanh = true,
+                    Cast = true, Identity = true}
+
+-- The output named so, or else the only one that has three axes.
+local function find_logits(graph)
+  local found = {}
+  for position, output in ipairs(graph.outputs) do
+    if output.rank == 3 and output.name == "logits" then return position end
+    found[#found + 1] = output.rank == 3 and position or nil
+  end
+  return #found == 1 and found[1]
+end
+
+-- Which input of the value's node holds the positions, if the node treats each by itself and serves nothing else.
+local function input_with_positions(value, readers)
+  local node = value.producer
+  local map = node and ROW_BY_ROW[node.op] and #value.readers == readers and node:axes()
+  local label, found = map and map.outputs[1][POSITIONS + 1], nil
+  for i, axes in ipairs(label and map.inputs or {}) do
+    for axis, own in ipairs(axes or {}) do
+      if own and own.label == label.label and node.inputs[i].shape[axis] ~= 1 then
+        if found or #axes ~= 3 or axis ~= POSITIONS + 1 then return nil end
+        found = i
+      end
+    end
+  end
+  return found
+end
+
+local function last_of(value, readers)
+  local graph, node, at = value.graph, value.producer, input_with_positions(value, readers)
+  if at then
+    local inputs = node.inputs
+    inputs[at] = last_of(inputs[at], 1)
+    return graph:add(node.op, inputs, node.attrs, {domain = node.domain})
+  end
+  local from, to, axes = {-1}, {math.maxinteger}, {POSITIONS}
+  if graph:opset() < 10 then return graph:add("Slice", {value}, {starts = from, ends = to, axes = axes}) end
+  return graph:add("Slice", {value, graph:constant(from), graph:constant(to), graph:constant(axes)})
+end
+
+function pass.last_token(model)
+  local position = find_logits(model.graph)
+  if not position then return note "last_token finds no output of three axes that is the logits" end
+  local logits = model.graph.outputs[position]
+  if logits.shape[POSITIONS + 1] ~= 1 then model.graph:set_output(position, last_of(logits, 0)) end
+end
+
+example.last_token {name = "no logits", before = "g (float[B, 4] x) => (y) { y = Relu(x) }"}
