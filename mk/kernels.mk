@@ -12,8 +12,14 @@ endef
 $(foreach isa,$(ISAS),$(eval $(call isa_rule,$(isa))))
 
 ATTENTION_LIMITS := $(BUILD)/tests/bench/attention_limits
-$(ATTENTION_LIMITS): %: %.o $(patsubst %,$(BUILD)/tests/bench/attention_probe.simd%,.o $(ISAS:%=.%.o)) $(BUILD)/libmoonfuse.a
+PRODUCT_LIMITS := $(BUILD)/tests/bench/product_limits
+$(ATTENTION_LIMITS) $(PRODUCT_LIMITS): %: %.o $(patsubst %,$(BUILD)/tests/bench/attention_probe.simd%,.o $(ISAS:%=.%.o)) $(BUILD)/libmoonfuse.a
 	$(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS) $^ $(LIBS) -o $@
+
+BENCHMARKS += bench-products
+.PHONY: bench-products
+bench-products: $(PRODUCT_LIMITS)
+	$< 1 && $< 2
 
 # With PEERS_PYTHON, a Python that has torch, onnx and onnxruntime, it also times those beside moonfuse.
 BENCHMARKS += bench-attention

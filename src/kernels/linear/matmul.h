@@ -2,7 +2,7 @@
  *
  * Operands and results are float32, float16 or bfloat16 in any mix, with any strides, so a transposed operand
  * is a view. Sums are float32, and each is added up in order. A result therefore does not depend on the
- * threads, on the other rows, or on whether the weights are packed. */
+ * threads, or on whether the weights are packed. */
 #pragma once
 
 #include "kernels/linear/nibbles.h"

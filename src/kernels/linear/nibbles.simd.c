@@ -1,9 +1,11 @@
 /* The product with weights of four bits.
  *
- * A piece of a panel is staged in the first cache: each lane has one column, and in it four codes as bytes.
- * Codes 0, 2, 4 and 6 of each eight come first, and then 1, 3, 5 and 7, since that is how a mask and a shift
- * part them. From there they are multiplied as integers, or widened to a float32 panel for the usual inner
- * loops. */
+ * A piece of a panel is staged in the first cache, with one column in each lane. From there a strip is
+ * multiplied in integers or in floats; for many rows of floats the piece is widened, and goes to the usual
+ * inner loops.
+ *
+ * For integers a lane holds four codes as bytes. Codes 0, 2, 4 and 6 of each eight come first, and then 1, 3,
+ * 5 and 7, since that is how a mask and a shift part them. */
 #include "kernels/linear/panel_vectors.h"
 
 #include <stddef.h>
@@ -13,7 +15,8 @@ enum {
   LONGEST_GROUP = 32,
   SHORTEST_GROUP = 16,
   STAGE_DEPTH = MF_NIBBLE_STAGE_DEPTH,
-  WIDENED_DEPTH = 256
+  WIDENED_DEPTH = 256,
+  HEIGHT = 4 /* rows of a strip in integers, which needs more registers to spare */
 };
 
 /* One group of a row of the left operand, rounded. It takes less room than its floats did. */
@@ -118,43 +121,72 @@ static void stage_piece(stage *to, const mf_nibbles *weights, const piece *at) {
                at->depth / 8);
   read_columns(to->scales, weights->scales, weights->scale_type, blocks, at, first, count);
   if (weights->zero_points) stage_zero_points(to, weights, at, first, count);
-  for (int64_t i = 0, end = at->depth / 8; i < end; i++) VEC_UNROLL for (int v = 0; v < PANEL_VECTORS; v++) {
+  for (int64_t i = 0, end = weights->rounds_left ? at->depth / 8 : 0; i < end; i++)
+    VEC_UNROLL for (int v = 0; v < PANEL_VECTORS; v++) {
       uvec word = to->words[i][v];
       to->codes[2 * i][v] = word & 0x0f0f0f0f;
       to->codes[2 * i + 1][v] = word >> 4 & 0x0f0f0f0f;
     }
 }
 
-/* ---- In integers ---- */
+/* ---- Strips, straight from the codes ---- */
 
 typedef struct {
   const stage *weights;
-  const float *left; /* rounded rows */
+  const float *left; /* rounded rows, or else floats from the piece's first row on */
+  bool is_rounded;
   int64_t left_pitch;
   int64_t first_group, groups, group_size;
   int groups_in_block;               /* as a power of two */
   uintptr_t next_codes, next_scales; /* prefetched meanwhile, a step further for each group */
   int64_t code_step, scale_step;
-} integer_work;
+} strip_work;
 
 VEC_INLINE uvec splat_word(const void *from) { return (uvec)vec_load_repeated(from, 1); }
 
-VEC_INLINE void sum_integers(const integer_work *work, vec totals[MF_STRIP_ROWS][PANEL_VECTORS], int height) {
-  const int64_t pitch = work->left_pitch * (int64_t)sizeof(float), size = work->group_size;
+/* Prefetches, and gives the group's block among those that are staged. */
+VEC_INLINE int64_t begin_group(const strip_work *work, int64_t g) {
+  for (int64_t at = 0; at < work->code_step; at += MF_CACHE_LINE)
+    __builtin_prefetch((const void *)(work->next_codes + g * work->code_step + at), 0, 2);
+  __builtin_prefetch((const void *)(work->next_scales + g * work->scale_step), 0, 2);
+  return ((work->first_group + g) >> work->groups_in_block) - (work->first_group >> work->groups_in_block);
+}
+
+/* Code `j` of each lane's eight, less the zero point. */
+VEC_INLINE vec centred_code(uvec word, int j, uvec zero_points) {
+  return __builtin_convertvector((ivec)(word >> 4 * j & 15) - (ivec)(zero_points & 15), vec);
+}
+
+VEC_INLINE void sum_floats(const strip_work *work, vec totals[HEIGHT][PANEL_VECTORS], int height) {
+  const float *left = work->left;
+  const uvec *words = work->weights->words[0];
+  for (int64_t g = 0; g < work->groups; g++) {
+    const int64_t block = begin_group(work, g);
+    vec sums[HEIGHT][PANEL_VECTORS] = {0};
+    for (int64_t k = 0; k < work->group_size; k += 8, words += PANEL_VECTORS, left += 8)
+      VEC_UNROLL for (int j = 0; j < 8; j++) VEC_UNROLL for (int v = 0; v < PANEL_VECTORS; v++) {
+        vec weight = centred_code(words[v], j, work->weights->zero_points[block][v]);
+        VEC_UNROLL for (int i = 0; i < height; i++) sums[i][v] += weight * left[i * work->left_pitch + j];
+      }
+    VEC_UNROLL for (int i = 0; i < height; i++) VEC_UNROLL for (int v = 0; v < PANEL_VECTORS; v++) {
+      totals[i][v] += sums[i][v] * work->weights->scales[block][v];
+    }
+  }
+}
+
+VEC_INLINE void sum_integers(const strip_work *work, vec totals[HEIGHT][PANEL_VECTORS], int height,
+                             int64_t size) {
+  const int64_t pitch = work->left_pitch * (int64_t)sizeof(float);
   const char *left = (const char *)((const rounded_group *)work->left + work->first_group);
   const uvec *codes = work->weights->codes[0];
   for (int64_t g = 0; g < work->groups; g++, left += sizeof(rounded_group)) {
-    const int64_t block =
-        ((work->first_group + g) >> work->groups_in_block) - (work->first_group >> work->groups_in_block);
-    for (int64_t at = 0; at < work->code_step; at += MF_CACHE_LINE)
-      __builtin_prefetch((const void *)(work->next_codes + g * work->code_step + at), 0, 2);
-    __builtin_prefetch((const void *)(work->next_scales + g * work->scale_step), 0, 2);
-    svec sums[MF_STRIP_ROWS][PANEL_VECTORS];
+    const int64_t block = begin_group(work, g);
+    svec sums[HEIGHT][PANEL_VECTORS];
     VEC_UNROLL for (int i = 0; i < height; i++) VEC_UNROLL for (int v = 0; v < PANEL_VECTORS; v++) {
       sums[i][v] = (svec)work->weights->zero_points[block][v] *
                    (svec)splat_word(left + i * pitch + offsetof(rounded_group, negated_sums));
     }
-    for (int64_t k = 0; k < size; k += 4, codes += PANEL_VECTORS) {
+    VEC_UNROLL for (int64_t k = 0; k < size; k += 4, codes += PANEL_VECTORS) {
       uvec four[PANEL_VECTORS];
       VEC_UNROLL for (int v = 0; v < PANEL_VECTORS; v++) four[v] = (uvec)vec_held((vec)codes[v]);
       VEC_UNROLL for (int i = 0; i < height; i++) {
@@ -172,26 +204,34 @@ VEC_INLINE void sum_integers(const integer_work *work, vec totals[MF_STRIP_ROWS]
   }
 }
 
-static __attribute__((noinline)) void sum_strip(const integer_work *work,
-                                                vec totals[MF_STRIP_ROWS][PANEL_VECTORS], int64_t height) {
+VEC_INLINE void sum_rows(const strip_work *work, vec totals[HEIGHT][PANEL_VECTORS], int height) {
+  if (!work->is_rounded)
+    sum_floats(work, totals, height);
+  else if (work->group_size == LONGEST_GROUP)
+    sum_integers(work, totals, height, LONGEST_GROUP);
+  else
+    sum_integers(work, totals, height, SHORTEST_GROUP);
+}
+
+static __attribute__((noinline)) void sum_strip(const strip_work *work, vec totals[HEIGHT][PANEL_VECTORS],
+                                                int64_t height) {
   switch (height) {
-  case 1: sum_integers(work, totals, 1); break;
-  case 2: sum_integers(work, totals, 2); break;
-  case 3: sum_integers(work, totals, 3); break;
-  case 4: sum_integers(work, totals, 4); break;
-  case 5: sum_integers(work, totals, 5); break;
-  default: sum_integers(work, totals, MF_STRIP_ROWS); break;
+  case 1: sum_rows(work, totals, 1); break;
+  case 2: sum_rows(work, totals, 2); break;
+  case 3: sum_rows(work, totals, 3); break;
+  default: sum_rows(work, totals, HEIGHT); break;
   }
 }
 
-static void multiply_integers(const mf_block *block, const mf_nibbles *weights, const stage *staged,
-                              const piece *at) {
+static void multiply_strips(const mf_block *block, const mf_nibbles *weights, const stage *staged,
+                            const piece *at) {
   const int64_t size = group_size(weights), blocks = block_count(weights),
                 scale_size = mf_float_bytes(weights->scale_type);
   const int64_t next = at->column + PANEL_WIDTH;
-  integer_work work = {
+  strip_work work = {
       .weights = staged,
-      .left = block->a,
+      .left = block->a + (weights->rounds_left ? 0 : at->first),
+      .is_rounded = weights->rounds_left,
       .left_pitch = block->a_pitch,
       .first_group = at->first / size,
       .groups = at->depth / size,
@@ -203,11 +243,10 @@ static void multiply_integers(const mf_block *block, const mf_nibbles *weights, 
                      (uintptr_t)((next * blocks + at->first / weights->block * PANEL_WIDTH) * scale_size),
       .code_step = size * PANEL_WIDTH / 2,
       .scale_step = PANEL_WIDTH * scale_size * size / weights->block};
-  for (int64_t row = 0; row < block->rows;
-       row += MF_STRIP_ROWS, work.left += MF_STRIP_ROWS * work.left_pitch) {
-    const int64_t height = mf_min(MF_STRIP_ROWS, block->rows - row);
+  for (int64_t row = 0; row < block->rows; row += HEIGHT, work.left += HEIGHT * work.left_pitch) {
+    const int64_t height = mf_min(HEIGHT, block->rows - row);
     float *sums = block->sums + row * block->sums_pitch;
-    vec totals[MF_STRIP_ROWS][PANEL_VECTORS];
+    vec totals[HEIGHT][PANEL_VECTORS];
     for (int64_t i = 0; i < height; i++) VEC_UNROLL for (int64_t v = 0; v < PANEL_VECTORS; v++) {
         int64_t left = at->columns - v * VEC_LANES;
         totals[i][v] = block->accumulate && left > 0
@@ -223,21 +262,20 @@ static void multiply_integers(const mf_block *block, const mf_nibbles *weights, 
   }
 }
 
-/* ---- In floats ---- */
+/* ---- Many rows of floats, which pay for widening the codes first ---- */
 
 static void widen(stage *staged, const mf_nibbles *weights, const piece *at, int64_t first, int64_t count) {
   const int shift = __builtin_ctzll((uint64_t)weights->block);
   for (int64_t k = 0; k < count; k += 8) VEC_UNROLL for (int v = 0; v < PANEL_VECTORS; v++) {
       const int64_t block = ((at->first + first + k) >> shift) - (at->first >> shift);
-      const ivec word = (ivec)staged->words[(first + k) / 8][v],
-                 point = (ivec)staged->zero_points[block][v] & 15;
+      const uvec word = staged->words[(first + k) / 8][v], points = staged->zero_points[block][v];
       const vec scale = staged->scales[block][v];
       VEC_UNROLL for (int j = 0; j < 8; j++) staged->widened[k + j][v] =
-          __builtin_convertvector((word >> 4 * j & 15) - point, vec) * scale;
+          centred_code(word, j, points) * scale;
     }
 }
 
-static void multiply_floats(mf_block block, const mf_nibbles *weights, stage *staged, const piece *at) {
+static void multiply_widened(mf_block block, const mf_nibbles *weights, stage *staged, const piece *at) {
   block.b = (mf_panels){(char *)staged->widened, MF_FLOAT32, sizeof *staged->widened, 0};
   const int64_t depth = mf_min(at->depth, weights->depth - at->first);
   block.a += at->first;
@@ -264,10 +302,10 @@ static void multiply(const mf_block *tile, const mf_nibbles *weights, int64_t co
       block.columns = at.columns;
       block.accumulate = first > 0;
       stage_piece(staged, weights, &at);
-      if (weights->rounds_left)
-        multiply_integers(&block, weights, staged, &at);
+      if (weights->rounds_left || (tile->rows <= HEIGHT && depth == weights->depth))
+        multiply_strips(&block, weights, staged, &at);
       else
-        multiply_floats(block, weights, staged, &at);
+        multiply_widened(block, weights, staged, &at);
     }
 }
 

@@ -295,6 +295,7 @@ static mf_status require_table(const mf_shape_call *call, int input, const char 
 
 static mf_status check_packing(const mf_shape_call *call) {
   int64_t bits = mf_node_int(call->node, "bits"), block = mf_node_int(call->node, "block_size");
+  MF_TRY(mf_require_within(call, "weight_prepacked", 0, 0));
   if (bits != 2 && bits != 4 && bits != 8) return mf_refuse(call, "bits must be 2, 4 or 8");
   if (block < 16 || block > 256 || block & (block - 1))
     return mf_refuse(call, "block_size must be a power of two from 16 to 256");
