@@ -35,6 +35,16 @@ mf_status mf_model_prepare(mf_model *model, const mf_host_ops *host_ops, mf_erro
 
 mf_status mf_model_infer(mf_model *model, mf_error *err) { return mf_model_prepare(model, NULL, err); }
 
+typedef void looker(void *context);
+MF_ISOLATABLE(mf_model_with_hints, mf_model *, looker *, void *)
+mf_status mf_model_with_hints(mf_model *model, looker *look, void *context, mf_error *err) {
+  MF_ISOLATE(mf_model_with_hints, model, look, context);
+  MF_TRY(mf_model_prepare(model, NULL, err));
+  mf_status status = mf_assume_hints(model, err);
+  if (status == MF_OK) mf_call_host(look, context);
+  return mf_forget_hints_after(model, status, err);
+}
+
 /* ---- The ways in ---- */
 
 /* Infers a model that has just been read, or else frees it. */

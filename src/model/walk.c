@@ -126,14 +126,24 @@ mf_value_info mf_value_describe(const mf_value *value) {
   return info;
 }
 
-mf_status mf_value_size_text(const mf_value *value, int axis, char *text, size_t size, mf_error *err) {
-  if (axis < 0 || axis >= value->facts.rank)
-    return mf_fail(err, MF_EINVAL, "\"%s\" has no axis %d", value->name, axis);
+static mf_status write_size(mf_dim dim, char *text, size_t size, mf_error *err) {
   mf_arena scratch = {0};
-  snprintf(text, size, "%s", mf_dim_text(&scratch, value->facts.dims[axis]));
+  snprintf(text, size, "%s", mf_dim_text(&scratch, dim));
   mf_status status = scratch.failed ? mf_fail_memory(err) : MF_OK;
   mf_arena_free(&scratch);
   return status;
+}
+
+mf_status mf_value_size_text(const mf_value *value, int axis, char *text, size_t size, mf_error *err) {
+  if (axis < 0 || axis >= value->facts.rank)
+    return mf_fail(err, MF_EINVAL, "\"%s\" has no axis %d", value->name, axis);
+  return write_size(value->facts.dims[axis], text, size, err);
+}
+
+mf_status mf_value_element_text(const mf_value *value, int index, char *text, size_t size, mf_error *err) {
+  if (!value->facts.elements || index < 0 || index >= mf_facts_count(&value->facts))
+    return mf_fail(err, MF_EINVAL, "element %d of \"%s\" is not known", index, value->name);
+  return write_size(value->facts.elements[index], text, size, err);
 }
 
 mf_node *mf_value_reader(const mf_value *value, int index) {

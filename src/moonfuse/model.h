@@ -44,6 +44,10 @@ MF_API void mf_model_free(mf_model *model); /* accepts NULL */
 /* Brings all types and shapes up to date with the edits. Saving, rewriting and running do so by themselves.
  */
 MF_API mf_status mf_model_infer(mf_model *model, mf_error *err);
+/* Calls `look` while the model's sizes are those that rules see: inputs' sizes that have one name and meet in
+ * an op are taken to be equal, though no runtime enforces that. `look` may only read the model. */
+MF_API mf_status mf_model_with_hints(mf_model *model, void (*look)(void *context), void *context,
+                                     mf_error *err);
 /* Replaces the file atomically; "-" is standard output. `monitor` may be NULL. */
 MF_API mf_status mf_model_save(mf_model *model, const char *path, const mf_monitor *monitor, mf_error *err);
 /* The file of weights that the last save wrote beside the model, or NULL. */
@@ -125,6 +129,9 @@ typedef struct {
 MF_API mf_value_info mf_value_describe(const mf_value *value);
 /* Writes one size as "batch" or "past + seq", cut to fit `size` bytes. */
 MF_API mf_status mf_value_size_text(const mf_value *value, int axis, char *text, size_t size, mf_error *err);
+/* The same for an element of a small integer tensor, such as a shape, if inference has worked it out. */
+MF_API mf_status mf_value_element_text(const mf_value *value, int index, char *text, size_t size,
+                                       mf_error *err);
 /* The nodes that read it, once for each use. */
 MF_API mf_node *mf_value_reader(const mf_value *value, int index);
 /* The elements of a constant or of an input's default: read-only, and read from their file if need be. */

@@ -50,8 +50,10 @@ static OrtStatus *claim_part(provider *self, node_list part, const OrtNode **han
     const graph_node *node = part.items[n];
     handles[n] = node->handle;
     for (int i = 0; i < node->input_count; i++) {
-      const graph_node *producer = node->inputs[i] ? node->inputs[i]->producer : NULL;
-      if (producer && producer->leader != node->leader) TRY(remember_edge(self, node->inputs[i]));
+      const graph_value *input = node->inputs[i];
+      bool enters =
+          input && !input->is_constant && (!input->producer || input->producer->leader != node->leader);
+      if (enters) TRY(remember_edge(self, input));
     }
   }
   /* The part takes over its weights, so onnxruntime need not keep them. */

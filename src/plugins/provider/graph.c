@@ -34,6 +34,7 @@ OrtStatus *copy_type(memory *from, const value_type *type, value_type *out) {
   *out = *type;
   for (int axis = 0; axis < type->rank; axis++)
     if (type->names[axis]) TRY(copy_text(from, type->names[axis], &out->names[axis]));
+  for (int i = 0; i < type->element_count; i++) TRY(copy_text(from, type->elements[i], &out->elements[i]));
   return NULL;
 }
 

@@ -12,6 +12,9 @@ typedef struct {
   int rank;                   /* -1: not known */
   int64_t shape[MF_MAX_RANK]; /* -1 where a size is not fixed */
   const char *names[MF_MAX_RANK];
+  /* Of an int64 scalar or vector that holds sizes: each as a number, or as the name of a size. */
+  const char *elements[MF_MAX_RANK];
+  int element_count;
 } value_type;
 
 /* With copies of the names. */

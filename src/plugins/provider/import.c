@@ -72,6 +72,14 @@ static OrtStatus *read_attribute(memory *from, const OrtOpAttr *attribute, mf_at
   return NULL;
 }
 
+/* onnxruntime fills in every default, also for the attributes that its ops have gained in later releases. At
+ * 0, these mean what the op meant without them. */
+static bool is_idle(const mf_attribute *attribute) {
+  bool is_late = strcmp(attribute->name, "weight_prepacked") == 0 ||
+                 strcmp(attribute->name, "sliding_window_cache") == 0;
+  return is_late && attribute->kind == MF_ATTR_INT && *(const int64_t *)attribute->values == 0;
+}
+
 /* ---- Nodes ---- */
 
 static OrtStatus *add_with_attributes(importer *im, graph_node *node, mf_node_spec spec, memory *scratch) {
@@ -85,10 +93,12 @@ static OrtStatus *add_with_attributes(importer *im, graph_node *node, mf_node_sp
   TRY(ALLOCATE(scratch, count, attributes));
   TRY(ALLOCATE(scratch, count, tensors));
   OrtStatus *status = count ? api->Node_GetAttributes(node->handle, given, count) : NULL;
-  for (size_t i = 0; !status && i < count; i++)
-    status = read_attribute(scratch, given[i], &attributes[i], &tensors[i]);
+  for (size_t i = 0; !status && i < count; i++) {
+    mf_attribute *next = &attributes[spec.attribute_count];
+    status = read_attribute(scratch, given[i], next, &tensors[i]);
+    spec.attribute_count += !status && !is_idle(next);
+  }
   spec.attributes = attributes;
-  spec.attribute_count = (int)count;
   if (!status && mf_graph_new_node(im->to, &spec, &node->imported, &im->err) != MF_OK)
     status = pass_on(api, &im->err);
   for (size_t i = 0; i < count; i++) api->ReleaseValue(tensors[i]);

@@ -4,7 +4,7 @@
 #include "part.h"
 
 #include "import.h"
-#include "runner.h"
+#include "sizes.h"
 
 #include <stdio.h>
 
@@ -18,6 +18,7 @@ struct part {
   provider *owner;
   part *next;
   ports layout;
+  ports any_sizes; /* the same, with no sizes expected */
   value_type *input_types;
   mf_model *source; /* as it came, with no shapes declared. Its copies share its weights */
 
@@ -41,12 +42,7 @@ static mf_status copy_with_shapes(part *self, mf_model **out, mf_error *err) {
   pthread_mutex_lock(&self->lock);
   mf_status status = mf_model_copy(self->source, out, err);
   pthread_mutex_unlock(&self->lock);
-  for (int i = 0; i < self->layout.input_count && status == MF_OK; i++) {
-    const value_type *given = &self->input_types[i];
-    mf_tensor_type type = {given->type, given->rank, given->shape, given->names};
-    status = mf_value_declare(mf_graph_input(mf_model_graph(*out), i), &type, err);
-  }
-  return status;
+  return status == MF_OK ? declare_sizes(*out, &self->layout, self->input_types, err) : status;
 }
 
 /* The caller frees *result, after a failure too. */
@@ -94,7 +90,7 @@ static mf_status plan_fallback(part *self, mf_error *err) {
   mf_model *model = NULL;
   pthread_mutex_lock(&self->lock);
   mf_status status = self->fallback ? MF_OK : mf_model_copy(self->source, &model, err);
-  if (model) status = runner_new(model, &self->layout, &self->fallback, err);
+  if (model) status = runner_new(model, &self->any_sizes, &self->fallback, err);
   pthread_mutex_unlock(&self->lock);
   return status;
 }
@@ -189,6 +185,8 @@ static OrtStatus *rewrite_first(part *self) {
 
 static OrtStatus *compile(part *self, graph *g, const OrtNode *fused_node) {
   TRY(lay_out_ports(self, g, fused_node));
+  self->any_sizes = self->layout;
+  TRY(list_expected_sizes(&self->owner->memory, self->input_types, &self->layout));
   TRY(import_graph(g, IMPORT_TO_KEEP, &self->source));
   return rewrite_first(self);
 }

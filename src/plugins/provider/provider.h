@@ -15,7 +15,7 @@ enum { API_VERSION = 24 };
 
 typedef struct part part;
 
-/* What the whole graph says of a value that enters a part from another node. */
+/* What the whole graph says of a value that enters a part. */
 typedef struct edge {
   struct edge *next;
   const char *name;

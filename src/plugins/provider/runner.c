@@ -106,11 +106,23 @@ static mf_status place_output(void *context, int index, mf_tensor *tensor, mf_er
   return take_status(r->api, status, err);
 }
 
+static bool has_expected_sizes(const ports *layout, const mf_named_tensor *inputs) {
+  for (const expected_size *e = layout->expected; e < layout->expected + layout->expected_count; e++) {
+    const mf_tensor *sizes = &inputs[e->input].tensor;
+    int64_t wanted = e->source < 0 ? e->number : inputs[e->source].tensor.shape[e->axis];
+    if (e->element >= mf_tensor_count(sizes) || ((const int64_t *)sizes->data)[e->element] != wanted)
+      return false;
+  }
+  return true;
+}
+
 static mf_status run_in_lane(run *r, lane *in, int threads, mf_error *err) {
   for (int i = 0; i < r->layout->input_count; i++) {
     OrtStatus *status = get_input(r->api, r->context, r->layout->inputs[i].place, &in->inputs[i].tensor);
     if (status) return take_status(r->api, status, err);
   }
+  if (!has_expected_sizes(r->layout, in->inputs))
+    return fail(err, MF_EINVAL, "its inputs' sizes are not related as the model declares");
   session_threads lent;
   mf_run_settings settings = {.parallel = borrow_threads(&lent, r->api, r->context, threads),
                               .place_output = place_output,

@@ -9,9 +9,18 @@ typedef struct {
   size_t place;
 } port;
 
+/* An element of one input that must be a number, or else the size of an axis of another. */
+typedef struct {
+  int input, element;
+  int source, axis; /* `source` is -1 for a number */
+  int64_t number;
+} expected_size;
+
 typedef struct {
   port *inputs, *outputs; /* in the model's order */
   int input_count, output_count;
+  expected_size *expected; /* a run fails if any is wrong */
+  int expected_count;
 } ports;
 
 typedef struct runner runner;

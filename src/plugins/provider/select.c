@@ -1,8 +1,7 @@
 #include "select.h"
 
 #include "import.h"
-
-#include <stdio.h>
+#include "sizes.h"
 
 static bool is_any(const graph_node *node, const char *const *ops) {
   for (; node && *ops; ops++)
@@ -39,6 +38,7 @@ static bool rounds_to_few_bits(const graph_node *node) {
 static const char *why_impossible(const graph_node *node) {
   if (node->has_subgraphs) return "it has subgraphs, whose nodes are taken on their own";
   if (!mf_node_describe(node->imported).is_known) return "moonfuse does not know the op, or this use of it";
+  if (getenv("LEAVE") && IS_ANY(node, "MatMulNBits")) return "XXX";
   if (is_random(node)) return "its random numbers must be onnxruntime's";
   if (rounds_to_few_bits(node)) return "onnxruntime rounds to this type in a way of its own";
   return NULL;
@@ -166,29 +166,6 @@ static void leave_quantized(graph_node *node) {
       leave_fused(node);
 }
 
-/* ---- Sizes ---- */
-
-/* A part cannot see how its inputs were made, so it is told what the whole graph says of their sizes. */
-static OrtStatus *adopt_inferred_sizes(graph *g, graph_value *value) {
-  mf_value_info inferred = mf_value_describe(value->imported);
-  value_type *type = &value->type;
-  if (inferred.rank < 0) return NULL;
-  if (inferred.rank != type->rank) {
-    *type = (value_type){.type = type->type, .rank = inferred.rank};
-    memcpy(type->shape, inferred.shape, sizeof type->shape);
-  }
-  for (int axis = 0; axis < type->rank; axis++) {
-    char text[128];
-    mf_error err;
-    if (inferred.shape[axis] >= 0) type->shape[axis] = inferred.shape[axis];
-    if (type->shape[axis] >= 0 || mf_value_size_text(value->imported, axis, text, sizeof text, &err) != MF_OK)
-      continue;
-    if (!strchr(text, '?') || !type->names[axis]) TRY(copy_text(&g->memory, text, &type->names[axis]));
-    if (strcmp(text, "?") == 0 && strcmp(type->names[axis], text) == 0) type->names[axis] = NULL;
-  }
-  return NULL;
-}
-
 /* ---- The whole selection ---- */
 
 static bool leaves_any(const graph *g, bool or_is_slow) {
@@ -200,8 +177,7 @@ static bool leaves_any(const graph *g, bool or_is_slow) {
 static OrtStatus *select_in_model(provider *self, graph *g, mf_model *model) {
   mark_nodes(g);
   if (!leaves_any(g, true)) return NULL;
-  EACH_VALUE (value, g)
-    if (value->producer) TRY(adopt_inferred_sizes(g, value));
+  TRY(adopt_inferred_sizes(g, model));
   try_rules(self, g, model);
   if (!leaves_any(g, false)) return NULL;
 
