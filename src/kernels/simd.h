@@ -38,9 +38,11 @@
 #if defined(__OPTIMIZE__) && !defined(MF_SIMD_COMPACT)
 #define VEC_INLINE static inline __attribute__((always_inline))
 #define VEC_UNROLL _Pragma("GCC unroll 16")
+#define VEC_UNROLL_4 _Pragma("GCC unroll 4")
 #else
 #define VEC_INLINE static inline
 #define VEC_UNROLL
+#define VEC_UNROLL_4
 #endif
 
 typedef float vec __attribute__((vector_size(4 * VEC_LANES), may_alias));
@@ -79,6 +81,7 @@ VEC_INLINE ivec vec_lane_numbers(void) {
  *
  * vec_select(where, a, b)       a in the lanes of a true comparison, b elsewhere
  * vec_max(a, b), vec_min(a, b)  b where either is NaN
+ * vec_sqrt(x), vec_round(x)     the latter to the nearest integer, ties to even
  * vec_same_bits(a, b)           whether all their bits are equal
  * vec_load_first(from, count)   the first lanes, and zeros; touches nothing past them, nor does
  * vec_store_first(to, x, count)
@@ -87,6 +90,8 @@ VEC_INLINE ivec vec_lane_numbers(void) {
  * vec_exchange(&a, &b, n)       in each group of 2n lanes, swaps the upper n of a with the lower n of b
  * vec_load_bytes(from), vec_load_bfloat16(from), vec_load_float16(from)   VEC_LANES elements, widened */
 
+#define TO_NEAREST (_MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC)
+
 #if defined(MF_SIMD_AVX512)
 
 VEC_INLINE vec vec_select(ivec where, vec a, vec b) { return (vec)((where & (ivec)a) | (~where & (ivec)b)); }
@@ -94,6 +99,8 @@ VEC_INLINE bool vec_same_bits(vec a, vec b) { return !_mm512_cmpneq_epi32_mask((
 VEC_INLINE vec vec_permute(vec x, ivec lanes) { return _mm512_permutexvar_ps((__m512i)lanes, x); }
 VEC_INLINE vec vec_max(vec a, vec b) { return _mm512_max_ps(a, b); }
 VEC_INLINE vec vec_min(vec a, vec b) { return _mm512_min_ps(a, b); }
+VEC_INLINE vec vec_sqrt(vec x) { return _mm512_sqrt_ps(x); }
+VEC_INLINE vec vec_round(vec x) { return _mm512_roundscale_ps(x, TO_NEAREST); }
 VEC_INLINE vec vec_load_first(const void *from, int count) {
   return _mm512_maskz_loadu_ps((__mmask16)((1U << count) - 1), from);
 }
@@ -143,6 +150,8 @@ VEC_INLINE bool vec_same_bits(vec a, vec b) { return _mm256_movemask_ps((__m256)
 VEC_INLINE vec vec_permute(vec x, ivec lanes) { return _mm256_permutevar8x32_ps(x, (__m256i)lanes); }
 VEC_INLINE vec vec_max(vec a, vec b) { return _mm256_max_ps(a, b); }
 VEC_INLINE vec vec_min(vec a, vec b) { return _mm256_min_ps(a, b); }
+VEC_INLINE vec vec_sqrt(vec x) { return _mm256_sqrt_ps(x); }
+VEC_INLINE vec vec_round(vec x) { return _mm256_round_ps(x, TO_NEAREST); }
 VEC_INLINE vec vec_load_first(const void *from, int count) {
   return _mm256_maskload_ps(from, (__m256i)(vec_lane_numbers() < count));
 }
@@ -188,6 +197,8 @@ VEC_INLINE bool vec_same_bits(vec a, vec b) { return vmaxvq_u32((uint32x4_t)((iv
 VEC_INLINE vec vec_permute(vec x, ivec lanes) {
   return (vec)vqtbl1q_u8((uint8x16_t)x, (uint8x16_t)(lanes * 0x04040404 + 0x03020100)); /* it picks bytes */
 }
+VEC_INLINE vec vec_sqrt(vec x) { return vsqrtq_f32(x); }
+VEC_INLINE vec vec_round(vec x) { return vrndnq_f32(x); }
 /* NEON's own maximum and minimum treat NaN in other ways. */
 VEC_INLINE vec vec_max(vec a, vec b) { return vec_select(a > b, a, b); }
 VEC_INLINE vec vec_min(vec a, vec b) { return vec_select(a < b, a, b); }
@@ -235,6 +246,8 @@ VEC_INLINE vec vec_permute(vec x, ivec lanes) {
 }
 VEC_INLINE vec vec_max(vec a, vec b) { return vec_select(a > b, a, b); }
 VEC_INLINE vec vec_min(vec a, vec b) { return vec_select(a < b, a, b); }
+VEC_INLINE vec vec_sqrt(vec x) { return (vec){sqrtf(x[0]), sqrtf(x[1]), sqrtf(x[2]), sqrtf(x[3])}; }
+VEC_INLINE vec vec_round(vec x) { return (vec){rintf(x[0]), rintf(x[1]), rintf(x[2]), rintf(x[3])}; }
 VEC_INLINE void vec_store_first(void *to, vec x, int count) { memcpy(to, &x, (size_t)count * sizeof(float)); }
 VEC_INLINE vec vec_load_first(const void *from, int count) {
   vec x = {0};
@@ -276,6 +289,21 @@ VEC_INLINE vec vec_load_float16(const void *from) {
 /* ---- Built on those ---- */
 
 VEC_INLINE vec vec_abs(vec x) { return (vec)((ivec)x & INT32_MAX); }
+/* Whether a comparison holds in every lane. */
+VEC_INLINE bool vec_all(ivec where) {
+#ifdef MF_SIMD_AVX2
+  return _mm256_movemask_ps((__m256)where) == 0xff;
+#else
+  return vec_same_bits((vec)where, (vec) ~(ivec){0});
+#endif
+}
+
+/* Transposes the square that VEC_LANES / spread vectors make, in cells of `spread` lanes. */
+VEC_INLINE void vec_transpose(vec *x, int spread) {
+  VEC_UNROLL for (int stage = 0; stage < __builtin_ctz(VEC_LANES / spread); stage++)
+      VEC_UNROLL for (int i = 0; i < VEC_LANES / spread; i++) if (!(i >> stage & 1))
+          vec_exchange(&x[i], &x[i + (1 << stage)], spread << stage);
+}
 
 VEC_INLINE void vec_store_halves(void *to, uvec x) {
   typedef uint16_t halves __attribute__((vector_size(2 * VEC_LANES)));
@@ -290,7 +318,11 @@ VEC_INLINE void vec_store_bfloat16(void *to, vec x) {
 }
 
 VEC_INLINE void vec_store_float16(void *to, vec x) {
-#ifdef MF_SIMD_NEON
+#if defined(MF_SIMD_AVX512)
+  _mm256_storeu_si256(to, _mm512_cvtps_ph(x, TO_NEAREST));
+#elif defined(MF_SIMD_AVX2)
+  _mm_storeu_si128(to, _mm256_cvtps_ph(x, TO_NEAREST));
+#elif defined(MF_SIMD_NEON)
   vst1_u8(to, (uint8x8_t)vcvt_f16_f32(x));
 #else
   /* Adding a number 2^13 times as large drops the bits that float16 lacks. 65536 becomes infinity's code. */
@@ -357,13 +389,12 @@ VEC_INLINE vec vec_exp(vec x) {
   return vec_exp_bounded(lowered) * vec_select(large, vec_splat((float)M_E), vec_splat(1));
 }
 
+/* A ratio of polynomials, fitted up to 9, past which it exceeds 1. Within 4e-7. */
 VEC_INLINE vec vec_tanh(vec x) {
-  /* The formula on e^x cancels near 0, where a series takes over. */
-  vec size = vec_abs(x), square = x * x, decay = vec_exp_bounded(-2 * size);
-  vec series =
-      (((-0.00570493331F * square + 0.0206390414F) * square - 0.0537397005F) * square + 0.133314416F) *
-          square -
-      0.333332807F;
-  vec result = vec_select(size < 0.625F, series * square * size + size, (1 - decay) / (1 + decay));
-  return (vec)((ivec)result | ((ivec)x & INT32_MIN));
+  const vec one = vec_splat(1), limit = vec_splat(9.5F);
+  x = vec_max(-limit, vec_min(limit, x));
+  vec square = x * x;
+  vec above = (((1.33546199e-08F * square + 2.06090508e-05F) * square + 0.00349558616F) * square + 0.13381024F) * square + 1;
+  vec below = (((7.77654084e-07F * square + 0.000328563164F) * square + 0.0258769747F) * square + 0.467143396F) * square + 1;
+  return vec_max(-one, vec_min(one, x * above / below));
 }

@@ -103,13 +103,6 @@ VEC_INLINE void store_piece(const mf_tensor *t, int64_t row, int64_t first, vec 
     vec_store_first((char *)t->data + 4 * (row + first), x, count);
 }
 
-/* Transposes the square that VEC_LANES / spread vectors make, in cells of `spread` lanes. */
-VEC_INLINE void transpose(vec *x, int spread) {
-  VEC_UNROLL for (int stage = 0; stage < __builtin_ctz(VEC_LANES / spread); stage++)
-      VEC_UNROLL for (int i = 0; i < VEC_LANES / spread; i++) if (!(i >> stage & 1))
-          vec_exchange(&x[i], &x[i + (1 << stage)], spread << stage);
-}
-
 /* A piece of each row of a strip, transposed. */
 VEC_INLINE void load_strip(const mf_tensor *t, const int64_t *rows, int64_t first, int64_t end, vec *x,
                            int spread) {
@@ -121,7 +114,7 @@ VEC_INLINE void load_strip(const mf_tensor *t, const int64_t *rows, int64_t firs
     for (int r = 0; r < VEC_LANES / spread; r++) pieces[r] = load_piece(t, rows[r], first, end);
     VEC_UNROLL for (int r = 0; r < VEC_LANES / spread; r++) x[r] = pieces[r];
   }
-  transpose(x, spread);
+  vec_transpose(x, spread);
 }
 
 static void stage_rows(mf_sdpa_span span, float *staged) {
@@ -249,7 +242,7 @@ VEC_INLINE void write_results(mf_sdpa_block *block, int spread) {
       vec x[VEC_LANES], piece = {0};
       VEC_UNROLL for (int i = 0; i < height; i++) piece += x[i] = from[i] * inverse;
       poison += piece * 0;
-      transpose(x, spread);
+      vec_transpose(x, spread);
       /* The rows that fill the last strip are copies, and write the same again. */
       if (has_float_rows(out) && out->shape[3] - d >= VEC_LANES) {
         char *to = (char *)out->data + 4 * d;

@@ -6,34 +6,12 @@
 
 #include <float.h>
 
-#if defined(MF_SIMD_AVX512)
-VEC_INLINE vec vec_sqrt(vec x) { return _mm512_sqrt_ps(x); }
-VEC_INLINE vec vec_round(vec x) {
-  return _mm512_roundscale_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
-}
-#elif defined(MF_SIMD_AVX2)
-VEC_INLINE vec vec_sqrt(vec x) { return _mm256_sqrt_ps(x); }
-VEC_INLINE vec vec_round(vec x) { return _mm256_round_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC); }
-#else
-VEC_INLINE vec vec_sqrt(vec x) { return (vec){sqrtf(x[0]), sqrtf(x[1]), sqrtf(x[2]), sqrtf(x[3])}; }
-VEC_INLINE vec vec_round(vec x) { return (vec){rintf(x[0]), rintf(x[1]), rintf(x[2]), rintf(x[3])}; }
-#endif
-VEC_INLINE void transpose(vec *x) {
-  VEC_UNROLL for (int stage = 0; stage < __builtin_ctz(VEC_LANES); stage++)
-      VEC_UNROLL for (int i = 0; i < VEC_LANES; i++) if (!(i >> stage & 1))
-          vec_exchange(&x[i], &x[i + (1 << stage)], 1 << stage);
-}
-VEC_INLINE bool vec_all(ivec where) { return vec_same_bits((vec)where, (vec) ~(ivec){0}); }
-#define VEC_UNROLL_4 _Pragma("GCC unroll 4")
-
 VEC_INLINE vec truth(ivec where) { return (vec)(where & (ivec)vec_splat(1)); }
 VEC_INLINE vec with_sign(vec size, vec of) { return (vec)((ivec)size | ((ivec)of & INT32_MIN)); }
 VEC_INLINE ivec is_nan(vec x) { return x != vec_held(x); }
 /* vec_max and vec_min give b if either is NaN, and all bits set are a NaN too. */
 VEC_INLINE vec larger(vec a, vec b) { return (vec)((ivec)vec_max(a, b) | is_nan(a)); }
 VEC_INLINE vec smaller(vec a, vec b) { return (vec)((ivec)vec_min(a, b) | is_nan(a)); }
-/* A product that is rounded before anything is added to it. */
-VEC_INLINE vec product(vec a, vec b) { return vec_held(a * b); }
 
 /* Coefficients come highest first. */
 #define POLYNOMIAL(x, ...)                                                                                   \
@@ -126,16 +104,16 @@ VEC_INLINE vec reduced_sine(vec x, vec turns, vec odd) {
 }
 
 #define ROUNDER 0x1.8p23F /* adding this leaves the nearest integer in the low bits */
-#define LARGEST_ANGLE 39000
+
+/* Whether the next two functions serve these angles. */
+VEC_INLINE bool is_usual_angle(vec x) { return vec_all(vec_abs(x) < 39000); }
 
 VEC_INLINE vec sine(vec x) {
-  if (!vec_all(vec_abs(x) < LARGEST_ANGLE)) return each_lane(sinf, x);
   vec shifted = x * (float)M_1_PI + ROUNDER;
   return reduced_sine(x, shifted - ROUNDER, shifted);
 }
 
 VEC_INLINE vec cosine(vec x) {
-  if (!vec_all(vec_abs(x) < LARGEST_ANGLE)) return each_lane(cosf, x);
   vec shifted = (x * (float)M_1_PI + 0.5F) + ROUNDER;
   return reduced_sine(x, shifted - ROUNDER - 0.5F, shifted);
 }

@@ -33,6 +33,7 @@ mf_interval mf_interval_of(mf_opcode opcode, const mf_interval *operands) {
   case MF_DO_FLOOR: return (mf_interval){floorf(a.low), floorf(a.high)};
   case MF_DO_CEIL: return (mf_interval){ceilf(a.low), ceilf(a.high)};
   case MF_DO_TRUNCATE: return (mf_interval){truncf(a.low), truncf(a.high)};
+  case MF_DO_EXP: return (mf_interval){0, a.high <= 0 ? 1 : INFINITY};
   case MF_DO_ADD: return between(a.low + b.low, a.high + b.high);
   case MF_DO_SUB: return between(a.low - b.high, a.high - b.low);
   case MF_DO_MUL:

@@ -1,14 +1,14 @@
 /* The inside of a program: loops, and the groups in which they run.
  *
- * A loop computes one expression at each of its indices, and stores or accumulates it. Its instructions work
- * on *strips* of a few rows and columns, small enough that all its strips stay in the first cache. */
+ * A loop computes one expression at each of its indices, and stores or folds it. It goes through them in *strips*
+ * of rows and columns. Its sources are read where they lie if they are rows of float32, and otherwise *staged*:
+ * copied to a room of the scratch memory first. Its other instructions run as a chain (chain.h). */
 #pragma once
 
 #include "kernels/program/program.h"
 
 enum {
   MF_STRIP_FLOATS = 768,
-  MF_MOST_LANES = 16,
   MF_NO_BUFFER = -1 /* of the access that gives a position */
 };
 
@@ -25,25 +25,33 @@ typedef struct {
   int operands[3]; /* earlier instructions; 0 where the opcode has no such operand */
   int operand_count;
   int access; /* of a load, a lookup or a position */
-  int room;   /* which strip of the scratch memory it may write */
-  mf_interval bounds;
+  int room; /* in which a source is staged */
+  mf_interval bounds; /* a number is both ends */
   float (*function)(float);
-  float number[MF_MOST_LANES]; /* the same in each lane */
 } mf_instruction;
+
+static inline bool mf_is_source(mf_opcode opcode) { return opcode >= MF_DO_NUMBER; }
+
+/* A uniform operand has one number for all columns. */
+#define MF_LINK_CODE(opcode, is_uniform) (2 * (opcode) + (is_uniform))
+
+typedef struct {
+  int code;
+  int operand; /* an instruction; the number after the last stands for the loop's result */
+  const mf_instruction *instruction; /* that it does, or NULL */
+} mf_link;
 
 typedef struct {
   MF_VEC(mf_access) accesses; /* the first is the result's; all have the loop's shape */
-  MF_VEC(mf_instruction) code;
-  int result; /* the instruction that gives it */
-  /* How results for one place are folded: MF_DO_ADD, MUL, MAX or MIN; MF_DO_MUL_ADD sums their products with
-   * instruction `factor`. MF_DO_NONE where each place is written once. */
-  mf_opcode fold;
-  int factor;
-  int room_count;
+  MF_VEC(mf_instruction) code; /* the last gives the result */
+  mf_opcode fold; /* how the results for one place are folded; MF_DO_NONE where each is written once */
   /* Set by the schedule: */
   int row_axis, column_axis; /* vectors lie along the columns */
   int64_t strip_width;
   int64_t steps_per_index; /* along the axis that is cut into tiles, for each index of the group's */
+  MF_VEC(mf_link) chain;
+  int room_count;
+  bool is_staged; /* not only in the last columns, which fill no vector */
 } mf_loop;
 
 /* Consecutive loops whose first `rank` axes correspond. Tiles have one index of each, and `chunk` of the
@@ -77,10 +85,11 @@ struct mf_program {
 
 static inline const mf_layout *mf_loop_shape(const mf_loop *loop) { return &loop->accesses.items[0].layout; }
 
-/* Fills the program's loops and temporaries, in `arena`. Both are false for the reasons of mf_program_new. */
+/* Fills the program's loops and temporaries, in `arena`. All three are false for the reasons of mf_program_new. */
 bool mf_lower(mf_program *program, mf_arena *arena, const mf_exprs *exprs, const mf_program_output *outputs,
               int output_count);
 bool mf_schedule_loops(mf_program *program, mf_arena *arena, mf_arena *scratch);
+bool mf_chain_loop(mf_loop *loop, mf_arena *arena, mf_arena *scratch);
 
 /* ---- Running one tile (loop.simd.c) ---- */
 

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-/* This bounds the depth of the recursion below, and the strips that a loop needs. */
+/* This bounds the depth of the recursion below, and the memory that a loop needs. */
 enum { MOST_EXPRS_IN_LOOP = 48 };
 enum { NO_LOOP = 0, MANY_LOOPS = -1, FAILED = -1 };
 
@@ -13,7 +13,8 @@ typedef struct {
   /* How the results use it: */
   int loop; /* a number for the one loop that computes or reads it */
   int uses;
-  bool viewed, repeated, is_table;
+  bool viewed, is_table;
+  bool repeated; /* by a view; or it is an index, which a loop needs before its chain runs */
 } usage;
 
 typedef struct {
@@ -79,7 +80,7 @@ static bool choose_stores(lowering *l) {
         by = (usage){.loop = sizes.count, .uses = 1};
         if (!MF_PUSH(l->scratch, &sizes, 0)) return false;
       }
-      usage use = {.loop = by.loop, .uses = 1, .is_table = x->opcode == MF_DO_LOOK_UP && i == 1};
+      usage use = {.loop = by.loop, .uses = 1, .repeated = x->opcode == MF_DO_LOOK_UP, .is_table = x->opcode == MF_DO_LOOK_UP && i == 1};
       if (x->kind == MF_EXPR_VIEW)
         use = (usage){by.loop, by.viewed ? by.uses : 1, true, by.repeated || mf_layout_repeats(&x->layout),
                       by.is_table};
@@ -139,46 +140,25 @@ static int add_table(lowering *l, const mf_expr *table, mf_layout window) {
 
 static int emit(lowering *l, const mf_expr *x, const mf_layout *window);
 
-/* Whether `x` is a product that only its one reader needs, so that one instruction can do both. */
-static bool is_private_product(const lowering *l, const mf_expr *x) {
-  const placement *place = &l->places[x->id];
-  return x->kind == MF_EXPR_ELEMENTS && x->opcode == MF_DO_MUL && !place->stored && place->used.uses == 1;
-}
-
 static int emit_arithmetic(lowering *l, const mf_expr *x, const mf_layout *window) {
-  const mf_expr *operands[3] = {0};
-  mf_instruction instruction = {x->opcode, .operand_count = x->operand_count, .bounds = x->bounds,
-                                .function = x->function};
-  for (int i = 0; i < x->operand_count; i++) operands[i] = x->operands[i];
-  const mf_opcode paired = x->opcode == MF_DO_ADD   ? MF_DO_MUL_ADD
-                           : x->opcode == MF_DO_SUB ? MF_DO_MUL_SUB
-                           : x->opcode == MF_DO_MUL ? MF_DO_MUL_MUL
-                                                    : MF_DO_NONE;
-  for (int i = 0; paired && i < (paired == MF_DO_MUL_SUB ? 1 : 2); i++) {
-    if (!is_private_product(l, x->operands[i])) continue;
-    instruction = (mf_instruction){paired, .operand_count = 3};
-    operands[0] = x->operands[i]->operands[0];
-    operands[1] = x->operands[i]->operands[1];
-    operands[2] = x->operands[1 - i];
-    break;
-  }
+  mf_instruction instruction = {x->opcode, .operand_count = x->operand_count, .bounds = x->bounds, .function = x->function};
   if (x->opcode == MF_DO_LOOK_UP) {
     instruction.operand_count = 1;
-    if ((instruction.access = add_table(l, operands[1], *window)) == FAILED) return FAILED;
+    if ((instruction.access = add_table(l, x->operands[1], *window)) == FAILED) return FAILED;
   }
-  for (int i = 0; i < instruction.operand_count; i++)
-    if ((instruction.operands[i] = emit(l, operands[i], window)) == FAILED) return FAILED;
+  /* A selection's condition comes last, since that is what its link needs in hand. */
+  for (int n = 0; n < instruction.operand_count; n++) {
+    const int i = x->opcode == MF_DO_SELECT ? 2 - n : n;
+    if ((instruction.operands[i] = emit(l, x->operands[i], window)) == FAILED) return FAILED;
+  }
   return add_instruction(l, instruction);
 }
 
 static int emit_anew(lowering *l, const mf_expr *x, const mf_layout *window) {
   const bool is_read = is_read_back(l, x);
   if (!is_read && is_computed(x)) return emit_arithmetic(l, x, window);
-  mf_instruction source = {.opcode = is_read ? MF_DO_LOAD : x->opcode};
-  if (source.opcode == MF_DO_NUMBER)
-    for (int lane = 0; lane < MF_MOST_LANES; lane++) source.number[lane] = x->bounds.low;
-  else if ((source.access = add_access(l, x, *window)) == FAILED)
-    return FAILED;
+  mf_instruction source = {.opcode = is_read ? MF_DO_LOAD : x->opcode, .bounds = x->bounds};
+  if (source.opcode != MF_DO_NUMBER && (source.access = add_access(l, x, *window)) == FAILED) return FAILED;
   return add_instruction(l, source);
 }
 
@@ -199,39 +179,7 @@ static int emit(lowering *l, const mf_expr *x, const mf_layout *window) {
   return MF_PUSH(l->scratch, &l->emitted, (emitted){x, window, instruction}) ? instruction : FAILED;
 }
 
-/* An instruction's strip is free again once its last reader has run. */
-static bool assign_rooms(mf_loop *loop, mf_arena *scratch) {
-  int *last_reader = MF_NEW(scratch, int, loop->code.count),
-      *busy_until = MF_NEW(scratch, int, loop->code.count);
-  if (!last_reader || !busy_until) return false;
-  for (int i = 0; i < loop->code.count; i++)
-    for (int k = 0; k < loop->code.items[i].operand_count; k++)
-      last_reader[loop->code.items[i].operands[k]] = i;
-  last_reader[loop->result] = last_reader[loop->factor] = loop->code.count;
-  for (int i = 0; i < loop->code.count; i++) {
-    if (loop->code.items[i].opcode == MF_DO_NUMBER) continue;
-    int room = 0;
-    while (room < loop->room_count && busy_until[room] >= i) room++;
-    loop->room_count += room == loop->room_count;
-    busy_until[room] = last_reader[i];
-    loop->code.items[i].room = room;
-  }
-  return true;
-}
-
 /* ---- Loops ---- */
-
-static bool emit_result(lowering *l, const mf_expr *value, const mf_layout *window) {
-  mf_loop *loop = l->loop;
-  if (loop->fold == MF_DO_ADD && is_private_product(l, value)) {
-    loop->fold = MF_DO_MUL_ADD;
-    if ((loop->factor = emit(l, value->operands[1], window)) == FAILED) return false;
-    value = value->operands[0];
-  }
-  loop->result = emit(l, value, window);
-  if (loop->fold != MF_DO_MUL_ADD) loop->factor = loop->result;
-  return loop->result != FAILED;
-}
 
 /* A loop over the elements of `value`, which go to `target`. */
 static bool add_loop(lowering *l, const mf_expr *value, mf_access target, mf_opcode fold) {
@@ -242,9 +190,9 @@ static bool add_loop(lowering *l, const mf_expr *value, mf_access target, mf_opc
     l->loop = &loop;
     l->emitted.count = 0;
     l->obstacle = NULL;
-    bool done = MF_PUSH(l->arena, &loop.accesses, target) && emit_result(l, value, &window);
+    bool done = MF_PUSH(l->arena, &loop.accesses, target) && emit(l, value, &window) != FAILED;
     l->loop = NULL;
-    if (done) return assign_rooms(&loop, l->scratch) && MF_PUSH(l->arena, &l->program->loops, loop);
+    if (done) return MF_PUSH(l->arena, &l->program->loops, loop);
     /* The last axis is kept for a lookup's index, which cannot be split. */
     if (!l->obstacle || !l->split.inner || l->split.axis == window.rank || window.rank >= MF_LAYOUT_AXES - 1)
       return false;

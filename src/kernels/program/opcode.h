@@ -46,11 +46,16 @@ typedef enum {
   MF_DO_AT_LEAST,
   /* Of three: */
   MF_DO_SELECT, /* b where a is true, else c */
-  /* The compiler makes these from pairs. Each product is rounded, so the pair's result does not change. */
-  MF_DO_MUL_ADD, /* a b + c */
-  MF_DO_MUL_SUB, /* a b - c */
-  MF_DO_MUL_MUL, /* a b c */
-  /* Where numbers come from: */
+  /* Only in chains (loop.h), where a is in hand: */
+  MF_DO_SQUARE,
+  MF_DO_SMALL_EXP, /* for an a that is at most 88 */
+  MF_DO_SUB_FROM,  /* b - a */
+  MF_DO_DIV_INTO,  /* b / a */
+  MF_DO_TAKE,      /* b */
+  MF_DO_KEEP,      /* writes a where later links will find it as b */
+  MF_DO_STORE,     /* these two end the chain */
+  MF_DO_FOLD,
+  /* Sources: */
   MF_DO_NUMBER,
   MF_DO_POSITION,
   MF_DO_LOAD,

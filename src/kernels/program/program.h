@@ -3,6 +3,7 @@
  *   expr.c      describes the results as expressions of the inputs
  *   lower.c     decides which expressions are stored, and makes a loop for each
  *   schedule.c  groups the loops that can run tile by tile, so that what they store stays in the cache
+ *   chain.c     orders a loop's instructions so that their results stay in registers
  *   program.c   deals the tiles to threads
  *   loop.simd.c runs one loop on one tile, a strip at a time
  *

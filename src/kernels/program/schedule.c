@@ -317,6 +317,8 @@ bool mf_schedule_loops(mf_program *program, mf_arena *arena, mf_arena *scratch) 
     if (!MF_PUSH(arena, &program->groups, group)) return false;
     next += group.loop_count;
   }
+  MF_EACH (loop, &program->loops)
+    if (!mf_chain_loop(loop, arena, scratch)) return false;
   if (!place_temporaries(program, scratch)) return false;
   size_thread_memory(program);
   return true;

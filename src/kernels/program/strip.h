@@ -4,12 +4,16 @@
 #include "kernels/program/functions.h"
 #include "kernels/program/loop.h"
 
-/* The floats of some rows and columns. A row is a whole number of vectors, and those past the last column
- * hold anything. Where rows are all alike `pitch` is 0, and where columns are, `step` is. */
+/* The floats of some rows and columns. A row is a whole number of vectors, whose lanes past the last column hold
+ * anything; or it is one float, if the strip is uniform. */
 typedef struct {
-  const float *at;
-  int64_t pitch, step; /* from one row to the next, and from one vector to the next */
+  char *at;
+  int64_t pitch;       /* the bytes from one row to the next */
+  int64_t column_mask; /* all ones; 0 in a slot, which holds only the columns in hand */
+  bool is_uniform;
 } strip;
+
+VEC_INLINE strip strip_over(void *at, int64_t pitch, bool is_uniform) { return (strip){at, pitch, -1, is_uniform}; }
 
 typedef struct {
   int64_t rows, columns;
@@ -34,7 +38,7 @@ VEC_INLINE int64_t bytes_of(mf_type type) {
 }
 
 VEC_INLINE vec strip_vector(strip x, int64_t row, int64_t column) {
-  return vec_load(x.at + row * x.pitch + (x.step ? column : 0));
+  return x.is_uniform ? vec_load_repeated(x.at + row * x.pitch, 1) : vec_load(x.at + row * x.pitch + 4 * column);
 }
 
 /* Whether each lane holds one of the `left` columns that remain. */
@@ -123,36 +127,32 @@ static void read_transposed(float *to, patch from, int64_t rows, int64_t columns
       vec x[VEC_LANES];
       VEC_UNROLL for (int i = 0; i < VEC_LANES; i++) x[i] =
           vec_load(from.at + 4 * (r + (c + i) * from.stride));
-      transpose(x);
+      vec_transpose(x, 1);
       VEC_UNROLL for (int i = 0; i < VEC_LANES; i++) vec_store(to + (r + i) * columns + c, x[i]);
     }
 }
 
 VEC_INLINE bool lies_as_strip(patch p, extent size) {
-  return p.type == MF_FLOAT32 && p.stride == 1 && size.columns == size.width &&
-         (uintptr_t)p.at % sizeof(float) == 0;
+  return p.type == MF_FLOAT32 && p.stride == 1 && size.columns == size.width;
 }
 
-/* The patch where it lies, or else copied to `room`. */
-VEC_INLINE bool load(strip *out, patch from, extent size, float *room) {
-  if (lies_as_strip(from, size)) {
-    *out = (strip){(const float *)from.at, from.row_bytes / 4, VEC_LANES};
-    return true;
-  }
+static __attribute__((noinline)) bool stage(strip *out, patch from, extent size, float *room) {
   const int64_t rows = from.row_bytes ? size.rows : 1, width = from.stride ? size.width : VEC_LANES;
-  *out = (strip){room, from.row_bytes ? width : 0, from.stride ? VEC_LANES : 0};
-  bool exact = true;
+  *out = strip_over(room, from.row_bytes ? 4 * width : 0, !from.stride);
   int64_t row = 0;
-  if (from.type == MF_FLOAT32 && from.stride == 0) {
-    for (; row < rows; row++)
-      vec_store(room + row * VEC_LANES, vec_load_repeated(from.at + row * from.row_bytes, 1));
-  } else if (from.type == MF_FLOAT32 && from.row_bytes == 4 && size.columns == size.width) {
+  if (from.type == MF_FLOAT32 && from.row_bytes == 4 && size.columns == size.width)
     read_transposed(room, from, row = rows - rows % VEC_LANES, width);
-  }
+  bool exact = true;
   for (; row < rows; row++)
-    exact &= read_row(room + row * width, from.at + row * from.row_bytes, from.type, from.stride,
-                      from.stride ? size.columns : VEC_LANES);
+    exact &= read_row(room + row * width, from.at + row * from.row_bytes, from.type, from.stride, from.stride ? size.columns : 1);
   return exact;
+}
+
+/* The patch where it lies, or else copied to `room`. False if an integer is not exact. */
+VEC_INLINE bool load(strip *out, patch from, extent size, float *room) {
+  if (!lies_as_strip(from, size) && (from.type != MF_FLOAT32 || from.stride)) return stage(out, from, size, room);
+  *out = strip_over(from.at, from.row_bytes, !from.stride);
+  return true;
 }
 
 VEC_INLINE bool look_up_as(float *to, patch table, const mf_access *access, strip index, extent size,
@@ -165,7 +165,7 @@ VEC_INLINE bool look_up_as(float *to, patch table, const mf_access *access, stri
       vec place = vec_select(is_column(size.columns - c), strip_vector(index, row, c), vec_splat(0));
       if (can_wrap) place += length * truth(place < 0);
       if (!vec_all((place >= 0) & (place < length))) return false;
-      if (!index.step) { /* a whole row of the table */
+      if (index.is_uniform) { /* a whole row of the table */
         const char *from = table.at + (int64_t)place[0] * access->table_stride * bytes_of(type);
         if (!read_row(to, from, type, table.stride, size.columns)) return false;
         break;
@@ -177,6 +177,10 @@ VEC_INLINE bool look_up_as(float *to, patch table, const mf_access *access, stri
                                 (int)mf_min(size.columns - c, VEC_LANES), &exact, type));
     }
   return vec_all(exact);
+}
+
+static __attribute__((noinline)) bool look_up(float *to, patch table, const mf_access *access, strip index, extent size) {
+  return WITH_TYPE(table.type, look_up_as, to, table, access, index, size);
 }
 
 /* ---- Writing ---- */
@@ -212,3 +216,5 @@ VEC_INLINE void store_as(patch to, strip x, extent size, mf_type type) {
     }
   }
 }
+
+static __attribute__((noinline)) void store(patch to, strip x, extent size) { WITH_TYPE(to.type, store_as, to, x, size); }

@@ -102,7 +102,9 @@ static unsigned softmax_axes(const mf_formula_call *call) {
 }
 
 static mf_expr *below_top(const mf_formula_call *call) {
-  return MF_APPLY(SUB, call->in[0], mf_expr_reduce(MF_DO_MAX, call->in[0], softmax_axes(call)));
+  mf_expr *x = MF_APPLY(SUB, call->in[0], mf_expr_reduce(MF_DO_MAX, call->in[0], softmax_axes(call)));
+  if (x) x->bounds.high = 0; /* which allows a cheaper exp */
+  return x;
 }
 
 static void softmax_formula(const mf_formula_call *call) {

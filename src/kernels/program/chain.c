@@ -1,0 +1,104 @@
+/* From a loop's instructions to its chain: links that each work on the vectors in hand. A result stays in
+ * registers for the next link, and is kept in memory only if a later one needs it. */
+#include "kernels/program/loop.h"
+
+enum { NOTHING = -1 };
+
+typedef struct {
+  mf_loop *loop;
+  mf_arena *arena;
+  int in_hand; /* the instruction whose result the registers hold */
+  int *readers; /* for each instruction, how many operands are still to read it */
+} chaining;
+
+/* The opcode that gives the same result from swapped operands, or MF_DO_NONE. */
+static mf_opcode swapped(mf_opcode opcode) {
+  switch (opcode) {
+  case MF_DO_ADD:
+  case MF_DO_MUL:
+  case MF_DO_MAX:
+  case MF_DO_MIN:
+  case MF_DO_EQUAL:
+  case MF_DO_UNEQUAL: return opcode;
+  case MF_DO_SUB: return MF_DO_SUB_FROM;
+  case MF_DO_DIV: return MF_DO_DIV_INTO;
+  case MF_DO_LESS: return MF_DO_GREATER;
+  case MF_DO_GREATER: return MF_DO_LESS;
+  case MF_DO_AT_MOST: return MF_DO_AT_LEAST;
+  case MF_DO_AT_LEAST: return MF_DO_AT_MOST;
+  default: return MF_DO_NONE;
+  }
+}
+
+/* Whether all columns of a row have one number, which a link then loads once. */
+static bool is_uniform(const mf_loop *loop, int index) {
+  if (index == loop->code.count) return false;
+  const mf_instruction *instruction = &loop->code.items[index];
+  if (instruction->opcode == MF_DO_NUMBER) return true;
+  return (instruction->opcode == MF_DO_LOAD || instruction->opcode == MF_DO_POSITION) &&
+         loop->accesses.items[instruction->access].layout.strides[loop->column_axis] == 0;
+}
+
+static void add_link(const chaining *c, mf_opcode opcode, int operand, const mf_instruction *instruction) {
+  const bool uniform = operand != NOTHING && is_uniform(c->loop, operand);
+  (void)MF_PUSH(c->arena, &c->loop->chain, (mf_link){MF_LINK_CODE(opcode, uniform), operand, instruction});
+}
+
+static void take(chaining *c, int index) {
+  if (c->in_hand != index) add_link(c, MF_DO_TAKE, c->in_hand = index, NULL);
+}
+
+static void add_instruction(chaining *c, int index) {
+  const mf_instruction *instruction = &c->loop->code.items[index];
+  mf_opcode opcode = instruction->opcode;
+  int first = instruction->operands[0], second = instruction->operand_count > 1 ? instruction->operands[1] : NOTHING;
+  if (opcode == MF_DO_MUL && first == second) {
+    opcode = MF_DO_SQUARE;
+    second = NOTHING;
+    c->readers[first]--;
+  } else if (second == c->in_hand && second != NOTHING && swapped(opcode)) {
+    opcode = swapped(opcode);
+    second = first;
+    first = c->in_hand;
+  }
+  if (opcode == MF_DO_EXP && instruction->bounds.high <= 1) opcode = MF_DO_SMALL_EXP;
+  c->readers[first]--;
+  const int held = c->in_hand;
+  if (held != NOTHING && c->readers[held] > 0 && !mf_is_source(c->loop->code.items[held].opcode))
+    add_link(c, MF_DO_KEEP, held, NULL);
+  take(c, first);
+  add_link(c, opcode, second, instruction);
+  c->in_hand = index;
+}
+
+/* Sources may be copied to rooms of a strip's size. */
+static void assign_rooms(mf_loop *loop) {
+  const mf_access *result = loop->accesses.items;
+  const int64_t stride = result->layout.strides[loop->column_axis];
+  loop->is_staged = !(loop->fold && stride == 0) && (result->type != MF_FLOAT32 || stride != 1);
+  loop->room_count = 1; /* the result's */
+  MF_EACH (instruction, &loop->code) {
+    const mf_access *access = &loop->accesses.items[instruction->access];
+    if (instruction->opcode == MF_DO_NUMBER || !mf_is_source(instruction->opcode)) continue;
+    instruction->room = loop->room_count++;
+    loop->is_staged |= instruction->opcode != MF_DO_LOAD || access->type != MF_FLOAT32 ||
+                       (uint64_t)access->layout.strides[loop->column_axis] > 1;
+  }
+}
+
+bool mf_chain_loop(mf_loop *loop, mf_arena *arena, mf_arena *scratch) {
+  chaining c = {loop, arena, NOTHING, MF_NEW(scratch, int, loop->code.count)};
+  if (!c.readers) return false;
+  MF_EACH (instruction, &loop->code)
+    for (int i = 0; i < instruction->operand_count; i++) c.readers[instruction->operands[i]]++;
+  for (int i = 0; i < loop->code.count; i++)
+    if (!mf_is_source(loop->code.items[i].opcode)) add_instruction(&c, i);
+  take(&c, loop->code.count - 1);
+
+  const int result = loop->code.count;
+  const bool folds_columns = loop->fold && mf_loop_shape(loop)->strides[loop->column_axis] == 0;
+  if (loop->fold && !folds_columns) add_link(&c, loop->fold, result, NULL);
+  add_link(&c, folds_columns ? MF_DO_FOLD : MF_DO_STORE, result, NULL);
+  assign_rooms(loop);
+  return !arena->failed;
+}
