@@ -1,7 +1,7 @@
 # `make lint` runs every linter, and `make format` mends what can be mended by machine.
 C_FILES = $(shell find src tests mk $(wildcard examples) -name '*.[ch]')
 # One stamp for each file, so that they are checked in parallel, and again only when their object changes.
-TIDY_FILES = $(filter-out $(if $(HAS_PROVIDER_API),,src/plugins/onnxruntime/% src/plugins/provider/% %/provider.c),$(filter %.c,$(C_FILES)))
+TIDY_FILES = $(filter-out tests/cuda/% $(if $(HAS_PROVIDER_API),,src/plugins/onnxruntime/% src/plugins/provider/% %/provider.c),$(filter %.c,$(C_FILES)))
 TIDY_STAMPS = $(TIDY_FILES:%.c=$(BUILD)/%.tidy)
 
 .PHONY: lint lint-format lint-layers lint-c lint-lua lint-python format

@@ -43,6 +43,17 @@ conformance-newest: all python $(VENV)/made-from.txt
 conformance-oldest: all python $(VENV)/made-from.txt
 	PYTHONPATH=$(abspath $(VENV))/oldest $(PYTEST) tests/conformance
 
+# On the host code of onnxruntime's CUDA provider, which needs no GPU: see tests/cuda/standin.py. It downloads much.
+CUDA_RELEASES := newest 1.26.0
+.PHONY: conformance-cuda $(CUDA_RELEASES:%=conformance-cuda-%)
+conformance-cuda:
+	+$(call IN_TURN,$(CUDA_RELEASES:%=conformance-cuda-%))
+$(CUDA_RELEASES:%=conformance-cuda-%): conformance-cuda-%: all $(BUILD)/cuda/%/installed
+	PYTHONPATH=$(abspath $(BUILD))/cuda/$* LD_LIBRARY_PATH=$(abspath $(BUILD))/cuda/$*/lib $(PYTEST) tests/cuda
+$(BUILD)/cuda/%/installed: tests/cuda/standin.py tests/cuda/standin.c $(VENV)/made-from.txt
+	$(VENV)/bin/python $< $(@D) $(filter-out newest,$*)
+	touch $@
+
 # Installs in each way, and uses each copy from outside the checkout.
 .PHONY: test-install
 test-install: all $(VENV)/made-from.txt

@@ -37,9 +37,10 @@ def moonfuse(build):
 
 @pytest.fixture(scope="session")
 def cases():
-    """The folder of exports/, traps/ and rules/ that is kept outside the repository; skips without it."""
+    """The further cases that are kept outside the repository. They may be absent, unless they were named."""
     folder = Path(os.environ.get("MOONFUSE_CASES", ROOT.parent / "shared" / "cases"))
     if not folder.is_dir():
+        assert "MOONFUSE_CASES" not in os.environ, f"{folder} is no folder"
         pytest.skip(f"no cases in {folder}")
     return folder
 

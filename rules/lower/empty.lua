@@ -47,11 +47,18 @@ function empty.may_arise(graph, sizes)
   return false
 end
 
--- `x`, by way of a Reshape that copies nothing, and that is never reached if `count` is 0: a Gather fails first.
+-- The tensor {0}, from a Gather that fails if `count` is 0; nil if it is fixed. These ops stay on the CPU beside a GPU.
+-- An op that is gone by now may have taught inference that `count` is not 0, so a Cast to bool hides it from there.
+function empty.test(graph, count)
+  if math.type(count) or is_protected(graph) then return nil end
+  local is_some = Cast(Cast(shape{count}, {to = "bool"}), {to = "int64"})
+  return Gather(constant({0}, "int64"), 1 - is_some)
+end
+
+-- `x`, by way of a Reshape that copies nothing but waits for that test. It needs three axes or four.
 function empty.refuse(graph, count, x, rank)
-  if 1 <= count or is_protected(graph) then return x end
-  local zero = Gather(constant({0}, "int64"), 1 / shape{count + 1})
-  return Reshape(x, Expand(zero, {rank}))
+  local zero = empty.test(graph, count)
+  return zero and Reshape(x, Gather(zero, {0, 0, 0, rank == 4 and 0 or nil})) or x
 end
 
 return empty

@@ -24,7 +24,7 @@ import score
 ENCODER_WORK = {"batch": (8, 128, 0, 7), "long": (1, 512, 0, 7)}
 DECODER_WORK = {"prefill": (1, 1024, 0, 7), "decode": (1, 1, 2048, 60)}
 PEERS = ["onnxscript-ort", "ort-transformers"]
-TARGETS = ["ort", "moonfuse"]
+TARGETS = ["ort", "cpu", "moonfuse"]
 
 
 def make_feed(session, batch, length, past):
@@ -64,7 +64,7 @@ def contenders(folder, command, plugin, scratch):
             else:
                 with contextlib.redirect_stdout(sys.stderr):
                     score.run_peer(tool, source, result)
-            score.judge(folder, case, result, score.Runtime(standard_only=False, plugin=plugin))
+            score.check_runs(folder, case, result, score.Runtime(plugin=plugin))
             models[tool] = result
         except Exception as error:
             if tool in TARGETS:

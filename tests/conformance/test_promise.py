@@ -150,12 +150,11 @@ def agrees_or_fails(result, feed):
 
 
 @pytest.mark.parametrize("mask", ["m = Identity(s)", "m = Add(s, bias)"])
-def test_an_empty_input_does_not_kill_the_process(rewrite, mask):
+@pytest.mark.parametrize("values", ["Identity(k)", "Reshape(k, rest)"])  # -1 teaches that B is not 0
+def test_an_empty_input_does_not_kill_the_process(rewrite, mask, values):
     inputs = "float[B, S, 2, 8] a, float[B, T, 2, 8] b, float[T] bias"
-    before = (
-        "q = Transpose <perm = [0, 2, 1, 3]> (a)  k = Transpose <perm = [0, 2, 1, 3]> (b)  v = Identity(k)"
-    )
-    result = rewrite(attention(inputs, before, mask))
+    before = "q = Transpose <perm = [0, 2, 1, 3]> (a)  k = Transpose <perm = [0, 2, 1, 3]> (b)  v = " + values
+    result = rewrite(attention(inputs, before, mask, constants="int64[4] rest = {0, 2, -1, 8}"))
     assert result.is_fused
     for b, s, t in [(0, 3, 3), (2, 0, 3), (2, 3, 0)]:
         feed = {"a": normal(b, s, 2, 8), "b": normal(b, t, 2, 8), "bias": normal(t)}

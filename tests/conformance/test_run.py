@@ -32,7 +32,8 @@ def test_agrees_with_onnxruntime(moonfuse, case, tmp_path):
     source, bounds = case / "model.onnx", json.loads((case / "case.json").read_text())
     names = [port.name for port in onnx.load(source, load_external_data=False).graph.output]
     feeds = sorted(feed for feed in case.glob("feeds/*.npz") if (case.name, feed.stem) not in DEPARTURES)
-    wanted = score.outputs(source, feeds)
+    session = score.open_session(source, optimize=False)
+    wanted = [session.run(None, dict(np.load(feed))) for feed in feeds]
     ways = {"exported": [source], "reference": [source, "--reference"]}
     for target in ("moonfuse", "ort"):
         ways[target] = [tmp_path / f"{target}.onnx"]

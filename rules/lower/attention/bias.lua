@@ -41,8 +41,9 @@ end
 
 -- Takes the dead rows out of a bias. Returns it, and the factor for the result: 1, or what a dead row gives.
 function bias.revive(a, whole)
-  -- ReduceMax and Equal would do, but CUDA has no kernels for them at some opsets.
-  local live = Greater(ReduceSum(Cast(Greater(whole, -math.huge), {to = "float32"}), {-1}), 0)
+  -- CUDA has no ReduceMax and no Equal at some opsets, and compares no bfloat16.
+  local compared = a.type == "bfloat16" and Cast(whole, {to = "float32"}) or whole
+  local live = Greater(ReduceSum(Cast(Greater(compared, -math.huge), {to = "float32"}), {-1}), 0)
   return Where(live, whole, 0), Where(live, constant(1, a.type), a.dead_row == "zero" and 0 or 0 / 0)
 end
 

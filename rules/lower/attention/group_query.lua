@@ -27,7 +27,8 @@ function rule.sdpa_via_group_query(y, q, k, v, mask, keep, fill, past_k, past_v,
   return pattern, function(m)
     local a = describe(m)
     -- Every sequence counts all keys, so that padding on either side is left to the bias.
-    local total = Cast(shape{a.t}, {to = "int32"})
-    return group_query(a, empty.refuse(a.graph, a.b, Expand(total - 1, shape{a.b}), 1), total)
+    local zero = empty.test(a.graph, a.b)
+    local total = Cast(zero and shape{a.t} + zero or shape{a.t}, {to = "int32"})
+    return group_query(a, Expand(total - 1, shape{a.b}), total)
   end
 end

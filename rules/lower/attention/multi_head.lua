@@ -56,7 +56,7 @@ function rule.sdpa_via_mha(y, q, k, v, mask, keep, fill, past_k, past_v, attrs)
       end
       added = empty.refuse(a.graph, a.b, added, 4)
     else
-      kv.k = empty.refuse(a.graph, a.b * a.s * (a.p and 1 or a.l), kv.k, kv.rank)
+      kv.k = empty.refuse(a.graph, a.p and a.b or a.b * a.s * a.l, kv.k, kv.rank)
     end
     local z = ms.MultiHeadAttention(queries, kv.k, kv.v, nil, nil, added, kv.past_k, kv.past_v,
                                     {num_heads = a.hkv, scale = a.scale, unidirectional = is_flagged and 1 or nil})

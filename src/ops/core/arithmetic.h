@@ -12,8 +12,9 @@
 
 #define MF_TYPE_BIT(type) (1U << (type))
 #define MF_ALL_INPUTS (~0U)
-/* What onnxruntime runs when it has a float32 kernel: it casts float16 around that. */
-#define MF_ORT_FLOATS (MF_TYPE_BIT(MF_FLOAT32) | MF_TYPE_BIT(MF_FLOAT16))
+/* What onnxruntime's own ops take. On the CPU it casts float16 around a float32 kernel; bfloat16 needs CUDA.
+ */
+#define MF_ORT_FLOATS (MF_TYPE_BIT(MF_FLOAT32) | MF_TYPE_BIT(MF_FLOAT16) | MF_TYPE_BIT(MF_BFLOAT16))
 
 /* `types` is a set of MF_TYPE_BITs. */
 mf_status mf_require_type_in(const mf_shape_call *call, int input, unsigned types);

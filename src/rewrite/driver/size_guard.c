@@ -73,7 +73,9 @@ static mf_status build_gather(guard *g, mf_value *list, const integers *places, 
   return mf_build_simple(&g->builder, "Gather", list, *out, NULL, out);
 }
 
-static mf_status build_sum_of_differences(guard *g, mf_value **out) {
+/* Zeros, one for each hint. The Gather that gives them fails where two sizes differ. It takes no reduction,
+ * since a GPU's provider would count that as work left to the CPU. */
+static mf_status build_test(guard *g, mf_value **out) {
   mf_builder *b = &g->builder;
   mf_value *list = g->parts.items[0], *left, *right;
   if (g->parts.count > 1) {
@@ -87,7 +89,13 @@ static mf_status build_sum_of_differences(guard *g, mf_value **out) {
   MF_TRY(build_gather(g, list, &g->left, &left));
   MF_TRY(build_gather(g, list, &g->right, &right));
   MF_TRY(mf_build_simple(b, "Sub", left, right, NULL, out));
-  return mf_build_simple(b, "ReduceL1", *out, NULL, NULL, out);
+  MF_TRY(mf_build_simple(b, "Mul", *out, *out, NULL, out));
+  MF_TRY(build_integers(g, (int64_t[]){0}, 1, &list));
+  MF_TRY(mf_build_simple(b, "Gather", list, *out, NULL, out));
+  /* A runtime's message names the node. */
+  const char *name =
+      mf_model_fresh_name(b->edit.graph->model, MF_SIZE_GUARD "_input_sizes_that_must_be_equal_differ");
+  return mf_node_set_name((*out)->producer, name) ? MF_OK : mf_fail_memory(b->err);
 }
 
 /* The input that passes through the guard, so that no tool takes the guard for dead code. Of those that nodes
@@ -106,17 +114,13 @@ static mf_value *choose_carrier(const mf_graph *graph, mf_value *otherwise) {
 static mf_status build_guard(guard *g) {
   mf_builder *b = &g->builder;
   mf_graph *graph = b->edit.graph;
-  mf_value *sum, *target, *checked;
-  MF_TRY(build_sum_of_differences(g, &sum));
-  mf_value *carrier = choose_carrier(graph, sum);
-  MF_TRY(build_integers(g, (int64_t[MF_MAX_RANK]){-2}, carrier->facts.rank, &target));
-  MF_TRY(mf_build_simple(b, "Mul", sum, target, NULL, &target));
+  mf_value *zeros, *target, *checked;
+  MF_TRY(build_test(g, &zeros));
+  mf_value *carrier = choose_carrier(graph, zeros);
+  MF_TRY(build_integers(g, (int64_t[MF_MAX_RANK]){0}, carrier->facts.rank, &target));
+  MF_TRY(mf_build_simple(b, "Gather", zeros, target, NULL, &target));
   MF_TRY(mf_build_simple(b, "Reshape", carrier, target, NULL, &checked));
-  /* A runtime's message names the node. */
-  const char *name =
-      mf_model_fresh_name(graph->model, MF_SIZE_GUARD "_input_sizes_that_must_be_equal_differ");
-  if (!mf_node_set_name(checked->producer, name)) return mf_fail_memory(b->err);
-  if (carrier != sum && !mf_edit_replace(&b->edit, carrier, checked)) return mf_fail_memory(b->err);
+  if (carrier != zeros && !mf_edit_replace(&b->edit, carrier, checked)) return mf_fail_memory(b->err);
   return mf_edit_commit(&b->edit, b->err);
 }
 
