@@ -21,7 +21,7 @@ LIBS = $(shell pkg-config --libs $(PACKAGES)) -lm -ldl -pthread
 COMMAND_LIBS = $(LIBS) $(CLI_LIBS)
 
 # The folders of src/, lowest first. Each includes only itself and those before it (mk/layers.awk).
-LAYERS := base tensor ir onnx kernels ops model analysis exec weights sample check rewrite script engine workbench module
+LAYERS := base tensor ir onnx kernels ops model analysis exec runtime weights sample check rewrite script engine workbench module
 LIB_SOURCES := $(wildcard $(LAYERS:%=src/%/*.c) $(LAYERS:%=src/%/*/*.c))
 # A file NAME.simd.c is compiled once more for each of these instruction sets (mk/kernels.mk).
 ISAS := $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine)),avx2 avx512)

@@ -12,6 +12,6 @@
 #include "moonfuse/model.h"     /* loading, making, walking, editing and saving models */
 #include "moonfuse/session.h"   /* running them */
 #include "moonfuse/support.h"   /* files, .npy arrays and spelling help */
-#include "moonfuse/workbench.h" /* verify, bench, show, draft and test */
+#include "moonfuse/workbench.h" /* verify, bench, suggest, show, draft and test */
 
 #endif

@@ -16,12 +16,12 @@ function mf.prompt(terminal, globals)
   return require("moonfuse.prompt")(terminal, globals)
 end
 
-local is_for_rewrite = { target = true, check = true, explain = true }
+local is_for_engine = { rules = true, builtin = true, memory = true, seconds = true, log = true }
 
 function mf.rewrite(model, options)
   local for_engine, for_rewrite = {}, {}
   for name, setting in pairs(options or {}) do
-    local part = is_for_rewrite[name] and for_rewrite or for_engine
+    local part = is_for_engine[name] and for_engine or for_rewrite
     part[name] = setting
   end
   local engine <close> = mf.engine(for_engine)

@@ -260,14 +260,21 @@ function Tensor:bytes() end
 ---@field applied integer
 ---@field rejected integer
 ---@field unchecked integer
+---@field trusted integer How many of `applied` were not checked.
 ---@field file? string
 ---@field line? integer
 ---@field rejections moonfuse.Finding[]
 ---@field doubts moonfuse.Finding[] Why rewrites stayed unchecked.
+---@field unreached moonfuse.Finding[] What the checks of applied rewrites could not try.
+---@field unbuilt moonfuse.Finding[] Why a replacement could not be built.
 ---@field matches moonfuse.Finding[] Only for the rule being explained.
 ---@field misses moonfuse.Finding[] Only for the rule being explained.
 
+---`tostring` gives the summary that the command prints.
 ---@class moonfuse.Report
+---@field weight_bytes {before: integer, after: integer}
+---@field ops table<string, {before: integer, after: integer}>
+---@field tallies table<string, {count: integer, of: integer}>
 ---@field nodes {before: integer, after: integer}
 ---@field rules table<string, moonfuse.Outcome>
 ---@field notes moonfuse.Finding[]
@@ -282,9 +289,18 @@ function Tensor:bytes() end
 ---@field log? fun(line: string) Gets what rules print; `print` by default.
 
 ---@class moonfuse.RewriteOptions
----@field target? "ort"|"onnx"|"moonfuse"|string
+---@field target? "ort"|"cpu"|"cuda"|"onnx"|"moonfuse"|string
 ---@field check? boolean True by default.
 ---@field explain? string A rule whose matches and misses the report is to list.
+---@field skip? string|string[] Rules to leave out.
+---@field assume? string|string[] Conditions on the inputs that are granted.
+---@field sizes? table<string, integer> Named sizes of the inputs to fix.
+---@field shapes? table<string, (integer|string)[]> New shapes for inputs.
+---@field inputs? string|string[] Keeps only the graph after these values.
+---@field outputs? string|string[] Keeps only the graph before these values.
+---@field opset? integer
+---@field stage? "cleanup"|"raise"|"absorb"|"lower"|"finish" The last one to run.
+---@field runtime? string "ort" or a libonnxruntime.so, for checks of the ops that moonfuse cannot run.
 
 ---@class moonfuse.Options: moonfuse.EngineOptions, moonfuse.RewriteOptions
 
@@ -433,6 +449,73 @@ function mf.sdpa(arguments) end
 ---@return moonfuse.Tensor? present_key
 ---@return moonfuse.Tensor? present_value
 function mf.multihead_attention(arguments) end
+
+---@class moonfuse.TrialOptions
+---@field feed? table<string, moonfuse.Tensor> The inputs; without it they are made up.
+---@field sizes? table<string, integer> Of made-up inputs.
+---@field seed? integer
+---@field threads? integer
+---@field runtime? string "ort" or a libonnxruntime.so; by default, moonfuse's own executor.
+
+---@class moonfuse.VerifyOptions: moonfuse.TrialOptions
+---@field provider? boolean|string[] Runs the second model with the provider, and with these rule files.
+---@field atol? number
+---@field rtol? number
+
+---Runs both models on the same inputs.
+---@param a moonfuse.Model
+---@param b moonfuse.Model
+---@param options? moonfuse.VerifyOptions
+---@return boolean agree
+---@return table result The command's JSON; `tostring` gives its text.
+function mf.verify(a, b, options) end
+
+---@class moonfuse.BenchOptions: moonfuse.TrialOptions
+---@field provider? boolean|string[] Runs the last model with the provider, and with these rule files.
+---@field seconds? number
+---@field segments? boolean
+
+---Times one model, or two in turns.
+---@param model moonfuse.Model
+---@param other? moonfuse.Model
+---@param options? moonfuse.BenchOptions
+---@return table result The command's JSON; `tostring` gives its text.
+---@overload fun(model: moonfuse.Model, options: moonfuse.BenchOptions): table
+function mf.bench(model, other, options) end
+
+---@class moonfuse.SuggestOptions: moonfuse.TrialOptions
+---@field target? string
+---@field rules? moonfuse.Rules|moonfuse.Rules[]
+---@field builtin? boolean
+---@field seconds? number
+
+---Ranks the regions that a further fusion could speed up. The model stays as it is.
+---@param model moonfuse.Model
+---@param options? moonfuse.SuggestOptions
+---@return table result The command's JSON; `tostring` gives its text.
+function mf.suggest(model, options) end
+
+---@alias moonfuse.ShowOptions {format?: "txt"|"dot"|"svg"|"html", around?: string, radius?: integer, fold?: boolean}
+
+---@param model moonfuse.Model
+---@param after? moonfuse.Model What rewriting made of it.
+---@param options? moonfuse.ShowOptions
+---@return string picture
+---@overload fun(model: moonfuse.Model, options: moonfuse.ShowOptions): string
+function mf.show(model, after, options) end
+
+---Writes a rule file that matches the subgraph between the named values.
+---@param model moonfuse.Model
+---@param from string|string[]
+---@param to string|string[]
+---@return string rule
+---@return string remarks How often it matches.
+function mf.draft(model, from, to) end
+
+---Runs the examples that rule files carry.
+---@param rules moonfuse.Rules|moonfuse.Rules[]
+---@return table result The command's JSON; `tostring` gives its text.
+function mf.test(rules) end
 
 ---@return number # Seconds on a monotonic wall clock.
 function mf.clock() end

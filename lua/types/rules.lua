@@ -65,6 +65,7 @@ function stage(name) end
 ---@class moonfuse.Target
 ---@field name string
 ---@field prefers table<string, any>
+---@field opset? integer The one that `--opset` asks for.
 ---@field allows fun(op: string, type?: string): boolean
 ---@field [string] moonfuse.TargetRecord
 ---@overload fun(...: "ort"|"cpu"|"cuda"|"onnx"|"moonfuse"|string|{except?: string, has?: string})

@@ -29,8 +29,22 @@ local function needed(model)
   return list
 end
 
--- The model moves to a newer opset if one of its new ops needs that, and if every node can follow.
+local function move_as_asked(model, opset)
+  local own = model.graph:opset()
+  if own == opset then return end
+  if own and opset < own or opset > opsets.NEWEST or opset < opsets.OLDEST then
+    local text = "--opset %d: a model moves only up, to opset %d at most, and this one has opset %s"
+    error(text:format(opset, opsets.NEWEST, own), 0)
+  end
+  local move, why, node = opsets.plan(model, opset)
+  if not move then error(("--opset %d: %s \"%s\" cannot move: %s"):format(opset, node.op, node.name, why), 0) end
+  move()
+end
+
+-- The model moves to the opset that --opset asks for. Without that, it moves to a newer one if one of its new ops
+-- needs it, and if every node can follow.
 function pass.upgrade_opset(model)
+  if target.opset then return move_as_asked(model, target.opset) end
   for _, opset in ipairs(model.graph:opset() and needed(model) or {}) do
     local move, why, node = opsets.plan(model, opset, target.prefers.lost_kernels)
     if move then return move() end

@@ -212,6 +212,7 @@ local answers = setmetatable({}, {__mode = "k"})
 
 -- Whether the model's opset has all that attention is lowered to, or can be moved to one that has.
 function opsets.suit_attention(model)
+  if target.opset then return target.opset >= opsets.FOR_ATTENTION end
   if (model.graph:opset() or 0) >= opsets.FOR_ATTENTION then return true end
   if answers[model] == nil then answers[model] = opsets.plan(model, opsets.FOR_ATTENTION) ~= nil end
   return answers[model]

@@ -1,7 +1,9 @@
 #include "base/system.h"
 
 #include <dirent.h>
+#include <dlfcn.h>
 #include <limits.h>
+#include <link.h>
 #include <linux/futex.h>
 #include <sched.h>
 #include <stdbool.h>
@@ -84,3 +86,10 @@ void mf_wait_for_change(atomic_int *word, int value, int milliseconds) {
 }
 
 void mf_wake_waiters(atomic_int *word) { syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT_MAX); }
+
+bool mf_path_of_code(const void *address, char *path) {
+  Dl_info info;
+  struct link_map *object;
+  if (!dladdr1(address, &info, (void **)&object, RTLD_DL_LINKMAP)) return false;
+  return realpath(*object->l_name ? object->l_name : "/proc/self/exe", path);
+}

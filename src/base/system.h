@@ -3,6 +3,7 @@
 
 #include <semaphore.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 /* ---- Processors ---- */
@@ -20,6 +21,11 @@ void mf_run_on(const mf_processors *processors);
 int mf_current_processor(void);
 /* Waits for the semaphore, and wakes up on another processor than `avoided` if there is one. */
 void mf_wait_away_from(sem_t *semaphore, int avoided);
+
+/* ---- Programs ---- */
+
+/* Writes the real path, of up to PATH_MAX bytes, of the program or library that holds this address. */
+bool mf_path_of_code(const void *address, char *path);
 
 /* ---- Waiting ---- */
 

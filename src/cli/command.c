@@ -29,6 +29,7 @@ void cli_call_free(cli_call *call) {
   mf_result_free(call->result);
   for (int i = 0; i < CLI_COUNT(call->models); i++) mf_model_free(call->models[i]);
   mf_engine_free(call->engine);
+  mf_runtime_free(call->runtime);
   for (block *next; call->memory; call->memory = next) {
     next = call->memory->next;
     free(call->memory);
@@ -220,8 +221,8 @@ void cli_print_help(const cli_command *command) {
 
   cli_print(stdout, CLI_BOLD, "\nFlags:\n");
   for (int i = 0; i < count; i++)
-    printf("  %-21s  %s\n", spell(&command->flags[i], true).text, command->flags[i].help);
-  printf("  %-21s  %s\n", "-h, --help", "show this help");
+    printf("  %-22s  %s\n", spell(&command->flags[i], true).text, command->flags[i].help);
+  printf("  %-22s  %s\n", "-h, --help", "show this help");
   cli_print(stdout, CLI_BOLD, "\nExample:\n");
   printf("  %s\n", command->example);
 }

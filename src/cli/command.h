@@ -37,6 +37,7 @@ struct cli_call {
   struct cli_block *memory;
   mf_model *models[2];
   mf_engine *engine;
+  mf_runtime *runtime;
   mf_result *result;
   bool failed; /* `run` sets it for exit status 1: a comparison or a test failed */
 };

@@ -3,7 +3,7 @@
 #include "cli/output.h"
 
 static mf_status draft(cli_call *call, mf_error *err) {
-  MF_TRY(cli_load_models(call, err));
+  MF_TRY(cli_load_staged(call, err));
   return cli_finish(
       call, mf_draft(call->models[0], cli_values(call, "from"), cli_values(call, "to"), &call->result, err));
 }
@@ -28,5 +28,6 @@ const cli_command cli_draft = {
                                  .help = "what it computes",
                                  .required = true,
                                  .repeats = true},
+                                CLI_FLAGS_STAGE,
                                 {0}},
     .run = draft};

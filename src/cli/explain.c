@@ -24,6 +24,7 @@ const cli_command cli_explain = {
         (const cli_flag[]){
             {.name = "rule", .argument = "NAME", .help = "the rule to explain", .required = true},
             CLI_FLAGS_RULES,
+            CLI_FLAGS_INTERFACE,
             {.name = "all", .help = "list every miss, and every node of each"},
             CLI_FLAG_JSON,
             {0}},

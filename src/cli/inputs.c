@@ -3,15 +3,23 @@
 #include "cli/npz.h"
 #include "cli/output.h"
 
+#include <float.h>
 #include <limits.h>
 #include <string.h>
 
-enum { MOST_THREADS = 1024 };
+enum { MOST_THREADS = 1024, MEGABYTE = 1 << 20, LONGEST_SECONDS = 3600 };
 
 mf_status cli_load_models(cli_call *call, mf_error *err) {
   for (int i = 0; i < call->operands.count; i++)
     if (!call->models[i])
       MF_TRY(mf_model_load(&(mf_model_source){.path = call->operands.items[i]}, &call->models[i], err));
+  return MF_OK;
+}
+
+static mf_status load_runtime(cli_call *call, mf_runtime **out, mf_error *err) {
+  if (!call->runtime && cli_has(call, "runtime"))
+    MF_TRY(mf_runtime_open(cli_value(call, "runtime", NULL), &call->runtime, err));
+  *out = call->runtime;
   return MF_OK;
 }
 
@@ -28,18 +36,27 @@ mf_status cli_engine_options(cli_call *call, mf_strings paths, mf_engine_options
                              .no_builtin = cli_has(call, "no-builtin"),
                              .log = log_line,
                              .log_context = stderr};
-  return MF_OK;
+  int megabytes = 0;
+  MF_TRY(cli_integer(call, "rule-memory", 1, INT_MAX, &megabytes, err));
+  out->lua_memory = (size_t)megabytes * MEGABYTE;
+  return cli_number(call, "rule-seconds", 0.001, INT_MAX, &out->lua_seconds, err);
 }
 
 mf_status cli_rewrite_settings(cli_call *call, mf_rewrite_settings *out, mf_error *err) {
-  (void)err;
   *out = (mf_rewrite_settings){.target = cli_value(call, "target", NULL),
                                .no_check = cli_has(call, "no-check"),
+                               .skip = cli_values(call, "skip"),
+                               .sizes = cli_values(call, "size"),
+                               .shapes = cli_values(call, "shape"),
+                               .inputs = cli_values(call, "inputs"),
+                               .outputs = cli_values(call, "outputs"),
+                               .last_stage = cli_value(call, "stage", NULL),
                                .assume = cli_values(call, "assume"),
                                .explain = cli_value(call, "rule", NULL),
                                .explain_all = cli_has(call, "all"),
                                .monitor = cli_progress_bar()};
-  return MF_OK;
+  MF_TRY(load_runtime(call, &out->runtime, err));
+  return cli_integer(call, "opset", 1, INT_MAX, &out->opset, err);
 }
 
 mf_status cli_rewrite_first(cli_call *call, const mf_rewrite_settings *settings, mf_error *err) {
@@ -48,6 +65,18 @@ mf_status cli_rewrite_first(cli_call *call, const mf_rewrite_settings *settings,
   MF_TRY(mf_engine_new(&options, &call->engine, err));
   MF_TRY(cli_load_models(call, err));
   return mf_model_rewrite(call->models[0], call->engine, settings, &call->result, err);
+}
+
+mf_status cli_load_staged(cli_call *call, mf_error *err) {
+  if (!cli_has(call, "stage") && (cli_has(call, "rules") || cli_has(call, "target")))
+    return mf_fail(err, MF_EINVAL, "--rules and --target need --stage");
+  if (!cli_has(call, "stage")) return cli_load_models(call, err);
+  mf_rewrite_settings settings;
+  MF_TRY(cli_rewrite_settings(call, &settings, err));
+  MF_TRY(cli_rewrite_first(call, &settings, err));
+  mf_result_free(call->result);
+  call->result = NULL;
+  return MF_OK;
 }
 
 /* ---- Inputs ---- */
@@ -72,6 +101,15 @@ mf_status cli_feed(cli_call *call, mf_named_tensors *out, mf_error *err) {
   return MF_OK;
 }
 
+/* Leaves *out as it is if the flag is not given. */
+static mf_status optional_number(cli_call *call, const char *flag, double most, const double **out,
+                                 mf_error *err) {
+  if (!cli_has(call, flag)) return MF_OK;
+  double *number = cli_allocate(call, 1, sizeof *number);
+  *out = number;
+  return number ? cli_number(call, flag, 0, most, number, err) : mf_fail_memory(err);
+}
+
 mf_status cli_trial_settings(cli_call *call, mf_trial_settings *out, mf_error *err) {
   int seed = 0;
   *out = (mf_trial_settings){.sizes = cli_values(call, "size"),
@@ -79,8 +117,14 @@ mf_status cli_trial_settings(cli_call *call, mf_trial_settings *out, mf_error *e
                              .monitor = cli_progress_bar()};
   MF_TRY(cli_integer(call, "seed", 0, INT_MAX, &seed, err));
   out->seed = (uint64_t)seed;
+  MF_TRY(optional_number(call, "atol", DBL_MAX, &out->absolute, err));
+  MF_TRY(optional_number(call, "rtol", DBL_MAX, &out->relative, err));
+  MF_TRY(optional_number(call, "seconds", LONGEST_SECONDS, &out->seconds, err));
   MF_TRY(cli_threads(call, &out->threads, err));
   MF_TRY(cli_load_models(call, err));
+  MF_TRY(load_runtime(call, &out->runtime, err));
+  out->provider = cli_has(call, "provider");
+  out->provider_rules = cli_values(call, "rules");
   if (!out->feed_name) return MF_OK;
   mf_named_tensors *feed = cli_allocate(call, 1, sizeof *feed);
   out->feed = feed;

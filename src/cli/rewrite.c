@@ -29,6 +29,7 @@ const cli_command cli_rewrite = {
                                  .help = "where to save the model; - is standard output",
                                  .required = true},
                                 CLI_FLAGS_RULES,
+                                CLI_FLAGS_INTERFACE,
                                 {.name = "strict", .help = "exit with status 1 if a rewrite was rejected"},
                                 CLI_FLAG_JSON,
                                 {0}},

@@ -20,7 +20,7 @@ static mf_status show(cli_call *call, mf_error *err) {
   if (!settings.format) return mf_fail(err, MF_EINVAL, "%s must end in .txt, .dot, .svg or .html", path);
   if (cli_has(call, "radius") && !settings.around) return mf_fail(err, MF_EINVAL, "--radius needs --around");
   MF_TRY(cli_integer(call, "radius", 1, INT_MAX - 1, &settings.radius, err));
-  MF_TRY(cli_load_models(call, err));
+  MF_TRY(cli_load_staged(call, err));
   MF_TRY(mf_show(call->models[0], call->models[1], &settings, &call->result, err));
   return path ? mf_file_write(path, call->result->text, strlen(call->result->text), err)
               : cli_finish(call, MF_OK);
@@ -48,5 +48,6 @@ const cli_command cli_show = {
              .help = "only the nodes before and after this value or node"},
             {.name = "radius", .argument = "N", .help = "how many steps --around goes; by default 4"},
             {.name = "no-fold", .help = "show every layer"},
+            CLI_FLAGS_STAGE,
             {0}},
     .run = show};

@@ -2,16 +2,9 @@
 #include "cli/inputs.h"
 #include "cli/output.h"
 
-#include <float.h>
-
 static mf_status run(cli_call *call, mf_error *err) {
   mf_trial_settings settings;
-  double absolute, relative;
-  MF_TRY(cli_number(call, "atol", 0, DBL_MAX, &absolute, err));
-  MF_TRY(cli_number(call, "rtol", 0, DBL_MAX, &relative, err));
   MF_TRY(cli_trial_settings(call, &settings, err));
-  if (cli_has(call, "atol")) settings.absolute = &absolute;
-  if (cli_has(call, "rtol")) settings.relative = &relative;
   return cli_finish(call, mf_verify_models(call->models[0], call->models[1], &settings, &call->result, err));
 }
 
@@ -30,6 +23,7 @@ const cli_command cli_verify = {
                                  .argument = "R",
                                  .help = "allowed error, as a share of a tensor's largest element"},
                                 {.name = "atol", .argument = "A", .help = "allowed error on top of that"},
+                                CLI_FLAGS_RUNTIME,
                                 CLI_FLAG_THREADS,
                                 CLI_FLAG_JSON,
                                 {0}},

@@ -171,6 +171,7 @@ const cli_command cli_watch = {
         (const cli_flag[]){
             {.name = "output", .letter = 'o', .argument = "OUT", .help = "save each result here"},
             CLI_FLAGS_RULES,
+            CLI_FLAGS_INTERFACE,
             {.name = "rule", .argument = "NAME", .help = "also explain this rule each time"},
             {.name = "json", .help = "print one line of JSON each time"},
             {0}},

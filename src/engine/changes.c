@@ -91,13 +91,13 @@ static mf_status write_changes(mf_whole_result *result, const mf_whole_result *l
   each_rule(&last->report, &now->report, add_rule, (void *)&rules);
   json_t *changes =
       json_pack("{si so}", "nodes", now->report.nodes_after - last->report.nodes_after, "rules", rules);
-  return mf_result_set_json(result, mf_json_set(mf_json_report(&now->report), "changes", changes), err);
+  return mf_result_set_json(result, mf_json_set(mf_json_report(now), "changes", changes), err);
 }
 
 static mf_status write_first(mf_whole_result *result, const mf_whole_result *now, mf_error *err) {
-  mf_say_summary(result->text, &now->report);
+  mf_say_summary(result->text, now);
   if (now->explained) mf_say_explanation(result->text, mf_outcome_of(&now->report, now->explained), false);
-  return mf_result_set_json(result, mf_json_report(&now->report), err);
+  return mf_result_set_json(result, mf_json_report(now), err);
 }
 
 mf_status mf_result_changes(const mf_result *last, const mf_result *now, mf_result **out, mf_error *err) {

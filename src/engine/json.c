@@ -88,15 +88,28 @@ static json_t *outcome_json(const mf_rule_outcome *rule) {
                           rule->unchecked, "trusted", rule->trusted);
   out = with_place(out, rule->file, rule->line);
   out = with_findings(out, "rejections", &rule->rejections);
+  out = with_findings(out, "unbuilt", &rule->unbuilt);
   out = with_findings(out, "doubts", &rule->doubts);
   out = with_findings(out, "unreached", &rule->unreached);
   out = with_findings(out, "matches", &rule->matches);
   return with_findings(out, "misses", &rule->misses);
 }
 
-json_t *mf_json_report(const mf_rewrite_report *report) {
-  json_t *rules = json_object();
+static json_t *change_json(json_int_t before, json_int_t after) {
+  return json_pack("{sI sI}", "before", before, "after", after);
+}
+
+json_t *mf_json_report(const mf_whole_result *rewrite) {
+  const mf_rewrite_report *report = &rewrite->report;
+  const uint64_t *bytes = rewrite->census.weight_bytes;
+  json_t *rules = json_object(), *ops = json_object(), *tallies = json_object();
   MF_EACH (rule, &report->rules) rules = mf_json_set(rules, rule->name, outcome_json(rule));
-  return json_pack("{s{si si} so so}", "nodes", "before", report->nodes_before, "after", report->nodes_after,
-                   "rules", rules, "notes", findings_json(&report->notes));
+  MF_EACH (op, &rewrite->census.ops)
+    ops = mf_json_set(ops, (*op)->name, change_json((*op)->counts[MF_BEFORE], (*op)->counts[MF_AFTER]));
+  MF_EACH (tally, &report->tallies)
+    tallies =
+        mf_json_set(tallies, tally->what, json_pack("{si si}", "count", tally->count, "of", tally->total));
+  return json_pack("{so so so so so so}", "nodes", change_json(report->nodes_before, report->nodes_after),
+                   "weight_bytes", change_json((json_int_t)bytes[MF_BEFORE], (json_int_t)bytes[MF_AFTER]),
+                   "tallies", tallies, "ops", ops, "rules", rules, "notes", findings_json(&report->notes));
 }

@@ -1,9 +1,7 @@
 /* A rewrite's report as JSON: the one form that the command, the C API and Python all give. */
 #pragma once
 
-#include "rewrite/report.h"
-
-#include <jansson.h>
+#include "engine/result.h"
 
 /* Each returns a new reference, or NULL without memory. */
 
@@ -14,4 +12,4 @@ json_t *mf_json_string(const char *text);
 json_t *mf_json_append(json_t *array, json_t *item);
 json_t *mf_json_set(json_t *object, const char *name, json_t *value);
 /* docs/command.md gives the layout. */
-json_t *mf_json_report(const mf_rewrite_report *report);
+json_t *mf_json_report(const mf_whole_result *rewrite);

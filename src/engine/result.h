@@ -1,6 +1,7 @@
 /* Writing an mf_result: its text for people, and its JSON. */
 #pragma once
 
+#include "engine/census.h"
 #include "moonfuse/engine.h"
 #include "rewrite/report.h"
 
@@ -11,7 +12,8 @@ typedef struct {
   mf_result shown; /* first, so that the host's pointer is one to the whole */
   mf_arena arena;
   mf_rewrite_report report; /* of a rewrite */
-  const char *explained;    /* the rule whose matches it lists, or NULL */
+  mf_census census;
+  const char *explained; /* the rule whose matches it lists, or NULL */
   void *bytes;
   /* Open until the result is finished. */
   FILE *text, *remarks;

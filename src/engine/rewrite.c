@@ -21,6 +21,10 @@ static mf_status apply_rules(void *context, mf_ruleset *rules, mf_checker *check
                               .explain = settings->explain,
                               .cancel = mf_cancel_flag(settings->monitor.cancel),
                               .assume = settings->assume,
+                              .runtime = settings->runtime,
+                              .skip = settings->skip,
+                              .last_stage = settings->last_stage,
+                              .opset = settings->opset,
                               .monitor = &settings->monitor};
   work->model->revision++;
   return mf_ruleset_apply(rules, work->model, &driver, &work->result->report, err);
@@ -52,8 +56,8 @@ static mf_status write_report(const rewriting *work, mf_error *err) {
   if (explained)
     mf_say_explanation(result->text, mf_outcome_of(&result->report, explained), work->settings->explain_all);
   else
-    mf_say_summary(result->text, &result->report);
-  MF_TRY(mf_result_set_json(result, mf_json_report(&result->report), err));
+    mf_say_summary(result->text, result);
+  MF_TRY(mf_result_set_json(result, mf_json_report(result), err));
   return mf_result_set_text(result, err);
 }
 
@@ -66,8 +70,8 @@ static void report_save(const rewriting *work, char *data_file) {
   if (data) {
     snprintf(data_file, PATH_MAX, "%s", data);
     result->shown.data_file = data_file;
-    mf_result_set_json(
-        result, mf_json_set(mf_json_report(&result->report), "data_file", mf_json_string(data)), &ignored);
+    mf_result_set_json(result, mf_json_set(mf_json_report(result), "data_file", mf_json_string(data)),
+                       &ignored);
   }
   if (result->explained) return;
   mf_say(result->text, MF_STYLE_PLAIN, "Saved %s%s%s for target %s%s\n", work->settings->output,
@@ -79,7 +83,20 @@ static void report_save(const rewriting *work, char *data_file) {
 static mf_status rewrite(rewriting *work, mf_engine *engine, mf_error *err) {
   const mf_rewrite_settings *settings = work->settings;
   MF_TRY(mf_model_prepare(work->model, &engine->host_ops, err));
+  mf_whole_result *result = work->result;
+  int nodes_before = mf_model_node_count(work->model);
+  mf_census_take(&result->census, &result->arena, work->model, MF_BEFORE);
+  bool resizes = settings->sizes.count || settings->shapes.count;
+  if (settings->inputs.count || settings->outputs.count)
+    MF_TRY(mf_model_cut(work->model, settings->inputs, settings->outputs, err));
+  if (resizes) MF_TRY(mf_model_resize(work->model, settings->sizes, settings->shapes, err));
   MF_TRY(mf_engine_use_rules(engine, settings->monitor.cancel, apply_rules, work, err));
+  if (settings->opset && !settings->last_stage && mf_graph_opset(work->model->graph, "") != settings->opset)
+    return mf_fail(err, MF_EINVAL, "--opset needs the built-in pass upgrade_opset, which did not run");
+  if (resizes) MF_TRY(mf_model_declare_fixed(work->model, err));
+  result->report.nodes_before = nodes_before;
+  mf_census_take(&result->census, &result->arena, work->model, MF_AFTER);
+  if (result->arena.failed) return mf_fail_memory(err);
   MF_TRY(write_report(work, err));
   const atomic_bool *cancel = mf_cancel_flag(settings->monitor.cancel);
   if (cancel && *cancel) return mf_fail(err, MF_ECANCELLED, "cancelled");

@@ -4,7 +4,7 @@
 #include <sys/param.h>
 
 /* --json has them all. */
-enum { NODES_SHOWN = 3, FINDINGS_SHOWN = 10, MISSES_SHOWN = 5 };
+enum { NODES_SHOWN = 3, FINDINGS_SHOWN = 10, MISSES_SHOWN = 5, OPS_SHOWN = 12 };
 
 void mf_say_finding(FILE *out, const mf_finding *finding) {
   fputs("  ", out);
@@ -53,6 +53,11 @@ static void print_refusals(FILE *out, const mf_rule_outcome *rule) {
            rule->rejected, mf_plural(rule->rejected), rule->name);
     print_findings(out, &rule->rejections);
   }
+  if (rule->unbuilt.count) {
+    mf_say(out, MF_STYLE_WARNING, "Not built: %s matched, but its replacement could not be built\n",
+           rule->name);
+    print_findings(out, &rule->unbuilt);
+  }
   if (rule->doubts.count) {
     mf_say(out, MF_STYLE_WARNING, "Unchecked: %d rewrite%s by %s\n", rule->unchecked,
            mf_plural(rule->unchecked), rule->name);
@@ -64,14 +69,46 @@ static void print_refusals(FILE *out, const mf_rule_outcome *rule) {
   }
 }
 
-void mf_say_summary(FILE *out, const mf_rewrite_report *report) {
+mf_bytes_string mf_bytes_text(double bytes) {
+  static const char *const units[] = {"bytes", "kB", "MB", "GB", "TB"};
+  int unit = 0;
+  for (; bytes >= 1000 && unit + 1 < MF_COUNT(units); unit++) bytes /= 1000;
+  mf_bytes_string out;
+  snprintf(out.text, sizeof out.text, "%.*f %s", unit > 0, bytes, units[unit]);
+  return out;
+}
+
+static void print_ops(FILE *out, const mf_census *census) {
+  int changed = 0;
+  MF_EACH (op, &census->ops) changed += (*op)->counts[MF_BEFORE] != (*op)->counts[MF_AFTER];
+  if (changed) mf_say(out, MF_STYLE_DIM, "\nbefore   after\n");
+  int shown = 0;
+  for (int i = 0; i < changed; i++) {
+    const mf_op_count *op = census->ops.items[i];
+    if (i >= OPS_SHOWN && op->counts[MF_BEFORE]) continue; /* a new op is always news */
+    mf_say(out, MF_STYLE_PLAIN, "%6d  %6d  %s\n", op->counts[MF_BEFORE], op->counts[MF_AFTER], op->name);
+    shown++;
+  }
+  if (shown < changed) mf_say(out, MF_STYLE_DIM, "%16sand %d more that changed\n", "", changed - shown);
+  putc('\n', out);
+}
+
+void mf_say_summary(FILE *out, const mf_whole_result *rewrite) {
+  const mf_rewrite_report *report = &rewrite->report;
+  const uint64_t *bytes = rewrite->census.weight_bytes;
+  MF_EACH (tally, &report->tallies)
+    mf_say(out, tally->count == tally->total ? MF_STYLE_GOOD : MF_STYLE_WARNING, "%s: %d of %d\n",
+           tally->what, tally->count, tally->total);
+  mf_say(out, MF_STYLE_BOLD, "Nodes: %d before, %d after\n", report->nodes_before, report->nodes_after);
+  mf_say(out, MF_STYLE_BOLD, "Weights: %s before, %s after\n", mf_bytes_text((double)bytes[MF_BEFORE]).text,
+         mf_bytes_text((double)bytes[MF_AFTER]).text);
+  print_ops(out, &rewrite->census);
   print_applied(out, report);
   MF_EACH (rule, &report->rules) print_refusals(out, rule);
   if (report->notes.count) {
     mf_say(out, MF_STYLE_WARNING, "Left alone:\n");
     print_findings(out, &report->notes);
   }
-  mf_say(out, MF_STYLE_BOLD, "Nodes: %d before, %d after\n", report->nodes_before, report->nodes_after);
 }
 
 const mf_rule_outcome *mf_outcome_of(const mf_rewrite_report *report, const char *rule) {

@@ -46,6 +46,14 @@ typedef struct mf_comparison mf_comparison; /* the plans of two models */
  * first one's, and then models that differ within reason agree if they do so in float64. */
 mf_status mf_comparison_new(const mf_model *expected, const mf_model *found, const mf_tolerance *tolerance,
                             mf_comparison **out, mf_error *err);
+/* Runs one of the two models, 0 or 1, somewhere other than on the executor. */
+typedef mf_status mf_model_runner(void *context, int which, mf_named_tensors inputs,
+                                  mf_named_tensors *outputs, mf_error *err);
+/* As mf_comparison_new, for models that `run` runs. Only their outputs are compared, and only in their own
+ * types. */
+mf_status mf_comparison_new_elsewhere(const mf_model *expected, const mf_model *found, mf_tolerance tolerance,
+                                      mf_model_runner *run, void *context, mf_comparison **out,
+                                      mf_error *err);
 void mf_comparison_free(mf_comparison *comparison); /* accepts NULL */
 /* Runs both models. Outputs are paired by name; one that a model lacks, or has in another type, differs. If
  * only the second model refuses the inputs, that is a difference too. Of `options`, which may be NULL, the

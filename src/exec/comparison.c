@@ -15,6 +15,8 @@ enum { MOST_ROUNDING = 1000 }; /* tolerances; a larger error is a difference, wh
 struct mf_comparison {
   const mf_model *models[SIDES];
   mf_plan *plans[SIDES];
+  mf_model_runner *run; /* in place of the plans, or NULL */
+  void *context;
   mf_tolerance tolerance;
   bool forgives_rounding;
   mf_arena arena; /* of one call */
@@ -48,6 +50,15 @@ mf_status mf_comparison_new(const mf_model *expected, const mf_model *found, con
     return mf_error_prefix(err, "the %s model", side == EXPECTED ? "first" : "second");
   }
   *out = comparison;
+  return MF_OK;
+}
+
+mf_status mf_comparison_new_elsewhere(const mf_model *expected, const mf_model *found, mf_tolerance tolerance,
+                                      mf_model_runner *run, void *context, mf_comparison **out,
+                                      mf_error *err) {
+  if (!(*out = malloc(sizeof **out))) return mf_fail_memory(err);
+  **out =
+      (mf_comparison){.models = {expected, found}, .run = run, .context = context, .tolerance = tolerance};
   return MF_OK;
 }
 
@@ -215,7 +226,7 @@ static mf_status compare_numbers(mf_comparison *comparison, mf_named_tensors inp
                                  const mf_run_options *options, const mf_named_tensors *outputs,
                                  mf_parting *out, mf_error *err) {
   const mf_value *differing = compare_outputs(comparison, outputs, out);
-  if (!differing) return MF_OK;
+  if (!differing || comparison->run) return MF_OK;
   if (!comparison->forgives_rounding || out->largest_error > MOST_ROUNDING * comparison->tolerance.relative)
     return find_parting(comparison, differing, 0, inputs, *options, out, err);
   mf_parting rounded = *out;
@@ -226,6 +237,12 @@ static mf_status compare_numbers(mf_comparison *comparison, mf_named_tensors inp
   return MF_OK;
 }
 
+static mf_status run_side(mf_comparison *comparison, int side, mf_named_tensors inputs,
+                          const mf_run_options *options, mf_named_tensors *outputs, mf_error *err) {
+  if (comparison->run) return comparison->run(comparison->context, side, inputs, outputs, err);
+  return mf_plan_run(comparison->plans[side], inputs, options, outputs, err);
+}
+
 mf_status mf_comparison_run(mf_comparison *comparison, mf_named_tensors inputs, const mf_run_options *options,
                             mf_parting *out, mf_error *err) {
   *out = (mf_parting){0};
@@ -234,8 +251,8 @@ mf_status mf_comparison_run(mf_comparison *comparison, mf_named_tensors inputs, 
   mf_run_options plain = {.parallel = options ? options->parallel : NULL,
                           .cancel = options ? options->cancel : NULL};
   mf_named_tensors outputs[SIDES];
-  MF_TRY(mf_plan_run(comparison->plans[EXPECTED], inputs, &plain, &outputs[EXPECTED], err));
-  mf_status status = mf_plan_run(comparison->plans[FOUND], inputs, &plain, &outputs[FOUND], err);
+  MF_TRY(run_side(comparison, EXPECTED, inputs, &plain, &outputs[EXPECTED], err));
+  mf_status status = run_side(comparison, FOUND, inputs, &plain, &outputs[FOUND], err);
   if (status == MF_OK)
     compare_interfaces(arena, outputs, out);
   else if (status == MF_EINVAL)

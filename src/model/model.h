@@ -12,3 +12,11 @@ mf_status mf_model_find_all(mf_arena *arena, const mf_model *model, mf_strings n
                             mf_error *err);
 /* Reads "batch=2". The name is in the arena. */
 mf_status mf_parse_size(mf_arena *arena, const char *text, const char **name, int64_t *size, mf_error *err);
+
+/* Keeps only the main graph between these values. With no `inputs`, or none that a path passes, the paths go
+ * back to the model's own inputs; with no `outputs`, the model's own stay. */
+mf_status mf_model_cut(mf_model *model, mf_strings inputs, mf_strings outputs, mf_error *err);
+/* Gives the inputs these sizes ("batch=1") and shapes ("x=1,seq,64"), and brings all annotations in line. */
+mf_status mf_model_resize(mf_model *model, mf_strings sizes, mf_strings shapes, mf_error *err);
+/* Declares each size of an input or an output as fixed that inference has proved so. */
+mf_status mf_model_declare_fixed(mf_model *model, mf_error *err);

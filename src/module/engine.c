@@ -51,7 +51,7 @@ static void pass_on_log(lua_State *L, int index, engine *e) {
 
 /* In Lua, each rule of a report has all its lists of findings, if only empty ones. */
 static void complete_report(lua_State *L) {
-  static const char *const lists[] = {"rejections", "doubts", "unreached", "matches", "misses"};
+  static const char *const lists[] = {"rejections", "doubts", "unreached", "unbuilt", "matches", "misses"};
   lua_getfield(L, -1, "rules");
   for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1))
     for (int i = 0; i < MF_COUNT(lists); i++) {
@@ -67,9 +67,24 @@ static int engine_rewrite(lua_State *L) {
   enum { MODEL = 2, OPTIONS };
   lua_settop(L, OPTIONS);
   engine *e = check_engine(L);
-  mf_lua_check_options(L, OPTIONS, (const char *const[]){"target", "check", "explain", NULL});
+  mf_lua_check_options(L, OPTIONS,
+                       (const char *const[]){"target", "check", "explain", "skip", "assume", "sizes",
+                                             "shapes", "inputs", "outputs", "opset", "stage", "runtime",
+                                             NULL});
+  mf_arena *arena = &mf_lua_push_box(L)->arena;
+  int64_t opset = mf_lua_integer_option(L, OPTIONS, "opset", 0);
+  if (opset < 0 || opset > INT_MAX) return luaL_error(L, "there is no opset %I", (lua_Integer)opset);
   mf_rewrite_settings settings = {.target = mf_lua_string_option(L, OPTIONS, "target", NULL),
                                   .no_check = !mf_lua_flag_option(L, OPTIONS, "check", true),
+                                  .skip = mf_lua_strings_option(L, OPTIONS, "skip", arena),
+                                  .assume = mf_lua_strings_option(L, OPTIONS, "assume", arena),
+                                  .sizes = mf_lua_strings_option(L, OPTIONS, "sizes", arena),
+                                  .shapes = mf_lua_strings_option(L, OPTIONS, "shapes", arena),
+                                  .inputs = mf_lua_strings_option(L, OPTIONS, "inputs", arena),
+                                  .outputs = mf_lua_strings_option(L, OPTIONS, "outputs", arena),
+                                  .opset = (int)opset,
+                                  .last_stage = mf_lua_string_option(L, OPTIONS, "stage", NULL),
+                                  .runtime = mf_lua_runtime_option(L, OPTIONS),
                                   .explain = mf_lua_string_option(L, OPTIONS, "explain", NULL)};
   mf_result **result = mf_lua_push_result_box(L);
   mf_error err;
@@ -113,34 +128,6 @@ static const mf_lua_class engine_class = {
 
 /* ---- Making one ---- */
 
-/* A path, or {text = ..., name = ...}. */
-static mf_rule_source check_source(lua_State *L, int index, mf_arena *arena) {
-  if (!lua_istable(L, index)) return (mf_rule_source){.path = mf_lua_check_text(L, index, arena)};
-  mf_lua_check_options(L, index, (const char *const[]){"text", "name", NULL});
-  if (!mf_lua_get_option(L, index, "text", LUA_TSTRING))
-    luaL_error(L, "rules given as a table need a `text`");
-  if (!mf_lua_get_option(L, index, "name", LUA_TSTRING)) lua_pushliteral(L, "rules");
-  mf_rule_source source = {.path = mf_lua_check_text(L, -1, arena), .text = mf_lua_check_text(L, -2, arena)};
-  lua_pop(L, 2);
-  return source;
-}
-
-/* One source or a list of them, on top of the stack. */
-static void check_sources(lua_State *L, engine *e) {
-  int given = lua_gettop(L);
-  bool is_list = lua_istable(L, given) && !mf_lua_get_option(L, given, "text", LUA_TNONE);
-  int count = is_list ? mf_lua_check_list(L, given) : 1;
-  mf_rule_source *sources = MF_NEW(&e->arena, mf_rule_source, count);
-  mf_lua_check_memory(L, sources);
-  for (int i = 0; i < count; i++) {
-    if (is_list) lua_rawgeti(L, given, i + 1);
-    sources[i] = check_source(L, is_list ? lua_gettop(L) : given, &e->arena);
-    lua_settop(L, given);
-  }
-  e->options.rules = sources;
-  e->options.rule_count = count;
-}
-
 int mf_lua_new_engine(lua_State *L) {
   enum { OPTIONS = 1, ENGINE, USUAL_SIZE = 1 << 20 };
   lua_settop(L, OPTIONS);
@@ -151,14 +138,13 @@ int mf_lua_new_engine(lua_State *L) {
   if (memory < 0 || !(seconds >= 0)) return luaL_error(L, "a limit on memory or time cannot be negative");
 
   engine *e = mf_lua_new_object(L, &engine_class, sizeof *e, 1);
-  e->options = (mf_engine_options){.no_builtin = !mf_lua_flag_option(L, OPTIONS, "builtin", true),
-                                   .lua_memory = (size_t)memory,
-                                   .lua_seconds = seconds,
-                                   .log = keep_line,
-                                   .log_context = e};
+  e->options = mf_lua_rule_options(L, OPTIONS, &e->arena);
+  e->options.lua_memory = (size_t)memory;
+  e->options.lua_seconds = seconds;
+  e->options.log = keep_line;
+  e->options.log_context = e;
   if (!mf_lua_get_option(L, OPTIONS, "log", LUA_TFUNCTION)) lua_getglobal(L, "print");
   lua_setiuservalue(L, ENGINE, LOG_FUNCTION);
-  if (mf_lua_get_option(L, OPTIONS, "rules", LUA_TNONE)) check_sources(L, e);
 
   mf_error err;
   mf_status status = mf_engine_new(&e->options, &e->core, &err);

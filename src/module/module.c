@@ -153,6 +153,7 @@ int luaopen_moonfuse(lua_State *L) {
   mf_lua_open_core(L);
   lua_getfield(L, -1, "functions");
   luaL_setfuncs(L, functions, 0);
+  luaL_setfuncs(L, mf_lua_workbench_functions, 0);
   mf_lua_add_methods(L, &mf_lua_model_class, model_methods);
   mf_lua_add_methods(L, &mf_lua_model_class, mf_lua_run_methods);
   mf_lua_run_module(L, "moonfuse");

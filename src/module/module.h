@@ -22,6 +22,19 @@ mf_result **mf_lua_push_result_box(lua_State *L);
 /* Pushes a result's JSON as a table, which prints as the result's text. */
 void mf_lua_push_result(lua_State *L, const mf_result *result);
 
+/* An option that is a string, a list of strings, or a table by name, whose entries become "NAME=N" or
+ * "NAME=1,seq". */
+mf_strings mf_lua_strings_option(lua_State *L, int options, const char *name, mf_arena *arena);
+/* The same for the argument at `index`. */
+mf_strings mf_lua_check_strings(lua_State *L, int index, mf_arena *arena);
+/* A table of tensors by name. They last as long as the table. */
+mf_named_tensors mf_lua_check_feed(lua_State *L, int index, mf_arena *arena);
+/* The runtime that the option `runtime` names, or NULL. It lasts until the running C function ends. */
+mf_runtime *mf_lua_runtime_option(lua_State *L, int options);
+/* The rules that the options `rules` and `builtin` name. */
+mf_engine_options mf_lua_rule_options(lua_State *L, int options, mf_arena *arena);
+
+extern const luaL_Reg mf_lua_workbench_functions[];
 int mf_lua_sdpa(lua_State *L);
 int mf_lua_multihead_attention(lua_State *L);
 int mf_lua_new_engine(lua_State *L);

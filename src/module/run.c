@@ -31,15 +31,8 @@ static int model_run(lua_State *L) {
   luaL_checktype(L, FEEDS, LUA_TTABLE);
   mf_lua_check_options(L, OPTIONS, (const char *const[]){"threads", NULL});
   mf_arena *arena = &mf_lua_push_box(L)->arena;
-  MF_VEC(mf_named_tensor) feeds = {0};
-  for (lua_pushnil(L); lua_next(L, FEEDS); lua_pop(L, 1)) {
-    mf_named_tensor feed = {.name = check_key(L, "inputs")};
-    if (!mf_lua_to_tensor(L, -1, &feed.tensor))
-      return luaL_error(L, "input \"%s\" must be a tensor, not a %s", feed.name, luaL_typename(L, -1));
-    mf_lua_check_memory(L, MF_PUSH(arena, &feeds, feed));
-  }
   mf_run_options options = {.parallel = mf_lua_threads_option(L, OPTIONS)};
-  mf_named_tensors inputs = {feeds.items, feeds.count}, outputs;
+  mf_named_tensors inputs = mf_lua_check_feed(L, FEEDS, arena), outputs;
   mf_error err;
   mf_lua_check_status(L, mf_plan_run(check_plan(L, 1), inputs, &options, &outputs, &err), &err);
   push_named_copies(L, outputs);

@@ -1,4 +1,4 @@
-/* Part of moonfuse.h: the tools behind the command's verify, bench, show, draft and test.
+/* Part of moonfuse.h: the tools behind the command's verify, bench, suggest, show, draft and test.
  *
  * Each leaves its models as they were, and gives an mf_result whose `text` and `json` are what the command
  * prints. docs/command.md describes them. Settings may be NULL, and are the defaults when zeroed. */
@@ -11,6 +11,13 @@
 extern "C" {
 #endif
 
+/* ---- onnxruntime ---- */
+
+/* Loads onnxruntime 1.17 or later: that libonnxruntime.so, or for NULL or "ort" the installed one. To find
+ * that, it may run the `python3` in PATH. The library stays loaded. Any thread may use the handle. */
+MF_API mf_status mf_runtime_open(const char *library, mf_runtime **out, mf_error *err);
+MF_API void mf_runtime_free(mf_runtime *runtime); /* accepts NULL */
+
 /* ---- Trying models ---- */
 
 typedef struct {
@@ -20,6 +27,8 @@ typedef struct {
   uint64_t seed;
   int threads;         /* 0: one for each processor */
   mf_runtime *runtime; /* NULL: moonfuse's own executor */
+  bool provider;       /* on the runtime, the last model runs with moonfuse's execution provider */
+  mf_strings provider_rules;
   const double *absolute,
       *relative;         /* verify: the error to allow; NULL for what the model's types call for */
   const double *seconds; /* bench: how long to measure; NULL for one second */
@@ -31,9 +40,16 @@ typedef struct {
 /* Runs both models on the same inputs. If they differ, the result has `failed` and says where they part. */
 MF_API mf_status mf_verify_models(mf_model *a, mf_model *b, const mf_trial_settings *settings,
                                   mf_result **out, mf_error *err);
-/* Times a model, or two in turns. `other` may be NULL. */
+/* Times a model, or two in turns. `other` may be NULL; with `provider`, the model is then timed without
+ * the provider and with it. */
 MF_API mf_status mf_bench(mf_model *model, mf_model *other, const mf_trial_settings *settings,
                           mf_result **out, mf_error *err);
+
+/* Rewrites a copy of the model with these rules for this target, times it, and ranks the regions that a
+ * further fusion could speed up. Each comes as a rule file that has matched the model and passed its check.
+ * `options` and `target` may be NULL. */
+MF_API mf_status mf_suggest(mf_model *model, const mf_engine_options *options, const char *target,
+                            const mf_trial_settings *settings, mf_result **out, mf_error *err);
 
 /* ---- Pictures ---- */
 

@@ -23,13 +23,13 @@ static Mf__Type *type_of(mf_arena *arena, const mf_facts *facts, bool with_names
  * outdated one always does. */
 static Mf__ValueInfo *describe(mf_exporter *ex, const mf_value *value, const Mf__ValueInfo *was,
                                bool needs_type) {
-  Mf__ValueInfo *info = MF_PB_COPY(ex->arena, value_info, was);
+  Mf__ValueInfo *info = MF_PB_COPY(ex->arena, value_info, value->is_redeclared ? value->origin : was);
   if (!info) return NULL;
   info->name = mf_export_name(ex, value);
   const mf_facts *facts = value->facts.type || !value->declared ? &value->facts : value->declared;
   bool is_outdated =
       ex->model->may_outdate_annotations && value->declared && mf_facts_conflict(value->declared, facts);
-  if (value->is_redeclared && value->declared->type && !is_outdated)
+  if (value->is_redeclared && value->declared && value->declared->type && !is_outdated)
     info->type = type_of(ex->arena, value->declared, true);
   else if ((is_outdated || (!info->type && needs_type)) && facts->type)
     info->type = type_of(ex->arena, facts, false);

@@ -98,6 +98,20 @@ mf_status mf_onnx_load_file(const char *path, mf_model **out, mf_error *err) {
   return mf_fail(err, MF_EIO, "%s keeps changing while it is read", path);
 }
 
+const char *mf_onnx_file_of(const mf_model *model) {
+  const mf_source *source = model->origin;
+  const char *path = source && !source->is_text ? source->externals.model_path : NULL;
+  for (const mf_model *ancestor = model; path && ancestor; ancestor = source ? source->original : NULL) {
+    if (ancestor->revision) return NULL;
+    source = ancestor->origin;
+  }
+  const struct stat *was = path ? &((const mf_source *)model->origin)->file : NULL;
+  struct stat now;
+  bool is_same = path && stat(path, &now) == 0 && mf_same_file(&now, was) && now.st_size == was->st_size &&
+                 now.st_mtim.tv_sec == was->st_mtim.tv_sec && now.st_mtim.tv_nsec == was->st_mtim.tv_nsec;
+  return is_same ? path : NULL;
+}
+
 mf_status mf_onnx_load_bytes(const void *bytes, size_t size, const char *folder, mf_model **out,
                              mf_error *err) {
   mf_model *model = mf_source_model_new();

@@ -11,6 +11,8 @@ mf_status mf_onnx_load_file(const char *path, mf_model **out, mf_error *err);
 mf_status mf_onnx_load_bytes(const void *bytes, size_t size, const char *folder, mf_model **out,
                              mf_error *err);
 
+/* The binary ONNX file that the model came from, if neither has changed since; otherwise NULL. */
+const char *mf_onnx_file_of(const mf_model *model);
 /* A model of its own that is not inferred yet. It shares weights and messages with `model`, and keeps those
  * alive. */
 mf_status mf_onnx_copy(mf_model *model, mf_model **out, mf_error *err);

@@ -20,10 +20,17 @@ typedef struct {
   int trusted;            /* those of `applied` that were not checked */
   mf_findings unreached;  /* what the checks of applied rewrites could not try */
   mf_findings rejections; /* counterexamples */
+  mf_findings unbuilt;    /* why a user's rule matched, but its replacement could not be built */
   mf_findings doubts;     /* why rewrites stayed unchecked */
   /* Only for the rule being explained. Misses come nearest first. */
   mf_findings matches, misses;
 } mf_rule_outcome;
+
+/* A figure that a pass gives for the head of the summary: "attention blocks fused", 12 of 12. */
+typedef struct {
+  const char *what;
+  int count, total;
+} mf_tally;
 
 /* A zeroed struct is an empty report. It holds its own strings; free it with mf_arena_free(&report.arena). */
 typedef struct mf_rewrite_report {
@@ -31,6 +38,7 @@ typedef struct mf_rewrite_report {
   int nodes_before, nodes_after;
   MF_VEC(mf_rule_outcome) rules; /* each rule that the target runs, in order */
   mf_findings notes;             /* what stayed as it was, and why: an unfused Softmax, an old opset */
+  MF_VEC(mf_tally) tallies;
 } mf_rewrite_report;
 
 /* Adds a node to the finding that reads the same, or to a new one. `node` may be NULL. It copies the strings;

@@ -131,6 +131,7 @@ struct mf_rule {
   const char *name, *file;
   int line;
   mf_stage stage;
+  bool is_users; /* from a user's file, and not built in */
   bool is_quiet; /* reported only if it did something */
 
   int variable_count;

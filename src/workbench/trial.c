@@ -3,12 +3,16 @@
 #include "base/cancel.h"
 #include "base/isolate.h"
 #include "model/model.h"
+#include "workbench/text.h"
 
 static mf_status begin(mf_model_trial *trial, mf_error *err) {
   mf_trial_settings *settings = &trial->settings;
   trial->arena = &trial->result->arena;
   if (settings->feed && (settings->sizes.count || settings->seed))
     return mf_fail(err, MF_EINVAL, "--size and --seed are for made-up inputs, so they cannot go with --feed");
+  if (settings->provider && !settings->runtime) return mf_fail(err, MF_EINVAL, "--provider needs --runtime");
+  if (settings->provider_rules.count && !settings->provider)
+    return mf_fail(err, MF_EINVAL, "--rules needs --provider here");
   if (!settings->feed_name) settings->feed_name = "the given inputs";
   mf_given_size *sizes = MF_NEW(trial->arena, mf_given_size, settings->sizes.count);
   if (!sizes) return mf_fail_memory(err);
@@ -36,10 +40,11 @@ static mf_status call_tool(void *data, mf_error *err) {
 }
 
 mf_status mf_try_models(mf_model *model, mf_model *other, const mf_trial_settings *settings,
-                        mf_status (*tool)(mf_model_trial *trial, mf_error *err), mf_result **out,
-                        mf_error *err) {
+                        mf_status (*tool)(mf_model_trial *trial, mf_error *err), const void *context,
+                        mf_result **out, mf_error *err) {
   MF_STANDARD_ENVIRONMENT;
-  mf_model_trial trial = {.models = {model, other}, .count = other ? 2 : 1, .result = mf_result_new()};
+  mf_model_trial trial = {
+      .models = {model, other}, .count = other ? 2 : 1, .result = mf_result_new(), .context = context};
   if (settings) trial.settings = *settings;
   mf_status status = trial.result ? begin(&trial, err) : MF_ENOMEM;
   if (status == MF_OK) status = mf_isolate(call_tool, &(tool_call){&trial, tool}, err);
@@ -52,4 +57,36 @@ mf_status mf_trial_progress(const mf_model_trial *trial, const char *task, uint6
   return mf_monitor_report(&trial->settings.monitor, task, done, total)
              ? MF_OK
              : mf_fail(err, MF_ECANCELLED, "cancelled");
+}
+
+mf_status mf_trial_session(const mf_model_trial *trial, mf_model *model, int which, bool profiles,
+                           mf_ort_session **out, mf_error *err) {
+  const mf_trial_settings *settings = &trial->settings;
+  mf_ort_options options = {trial->running.parallel->threads, settings->provider && which == trial->count - 1,
+                            settings->provider_rules, profiles};
+  return mf_ort_session_new(settings->runtime, model, &options, out, err) == MF_OK
+             ? MF_OK
+             : mf_error_prefix(err, "%s", model->title);
+}
+
+const char *mf_trial_runtime_name(const mf_model_trial *trial) {
+  const mf_runtime *runtime = trial->settings.runtime;
+  return runtime ? mf_format(trial->arena, "onnxruntime %s", runtime->version) : "moonfuse";
+}
+
+mf_status mf_rewrite_copy(mf_model *model, const mf_engine_options *options,
+                          const mf_rewrite_settings *settings, mf_model **copy, mf_result **out,
+                          mf_error *err) {
+  mf_engine *engine;
+  mf_model *rewritten;
+  if (copy) *copy = NULL;
+  MF_TRY(mf_engine_new(options, &engine, err));
+  mf_status status = mf_model_copy(model, &rewritten, err);
+  if (status == MF_OK) status = mf_model_rewrite(rewritten, engine, settings, out, err);
+  if (status == MF_OK && copy)
+    *copy = rewritten;
+  else
+    mf_model_free(rewritten);
+  mf_engine_free(engine);
+  return status;
 }

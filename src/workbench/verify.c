@@ -1,16 +1,97 @@
 /* mf_verify_models: runs two models on the same inputs, and says where they part. */
 #include "engine/json.h"
 #include "exec/compare.h"
+#include "model/model.h"
+#include "workbench/text.h"
 #include "workbench/trial.h"
 
 #include <math.h>
 #include <string.h>
 
+/* Two models, ready to be compared. */
+typedef struct {
+  mf_ort_session *sessions[2]; /* on a runtime */
+  mf_comparison *comparison;
+} model_pair;
+
 typedef struct {
   mf_model_trial *trial;
-  mf_comparison *comparison;
+  mf_tolerance tolerance;
+  model_pair pair;
   json_t *runs;
 } verification;
+
+/* ---- On a runtime ---- */
+
+static mf_status run_session(void *pair, int which, mf_named_tensors inputs, mf_named_tensors *outputs,
+                             mf_error *err) {
+  return mf_ort_session_run(((model_pair *)pair)->sessions[which], inputs, outputs, err);
+}
+
+static mf_status open_on_runtime(const verification *work, mf_model *const *models, model_pair *out,
+                                 mf_error *err) {
+  for (int i = 0; i < 2; i++)
+    MF_TRY(mf_trial_session(work->trial, models[i], i, false, &out->sessions[i], err));
+  return mf_comparison_new_elsewhere(models[0], models[1], work->tolerance, run_session, out,
+                                     &out->comparison, err);
+}
+
+static void close_pair(model_pair *pair) {
+  mf_comparison_free(pair->comparison);
+  for (int i = 0; i < 2; i++) mf_ort_session_free(pair->sessions[i]);
+}
+
+/* Makes the values that both models compute under one name their only outputs, in the first one's running
+ * order. */
+static mf_status expose_shared_values(mf_arena *arena, mf_model *const *models, mf_error *err) {
+  mf_map second = {0};
+  MF_EACH_NODE (node, models[1]->graph)
+    for (int i = 0; i < node->output_count; i++) {
+      mf_value *value = node->outputs[i];
+      void **slot = value ? mf_map_slot(&second, arena, value->name, strlen(value->name)) : NULL;
+      if (slot) *slot = value;
+    }
+  mf_texts names = {0};
+  MF_EACH_NODE (node, models[0]->graph)
+    for (int i = 0; i < node->output_count; i++) {
+      const mf_value *own = node->outputs[i],
+                     *other = own ? mf_map_get(&second, own->name, strlen(own->name)) : NULL;
+      if (other && mf_type_wide(own->facts.type) && other->facts.type == own->facts.type &&
+          own->facts.rank >= 0 && other->facts.rank >= 0)
+        (void)MF_PUSH(arena, &names, own->name);
+    }
+  if (arena->failed) return mf_fail_memory(err);
+  for (int i = 0; i < 2; i++) {
+    mf_texts inputs = {0}; /* all stay, so that the same feed suits */
+    MF_EACH (input, &models[i]->graph->inputs) (void)MF_PUSH(arena, &inputs, (*input)->name);
+    MF_TRY(mf_model_cut(models[i], (mf_strings){inputs.items, inputs.count},
+                        (mf_strings){names.items, names.count}, err));
+  }
+  return MF_OK;
+}
+
+/* A runtime shows only outputs, so copies of the models run with more of them. That hinders its optimizer,
+ * which may have been the cause. So if this fails or finds nothing, only the output is named. */
+static void find_parting_on_runtime(const verification *work, mf_named_tensors inputs, mf_parting *parting) {
+  mf_model *copies[2] = {0};
+  model_pair pair = {0};
+  mf_parting inner = {0};
+  mf_error err;
+  mf_arena *arena = work->trial->arena;
+  if (mf_model_copy(work->trial->models[0], &copies[0], &err) == MF_OK &&
+      mf_model_copy(work->trial->models[1], &copies[1], &err) == MF_OK &&
+      expose_shared_values(arena, copies, &err) == MF_OK &&
+      open_on_runtime(work, copies, &pair, &err) == MF_OK &&
+      mf_comparison_run(pair.comparison, inputs, NULL, &inner, &err) == MF_OK && inner.output &&
+      inner.largest_error > 0) {
+    parting->value = mf_format(arena, "%s", inner.output);
+    parting->value_text = mf_format(arena, "%s", inner.output_text);
+  }
+  close_pair(&pair);
+  for (int i = 0; i < 2; i++) mf_model_free(copies[i]);
+}
+
+/* ---- Comparing ---- */
 
 static void say_outcome(FILE *out, const char *inputs, const mf_parting *parting) {
   if (!parting->output) {
@@ -40,8 +121,9 @@ static json_t *outcome_json(const char *inputs, const mf_parting *parting) {
 static mf_status compare_on(verification *work, mf_named_tensors inputs, const char *label, mf_error *err) {
   mf_model_trial *trial = work->trial;
   mf_parting parting;
-  if (mf_comparison_run(work->comparison, inputs, &trial->running, &parting, err) != MF_OK)
+  if (mf_comparison_run(work->pair.comparison, inputs, &trial->running, &parting, err) != MF_OK)
     return mf_error_prefix(err, "%s, on %s", trial->models[0]->title, label);
+  if (parting.output && trial->settings.runtime) find_parting_on_runtime(work, inputs, &parting);
   trial->result->shown.failed |= parting.output != NULL;
   say_outcome(trial->result->text, label, &parting);
   work->runs = mf_json_append(work->runs, outcome_json(label, &parting));
@@ -84,22 +166,29 @@ static mf_status verify(mf_model_trial *trial, mf_error *err) {
   if (settings->relative) tolerance.relative = *settings->relative;
   if (!(tolerance.absolute >= 0 && tolerance.relative >= 0))
     return mf_fail(err, MF_EINVAL, "a tolerance cannot be negative");
-  verification work = {.trial = trial};
-  MF_TRY(mf_comparison_new(trial->models[0], trial->models[1],
-                           settings->absolute || settings->relative ? &tolerance : NULL, &work.comparison,
-                           err));
-  work.runs = json_array();
-  mf_status status = settings->feed ? compare_on(&work, *settings->feed, settings->feed_name, err)
-                                    : compare_on_samples(&work, err);
-  mf_comparison_free(work.comparison);
+  verification work = {.trial = trial, .tolerance = tolerance, .runs = json_array()};
+  bool is_given = settings->absolute || settings->relative;
+  mf_status status = settings->runtime
+                         ? open_on_runtime(&work, trial->models, &work.pair, err)
+                         : mf_comparison_new(trial->models[0], trial->models[1], is_given ? &tolerance : NULL,
+                                             &work.pair.comparison, err);
+  if (settings->runtime)
+    mf_say(trial->result->text, MF_STYLE_DIM, "On %s%s:\n", mf_trial_runtime_name(trial),
+           settings->provider ? ", the second with the provider" : "");
   if (status == MF_OK)
-    return mf_result_set_json(
-        trial->result, json_pack("{sb so}", "agree", !trial->result->shown.failed, "runs", work.runs), err);
+    status = settings->feed ? compare_on(&work, *settings->feed, settings->feed_name, err)
+                            : compare_on_samples(&work, err);
+  close_pair(&work.pair);
+  if (status == MF_OK)
+    return mf_result_set_json(trial->result,
+                              json_pack("{sb ss so}", "agree", !trial->result->shown.failed, "runtime",
+                                        mf_trial_runtime_name(trial), "runs", work.runs),
+                              err);
   json_decref(work.runs);
   return status;
 }
 
 mf_status mf_verify_models(mf_model *a, mf_model *b, const mf_trial_settings *settings, mf_result **out,
                            mf_error *err) {
-  return mf_try_models(a, b, settings, verify, out, err);
+  return mf_try_models(a, b, settings, verify, NULL, out, err);
 }

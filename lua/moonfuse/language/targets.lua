@@ -7,7 +7,7 @@ local fail = terms.fail
 local FIELDS = {parent = "string", types = "table", ops = "table", prefers = "table"}
 local FILTERS = {except = true, has = true}
 
-local records, current = {}, nil
+local records, current, wanted_opset = {}, nil, nil
 
 local function find_or_add(name)
   if not records[name] then
@@ -66,7 +66,8 @@ end
 local function ask(_, key)
   if not current then fail(("target.%s is known only in a condition, a replacement function or a pass"):format(key)) end
   if key == "name" or key == "prefers" then return current[key] end
-  return key == "allows" and allows or fail(("target has name, prefers and allows, but no %s"):format(key))
+  if key == "opset" then return wanted_opset end
+  return key == "allows" and allows or fail(("target has name, prefers, opset and allows, but no %s"):format(key))
 end
 
 local function read_filter(first, ...)
@@ -104,8 +105,8 @@ function targets.matching(filter)
 end
 
 -- Makes it the target that rules ask about. Returns whether its models may keep moonfuse's own ops.
-function targets.select(name)
-  current = records[name]
+function targets.select(name, opset)
+  current, wanted_opset = records[name], opset ~= 0 and opset or nil
   return allows "fused.SDPA"
 end
 

@@ -1,4 +1,4 @@
-/* The module itself: its functions, its state and its exceptions. */
+/* The module itself: its state, its exceptions, and the arguments that many of its functions take. */
 #include "native.h"
 
 PyObject *raise_error(const mf_error *err) {
@@ -11,10 +11,90 @@ PyObject *raise_error(const mf_error *err) {
   return NULL;
 }
 
+PyObject *nothing_or_raise(mf_status status, const mf_error *err) {
+  return status == MF_OK ? Py_NewRef(Py_None) : raise_error(err);
+}
+
+PyObject *with_item(PyObject *list, PyObject *item) {
+  if (!item || (list && PyList_Append(list, item) != 0)) Py_CLEAR(list);
+  Py_XDECREF(item);
+  return list;
+}
+
+/* ---- Arguments ---- */
+
+int as_handle(PyObject *object, void *out) {
+  void **handle = (void **)out;
+  *handle = object == Py_None      ? NULL
+            : PyLong_Check(object) ? PyLong_AsVoidPtr(object)
+                                   : PyCapsule_GetPointer(object, NULL);
+  return !PyErr_Occurred();
+}
+
+int as_text(PyObject *object, void *out) {
+  *(const char **)out = NULL;
+  return object == Py_None || PyArg_Parse(object, "y", out);
+}
+
+static void release_handle(PyObject *capsule) {
+  void (*release)(void *handle) = PyCapsule_GetContext(capsule);
+  release(PyCapsule_GetPointer(capsule, NULL));
+}
+
+PyObject *new_handle(mf_status status, void *handle, void (*release)(void *handle), const mf_error *err) {
+  if (status != MF_OK) return raise_error(err);
+  PyObject *capsule = PyCapsule_New(handle, NULL, release_handle);
+  if (capsule)
+    PyCapsule_SetContext(capsule, release);
+  else
+    release(handle);
+  return capsule;
+}
+
+void *keep_memory(PyObject *keeper, size_t count, size_t size) {
+  void *memory = PyMem_Calloc(count, size);
+  PyObject *owner = memory ? new_handle(MF_OK, memory, PyMem_Free, NULL) : PyErr_NoMemory();
+  bool is_kept = owner && PyList_Append(keeper, owner) == 0;
+  Py_XDECREF(owner);
+  return is_kept ? memory : NULL;
+}
+
+bool read_strings(PyObject *list, PyObject *keeper, mf_strings *out) {
+  Py_ssize_t count = PyList_Size(list);
+  const char **items = count < 0 ? NULL : (const char **)keep_memory(keeper, (size_t)count, sizeof *items);
+  for (Py_ssize_t i = 0; items && i < count; i++)
+    if (!as_text(PyList_GetItem(list, i), (void *)&items[i])) return false;
+  *out = (mf_strings){items, (int)count};
+  return items;
+}
+
+static void report_progress(void *function, const char *task, uint64_t done, uint64_t total) {
+  PyGILState_STATE python = PyGILState_Ensure();
+  PyObject *result =
+      PyObject_CallFunction(function, "sKK", task, (unsigned long long)done, (unsigned long long)total);
+  if (!result) PyErr_WriteUnraisable(function);
+  Py_XDECREF(result);
+  PyGILState_Release(python);
+}
+
+bool read_monitor(PyObject *pair, mf_monitor *out) {
+  PyObject *progress;
+  *out = (mf_monitor){0};
+  if (!PyArg_Parse(pair, "(O&O)", as_handle, &out->cancel, &progress)) return false;
+  if (progress != Py_None) *out = (mf_monitor){out->cancel, report_progress, progress};
+  return true;
+}
+
+/* ---- The module ---- */
+
 static int start(PyObject *module) {
   module_state *state = PyModule_GetState(module);
   state->pools = PyDict_New();
-  return state->pools ? PyModule_AddStringConstant(module, "version", mf_version()) : -1;
+  if (!state->pools || PyModule_AddFunctions(module, model_functions) != 0 ||
+      PyModule_AddFunctions(module, edit_functions) != 0 ||
+      PyModule_AddFunctions(module, tool_functions) != 0)
+    return -1;
+  return PyModule_AddStringConstant(module, "version", mf_version());
 }
 
 static void finish(void *module) {
@@ -41,9 +121,7 @@ PyDoc_STRVAR(
     "dead_row  what a query that sees no key gives: 'nan' or 'zero'");
 
 static PyMethodDef functions[] = {
-    {"sdpa", (PyCFunction)(void (*)(void))native_sdpa, METH_VARARGS | METH_KEYWORDS, sdpa_doc},
-    {"rewrite", native_rewrite, METH_VARARGS, NULL},
-    {0}};
+    {"sdpa", (PyCFunction)(void (*)(void))native_sdpa, METH_VARARGS | METH_KEYWORDS, sdpa_doc}, {0}};
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT,
                                  .m_name = "moonfuse._native",

@@ -26,5 +26,45 @@ typedef struct {
 bool borrow_tensor(const char *name, PyObject *object, loan *held, mf_tensor *out);
 void give_back(loan *held);
 
+/* Memory that lasts until `keeper`, a list, is released; zeroed. NULL with an exception set. */
+void *keep_memory(PyObject *keeper, size_t count, size_t size);
+/* Reads (array, type), where the type is a name to convert the array to, or None. False with an exception
+ * set. */
+bool read_tensor(const char *name, PyObject *pair, PyObject *keeper, mf_tensor *out);
+/* Reads a list of (name, (array, type)). */
+bool read_tensors(PyObject *list, PyObject *keeper, mf_named_tensors *out);
+/* (type, shape, bytearray): a row-major copy, in a type that numpy has. */
+PyObject *tensor_object(const mf_tensor *tensor);
+
+/* ---- Calls. The modules of the package prepare the arguments: text is bytes, and settings are a dict. ----
+ */
+
+/* Runs a call of the library without the GIL. It needs an `mf_status status` in scope. */
+#define WITHOUT_GIL(call)                                                                                    \
+  do {                                                                                                       \
+    PyThreadState *python = PyEval_SaveThread();                                                             \
+    status = (call);                                                                                         \
+    PyEval_RestoreThread(python);                                                                            \
+  } while (0)
+
+/* For "O&". A handle is a capsule, or an address within a model, or None. Text is bytes without a NUL, or
+ * None. */
+int as_handle(PyObject *object, void *out);
+int as_text(PyObject *object, void *out);
+/* A capsule that frees the handle; or else it raises the failure. */
+PyObject *new_handle(mf_status status, void *handle, void (*release)(void *handle), const mf_error *err);
+/* None; or else it raises the failure. */
+PyObject *nothing_or_raise(mf_status status, const mf_error *err);
+/* Appends an item and returns the list. It takes both, and gives NULL if either is. */
+PyObject *with_item(PyObject *list, PyObject *item);
+bool read_strings(PyObject *list, PyObject *keeper, mf_strings *out);
+/* Reads (cancel, progress), of which either may be None. */
+bool read_monitor(PyObject *pair, mf_monitor *out);
+
+/* clang-format off */
+#define TAKES_ONE(function) {#function, function, METH_O, NULL}
+#define TAKES_MANY(function) {#function, function, METH_VARARGS, NULL}
+/* clang-format on */
+
 PyObject *native_sdpa(PyObject *module, PyObject *positional, PyObject *keywords);
-PyObject *native_rewrite(PyObject *module, PyObject *positional);
+extern PyMethodDef model_functions[], edit_functions[], tool_functions[];

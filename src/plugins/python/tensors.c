@@ -13,7 +13,9 @@ static const struct {
   int dlpack_code, bytes;
 } types[] = {{MF_FLOAT32, "f", kDLFloat, 4},  {MF_BOOL, "?", DLPACK_BOOL, 1}, {MF_FLOAT16, "e", kDLFloat, 2},
              {MF_BFLOAT16, "", kDLBfloat, 2}, {MF_FLOAT64, "d", kDLFloat, 8}, {MF_INT64, "lq", kDLInt, 8},
-             {MF_INT32, "il", kDLInt, 4},     {MF_UINT8, "B", kDLUInt, 1}};
+             {MF_INT32, "il", kDLInt, 4},     {MF_UINT8, "B", kDLUInt, 1},    {MF_INT8, "b", kDLInt, 1},
+             {MF_INT16, "h", kDLInt, 2},      {MF_UINT16, "H", kDLUInt, 2},   {MF_UINT32, "IL", kDLUInt, 4},
+             {MF_UINT64, "LQ", kDLUInt, 8}};
 enum { TYPE_COUNT = sizeof types / sizeof *types };
 
 static bool refuse(const char *name, const char *why) {
@@ -25,7 +27,7 @@ static bool refuse(const char *name, const char *why) {
 
 static bool check_layout(const char *name, int type_index, int rank, uintptr_t address_bits) {
   if (type_index == TYPE_COUNT)
-    return refuse(name, "has an element type or a byte order that attention does not take");
+    return refuse(name, "has an element type or a byte order that moonfuse does not take");
   if (rank > MF_MAX_RANK) return refuse(name, "has too many axes");
   return address_bits % types[type_index].bytes == 0 || refuse(name, "is not aligned to its element type");
 }
@@ -83,4 +85,55 @@ bool borrow_tensor(const char *name, PyObject *object, loan *held, mf_tensor *ou
 void give_back(loan *held) {
   if (held->buffer.obj) PyBuffer_Release(&held->buffer);
   Py_CLEAR(held->capsule);
+}
+
+static void release_loan(void *held) {
+  give_back(held);
+  PyMem_Free(held);
+}
+
+bool read_tensor(const char *name, PyObject *pair, PyObject *keeper, mf_tensor *out) {
+  PyObject *array;
+  const char *type_name;
+  if (!PyArg_Parse(pair, "(Oz)", &array, &type_name)) return false;
+  loan *held = PyMem_Calloc(1, sizeof *held);
+  PyObject *owner = held ? new_handle(MF_OK, held, release_loan, NULL) : PyErr_NoMemory();
+  bool is_kept = owner && PyList_Append(keeper, owner) == 0;
+  Py_XDECREF(owner);
+  if (!is_kept || !borrow_tensor(name, array, held, out)) return false;
+
+  mf_tensor converted =
+      mf_tensor_over(NULL, type_name ? mf_type_named(type_name) : out->type, out->rank, out->shape);
+  if (converted.type == out->type) return true;
+  if (!mf_npy_type(converted.type)) return refuse(name, "cannot be given that element type");
+  if (!(converted.data = keep_memory(keeper, mf_tensor_bytes(&converted), 1))) return false;
+  mf_tensor_copy(&converted, out);
+  *out = converted;
+  return true;
+}
+
+bool read_tensors(PyObject *list, PyObject *keeper, mf_named_tensors *out) {
+  Py_ssize_t count = PyList_Size(list);
+  mf_named_tensor *items = count < 0 ? NULL : keep_memory(keeper, (size_t)count, sizeof *items);
+  PyObject *pair;
+  for (Py_ssize_t i = 0; items && i < count; i++)
+    if (!PyArg_Parse(PyList_GetItem(list, i), "(yO)", &items[i].name, &pair) ||
+        !read_tensor(items[i].name, pair, keeper, &items[i].tensor))
+      return false;
+  *out = (mf_named_tensors){items, (int)count};
+  return items;
+}
+
+PyObject *tensor_object(const mf_tensor *tensor) {
+  mf_tensor copy = mf_tensor_over(NULL, mf_npy_type(tensor->type), tensor->rank, tensor->shape);
+  if (!copy.type) return refuse(mf_type_name(tensor->type), "is a type that numpy cannot hold"), NULL;
+  PyObject *shape = PyList_New(0),
+           *bytes = PyByteArray_FromStringAndSize(NULL, (Py_ssize_t)mf_tensor_bytes(&copy));
+  for (int axis = 0; axis < copy.rank; axis++)
+    shape = with_item(shape, PyLong_FromLongLong(copy.shape[axis]));
+  if (bytes && mf_tensor_count(&copy) > 0) {
+    copy.data = PyByteArray_AsString(bytes);
+    mf_tensor_copy(&copy, tensor);
+  }
+  return Py_BuildValue("sNN", mf_type_name(copy.type), shape, bytes);
 }

@@ -8,6 +8,7 @@
 #include "rewrite/match/twin.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 typedef struct {
   mf_match *m;
@@ -178,8 +179,11 @@ static mf_status replace(attempt *a, const mf_terms *terms) {
   if (!news) return mf_fail_memory(m->err);
   mf_status status = mf_build(b, terms, m->results.items, news);
   const mf_term *place = b->blamed ? b->blamed : m->rule->pattern.items[0];
-  if (status == MF_EUNSUPPORTED)
+  if (status == MF_EUNSUPPORTED) {
+    if (m->rule->is_users) a->application->unbuilt = mf_arena_string(m->scratch, m->err->message);
+    a->application->unbuilt_line = strcmp(place->file, m->rule->file) == 0 ? place->line : m->rule->line;
     return DECLINE(m, place, AT_BUILD, "cannot build the replacement: %s", m->err->message);
+  }
   if (status == MF_EINVAL) {
     mf_error_prefix(m->err, "the replacement is not valid at line %d", place->line);
     return refuse(a, MF_WAS_REJECTED, m->err->message);
@@ -236,7 +240,7 @@ mf_fate mf_match_apply(mf_match *m, mf_application *application) {
                .application = application,
                .builder = {.edit = edit, .match = m, .cache = application->cache, .err = m->err}};
   application->touched = (mf_nodes){0};
-  application->why = application->not_granted = NULL;
+  application->why = application->not_granted = application->unbuilt = NULL;
   application->was_checked = false;
   mf_import_count imports = mf_graph_count_imports(graph);
   m->status = run_steps(&a);

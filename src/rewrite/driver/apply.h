@@ -17,6 +17,8 @@ typedef struct {
   /* These are in the match's scratch arena. */
   const char *why; /* of a rejected or unchecked rewrite; of an applied one, what its check could not reach */
   const char *not_granted; /* the assumption for want of which it was declined, or NULL */
+  const char *unbuilt;     /* why the replacement of a user's rule could not be built, or NULL */
+  int unbuilt_line;
   bool was_checked;
   mf_nodes touched; /* of an applied one: the new nodes, and those whose inputs changed */
 } mf_application;

@@ -41,6 +41,16 @@ static void note_assumption(mf_run *run, const char *label) {
                   label);
 }
 
+static void keep_unbuilt(mf_run *run) {
+  const mf_node *root = run->match.root;
+  MF_EACH (known, &run->current->unbuilt)
+    if (known->root == root) return;
+  const char *why = mf_arena_string(&run->arena, run->application.unbuilt);
+  if (why)
+    (void)MF_PUSH(&run->arena, &run->current->unbuilt,
+                  (mf_unbuilt){root, mf_node_label(root), why, run->application.unbuilt_line});
+}
+
 /* Returns true to end the search at this node. A declined match lets it go on to other ways of matching. */
 static bool on_match(mf_match *match, void *context) {
   mf_run *run = context;
@@ -52,6 +62,7 @@ static bool on_match(mf_match *match, void *context) {
   run->fate = mf_match_apply(match, &run->application);
   if (match->status != MF_OK) return true;
   if (run->application.not_granted && !run->application.is_dry) note_assumption(run, label);
+  if (run->application.unbuilt && !run->application.is_dry) keep_unbuilt(run);
   if (run->fate == MF_DECLINED) return false;
   if (run->fate != MF_APPLIED) {
     if (!run->application.is_dry) count_refusal(run);
@@ -260,7 +271,11 @@ static void activate(mf_run *run, const mf_rules *rules) {
 static void finish_report(mf_run *run) {
   if (run->explained) mf_run_report_misses(run);
   MF_EACH (active, &run->rules) {
-    const mf_rule_outcome *outcome = &active->outcome;
+    mf_rule_outcome *outcome = &active->outcome;
+    MF_EACH (it, &active->unbuilt)
+      if (it->root->taken_by != active->author) /* or else another way of matching there was built */
+        mf_report_add(run->report, &outcome->unbuilt, (mf_finding){outcome->file, it->line, .text = it->why},
+                      it->label);
     if (!active->rule->is_quiet || active == run->explained || outcome->applied || outcome->rejected ||
         outcome->unchecked)
       (void)MF_PUSH(&run->report->arena, &run->report->rules, *outcome);

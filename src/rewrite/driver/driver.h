@@ -2,6 +2,7 @@
 #pragma once
 
 #include "check/check.h"
+#include "moonfuse/engine.h"
 #include "rewrite/rule.h"
 
 #include <stdatomic.h>
@@ -16,6 +17,11 @@ typedef struct {
   mf_strings assume;         /* the assumptions that the user grants */
   bool assumes_all;          /* as in a test of the rules */
   const mf_monitor *monitor; /* hears of each stage; or NULL */
+  mf_runtime *runtime;       /* runs, for the checker, the ops that have no evaluator; or NULL */
+  /* For whoever chooses the rules: */
+  mf_strings skip;
+  const char *last_stage; /* or NULL */
+  int opset;              /* that the user asks for, or 0 */
 } mf_driver_options;
 
 /* The model must be inferred. After a failure it is still a valid graph, but partly rewritten. */

@@ -5,6 +5,13 @@
 #include "rewrite/driver/driver.h"
 #include "rewrite/driver/worklist.h"
 
+/* A match whose replacement could not be built. */
+typedef struct {
+  const mf_node *root;
+  const char *label, *why;
+  int line;
+} mf_unbuilt;
+
 typedef struct {
   const mf_rule *rule;
   mf_rule_outcome outcome;
@@ -12,6 +19,7 @@ typedef struct {
   const char *author; /* its name in the model's arena, from its first match on */
   bool has_run;       /* of a pass, which runs once */
   int last_applied;   /* when, counted in rewrites */
+  MF_VEC(mf_unbuilt) unbuilt;
 } mf_active_rule;
 
 /* The nearest miss at each node. */

@@ -67,6 +67,7 @@ static void read_rule(lua_State *L, mf_ruleset *set) {
                     .file = mf_field_text(L, -1, "file", arena),
                     .line = (int)mf_field_number(L, -1, "line"),
                     .stage = (mf_stage)mf_field_number(L, -1, "stage"),
+                    .is_users = mf_field_flag(L, -1, "is_users"),
                     .is_quiet = mf_field_flag(L, -1, "is_quiet"),
                     .tolerance = mf_field_number(L, -1, "tolerance"),
                     .is_trusted = mf_field_flag(L, -1, "is_trusted"),

@@ -27,12 +27,50 @@ static bool runs_for(const mf_loaded_rule *rule, const char *target) {
   return rule->is_for_all || is_among(&rule->targets, target);
 }
 
+static bool is_skipped(const mf_driver_options *options, const char *rule) {
+  for (int i = 0; i < options->skip.count; i++)
+    if (strcmp(options->skip.items[i], rule) == 0) return true;
+  return false;
+}
+
+static mf_status check_skipped(const mf_ruleset *set, const char *name, mf_error *err) {
+  mf_suggestion suggestion = {.typed = name};
+  MF_EACH (rule, &set->rules) {
+    if (strcmp(rule->rule.name, name) == 0) return MF_OK;
+    mf_suggestion_offer(&suggestion, rule->rule.name);
+  }
+  return mf_fail(err, MF_EINVAL, "--skip: there is no rule \"%s\"%s", name,
+                 mf_suggestion_text(&suggestion).text);
+}
+
+/* MF_STAGE_NONE if the options name a stage that does not exist. */
+static mf_stage last_stage(const mf_driver_options *options) {
+  static const char *const names[MF_STAGE_COUNT] = {[MF_STAGE_CLEANUP] = "cleanup",
+                                                    [MF_STAGE_RAISE] = "raise",
+                                                    [MF_STAGE_ABSORB] = "absorb",
+                                                    [MF_STAGE_LOWER] = "lower",
+                                                    [MF_STAGE_FINISH] = "finish"};
+  mf_stage stage = MF_STAGE_FINISH;
+  while (options->last_stage && stage > MF_STAGE_NONE && strcmp(names[stage], options->last_stage) != 0)
+    stage--;
+  return stage;
+}
+
+static bool is_chosen(const mf_loaded_rule *rule, const mf_driver_options *options) {
+  return runs_for(rule, options->target) && rule->rule.stage <= last_stage(options) &&
+         !is_skipped(options, rule->rule.name);
+}
+
 static mf_status check_explained(const mf_ruleset *set, const mf_driver_options *options, mf_error *err) {
   mf_suggestion suggestion = {.typed = options->explain};
   MF_EACH (rule, &set->rules) {
     mf_suggestion_offer(&suggestion, rule->rule.name);
     if (strcmp(rule->rule.name, options->explain) != 0) continue;
-    if (runs_for(rule, options->target)) return MF_OK;
+    if (is_chosen(rule, options)) return MF_OK;
+    if (runs_for(rule, options->target))
+      return mf_fail(err, MF_EINVAL,
+                     "rule %s is skipped or comes after the last stage, so there is nothing to explain",
+                     options->explain);
     return mf_fail(err, MF_EINVAL, "rule %s does not run for target %s; try --target %s", options->explain,
                    options->target, rule->targets.count ? rule->targets.items[0] : "ort");
   }
@@ -47,15 +85,16 @@ static int lend(lua_State *L) {
 }
 
 typedef struct {
-  const char *target;
+  const mf_driver_options *options;
   mf_model *model;
 } selection;
 
 static int select_target(lua_State *L) {
   const selection *chosen = lua_touserdata(L, 1);
   mf_push_language_function(L, "select_target");
-  lua_pushstring(L, chosen->target);
-  lua_call(L, 1, 1);
+  lua_pushstring(L, chosen->options->target);
+  lua_pushinteger(L, chosen->options->opset);
+  lua_call(L, 2, 1);
   chosen->model->keeps_internal_ops = lua_toboolean(L, -1);
   return 0;
 }
@@ -66,13 +105,13 @@ static mf_status drive(mf_ruleset *set, const char *only, mf_model *model, const
   mf_arena arena = {0};
   mf_rules chosen = {0};
   MF_EACH (rule, &set->rules)
-    if (only ? strcmp(rule->rule.name, only) == 0 : runs_for(rule, options->target))
+    if (only ? strcmp(rule->rule.name, only) == 0 : is_chosen(rule, options))
       (void)MF_PUSH(&arena, &chosen, &rule->rule);
   /* A rule's own Lua heeds this call's flag too. */
   const atomic_bool **cancel = &mf_budget_of(set->L)->options.cancel, *usual_cancel = *cancel;
   if (options->cancel) *cancel = options->cancel;
   mf_status status = arena.failed ? mf_fail_memory(err) : mf_vm_call(set->L, lend, model, err);
-  if (status == MF_OK) status = mf_vm_call(set->L, select_target, &(selection){options->target, model}, err);
+  if (status == MF_OK) status = mf_vm_call(set->L, select_target, &(selection){options, model}, err);
   if (status == MF_OK) status = mf_drive(model, &chosen, options, report, err);
   *cancel = usual_cancel;
   mf_lua_withdraw(set->L, model);
@@ -83,8 +122,13 @@ static mf_status drive(mf_ruleset *set, const char *only, mf_model *model, const
 mf_status mf_ruleset_apply(mf_ruleset *set, mf_model *model, const mf_driver_options *options,
                            mf_rewrite_report *report, mf_error *err) {
   MF_TRY(check_target(set, options->target, err));
+  for (int i = 0; i < options->skip.count; i++) MF_TRY(check_skipped(set, options->skip.items[i], err));
+  if (last_stage(options) == MF_STAGE_NONE)
+    return mf_fail(err, MF_EINVAL, "a stage is cleanup, raise, absorb, lower or finish, not \"%s\"",
+                   options->last_stage);
   if (options->explain) MF_TRY(check_explained(set, options, err));
   mf_status status = drive(set, NULL, model, options, report, err);
+  model->keeps_internal_ops |= last_stage(options) < MF_STAGE_FINISH;
   MF_EACH (function, &model->functions) /* the model may outlive the rules */
     if ((*function)->definition) (*function)->definition = *function;
   return status;
@@ -106,7 +150,7 @@ mf_rule_places mf_ruleset_untested(const mf_ruleset *set, mf_arena *arena) {
   mf_rule_places untested = {0};
   MF_EACH (loaded, &set->rules) {
     const mf_rule *rule = &loaded->rule;
-    bool is_tested = !loaded->is_users;
+    bool is_tested = !rule->is_users;
     MF_EACH (example, &set->examples) is_tested |= strcmp(example->rule, rule->name) == 0;
     if (!is_tested) (void)MF_PUSH(arena, &untested, (mf_rule_place){rule->name, rule->file, rule->line});
   }

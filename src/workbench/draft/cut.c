@@ -225,7 +225,8 @@ mf_status mf_draft_cut(mf_drafting *draft, mf_error *err) {
   mf_model *model = draft->model;
   cutter c = {.is_spelt_out = MF_NEW(arena, bool, model->values.count)};
   do {
-    *draft = (mf_drafting){arena, model, draft->from, .results = draft->results};
+    *draft =
+        (mf_drafting){arena, model, draft->from, draft->results, draft->rule_name, .op_name = draft->op_name};
     c = (cutter){draft, MF_NEW(arena, mf_piece *, model->values.count),
                  MF_NEW(arena, bool, model->nodes.count), .is_spelt_out = c.is_spelt_out};
     if (arena->failed) return mf_fail_memory(err);

@@ -5,8 +5,8 @@
 #include "engine/json.h"
 #include "engine/summary.h"
 #include "model/model.h"
-#include "moonfuse/workbench.h"
 #include "ops/infer/infer.h"
+#include "workbench/trial.h"
 
 static void warn_of_unused(FILE *out, const mf_drafting *draft) {
   MF_EACH (value, &draft->from) {
@@ -35,24 +35,9 @@ const char *mf_draft_text(mf_drafting *draft, mf_error *err) {
   return draft->arena->failed ? NULL : text;
 }
 
-mf_status mf_draft_try(mf_model *model, const char *text, const char *rule, mf_result **out, mf_error *err) {
-  mf_engine_options options = {&(mf_rule_source){.path = "the draft", .text = text}, 1, .no_builtin = true};
-  mf_engine *engine;
-  mf_model *copy;
-  *out = NULL;
-  MF_TRY(mf_engine_new(&options, &engine, err));
-  mf_status status = mf_model_copy(model, &copy, err);
-  if (status == MF_OK)
-    status = mf_model_rewrite(copy, engine, &(mf_rewrite_settings){.target = "moonfuse", .explain = rule},
-                              out, err);
-  mf_model_free(copy);
-  mf_engine_free(engine);
-  return status;
-}
-
 static mf_status write_draft(mf_whole_result *result, mf_model *model, mf_strings from, mf_strings to,
                              mf_error *err) {
-  mf_drafting draft = {.arena = &result->arena, .model = model};
+  mf_drafting draft = {.arena = &result->arena, .model = model, .rule_name = "draft", .op_name = "Draft"};
   MF_TRY(mf_model_prepare(model, NULL, err));
   if (mf_model_find_all(draft.arena, model, from, &draft.from, err) != MF_OK)
     return mf_error_prefix(err, "--from");
@@ -65,8 +50,11 @@ static mf_status write_draft(mf_whole_result *result, mf_model *model, mf_string
   warn_of_unused(result->remarks, &draft);
 
   mf_result *trial;
-  MF_TRY(mf_draft_try(model, text, "draft", &trial, err));
-  const mf_rule_outcome *outcome = mf_outcome_of(&((mf_whole_result *)trial)->report, "draft");
+  mf_engine_options options = {&(mf_rule_source){.path = "the draft", .text = text}, 1, .no_builtin = true};
+  MF_TRY(mf_rewrite_copy(model, &options,
+                         &(mf_rewrite_settings){.target = "moonfuse", .explain = draft.rule_name}, NULL,
+                         &trial, err));
+  const mf_rule_outcome *outcome = mf_outcome_of(&((mf_whole_result *)trial)->report, draft.rule_name);
   mf_say(result->text, MF_STYLE_PLAIN, "%s", text);
   print_outcome(result->remarks, outcome);
   json_t *json = json_pack("{so si}", "rule", mf_json_string(text), "matches", outcome->applied);

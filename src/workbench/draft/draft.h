@@ -2,7 +2,6 @@
  * lays them out as a file. */
 #pragma once
 
-#include "moonfuse/engine.h"
 #include "workbench/text.h"
 
 typedef enum { MF_PIECE_PARAMETER, MF_PIECE_LITERAL, MF_PIECE_VIEW, MF_PIECE_OP } mf_piece_kind;
@@ -37,20 +36,19 @@ typedef struct {
   mf_arena *arena;
   mf_model *model;
   mf_values from, results;
-  MF_VEC(mf_piece *) pieces;     /* each after its operands */
-  MF_VEC(mf_piece_operand) ends; /* one for each result */
+  const char *rule_name, *op_name; /* what the file calls its rule and its new op */
+  MF_VEC(mf_piece *) pieces;       /* each after its operands */
+  MF_VEC(mf_piece_operand) ends;   /* one for each result */
   MF_VEC(mf_draft_size *) sizes;
   mf_map names; /* those that are taken */
   bool has_unknown_op;
 } mf_drafting;
 
-/* Fills in a draft whose first four fields are set. It may add results. */
+/* Fills in a draft whose fields are set up to `op_name`. It may add results. */
 mf_status mf_draft_cut(mf_drafting *draft, mf_error *err);
 const char *mf_draft_write(mf_drafting *draft);
 /* Both of those; NULL after a failure. */
 const char *mf_draft_text(mf_drafting *draft, mf_error *err);
-/* Runs a rule file alone on a copy of the model, and explains its rule of that name. */
-mf_status mf_draft_try(mf_model *model, const char *text, const char *rule, mf_result **out, mf_error *err);
 
 /* Takes the names that Lua and the rule language have a use for. */
 void mf_draft_reserve_names(mf_drafting *draft);

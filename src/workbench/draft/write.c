@@ -183,7 +183,7 @@ static void write_legend(writer *w, mf_texts *lines) {
 
 static void write_rule(writer *w, mf_texts *lines, const char *parameters, const char *call) {
   mf_drafting *draft = w->draft;
-  MF_ADD_TEXT(w->arena, lines, "function rule.draft(%s)", parameters);
+  MF_ADD_TEXT(w->arena, lines, "function rule.%s(%s)", w->draft->rule_name, parameters);
   if (draft->has_unknown_op) MF_ADD_TEXT(w->arena, lines, "  trust \"one of the ops cannot be evaluated\"");
   const char *pattern = write_body(draft, lines, true), *replacement = call;
   if (draft->ends.count > 1) {
@@ -246,11 +246,11 @@ const char *mf_draft_write(mf_drafting *draft) {
   if (passed.count) MF_ADD_TEXT(w->arena, &arguments, "{%s}", joined(w, &passed));
 
   write_legend(w, &lines);
-  MF_ADD_TEXT(w->arena, &lines, "\nfunction op.Draft(%s)", joined(w, &inputs));
+  MF_ADD_TEXT(w->arena, &lines, "\nfunction op.%s(%s)", draft->op_name, joined(w, &inputs));
   if (defaults.count) MF_ADD_TEXT(w->arena, &lines, "  local given = attrs{%s}", joined(w, &defaults));
   const char *results = write_body(draft, &lines, false);
   MF_ADD_TEXT(w->arena, &lines, "  return %s\nend\n", results);
-  write_rule(w, &lines, joined(w, &variables), TEXT("fused.Draft(%s)", joined(w, &arguments)));
+  write_rule(w, &lines, joined(w, &variables), TEXT("fused.%s(%s)", draft->op_name, joined(w, &arguments)));
   MF_EACH (line, &lines) *line = wrapped(w, *line);
   return mf_join(w->arena, &lines, "\n");
 }

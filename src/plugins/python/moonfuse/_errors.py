@@ -35,6 +35,10 @@ class LimitError(Error):
     """A limit on size, memory or time was passed."""
 
 
+class RejectedRewriteWarning(UserWarning):
+    """A rule's rewrite failed its numerical check, and was left out."""
+
+
 def from_status(status: int, message: bytes) -> Error:
     in_order = [
         OutOfMemoryError,
