@@ -394,7 +394,13 @@ VEC_INLINE vec vec_tanh(vec x) {
   const vec one = vec_splat(1), limit = vec_splat(9.5F);
   x = vec_max(-limit, vec_min(limit, x));
   vec square = x * x;
-  vec above = (((1.33546199e-08F * square + 2.06090508e-05F) * square + 0.00349558616F) * square + 0.13381024F) * square + 1;
-  vec below = (((7.77654084e-07F * square + 0.000328563164F) * square + 0.0258769747F) * square + 0.467143396F) * square + 1;
+  vec above =
+      (((1.33546199e-08F * square + 2.06090508e-05F) * square + 0.00349558616F) * square + 0.13381024F) *
+          square +
+      1;
+  vec below =
+      (((7.77654084e-07F * square + 0.000328563164F) * square + 0.0258769747F) * square + 0.467143396F) *
+          square +
+      1;
   return vec_max(-one, vec_min(one, x * above / below));
 }

@@ -23,7 +23,7 @@ typedef struct operand {
   int axis;
   struct operand **inputs;   /* if it is computed in the graph; otherwise NULL */
   const mf_constant *source; /* otherwise: where to read it */
-  mf_tensor slab; /* of one that is read, or transposed as it is read */
+  mf_tensor slab;            /* of one that is read, or transposed as it is read */
   mf_value *value;           /* in the present graph */
 } operand;
 
@@ -142,8 +142,9 @@ static bool add_input(slab_run *run, operand *op) {
 
 /* The executor would keep it a view, and each step that reads it would stride across the whole slab. */
 static bool transposes_weights(const operand *op) {
-  return op->inputs && op->axis != MF_WHOLE && mf_node_kind(&mf_recipe_of(op->constant)->node) == MF_KIND_TRANSPOSE &&
-         !op->inputs[0]->inputs && mf_type_bits(op->constant->type) >= 8;
+  return op->inputs && op->axis != MF_WHOLE &&
+         mf_node_kind(&mf_recipe_of(op->constant)->node) == MF_KIND_TRANSPOSE && !op->inputs[0]->inputs &&
+         mf_type_bits(op->constant->type) >= 8;
 }
 
 /* The node that was folded names the sizes of the whole tensor. */
@@ -215,7 +216,8 @@ static void transpose_slab(const operand *op) {
   const int *order = mf_recipe_of(op->constant)->inputs[0].follows;
   mf_tensor view = op->slab;
   view.data = stored->data;
-  for (int axis = 0; axis < view.rank; axis++) view.strides[axis] = order[axis] == MF_WHOLE ? 0 : stored->strides[order[axis]];
+  for (int axis = 0; axis < view.rank; axis++)
+    view.strides[axis] = order[axis] == MF_WHOLE ? 0 : stored->strides[order[axis]];
   if (view.type == MF_FLOAT32)
     mf_convert(&op->slab, &view, NULL);
   else

@@ -18,7 +18,23 @@ SMALL_FLOATS = [
     ml_dtypes.float8_e5m2fnuz, ml_dtypes.float8_e8m0fnu, ml_dtypes.float4_e2m1fn,
 ]  # fmt: skip
 PLAIN = [0, 1, -1, 2, -2, 3, -3, 5, 7, -7, 0.5, -0.5, 1.5, 2.5, -2.5, 0.3, 2.7, -1.7]
-EXTREME = [math.nan, math.inf, -math.inf, -0.0, 17, 127, 128, 255, 300, -300, 465, 65504, 7e4, 2**24 + 1, 1e20]
+EXTREME = [
+    math.nan,
+    math.inf,
+    -math.inf,
+    -0.0,
+    17,
+    127,
+    128,
+    255,
+    300,
+    -300,
+    465,
+    65504,
+    7e4,
+    2**24 + 1,
+    1e20,
+]
 LAST = 2**63 - 1
 
 
@@ -95,7 +111,11 @@ def resize(d):
     roi = np.float32([0, 0, 0.2, 0, 1, 1, 0.7, 1.2]) if crops else None
     x = d.tensor([1, 1, *d.ints(2, 1, 2, 3, 5, 7, 10)], d.pick(*[np.float32] * 4, np.uint8, np.int32), False)
     if d.random() < 0.5:
-        return "Resize", [x, roi, np.float32([1, 1, *d.ints(2, 1, 2, 3, 0.5, 0.7, 1.5, 1 / 3, 1.1)])], attributes
+        return (
+            "Resize",
+            [x, roi, np.float32([1, 1, *d.ints(2, 1, 2, 3, 0.5, 0.7, 1.5, 1 / 3, 1.1)])],
+            attributes,
+        )
     sizes = d.ints(2, 1, 2, 3, 4, 7, 9, 15)
     if d.random() < 0.4 and not crops:
         attributes |= {"axes": [2, 3], "keep_aspect_ratio_policy": d.pick("not_larger", "not_smaller")}
@@ -108,7 +128,11 @@ def cut(d):
     bound = [0, 1, 2, 9, -1, -2, -9, LAST, -LAST, -LAST - 1, 2**31 - 1, -(2**31)]
     pads = np.int64(d.ints(4, 0, 0, 1, 2, 4, -1, -2))
     return d.pick(
-        ("Slice", [x, *np.int64([[d.choice(bound)], [d.choice(bound)], [1], [d.pick(1, 2, -1, -2, LAST)]])], {}),
+        (
+            "Slice",
+            [x, *np.int64([[d.choice(bound)], [d.choice(bound)], [1], [d.pick(1, 2, -1, -2, LAST)]])],
+            {},
+        ),
         ("Slice", [x, *np.int64([[d.choice(bound)], [d.choice(bound)], [0], [d.pick(1, 3, -1, -3)]])], {}),
         ("Split", [x], {"axis": d.pick(0, -1), "num_outputs": d.pick(2, 3, 4)}),
         ("Pad", [x, pads], d.some(mode=["edge", "reflect", "wrap"])),
@@ -173,7 +197,11 @@ def reduction(d):
         ("CumSum", [x, np.int64(d.pick(0, -1))], d.some(exclusive=[1], reverse=[1])),
         ("TopK", [x, np.int64([d.pick(0, 1, 2)])], d.some(axis=[0], largest=[0], sorted=[0])),
         ("MatMul", [x, d.tensor([x.shape[1], 2], x.dtype)], {}),
-        ("Gemm", [x, d.tensor([x.shape[1], 2], x.dtype), d.tensor([2], x.dtype)], d.some(alpha=[0.0], beta=[0.0])),
+        (
+            "Gemm",
+            [x, d.tensor([x.shape[1], 2], x.dtype), d.tensor([2], x.dtype)],
+            d.some(alpha=[0.0], beta=[0.0]),
+        ),
     )
 
 

@@ -17,7 +17,9 @@ def run(model, feed) -> dict[str, np.ndarray]:
 @pytest.mark.parametrize("name", ["bert-ts17", "gemma3-dynamo23", "llama-dynamo18"])
 def test_float16_halves_the_weights(moonfuse, root, tmp_path, name, target):
     case, result = root / "tests/cases/exports" / name, tmp_path / "out.onnx"
-    moonfuse("rewrite", case / "model.onnx", "-o", result, "--rules", "float16", "--target", target, "--strict")
+    moonfuse(
+        "rewrite", case / "model.onnx", "-o", result, "--rules", "float16", "--target", target, "--strict"
+    )
     graph = onnx.load(result).graph
     assert {tensor.data_type for tensor in graph.initializer if np.prod(tensor.dims) > 1000} == {
         onnx.TensorProto.FLOAT16

@@ -7,7 +7,7 @@ enum { NOTHING = -1 };
 typedef struct {
   mf_loop *loop;
   mf_arena *arena;
-  int in_hand; /* the instruction whose result the registers hold */
+  int in_hand;  /* the instruction whose result the registers hold */
   int *readers; /* for each instruction, how many operands are still to read it */
 } chaining;
 
@@ -51,7 +51,8 @@ static void take(chaining *c, int index) {
 static void add_instruction(chaining *c, int index) {
   const mf_instruction *instruction = &c->loop->code.items[index];
   mf_opcode opcode = instruction->opcode;
-  int first = instruction->operands[0], second = instruction->operand_count > 1 ? instruction->operands[1] : NOTHING;
+  int first = instruction->operands[0],
+      second = instruction->operand_count > 1 ? instruction->operands[1] : NOTHING;
   if (opcode == MF_DO_MUL && first == second) {
     opcode = MF_DO_SQUARE;
     second = NOTHING;

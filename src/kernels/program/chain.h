@@ -1,8 +1,8 @@
 /* Runs a loop's chain on a strip; a part of loop.simd.c.
  *
- * Up to eight vectors are *in hand*. Each link of the chain is a function that gets them as arguments, works on
- * all of them, and ends by calling the next link. So they stay in registers from link to link, and choosing the
- * next link is one jump for eight vectors. */
+ * Up to eight vectors are *in hand*. Each link of the chain is a function that gets them as arguments, works
+ * on all of them, and ends by calling the next link. So they stay in registers from link to link, and
+ * choosing the next link is one jump for eight vectors. */
 #pragma once
 
 #include "kernels/program/strip.h"
@@ -34,8 +34,8 @@ VEC_INLINE float neutral(mf_opcode fold) {
 
 /* In pairs, so that few folds wait for another. */
 VEC_INLINE void fold_hand(chain_run *run, vec *x, int count, mf_opcode fold) {
-  VEC_UNROLL for (int half = count / 2; half > 0; half /= 2)
-      VEC_UNROLL for (int i = 0; i < half; i++) x[i] = fold_in(x[i], x[i + half], fold);
+  VEC_UNROLL for (int half = count / 2; half > 0; half /= 2) VEC_UNROLL for (int i = 0; i < half; i++) x[i] =
+      fold_in(x[i], x[i + half], fold);
   const vec total = fold_in(run->total, x[0], fold);
   run->total = count > 1 ? total : vec_select(run->valid, total, run->total);
 }
@@ -50,9 +50,11 @@ VEC_INLINE void finish_row(float *to, vec total, bool fresh, mf_opcode fold) {
 }
 
 /* Calls function(arguments..., fold) with the fold as a constant. */
-#define WITH_FOLD(fold, function, ...) \
-  ((fold) == MF_DO_ADD ? function(__VA_ARGS__, MF_DO_ADD) : (fold) == MF_DO_MAX ? function(__VA_ARGS__, MF_DO_MAX) \
-   : (fold) == MF_DO_MIN ? function(__VA_ARGS__, MF_DO_MIN) : function(__VA_ARGS__, MF_DO_MUL))
+#define WITH_FOLD(fold, function, ...)                                                                       \
+  ((fold) == MF_DO_ADD   ? function(__VA_ARGS__, MF_DO_ADD)                                                  \
+   : (fold) == MF_DO_MAX ? function(__VA_ARGS__, MF_DO_MAX)                                                  \
+   : (fold) == MF_DO_MIN ? function(__VA_ARGS__, MF_DO_MIN)                                                  \
+                         : function(__VA_ARGS__, MF_DO_MUL))
 
 /* ---- What the links do. `column` is in bytes, from the start of the current row. ---- */
 
@@ -85,64 +87,66 @@ VEC_INLINE void check_bounds(chain_run *run, const vec *x, int count, mf_interva
   run->failed |= !vec_all(inside | ~run->valid);
 }
 
-/* Each new vector in hand is an expression of the old one, `a`, and for a binary link of the operand's, `b`. */
-#define EACH_LINK(UNARY, BINARY, OTHER) \
-  UNARY(NEG, -a) \
-  UNARY(ABS, vec_abs(a)) \
-  UNARY(SQUARE, (a * a)) \
-  UNARY(SQRT, vec_sqrt(a)) \
-  UNARY(FLOOR, floor_of(a)) \
-  UNARY(CEIL, -floor_of(-a)) \
-  UNARY(ROUND, vec_round(a)) \
-  UNARY(TRUNCATE, truncated(a)) \
-  UNARY(EXP, vec_exp(a)) \
-  UNARY(SMALL_EXP, vec_exp_bounded(a)) \
-  UNARY(EXPM1, expm1_of(a)) \
-  UNARY(LOG, log_of(a)) \
-  UNARY(LOG1P, log1p_of(a)) \
-  UNARY(TANH, vec_tanh(a)) \
-  UNARY(ERF, erf_of(a)) \
-  UNARY(SIGMOID, sigmoid(a)) \
-  UNARY(GELU, gelu(a)) \
-  UNARY(TANH_GELU, tanh_gelu(a)) \
-  UNARY(TO_FLOAT16, round_to_float16(a)) \
-  UNARY(TO_BFLOAT16, round_to_bfloat16(a)) \
-  UNARY(CALL, call_library(link->instruction, a, a)) \
-  BINARY(TAKE, b) \
-  BINARY(ADD, a + b) \
-  BINARY(SUB, a - b) \
-  BINARY(SUB_FROM, b - a) \
-  BINARY(MUL, (a * b)) \
-  BINARY(DIV, a / b) \
-  BINARY(DIV_INTO, b / a) \
-  BINARY(POW, call_library(link->instruction, a, b)) \
-  BINARY(FMOD, call_library(link->instruction, a, b)) \
-  BINARY(MAX, larger(b, a)) \
-  BINARY(MIN, smaller(b, a)) \
-  BINARY(EQUAL, truth(a == b)) \
-  BINARY(UNEQUAL, truth(a != b)) \
-  BINARY(LESS, truth(a < b)) \
-  BINARY(AT_MOST, truth(a <= b)) \
-  BINARY(GREATER, truth(a > b)) \
-  BINARY(AT_LEAST, truth(a >= b)) \
-  BINARY(SELECT, vec_select(a != 0, b, operand_vector(&strips[link->instruction->operands[2]], column, i))) \
-  OTHER(SIN, IF_USUAL_ANGLES(sine)) \
-  OTHER(COS, IF_USUAL_ANGLES(cosine)) \
-  OTHER(WITHIN, check_bounds(run, x, count, link->instruction->bounds)) \
-  OTHER(KEEP, STORE_HAND) \
-  OTHER(STORE, STORE_HAND; return) \
-  OTHER(FOLD, WITH_FOLD(run->loop->fold, fold_hand, run, x, count); return)
+/* Each new vector in hand is an expression of the old one, `a`, and for a binary link of the operand's, `b`.
+ */
+#define EACH_LINK(UNARY, BINARY, OTHER)                                                                      \
+  UNARY(NEG, -a)                                                                                             \
+  UNARY(ABS, vec_abs(a))                                                                                     \
+  UNARY(SQUARE, (a * a))                                                                                     \
+  UNARY(SQRT, vec_sqrt(a))                                                                                   \
+  UNARY(FLOOR, floor_of(a))                                                                                  \
+  UNARY(CEIL, -floor_of(-a))                                                                                 \
+  UNARY(ROUND, vec_round(a))                                                                                 \
+  UNARY(TRUNCATE, truncated(a))                                                                              \
+  UNARY(EXP, vec_exp(a))                                                                                     \
+  UNARY(SMALL_EXP, vec_exp_bounded(a))                                                                       \
+  UNARY(EXPM1, expm1_of(a))                                                                                  \
+  UNARY(LOG, log_of(a))                                                                                      \
+  UNARY(LOG1P, log1p_of(a))                                                                                  \
+  UNARY(TANH, vec_tanh(a))                                                                                   \
+  UNARY(ERF, erf_of(a))                                                                                      \
+  UNARY(SIGMOID, sigmoid(a))                                                                                 \
+  UNARY(GELU, gelu(a))                                                                                       \
+  UNARY(TANH_GELU, tanh_gelu(a))                                                                             \
+  UNARY(TO_FLOAT16, round_to_float16(a))                                                                     \
+  UNARY(TO_BFLOAT16, round_to_bfloat16(a))                                                                   \
+  UNARY(CALL, call_library(link->instruction, a, a))                                                         \
+  BINARY(TAKE, b)                                                                                            \
+  BINARY(ADD, a + b)                                                                                         \
+  BINARY(SUB, a - b)                                                                                         \
+  BINARY(SUB_FROM, b - a)                                                                                    \
+  BINARY(MUL, (a * b))                                                                                       \
+  BINARY(DIV, a / b)                                                                                         \
+  BINARY(DIV_INTO, b / a)                                                                                    \
+  BINARY(POW, call_library(link->instruction, a, b))                                                         \
+  BINARY(FMOD, call_library(link->instruction, a, b))                                                        \
+  BINARY(MAX, larger(b, a))                                                                                  \
+  BINARY(MIN, smaller(b, a))                                                                                 \
+  BINARY(EQUAL, truth(a == b))                                                                               \
+  BINARY(UNEQUAL, truth(a != b))                                                                             \
+  BINARY(LESS, truth(a < b))                                                                                 \
+  BINARY(AT_MOST, truth(a <= b))                                                                             \
+  BINARY(GREATER, truth(a > b))                                                                              \
+  BINARY(AT_LEAST, truth(a >= b))                                                                            \
+  BINARY(SELECT, vec_select(a != 0, b, operand_vector(&strips[link->instruction->operands[2]], column, i)))  \
+  OTHER(SIN, IF_USUAL_ANGLES(sine))                                                                          \
+  OTHER(COS, IF_USUAL_ANGLES(cosine))                                                                        \
+  OTHER(WITHIN, check_bounds(run, x, count, link->instruction->bounds))                                      \
+  OTHER(KEEP, STORE_HAND)                                                                                    \
+  OTHER(STORE, STORE_HAND; return )                                                                          \
+  OTHER(FOLD, WITH_FOLD(run->loop->fold, fold_hand, run, x, count); return )
 
-#define MAP_HAND(load_b, expression) \
-  VEC_UNROLL for (int64_t i = 0; i < count; i++) { \
-    __attribute__((unused)) const vec a = x[i], b = load_b; \
-    x[i] = expression; \
+#define MAP_HAND(load_b, expression)                                                                         \
+  VEC_UNROLL for (int64_t i = 0; i < count; i++) {                                                           \
+    __attribute__((unused)) const vec a = x[i], b = load_b;                                                  \
+    x[i] = expression;                                                                                       \
   }
-#define IF_USUAL_ANGLES(function) \
-  if (!are_usual_angles(x, count)) return links[size][MF_LINK_CODE(MF_DO_CALL, false)](run, strips, link, column, HAND(v)); \
+#define IF_USUAL_ANGLES(function)                                                                            \
+  if (!are_usual_angles(x, count))                                                                           \
+    return links[size][MF_LINK_CODE(MF_DO_CALL, false)](run, strips, link, column, HAND(v));                 \
   MAP_HAND(a, function(a))
-#define STORE_HAND \
-  char *to = vectors_of(&strips[link->operand], column); \
+#define STORE_HAND                                                                                           \
+  char *to = vectors_of(&strips[link->operand], column);                                                     \
   VEC_UNROLL for (int64_t i = 0; i < count; i++) vec_store(to + i * sizeof(vec), x[i])
 
 /* ---- The links as functions, each for three sizes of hand ---- */
@@ -155,27 +159,35 @@ typedef void link_function(LINK_PARAMETERS);
 enum { FULL_HAND, HALF_HAND, ONE_VECTOR, HAND_SIZES };
 static link_function *const links[HAND_SIZES][MF_LINK_CODE(MF_DO_NUMBER, false)];
 
-VEC_INLINE int vectors_in(int size) { return size == FULL_HAND ? MOST_IN_HAND : size == HALF_HAND ? MOST_IN_HAND / 2 : 1; }
+VEC_INLINE int vectors_in(int size) {
+  return size == FULL_HAND ? MOST_IN_HAND : size == HALF_HAND ? MOST_IN_HAND / 2 : 1;
+}
 
-#define DEFINE_FOR_SIZE(name, SIZE, ...) \
-  static void name##_##SIZE(LINK_PARAMETERS) { \
-    const int size = SIZE, count = vectors_in(size); \
-    vec x[] = {HAND(v)}; \
-    __VA_ARGS__; \
-    links[size][link[1].code](run, strips, link + 1, column, HAND_FROM(x)); \
+#define DEFINE_FOR_SIZE(name, SIZE, ...)                                                                     \
+  static void name##_##SIZE(LINK_PARAMETERS) {                                                               \
+    const int size = SIZE, count = vectors_in(size);                                                         \
+    vec x[] = {HAND(v)};                                                                                     \
+    __VA_ARGS__;                                                                                             \
+    links[size][link[1].code](run, strips, link + 1, column, HAND_FROM(x));                                  \
   }
-#define DEFINE_OTHER(name, ...) \
-  DEFINE_FOR_SIZE(name, FULL_HAND, __VA_ARGS__) DEFINE_FOR_SIZE(name, HALF_HAND, __VA_ARGS__) DEFINE_FOR_SIZE(name, ONE_VECTOR, __VA_ARGS__)
+#define DEFINE_OTHER(name, ...)                                                                              \
+  DEFINE_FOR_SIZE(name, FULL_HAND, __VA_ARGS__)                                                              \
+  DEFINE_FOR_SIZE(name, HALF_HAND, __VA_ARGS__) DEFINE_FOR_SIZE(name, ONE_VECTOR, __VA_ARGS__)
 #define DEFINE_UNARY(name, expression) DEFINE_OTHER(name, MAP_HAND(a, expression))
-#define DEFINE_BINARY(name, expression) \
-  DEFINE_OTHER(name, const char *from = vectors_of(&strips[link->operand], column); MAP_HAND(vec_load(from + i * sizeof(vec)), expression)) \
-  DEFINE_OTHER(name##_UNIFORM, const vec same = vec_load_repeated(strips[link->operand].at, 1); MAP_HAND(same, expression))
+#define DEFINE_BINARY(name, expression)                                                                      \
+  DEFINE_OTHER(name, const char *from = vectors_of(&strips[link->operand], column);                          \
+               MAP_HAND(vec_load(from + i * sizeof(vec)), expression))                                       \
+  DEFINE_OTHER(name##_UNIFORM, const vec same = vec_load_repeated(strips[link->operand].at, 1);              \
+               MAP_HAND(same, expression))
 EACH_LINK(DEFINE_UNARY, DEFINE_BINARY, DEFINE_OTHER)
 
-#define LIST(code, name) [FULL_HAND][code] = name##_FULL_HAND, [HALF_HAND][code] = name##_HALF_HAND, [ONE_VECTOR][code] = name##_ONE_VECTOR,
+#define LIST(code, name)                                                                                     \
+  [FULL_HAND][code] = name##_FULL_HAND, [HALF_HAND][code] = name##_HALF_HAND,                                \
+  [ONE_VECTOR][code] = name##_ONE_VECTOR,
 #define LIST_ONE(name, ...) LIST(MF_LINK_CODE(MF_DO_##name, false), name)
 #define LIST_BOTH(name, ...) LIST_ONE(name) LIST(MF_LINK_CODE(MF_DO_##name, true), name##_UNIFORM)
-static link_function *const links[HAND_SIZES][MF_LINK_CODE(MF_DO_NUMBER, false)] = {EACH_LINK(LIST_ONE, LIST_BOTH, LIST_ONE)};
+static link_function *const links[HAND_SIZES][MF_LINK_CODE(MF_DO_NUMBER, false)] = {
+    EACH_LINK(LIST_ONE, LIST_BOTH, LIST_ONE)};
 
 /* ---- Running a chain ---- */
 
@@ -203,7 +215,8 @@ VEC_INLINE void run_rows_by(chain_run *run, int size) {
     }
     if (!run->totals.at) continue;
     const bool fresh = run->fresh && (row == 0 || run->totals.row_bytes);
-    WITH_FOLD(loop->fold, finish_row, (float *)(run->totals.at + row * run->totals.row_bytes), run->total, fresh);
+    WITH_FOLD(loop->fold, finish_row, (float *)(run->totals.at + row * run->totals.row_bytes), run->total,
+              fresh);
   }
 }
 

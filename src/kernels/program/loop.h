@@ -1,8 +1,9 @@
 /* The inside of a program: loops, and the groups in which they run.
  *
- * A loop computes one expression at each of its indices, and stores or folds it. It goes through them in *strips*
- * of rows and columns. Its sources are read where they lie if they are rows of float32, and otherwise *staged*:
- * copied to a room of the scratch memory first. Its other instructions run as a chain (chain.h). */
+ * A loop computes one expression at each of its indices, and stores or folds it. It goes through them in
+ * *strips* of rows and columns. Its sources are read where they lie if they are rows of float32, and
+ * otherwise *staged*: copied to a room of the scratch memory first. Its other instructions run as a chain
+ * (chain.h). */
 #pragma once
 
 #include "kernels/program/program.h"
@@ -24,8 +25,8 @@ typedef struct {
   mf_opcode opcode;
   int operands[3]; /* earlier instructions; 0 where the opcode has no such operand */
   int operand_count;
-  int access; /* of a load, a lookup or a position */
-  int room; /* in which a source is staged */
+  int access;         /* of a load, a lookup or a position */
+  int room;           /* in which a source is staged */
   mf_interval bounds; /* a number is both ends */
   float (*function)(float);
 } mf_instruction;
@@ -42,7 +43,7 @@ typedef struct {
 } mf_link;
 
 typedef struct {
-  MF_VEC(mf_access) accesses; /* the first is the result's; all have the loop's shape */
+  MF_VEC(mf_access) accesses;  /* the first is the result's; all have the loop's shape */
   MF_VEC(mf_instruction) code; /* the last gives the result */
   mf_opcode fold; /* how the results for one place are folded; MF_DO_NONE where each is written once */
   /* Set by the schedule: */
@@ -85,7 +86,8 @@ struct mf_program {
 
 static inline const mf_layout *mf_loop_shape(const mf_loop *loop) { return &loop->accesses.items[0].layout; }
 
-/* Fills the program's loops and temporaries, in `arena`. All three are false for the reasons of mf_program_new. */
+/* Fills the program's loops and temporaries, in `arena`. All three are false for the reasons of
+ * mf_program_new. */
 bool mf_lower(mf_program *program, mf_arena *arena, const mf_exprs *exprs, const mf_program_output *outputs,
               int output_count);
 bool mf_schedule_loops(mf_program *program, mf_arena *arena, mf_arena *scratch);

@@ -1,4 +1,5 @@
-/* Runs a loop on one tile: cuts the tile into strips, finds or makes each source's, and runs the chain on them. */
+/* Runs a loop on one tile: cuts the tile into strips, finds or makes each source's, and runs the chain on
+ * them. */
 #include "kernels/program/chain.h"
 
 /* A strip that needs no copies may be this wide. Wider ones would sum too many numbers in a row. */
@@ -12,37 +13,44 @@ typedef struct {
 
 VEC_INLINE int64_t offset_at(const mf_tile *tile, int access, corner at) {
   const int64_t *strides = tile->loop->accesses.items[access].layout.strides;
-  return tile->cursors[access].offset + at.row * strides[tile->loop->row_axis] + at.column * strides[tile->loop->column_axis];
+  return tile->cursors[access].offset + at.row * strides[tile->loop->row_axis] +
+         at.column * strides[tile->loop->column_axis];
 }
 
 VEC_INLINE patch patch_at(const mf_tile *tile, int number, corner at) {
   const mf_access *access = &tile->loop->accesses.items[number];
   const int64_t bytes = bytes_of(access->type);
   return (patch){tile->cursors[number].data + offset_at(tile, number, at) * bytes, access->type,
-                 access->layout.strides[tile->loop->row_axis] * bytes, access->layout.strides[tile->loop->column_axis]};
+                 access->layout.strides[tile->loop->row_axis] * bytes,
+                 access->layout.strides[tile->loop->column_axis]};
 }
 
 /* ---- Scratch memory: rooms, then a slot for each instruction, then the strips ---- */
 
-static float *room_at(const mf_tile *tile, int room) { return (float *)tile->scratch + (int64_t)room * MF_STRIP_FLOATS; }
+static float *room_at(const mf_tile *tile, int room) {
+  return (float *)tile->scratch + (int64_t)room * MF_STRIP_FLOATS;
+}
 static vec *slot_at(const mf_tile *tile, int instruction) {
   return (vec *)room_at(tile, tile->loop->room_count) + (int64_t)instruction * MOST_IN_HAND;
 }
 
 static size_t scratch_bytes(const mf_loop *loop) {
-  return (size_t)loop->room_count * MF_STRIP_FLOATS * sizeof(float) + (size_t)(loop->code.count + 1) * (MOST_IN_HAND * sizeof(vec) + sizeof(strip));
+  return (size_t)loop->room_count * MF_STRIP_FLOATS * sizeof(float) +
+         (size_t)(loop->code.count + 1) * (MOST_IN_HAND * sizeof(vec) + sizeof(strip));
 }
 
 /* ---- Strips ---- */
 
 static strip positions(const mf_tile *tile, const mf_instruction *instruction, corner at, extent size) {
   const int64_t *strides = tile->loop->accesses.items[instruction->access].layout.strides;
-  const int64_t first = offset_at(tile, instruction->access, at), down = strides[tile->loop->row_axis], across = strides[tile->loop->column_axis];
+  const int64_t first = offset_at(tile, instruction->access, at), down = strides[tile->loop->row_axis],
+                across = strides[tile->loop->column_axis];
   const int64_t rows = down ? size.rows : 1, width = across ? size.width : VEC_LANES;
   const vec lanes = __builtin_convertvector(vec_lane_numbers(), vec) * (float)across;
   float *room = room_at(tile, instruction->room);
   for (int64_t row = 0; row < rows; row++)
-    for (int64_t c = 0; c < width; c += VEC_LANES) vec_store(room + row * width + c, lanes + (float)(first + row * down + c * across));
+    for (int64_t c = 0; c < width; c += VEC_LANES)
+      vec_store(room + row * width + c, lanes + (float)(first + row * down + c * across));
   return strip_over(room, down ? 4 * width : 0, !across);
 }
 
@@ -58,7 +66,8 @@ static bool find_sources(const mf_tile *tile, corner at, extent size, strip *str
       strips[i] = positions(tile, instruction, at, size);
     } else if (instruction->opcode == MF_DO_LOOK_UP) {
       strips[i] = strip_over(room, 4 * size.width, false);
-      if (!look_up(room, patch_at(tile, instruction->access, at), &tile->loop->accesses.items[instruction->access], strips[instruction->operands[0]], size))
+      if (!look_up(room, patch_at(tile, instruction->access, at),
+                   &tile->loop->accesses.items[instruction->access], strips[instruction->operands[0]], size))
         return false;
     } else {
       strips[i] = (strip){.at = (char *)slot_at(tile, i)};
@@ -72,7 +81,8 @@ static void start_totals(strip *totals, patch result, extent size, float *room, 
   if (!result.row_bytes) size.rows = 1;
   if (!fresh) (void)load(totals, result, size, room);
   for (int64_t row = 0; fresh && row < size.rows; row++)
-    for (int64_t c = 0; c < size.width; c += VEC_LANES) vec_store(totals->at + row * totals->pitch + 4 * c, vec_splat(neutral(fold)));
+    for (int64_t c = 0; c < size.width; c += VEC_LANES)
+      vec_store(totals->at + row * totals->pitch + 4 * c, vec_splat(neutral(fold)));
 }
 
 static bool run_strip(const mf_tile *tile, corner at, extent size) {
@@ -80,23 +90,28 @@ static bool run_strip(const mf_tile *tile, corner at, extent size) {
   chain_run run = {loop, (strip *)slot_at(tile, loop->code.count), size, .fresh = at.fresh};
   if (!find_sources(tile, at, size, run.strips)) return false;
   const patch result = patch_at(tile, 0, at);
-  const bool folds_columns = loop->fold && result.stride == 0, is_direct = folds_columns || lies_as_strip(result, size);
-  strip written = is_direct ? strip_over(result.at, result.row_bytes, false) : strip_over(room_at(tile, 0), result.row_bytes ? 4 * size.width : 0, false);
+  const bool folds_columns = loop->fold && result.stride == 0,
+             is_direct = folds_columns || lies_as_strip(result, size);
+  strip written = is_direct ? strip_over(result.at, result.row_bytes, false)
+                            : strip_over(room_at(tile, 0), result.row_bytes ? 4 * size.width : 0, false);
   if (folds_columns)
     run.totals = result;
   else if (loop->fold)
     start_totals(&written, result, size, room_at(tile, 0), loop->fold, at.fresh);
   run.strips[loop->code.count] = written;
-  const bool is_copy = !is_direct && !loop->fold && loop->code.count == 1; /* which needs no chain between its load and its store */
+  const bool is_copy = !is_direct && !loop->fold &&
+                       loop->code.count == 1; /* which needs no chain between its load and its store */
   if (!is_copy && !run_chain(&run)) return false;
   if (!result.row_bytes) size.rows = 1;
   if (!is_direct) store(result, is_copy ? run.strips[0] : written, size);
   return true;
 }
 
-/* The columns that the widest chain can take, or else those that the next one can, and last a part of a vector. */
+/* The columns that the widest chain can take, or else those that the next one can, and last a part of a
+ * vector. */
 static int64_t next_columns(int64_t left, int64_t most) {
-  if (left >= MOST_IN_HAND * VEC_LANES && most >= MOST_IN_HAND * VEC_LANES) return mf_min(left, most) & -(MOST_IN_HAND * VEC_LANES);
+  if (left >= MOST_IN_HAND * VEC_LANES && most >= MOST_IN_HAND * VEC_LANES)
+    return mf_min(left, most) & -(MOST_IN_HAND * VEC_LANES);
   if (left >= MOST_IN_HAND / 2 * VEC_LANES) return MOST_IN_HAND / 2 * VEC_LANES;
   return left >= VEC_LANES ? left & -VEC_LANES : left;
 }
@@ -104,7 +119,8 @@ static int64_t next_columns(int64_t left, int64_t most) {
 static bool run_columns(const mf_tile *tile, corner at, int64_t rows, int64_t columns, int64_t most) {
   const mf_loop *loop = tile->loop;
   const int64_t *result_strides = mf_loop_shape(loop)->strides;
-  for (int64_t count; at.column < columns; at.column += count, at.fresh &= result_strides[loop->column_axis] != 0) {
+  for (int64_t count; at.column < columns;
+       at.column += count, at.fresh &= result_strides[loop->column_axis] != 0) {
     count = next_columns(columns - at.column, most);
     if (!run_strip(tile, at, (extent){rows, count, mf_max(count, VEC_LANES)})) return false;
   }

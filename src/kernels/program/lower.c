@@ -80,7 +80,10 @@ static bool choose_stores(lowering *l) {
         by = (usage){.loop = sizes.count, .uses = 1};
         if (!MF_PUSH(l->scratch, &sizes, 0)) return false;
       }
-      usage use = {.loop = by.loop, .uses = 1, .repeated = x->opcode == MF_DO_LOOK_UP, .is_table = x->opcode == MF_DO_LOOK_UP && i == 1};
+      usage use = {.loop = by.loop,
+                   .uses = 1,
+                   .repeated = x->opcode == MF_DO_LOOK_UP,
+                   .is_table = x->opcode == MF_DO_LOOK_UP && i == 1};
       if (x->kind == MF_EXPR_VIEW)
         use = (usage){by.loop, by.viewed ? by.uses : 1, true, by.repeated || mf_layout_repeats(&x->layout),
                       by.is_table};
@@ -141,7 +144,8 @@ static int add_table(lowering *l, const mf_expr *table, mf_layout window) {
 static int emit(lowering *l, const mf_expr *x, const mf_layout *window);
 
 static int emit_arithmetic(lowering *l, const mf_expr *x, const mf_layout *window) {
-  mf_instruction instruction = {x->opcode, .operand_count = x->operand_count, .bounds = x->bounds, .function = x->function};
+  mf_instruction instruction = {x->opcode, .operand_count = x->operand_count, .bounds = x->bounds,
+                                .function = x->function};
   if (x->opcode == MF_DO_LOOK_UP) {
     instruction.operand_count = 1;
     if ((instruction.access = add_table(l, x->operands[1], *window)) == FAILED) return FAILED;

@@ -4,8 +4,8 @@
 #include "kernels/program/functions.h"
 #include "kernels/program/loop.h"
 
-/* The floats of some rows and columns. A row is a whole number of vectors, whose lanes past the last column hold
- * anything; or it is one float, if the strip is uniform. */
+/* The floats of some rows and columns. A row is a whole number of vectors, whose lanes past the last column
+ * hold anything; or it is one float, if the strip is uniform. */
 typedef struct {
   char *at;
   int64_t pitch;       /* the bytes from one row to the next */
@@ -13,7 +13,9 @@ typedef struct {
   bool is_uniform;
 } strip;
 
-VEC_INLINE strip strip_over(void *at, int64_t pitch, bool is_uniform) { return (strip){at, pitch, -1, is_uniform}; }
+VEC_INLINE strip strip_over(void *at, int64_t pitch, bool is_uniform) {
+  return (strip){at, pitch, -1, is_uniform};
+}
 
 typedef struct {
   int64_t rows, columns;
@@ -38,7 +40,8 @@ VEC_INLINE int64_t bytes_of(mf_type type) {
 }
 
 VEC_INLINE vec strip_vector(strip x, int64_t row, int64_t column) {
-  return x.is_uniform ? vec_load_repeated(x.at + row * x.pitch, 1) : vec_load(x.at + row * x.pitch + 4 * column);
+  return x.is_uniform ? vec_load_repeated(x.at + row * x.pitch, 1)
+                      : vec_load(x.at + row * x.pitch + 4 * column);
 }
 
 /* Whether each lane holds one of the `left` columns that remain. */
@@ -144,13 +147,15 @@ static __attribute__((noinline)) bool stage(strip *out, patch from, extent size,
     read_transposed(room, from, row = rows - rows % VEC_LANES, width);
   bool exact = true;
   for (; row < rows; row++)
-    exact &= read_row(room + row * width, from.at + row * from.row_bytes, from.type, from.stride, from.stride ? size.columns : 1);
+    exact &= read_row(room + row * width, from.at + row * from.row_bytes, from.type, from.stride,
+                      from.stride ? size.columns : 1);
   return exact;
 }
 
 /* The patch where it lies, or else copied to `room`. False if an integer is not exact. */
 VEC_INLINE bool load(strip *out, patch from, extent size, float *room) {
-  if (!lies_as_strip(from, size) && (from.type != MF_FLOAT32 || from.stride)) return stage(out, from, size, room);
+  if (!lies_as_strip(from, size) && (from.type != MF_FLOAT32 || from.stride))
+    return stage(out, from, size, room);
   *out = strip_over(from.at, from.row_bytes, !from.stride);
   return true;
 }
@@ -179,7 +184,8 @@ VEC_INLINE bool look_up_as(float *to, patch table, const mf_access *access, stri
   return vec_all(exact);
 }
 
-static __attribute__((noinline)) bool look_up(float *to, patch table, const mf_access *access, strip index, extent size) {
+static __attribute__((noinline)) bool look_up(float *to, patch table, const mf_access *access, strip index,
+                                              extent size) {
   return WITH_TYPE(table.type, look_up_as, to, table, access, index, size);
 }
 
@@ -217,4 +223,6 @@ VEC_INLINE void store_as(patch to, strip x, extent size, mf_type type) {
   }
 }
 
-static __attribute__((noinline)) void store(patch to, strip x, extent size) { WITH_TYPE(to.type, store_as, to, x, size); }
+static __attribute__((noinline)) void store(patch to, strip x, extent size) {
+  WITH_TYPE(to.type, store_as, to, x, size);
+}

@@ -358,8 +358,8 @@ const mf_op mf_norm_ops[] = {
     /* onnxruntime registers these two in the standard domain. */
     {MF_OP("SimplifiedLayerNormalization", 1, 2, 2, 1, 2), LAST_AXES(ort_norm_shape, rms_norm_eval),
      .formula = rms_norm_formula},
-    {MF_OP("LayerNormalization", 1, 2, 3, 1, 3), .flags = MF_OP_NONSTANDARD, LAST_AXES(ort_norm_shape, layer_norm_eval),
-     .formula = layer_norm_formula},
+    {MF_OP("LayerNormalization", 1, 2, 3, 1, 3), .flags = MF_OP_NONSTANDARD,
+     LAST_AXES(ort_norm_shape, layer_norm_eval), .formula = layer_norm_formula},
     {MF_OP("LayerNormalization", 17, 2, 3, 1, 3), LAST_AXES(one_type_norm_shape, layer_norm_eval),
      .formula = layer_norm_formula},
     {MF_OP("RMSNormalization", 23, 2, 2, 1, 1), LAST_AXES(rms_norm_shape, rms_norm_eval),

@@ -138,7 +138,8 @@ static mf_status find_entry(mf_builder *b, const mf_node_draft *draft, const mf_
   if (term && (term->definition || !term->op)) return MF_OK;
   *op = mf_op_find(graph->model->host_ops, draft->domain, draft->name, opset);
   /* onnxruntime would run it, but onnx.checker would refuse a file that it had accepted. */
-  if (*op && (*op)->flags & MF_OP_NONSTANDARD && !mf_map_get(&graph->model->faulty_ops, draft->name, strlen(draft->name)))
+  if (*op && (*op)->flags & MF_OP_NONSTANDARD &&
+      !mf_map_get(&graph->model->faulty_ops, draft->name, strlen(draft->name)))
     *op = NULL;
   return *op ? MF_OK
              : mf_fail(b->err, MF_EUNSUPPORTED, "the model's opset, %d, has no %s", opset, draft->name);
