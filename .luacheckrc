@@ -20,6 +20,7 @@ stds.rules = {
 local rule_file = { std = "lua54+rules", ignore = { "113/[A-Z].*" } }
 files["rules"] = rule_file
 files["lua/moonfuse/library"] = rule_file
+files["lua/moonfuse/optional"] = rule_file
 files["examples"] = rule_file
 files["tests/**/rules"] = rule_file
 files["tests/**/rule.lua"] = rule_file

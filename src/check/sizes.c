@@ -263,14 +263,14 @@ static bool has_quotient(mf_dim dim) {
 }
 
 /* The shortest axis that is rounded down from the free variables, as behind a strided convolution. Only those
- * that grow with `variable` count. */
+ * that grow with `variable` count: a remainder has quotients too, but stays small. */
 static int64_t shortest_strided(mf_sizing *s, mf_size_variable *variable) {
   int64_t shortest = INT64_MAX, usual = variable->size, here, far;
   for (int i = 0; i < s->extents.all.count; i++) {
     mf_dim dim = s->extents.all.items[i].dim;
     if (!is_leaf(&s->extents, i) || !has_quotient(dim) || !evaluate(s, dim, &here)) continue;
     variable->size = LONGEST_STRIDED;
-    if (evaluate(s, dim, &far) && far > here && here < shortest) shortest = here;
+    if (evaluate(s, dim, &far) && far > here + LOOSE_SIZE && here < shortest) shortest = here;
     variable->size = usual;
   }
   return shortest;
