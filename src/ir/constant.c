@@ -78,9 +78,8 @@ mf_status mf_constant_load(const mf_constant *constant, mf_arena *scratch, mf_te
   size_t size = mf_constant_bytes(constant);
   void *end = out->data = mf_arena_take(scratch, size, 1);
   if (!end) return mf_fail_memory(err);
-  return mf_constant_is_seekable(constant)
-             ? mf_constant_gather(constant, 0, size, 0, 1, end, err)
-             : mf_constant_stream(constant, (mf_sink){append, (void *)&end}, err);
+  return constant->source->gather ? constant->source->gather(constant, 0, size, 0, 1, end, err)
+                                  : mf_constant_stream(constant, (mf_sink){append, (void *)&end}, err);
 }
 
 mf_status mf_constant_read(mf_constant *constant, mf_tensor *out, mf_error *err) {

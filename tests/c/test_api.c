@@ -40,7 +40,7 @@ static void fuses_attention_with_no_options(void **state) {
       mf_engine_rewrite(engine, &(mf_model_source){.path = "examples/demo.onnxtxt"}, NULL, &result, &err));
   mf_engine_free(engine);
   assert_int_equal(result->nodes_before, 33);
-  assert_in_range(result->nodes_after, 1, 32);
+  assert_int_equal(counts_of(result, "sdpa_via_mha").applied, 1);
   assert_null(memmem(result->bytes, result->size, "\x22\x07Softmax", 9)); /* as a node's op_type */
   assert_non_null(memmem(result->bytes, result->size, "com.microsoft", 13));
   mf_result_free(result);

@@ -42,7 +42,8 @@ def decoder_layer(element_type, group, mask):
       g (float[B, S, {32 * group}] x0, float[{32 * group}, 32] w0, float[B, 1, P, 32] pk0, float[B, 1, P, 32] pv0,
          float[S, 16] angles0, float[B, 1, 1, T] bias0, float[{32 * group}] gain0) => (float[B, {group}, S, 32] y)
       <int64[4] heads = {{0, 0, {group}, 32}}, int64[1] one = {{1}}, int64 step = {{1}}, int64 start = {{0}},
-       int64[1] last = {{-1}}, float hidden0 = {{-inf}}, float epsilon0 = {{0.001}}, float zero0 = {{0}}, float two = {{2}}> {{
+       int64[1] last = {{-1}}, float hidden0 = {{-inf}}, float epsilon0 = {{0.001}},
+       float zero0 = {{0}}, float two = {{2}}> {{
         cos0 = {"Cos" if group == 4 else "Neg"}(angles0)  {casts}
         sum = Add(x, x)  wide = Cast <to = 1> (sum)  square = Pow(wide, two)  mean = ReduceMean(square, last)
         padded = Add(mean, epsilon0)  root = Sqrt(padded)  unit = Div(wide, root)

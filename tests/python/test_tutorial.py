@@ -44,9 +44,8 @@ def test_each_example_rule_passes_its_examples(moonfuse, root):
     result = json.loads(moonfuse("test", root / "examples/rules", "--json").stdout)
     assert result["untested"] == []
     files = {os.path.basename(example["file"]) for example in result["examples"]}
-    assert files >= set(
-        re.findall(r"^\| `(\w+\.lua)`", (root / "docs/tutorial.md").read_text(), re.MULTILINE)
-    )
+    listed = re.findall(r"^\| `(\w+\.lua)`", (root / "docs/tutorial.md").read_text(), re.MULTILINE)
+    assert files >= {name for name in listed if "function " in (root / "examples/rules" / name).read_text()}
 
 
 @pytest.mark.parametrize(

@@ -102,7 +102,8 @@ function rule.float16_attention(q, k, v, mask, past_k, past_v, attrs)
     if is_wide(bias) and not source_of(bias) then bias = Where(Equal(bias, -math.huge), bias, Max(bias, -LARGEST)) end
     local fill = m.attrs.mask_fill == -math.huge and -math.huge or math.max(m.attrs.mask_fill, -LARGEST)
     local new = fused.SDPA(narrowed(m.q), narrowed(m.k), narrowed(m.v), bias == m.mask and narrowed(bias) or
-                           Cast(bias, {to = "float16"}), narrowed(m.past_k), narrowed(m.past_v), attrs{mask_fill = fill})
+                           Cast(bias, {to = "float16"}), narrowed(m.past_k), narrowed(m.past_v),
+                           attrs{mask_fill = fill})
     return {widened(new), widened(new[3]), widened(new[4])}
   end
 end

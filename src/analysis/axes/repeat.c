@@ -55,7 +55,7 @@ static bool take_from_view(mf_sizes *sizes, mf_repeat repeat, mf_repeat_step *st
     if (!mf_view_append(view, sizes, factor)) return false;
   }
   mf_facts source = step->source->facts;
-  mf_dim dims[MF_MAX_RANK];
+  mf_dim dims[MF_MAX_RANK] = {0};
   for (int axis = 0; axis < source.rank; axis++) dims[axis] = source.dims[axis];
   source.dims = dims;
   return shrink(sizes, view->dims, repeat) && shrink(sizes, dims, step->inputs[0]) &&

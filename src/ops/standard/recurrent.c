@@ -126,7 +126,7 @@ static mf_status read_activations(const mf_eval_call *call, int each, activation
     if (kind == MF_COUNT(activations))
       return mf_refuse(call, "there is no activation \"%s\"", names->strings[i]);
     out[i] = activations[kind];
-    for (int k = 0; k < out[i].parameters; k++)
+    for (int k = 0; k < MF_COUNT(taken) && k < out[i].parameters; k++)
       if (lists[k] && taken[k] < lists[k]->count)
         *(k ? &out[i].beta : &out[i].alpha) = lists[k]->floats[taken[k]++];
   }
