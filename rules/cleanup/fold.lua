@@ -1,4 +1,5 @@
 local growth = require "cleanup.growth"
+local is_disputed = require "cleanup.disputed"
 
 stage "cleanup"
 
@@ -7,26 +8,6 @@ local MOST_ELEMENTS = 1 << 14
 local count = growth.count
 
 local function is_float(value) return value.type:find "float" end
-
-local function has_fraction(value) return is_float(value) and value.number % 1 ~= 0 end
-
-local function leaves_range(node)
-  local x, to = node.inputs[1], node.outputs[1].type
-  local unsigned, bits = to:match "^(u?)int(%d+)$"
-  if not bits or not is_float(x) then return false end
-  local limit, elements = 2.0 ^ (unsigned == "" and bits - 1 or bits), x.tensor:reshape{count(x)}
-  for k = 1, #elements do
-    if not (elements[k] < limit and elements[k] > (unsigned == "" and -limit or 0) - 1) then return true end
-  end
-end
-
--- Where the standard leaves a result open, or runtimes stray from it, the runtime has to give it.
-local IS_OPEN = {
-  Cast = leaves_range,
-  CastLike = leaves_range,
-  Dropout = function(node) return node.outputs[2] end,
-  Range = function(node) return has_fraction(node.inputs[1]) or has_fraction(node.inputs[3]) end, -- sums drift
-}
 
 local function is_small(node)
   for _, values in ipairs{node.inputs, node.outputs} do
@@ -68,12 +49,12 @@ function rule.fold_constants(y)
     if not node.outputs[1] or not may_fold(node) then return nil, "this " .. node.op .. " is kept" end
     if count(m.y) and not is_worth_folding(node) then return nil, "the file would grow" end
     if not is_small(node) then
-      if node.op == "Range" and IS_OPEN.Range(node) then return nil, "runtimes differ on the result" end
+      if is_disputed(node) then return nil, "runtimes differ on the result" end
       return folded(m.y)
     end
     -- A result whose size only evaluating tells, such as NonZero's, has to be a short list.
     local results, why = node:evaluate(count(m.y) and MOST_ELEMENTS or 256)
-    if results and IS_OPEN[node.op] and IS_OPEN[node.op](node) then return nil, "runtimes differ on the result" end
+    if results and is_disputed(node) then return nil, "runtimes differ on the result" end
     return results and results[m.y.index], why
   end
 end

@@ -47,17 +47,19 @@ function empty.may_arise(graph, sizes)
   return false
 end
 
--- The tensor {0}, from a Gather that fails if `count` is 0; nil if it is fixed. These ops stay on the CPU beside a GPU.
--- An op that is gone by now may have taught inference that `count` is not 0, so a Cast to bool hides it from there.
-function empty.test(graph, count)
-  if math.type(count) or is_protected(graph) then return nil end
-  local is_some = Cast(Cast(shape{count}, {to = "bool"}), {to = "int64"})
+-- Zeros, from a Gather that fails if one of the sizes is 0; nil if all are fixed. These ops stay on the CPU beside a GPU.
+-- An op that is gone by now may have taught inference that a size is not 0, so a Cast to bool hides it from there.
+function empty.test(graph, sizes)
+  local open = {}
+  for _, size in ipairs(sizes) do open[#open + 1] = not math.type(size) and size ~= open[#open] and size or nil end
+  if #open == 0 or is_protected(graph) then return nil end
+  local is_some = Cast(Cast(shape(open), {to = "bool"}), {to = "int64"})
   return Gather(constant({0}, "int64"), 1 - is_some)
 end
 
 -- `x`, by way of a Reshape that copies nothing but waits for that test. It needs three axes or four.
-function empty.refuse(graph, count, x, rank)
-  local zero = empty.test(graph, count)
+function empty.refuse(graph, sizes, x, rank)
+  local zero = empty.test(graph, sizes)
   return zero and Reshape(x, Gather(zero, {0, 0, 0, rank == 4 and 0 or nil})) or x
 end
 

@@ -27,7 +27,7 @@ function rule.sdpa_via_group_query(y, q, k, v, mask, keep, fill, past_k, past_v,
   return pattern, function(m)
     local a = describe(m)
     -- Every sequence counts all keys, so that padding on either side is left to the bias.
-    local zero = empty.test(a.graph, a.b)
+    local zero = empty.test(a.graph, {a.b})
     local total = Cast(zero and shape{a.t} + zero or shape{a.t}, {to = "int32"})
     return group_query(a, Expand(total - 1, shape{a.b}), total)
   end

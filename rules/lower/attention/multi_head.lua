@@ -54,9 +54,9 @@ function rule.sdpa_via_mha(y, q, k, v, mask, keep, fill, past_k, past_v, attrs)
         local padded = Concat(Range(0, rows, 1), Expand(constant(0, "int64"), spare), {axis = 0})
         queries, added = Gather(queries, padded, {axis = 1}), Gather(added, padded, {axis = 2})
       end
-      added = empty.refuse(a.graph, a.b, added, 4)
+      added = empty.refuse(a.graph, {a.b}, added, 4)
     else
-      kv.k = empty.refuse(a.graph, a.p and a.b or a.b * a.s * a.l, kv.k, kv.rank)
+      kv.k = empty.refuse(a.graph, a.p and {a.b} or {a.b, a.s, a.l}, kv.k, kv.rank)
     end
     local z = ms.MultiHeadAttention(queries, kv.k, kv.v, nil, nil, added, kv.past_k, kv.past_v,
                                     {num_heads = a.hkv, scale = a.scale, unidirectional = is_flagged and 1 or nil})

@@ -55,6 +55,7 @@ static mf_status attention_shape(mf_shape_call *call) {
   MF_TRY(mf_require_heads(call, &n));
   MF_TRY(mf_require_past(call, PAST_KEY, &n));
   MF_TRY(check_mask(call, &n));
+  if (mf_node_int(call->node, "is_causal")) mf_hint_if_named_alike(call, n.queries, n.new_keys);
   if (call->input_count > KEY_COUNTS && call->in[KEY_COUNTS]) {
     if (call->in[PAST_KEY]) return mf_refuse(call, "nonpad_kv_seqlen cannot go with a past");
     MF_TRY(mf_require_integer(call, KEY_COUNTS));

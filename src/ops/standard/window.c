@@ -69,6 +69,17 @@ static mf_dim image_size(const mf_shape_call *call, mf_window_axis *axis, int in
   return image;
 }
 
+/* Whether onnxruntime sizes or places the windows along an axis otherwise than the specification. */
+static bool is_disputed(const mf_node *node, const mf_window_axis *axis, mf_dim image, int auto_pad,
+                        bool is_pool, bool transposed) {
+  bool leaves_gaps = extent_of(axis) < axis->stride;
+  if (transposed) return auto_pad >= SAME_UPPER && leaves_gaps;
+  if (!is_pool) return false;
+  if (auto_pad >= SAME_UPPER) return axis->dilation > 1 || leaves_gaps;
+  if (auto_pad == VALID && axis->stride > 1 && mf_node_int(node, "ceil_mode")) return true;
+  return mf_dim_is_fixed(image) && image.constant + axis->before + axis->after < extent_of(axis);
+}
+
 static mf_status check_attributes(const mf_shape_call *call, int rank) {
   MF_TRY(mf_require_choice(call, "auto_pad", auto_pads));
   MF_TRY(check_list(call, "kernel_shape", rank, 1));
@@ -99,6 +110,8 @@ mf_status mf_window_read(const mf_shape_call *call, const mf_dim *kernel, bool t
     mf_dim given = call->in[0]->dims[2 + i];
     sizes[i] =
         transposed ? image_size(call, axis, i, given, auto_pad) : grid_size(call, axis, given, auto_pad);
+    if (!call->tensors && is_disputed(node, axis, given, auto_pad, !kernel, transposed))
+      sizes[i] = mf_dim_unknown();
     if (mf_dim_is_fixed(sizes[i]) && sizes[i].constant < 0)
       return mf_refuse(call, "the window does not fit spatial axis %d", i);
   }

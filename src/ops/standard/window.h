@@ -19,7 +19,7 @@ typedef struct {
 /* Reads the node's attributes for input 0, whose rank must be known, and sets `sizes` to the output's spatial
  * sizes. `kernel` gives the window's fixed sizes where the node has no kernel_shape, and may be NULL.
  * Automatic padding is worked out where the input's sizes are fixed. If `transposed`, the input is the grid.
- */
+ * In inference, a size on which runtimes disagree is unknown. */
 mf_status mf_window_read(const mf_shape_call *call, const mf_dim *kernel, bool transposed, mf_window *window,
                          mf_dim *sizes);
 /* Narrows views of the image and the grid to one shape: the places where a tap falls inside the image. Their

@@ -9,14 +9,19 @@
 typedef struct {
   mf_value *value;
   int axis;
+  bool may_be_offset; /* set before a search: an axis will do that is longer or shorter by a number */
 } source;
 
 static bool find_in(mf_value *value, mf_dim size, source *out) {
   for (int axis = 0; axis < value->facts.rank; axis++)
-    if (mf_dim_equal(value->facts.dims[axis], size)) {
-      *out = (source){value, axis};
-      return true;
-    }
+{
+    mf_dim own = value->facts.dims[axis];
+    if (out->may_be_offset) own.constant = size.constant;
+    if (!mf_dim_equal(own, size)) continue;
+    out->value = value;
+    out->axis = axis;
+    return true;
+  }
   return false;
 }
 
@@ -52,7 +57,7 @@ static bool find_nearby(const mf_builder *b, mf_dim size, source *out) {
 
 /* Whether the size can be computed from the graph's inputs, or with `or_nearby` from those values too. */
 static bool is_within_reach(mf_builder *b, mf_dim size, bool or_nearby) {
-  source found;
+  source found = {0}, offset = {.may_be_offset = true};
   if (mf_dim_is_fixed(size)) return true;
   if (find_in_inputs(b->edit.graph, size, &found) || (or_nearby && find_nearby(b, size, &found))) return true;
   mf_sizes *sizes = b->edit.graph->model->sizes;
@@ -60,6 +65,7 @@ static bool is_within_reach(mf_builder *b, mf_dim size, bool or_nearby) {
     for (int k = 0; k < size.poly->terms[i].degree; k++) {
       mf_dim symbol = mf_dim_of_symbol(sizes, size.poly->terms[i].symbols[k]);
       const mf_symbol *own = size.poly->terms[i].symbols[k];
+      if (mf_dim_equal(symbol, size) && or_nearby && find_nearby(b, size, &offset)) return true;
       if (mf_dim_equal(symbol, size))
         return or_nearby && own->kind == MF_SYMBOL_BROADCAST && is_within_reach(b, own->left, true) &&
                is_within_reach(b, own->right, true);
@@ -138,18 +144,28 @@ static mf_status build_broadcast(mf_builder *b, const mf_symbol *symbol, mf_valu
   return MF_OK;
 }
 
+/* A symbol that no axis has for its size. After a strided window, one may have `div(n, 2) - 1`. */
+static mf_status build_symbol(mf_builder *b, const mf_symbol *symbol, mf_dim size, mf_value **out) {
+  source found = {.may_be_offset = true};
+  if (!find_nearby(b, size, &found)) return build_broadcast(b, symbol, out);
+  mf_value *offset;
+  MF_TRY(build_axis(b, found, out));
+  MF_TRY(build_one(b, mf_dim_of(found.value->facts.dims[found.axis].constant), &offset));
+  return emit(b, "Sub", *out, offset, NULL, out);
+}
+
 static mf_status build_size(mf_builder *b, mf_dim size, mf_value **out) {
-  source found;
+  source found = {0};
   if (find_in_inputs(b->edit.graph, size, &found)) return build_axis(b, found, out);
   if (!is_within_reach(b, size, false) && find_nearby(b, size, &found)) return build_axis(b, found, out);
   const mf_symbol *first = size.poly->terms->symbols[0];
   bool is_symbol = mf_dim_equal(size, mf_dim_of_symbol(b->edit.graph->model->sizes, first));
-  return is_symbol ? build_broadcast(b, first, out) : build_polynomial(b, size, out);
+  return is_symbol ? build_symbol(b, first, size, out) : build_polynomial(b, size, out);
 }
 
 static mf_status build_vector(mf_builder *b, const mf_dim *sizes, int count, mf_value **out) {
   for (int i = 0; i < count; i++) {
-    source found;
+    source found = {0};
     if (mf_dim_is_fixed(sizes[i]) || !find_in_inputs(b->edit.graph, sizes[i], &found)) continue;
     if (found.value->facts.rank == count && mf_dims_equal(count, sizes, found.value->facts.dims))
       return emit(b, "Shape", found.value, NULL, NULL, out);
