@@ -54,6 +54,44 @@ MF_API mf_status mf_sdpa_outputs(const mf_sdpa_args *args, mf_tensor outputs[MF_
 /* With a NULL `parallel`, runs on this thread. */
 MF_API mf_status mf_sdpa(const mf_sdpa_args *args, const mf_parallel *parallel, mf_error *err);
 
+/* ---- Variants ---- */
+
+/* A variant's functions are not called for each score. Each is called once, at the start of mf_sdpa_with, and
+ * describes its result as an expression, which is then compiled. Expressions last until that call ends.
+ *
+ * All their numbers are float32: true is 1, and integers are exact up to 2^24. A function that makes an
+ * expression gives NULL if it fails or is given NULL, and mf_sdpa_with then says why. */
+typedef struct mf_expr mf_expr;
+
+typedef struct {
+  mf_expr *score;                      /* so far */
+  mf_expr *batch, *head, *query, *key; /* a query's position counts from `offset` */
+} mf_sdpa_place;
+typedef mf_expr *mf_sdpa_function(void *context, const mf_sdpa_place *at);
+
+/* Each part is optional. */
+typedef struct {
+  mf_sdpa_function *score;   /* gives the new score, after the cap and before the mask */
+  mf_sdpa_function *keep;    /* where it gives 0, mask_fill replaces the score, or 0 what `weights` gives */
+  mf_sdpa_function *weights; /* gives the masked score's weight, in place of the softmax */
+  void *context;
+  mf_tensor sinks; /* broadcasts to [B,H,S,1]; one more score in each row's softmax, which has no value */
+} mf_sdpa_variant;
+
+MF_API mf_status mf_sdpa_with(const mf_sdpa_args *args, const mf_sdpa_variant *variant,
+                              const mf_parallel *parallel, mf_error *err);
+
+/* Of one operand: neg abs sqrt floor ceil exp log log1p sin cos tanh erf sigmoid.
+ * Of two: + - * / pow max min == != < <= > >= and or, and // and %, which round down. Of three: where. */
+MF_API mf_expr *mf_expr_of(const char *operation, int count, mf_expr *const *operands);
+/* `beside` is any expression of the same call. */
+MF_API mf_expr *mf_expr_constant(const mf_expr *beside, double number);
+/* The table's element, with an index for each axis. A negative index counts from the end. The table is
+ * copied. */
+MF_API mf_expr *mf_expr_element(const mf_tensor *table, int count, mf_expr *const *indices);
+
+/* ---- Multihead attention ---- */
+
 /* How an int32 mask of mf_mha says which keys count; numbered as in DirectML. */
 typedef enum {
   MF_MHA_MASK_NONE,

@@ -134,7 +134,7 @@ static void read_all(trial *t) {
 }
 static void attend(trial *t) {
   mf_error err;
-  check(mf_sdpa_on(t->isa, &t->args, t->parallel, &err), &err);
+  check(mf_sdpa_on(t->isa, &t->args, NULL, t->parallel, &err), &err);
 }
 
 static double least_time(double least, void (*run)(trial *), trial *t) {

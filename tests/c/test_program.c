@@ -104,7 +104,7 @@ static void test_each_opcode_on_all_magnitudes(void **state) {
   }
   EACH_ISA(isa)
   for (mf_opcode opcode = MF_DO_COPY; opcode <= MF_DO_SELECT; opcode++) {
-    if (opcode == MF_DO_WITHIN || opcode == MF_DO_CALL) continue;
+    if (opcode >= MF_DO_WITHIN && opcode <= MF_DO_GATHER) continue;
     mf_exprs exprs = {.arena = &arena};
     mf_expr *x[] = {mf_expr_input(&exprs, 0, &in[0]), mf_expr_input(&exprs, 1, &in[1]),
                     mf_expr_input(&exprs, 2, &in[2])};

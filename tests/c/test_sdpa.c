@@ -37,7 +37,7 @@ static void expect(example *e, float first, float second) {
   assert_close("reference", &e->args.y, &wanted, 1e-6);
   for (mf_isa isa = 0; isa <= mf_isa_best(); isa++) {
     e->y[0] = e->y[1] = -1;
-    assert_int_equal(mf_sdpa_on(isa, &e->args, NULL, &err), MF_OK);
+    assert_int_equal(mf_sdpa_on(isa, &e->args, NULL, NULL, &err), MF_OK);
     assert_close(mf_isa_name(isa), &e->args.y, &wanted, 1e-6);
   }
 }
@@ -263,7 +263,7 @@ static void check_random_call(uint64_t seed, const mf_parallel *parallel) {
     give_outputs(&d, &got, false);
     if (dice_below(&d, 2)) move_to_cache(&got.past_key, &got.present_key);
     if (dice_below(&d, 2)) move_to_cache(&got.past_value, &got.present_value);
-    assert_int_equal(mf_sdpa_on(isa, &got, dice_below(&d, 3) ? parallel : NULL, &err), MF_OK);
+    assert_int_equal(mf_sdpa_on(isa, &got, NULL, dice_below(&d, 3) ? parallel : NULL, &err), MF_OK);
     char what[64];
     snprintf(what, sizeof what, "seed %lu on %s", (unsigned long)seed, mf_isa_name(isa));
     assert_close(what, &got.y, &wanted.y, tolerance);

@@ -29,6 +29,7 @@ typedef struct {
   int64_t last_block_row; /* where the last block starts */
   mf_range keys;          /* those that any query sees */
   atomic_int_least64_t next_task;
+  atomic_bool failed;
 
   mf_mask_summary *summaries;
   int64_t summary_count, summaries_per_task;
@@ -36,8 +37,8 @@ typedef struct {
   mf_tensor partial; /* [parts * B,H,S,Dv] */
   row_total *totals; /* [parts * B,H,S] */
 
-  char *workspaces; /* for each thread, a block and its scratch */
-  size_t workspace_bytes;
+  char *workspaces;                                     /* for each thread, a block and its scratch */
+  size_t workspace_bytes, modifier_place, marker_place; /* the latter in a workspace */
 } job;
 
 static mf_status check_types(const mf_sdpa_args *args, mf_error *err) {
@@ -86,7 +87,7 @@ static void weigh_by_zero(const mf_sdpa_block *block, const mf_sdpa_row *row, in
   for (mf_range keys = mf_sdpa_visible(call->args, call->n.keys, row->query); keys.begin < keys.end;) {
     mf_sdpa_span span = mf_sdpa_span_of(block, true, keys);
     keys.begin += span.count;
-    if (isfinite(call->kernel->sum_squares(block, span))) continue;
+    if (isfinite(call->kernel->longest_square(block, span))) continue;
     for (int64_t d = 0; d < call->n.value_size; d++) {
       const int64_t *strides = span.tensor->strides;
       int64_t j = 0;
@@ -102,7 +103,10 @@ static void weigh_by_zero(const mf_sdpa_block *block, const mf_sdpa_row *row, in
  * keys that it sees. */
 static void attend_alone(const mf_sdpa_block *block, const mf_sdpa_row *row) {
   const mf_sdpa_call *call = block->call;
-  mf_sdpa_block alone = {.call = call, .scratch = block->scratch};
+  mf_sdpa_block alone = {.call = call,
+                         .scratch = block->scratch,
+                         .modifier_scratch = block->modifier_scratch,
+                         .marker_scratch = block->marker_scratch};
   mf_sdpa_task task = {.batch = block->batch,
                        .kv_head = block->kv_head,
                        .first_row = row->query * call->group + row->head % call->group,
@@ -181,6 +185,9 @@ static mf_sdpa_block *open_workspace(const job *j, size_t thread) {
   mf_sdpa_block *block = (mf_sdpa_block *)(j->workspaces + thread * j->workspace_bytes);
   block->call = &j->call;
   block->scratch = block + 1;
+  block->modifier_scratch = (char *)block + j->modifier_place;
+  block->marker_scratch = (char *)block + j->marker_place;
+  block->failed = false;
   block->scanned = (mf_sdpa_scan){0};
   return block;
 }
@@ -196,6 +203,7 @@ static void work(void *data, size_t thread) {
     for (int64_t index = first; index < first + count; index++) run_task(j, block, index);
     first = j->next_task;
   }
+  if (block->failed) j->failed = true;
 }
 
 /* Weighs each part's result by its share of the row's softmax, and writes the sum to y. */
@@ -271,8 +279,8 @@ static void plan_tasks(job *j, const mf_parallel *parallel) {
   /* Threads get equal shares of heads, or of blocks if those are all of one size. */
   int64_t whole = heads * j->blocks, alike = rows % j->block_rows ? heads : whole;
   j->parts = 1;
-  while (n->value_size > 0 && alike * j->parts % j->threads && whole * j->parts < 4 * j->threads &&
-         (j->parts + 1) * LEAST_PART_KEYS <= keys)
+  while (n->value_size > 0 && !call->variant.is_pointwise && alike * j->parts % j->threads &&
+         whole * j->parts < 4 * j->threads && (j->parts + 1) * LEAST_PART_KEYS <= keys)
     j->parts++;
   j->tasks = whole * j->parts;
   j->threads = mf_min(j->threads, j->tasks);
@@ -309,6 +317,12 @@ static void *allocate(job *j) {
   const int64_t shape[] = {j->parts > 1 ? j->parts * n->batch : 0, n->heads, n->queries, n->value_size};
   int64_t rows = shape[0] * shape[1] * shape[2];
   j->workspace_bytes = sizeof(mf_sdpa_block) + j->call.kernel->scratch_bytes(n);
+  const mf_modifier *modifier = j->call.variant.modifier;
+  if (modifier) {
+    j->modifier_place = reserve(&j->workspace_bytes, 1, j->call.modifier_kernel->scratch_bytes(modifier));
+    j->marker_place =
+        reserve(&j->workspace_bytes, modifier->has_bounds, j->call.marker->scratch_bytes(modifier));
+  }
   size_t total = 0;
   reserve(&total, j->threads, j->workspace_bytes);
   size_t summaries = reserve(&total, j->summary_count, sizeof *j->summaries);
@@ -323,15 +337,24 @@ static void *allocate(job *j) {
   return memory;
 }
 
-mf_status mf_sdpa_on(mf_isa isa, const mf_sdpa_args *args, const mf_parallel *parallel, mf_error *err) {
+mf_status mf_sdpa_check_for_kernel(const mf_sdpa_args *args, mf_sdpa_sizes *sizes, mf_error *err) {
+  MF_TRY(mf_sdpa_check(args, sizes, err));
+  MF_TRY(check_types(args, err));
+  if (mf_max(sizes->head_size, sizes->value_size) > MAX_SIZE)
+    return mf_fail(err, MF_ELIMIT, "the last axes of q and v may be at most %d long", MAX_SIZE);
+  return MF_OK;
+}
+
+mf_status mf_sdpa_on(mf_isa isa, const mf_sdpa_args *args, const mf_sdpa_changes *changes,
+                     const mf_parallel *parallel, mf_error *err) {
   job j = {.call = {.args = args,
                     .kernel = MF_SIMD_PICK(mf_sdpa_kernel, isa),
-                    .mask_reader = MF_SIMD_PICK(mf_mask_reader, isa)}};
+                    .mask_reader = MF_SIMD_PICK(mf_mask_reader, isa),
+                    .modifier_kernel = MF_SIMD_PICK(mf_modifier_kernel, isa),
+                    .marker = MF_SIMD_PICK(mf_tile_marker, isa)}};
+  if (changes) j.call.variant = *changes;
   const mf_sdpa_sizes *n = &j.call.n;
-  MF_TRY(mf_sdpa_check(args, &j.call.n, err));
-  MF_TRY(check_types(args, err));
-  if (mf_max(n->head_size, n->value_size) > MAX_SIZE)
-    return mf_fail(err, MF_ELIMIT, "the last axes of q and v may be at most %d long", MAX_SIZE);
+  MF_TRY(mf_sdpa_check_for_kernel(args, &j.call.n, err));
   if (n->batch == 0 || n->heads == 0 || n->queries == 0) {
     mf_sdpa_append(&args->present_key, &args->past_key, &args->k);
     mf_sdpa_append(&args->present_value, &args->past_value, &args->v);
@@ -347,10 +370,10 @@ mf_status mf_sdpa_on(mf_isa isa, const mf_sdpa_args *args, const mf_parallel *pa
   mf_parallel_for(parallel, (size_t)j.threads, work, &j);
   if (j.parts > 1) merge_parts(&j);
   free(memory);
-  return MF_OK;
+  return j.failed ? mf_fail(err, MF_ELIMIT, MF_MODIFIER_FAILED) : MF_OK;
 }
 
 mf_status mf_sdpa(const mf_sdpa_args *args, const mf_parallel *parallel, mf_error *err) {
   MF_STANDARD_ENVIRONMENT;
-  return mf_sdpa_on(mf_isa_best(), args, parallel, err);
+  return mf_sdpa_on(mf_isa_best(), args, NULL, parallel, err);
 }

@@ -6,11 +6,36 @@
  * arithmetic. */
 #pragma once
 
-#include "kernels/attention/sdpa_args.h"
+#include "kernels/attention/modifier.h"
 #include "kernels/isa.h"
 
-/* mf_sdpa on a given instruction set, which the processor must have. */
-mf_status mf_sdpa_on(mf_isa isa, const mf_sdpa_args *args, const mf_parallel *parallel, mf_error *err);
+/* How a variant departs from plain attention. A zeroed one does not. */
+typedef struct {
+  const mf_modifier *modifier; /* works on the capped scores; the call then has no mask */
+  bool is_pointwise;           /* the modifier gives the weights, and there is no softmax */
+  mf_tensor sinks;             /* optional; [B,H,S], one more score for each row, which has no value */
+} mf_sdpa_changes;
+
+/* mf_sdpa on a given instruction set, which the processor must have. `changes` may be NULL. MF_ELIMIT if the
+ * modifier has met an integer that is too large or an index out of range. */
+mf_status mf_sdpa_on(mf_isa isa, const mf_sdpa_args *args, const mf_sdpa_changes *changes,
+                     const mf_parallel *parallel, mf_error *err);
+/* Validates a call as that does. */
+mf_status mf_sdpa_check_for_kernel(const mf_sdpa_args *args, mf_sdpa_sizes *sizes, mf_error *err);
+
+/* e^x is 0 in float32 below this. */
+#define MF_SDPA_UNDERFLOW (-104.0F)
+/* Only a guess at which scores are worth skipping: each block proves that its skips changed nothing. */
+#define MF_SDPA_NEGLIGIBLE (-1000.0F)
+
+/* In a file NAME.simd.c: calls function(arguments..., spread) with a block's spread as a constant, so that
+ * each gets code of its own. */
+#define WITH_SPREAD(spread, function, ...)                                                                   \
+  ((spread) == 1                    ? function(__VA_ARGS__, 1)                                               \
+   : (spread) == 2                  ? function(__VA_ARGS__, 2)                                               \
+   : (spread) == 4 && VEC_LANES > 4 ? function(__VA_ARGS__, 4)                                               \
+   : (spread) == 8 && VEC_LANES > 8 ? function(__VA_ARGS__, VEC_LANES / 2)                                   \
+                                    : function(__VA_ARGS__, VEC_LANES))
 
 enum { MF_SDPA_MAX_STRIPS = 4, MF_SDPA_MAX_LANES = 64, MF_SDPA_STEP_KEYS = 96 };
 
@@ -34,12 +59,17 @@ MF_SIMD_DECLARE(const mf_mask_reader, mf_mask_reader);
 /* ---- Blocks (sdpa_block.c) ---- */
 
 typedef struct mf_sdpa_kernel mf_sdpa_kernel;
+typedef struct mf_modifier_kernel mf_modifier_kernel;
+typedef struct mf_tile_marker mf_tile_marker;
 
 /* One call; no thread changes it. */
 typedef struct {
   const mf_sdpa_args *args;
   const mf_sdpa_kernel *kernel;
   const mf_mask_reader *mask_reader;
+  mf_sdpa_changes variant;
+  const mf_modifier_kernel *modifier_kernel;
+  const mf_tile_marker *marker;
   mf_sdpa_sizes n;
   int64_t group;                    /* query heads for each key head */
   mf_tensor mask;                   /* broadcast to [B,H,S,T] */
@@ -57,9 +87,10 @@ typedef struct {
   mf_range live;  /* keys that matter to any of them */
   mf_range clear; /* keys that the mask leaves alone for all of them */
   mf_range open;  /* keys that are visible to all of them */
+  float ceiling;  /* the highest score in the tiles that are left out */
 } mf_sdpa_strip;
 
-/* The sums of the squares of some keys of one head, and of their values. */
+/* Bounds on the squared lengths of some keys of one head, and of their values. */
 typedef struct {
   int64_t batch, kv_head;
   mf_range keys;
@@ -82,7 +113,8 @@ typedef struct {
   float sum[MF_SDPA_MAX_LANES], query_square[MF_SDPA_MAX_LANES], poison[MF_SDPA_MAX_LANES];
 
   const mf_sdpa_call *call;
-  void *scratch; /* of the kernel's scratch_bytes, aligned for any vector */
+  void *scratch;                           /* of the kernel's scratch_bytes, aligned for any vector */
+  void *modifier_scratch, *marker_scratch; /* likewise */
   const mf_tensor *out;
   int64_t batch, kv_head;
   int row_count, strip_count, spread;
@@ -92,6 +124,9 @@ typedef struct {
   /* Where each row starts in q, in the mask and in `out`. */
   int64_t in_q[MF_SDPA_MAX_LANES], in_mask[MF_SDPA_MAX_LANES], in_out[MF_SDPA_MAX_LANES];
   mf_sdpa_strip strips[MF_SDPA_MAX_STRIPS];
+
+  const int32_t *marks; /* for each MF_TILE_KEYS keys, or NULL; see MF_LIVE_MARK */
+  bool failed;          /* the modifier has */
 
   mf_sdpa_upcoming upcoming;
   mf_sdpa_scan scanned; /* kept for the next block of the same head */
@@ -149,6 +184,36 @@ struct mf_sdpa_kernel {
   void (*begin)(mf_sdpa_block *block);
   void (*step)(mf_sdpa_block *block, const mf_sdpa_step *step);
   void (*end)(mf_sdpa_block *block);
-  float (*sum_squares)(const mf_sdpa_block *block, mf_sdpa_span span);
+  /* At least the squared length of each row; not finite if one of them is not. */
+  float (*longest_square)(const mf_sdpa_block *block, mf_sdpa_span span);
 };
 MF_SIMD_DECLARE(const mf_sdpa_kernel, mf_sdpa_kernel);
+
+/* ---- Modifiers (modifier.simd.c and modifier_tiles.simd.c) ---- */
+
+/* Shifted by a strip's number, these say that it must compute a tile, and that a mask may change that tile.
+ */
+enum { MF_LIVE_MARK = 1, MF_MASKED_MARK = 1 << MF_SDPA_MAX_STRIPS };
+
+static inline int64_t mf_source_row(const mf_source *source, const mf_sdpa_block *block, int row) {
+  return source->offset +
+         mf_row_offset(source->strides, block->batch, block->rows[row].head, block->rows[row].query);
+}
+
+struct mf_modifier_kernel {
+  size_t (*scratch_bytes)(const mf_modifier *modifier);
+  void (*begin)(const mf_sdpa_block *block);
+  /* Takes a step's strips in turn. `scores` has room for MF_SDPA_STEP_KEYS vectors. */
+  void (*modify)(mf_sdpa_block *block, const mf_sdpa_step *step, int strip, void *scores);
+};
+MF_SIMD_DECLARE(const mf_modifier_kernel, mf_modifier_kernel);
+
+struct mf_tile_marker {
+  mf_interval (*bound_floats)(const float *data, int64_t count);
+  void (*bound_tiles)(const float *data, int64_t count, float *low, float *high);
+  size_t (*scratch_bytes)(const mf_modifier *modifier);
+  /* Sets the block's marks for those keys, and its strips' ceilings. No score's magnitude is above `score`.
+   */
+  void (*mark)(mf_sdpa_block *block, mf_range keys, float score);
+};
+MF_SIMD_DECLARE(const mf_tile_marker, mf_tile_marker);

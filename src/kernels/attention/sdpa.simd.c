@@ -11,14 +11,6 @@
 
 #define NOT_INLINE static __attribute__((noinline))
 
-/* Calls function(arguments..., spread) with the spread as a constant, so that each gets code of its own. */
-#define WITH_SPREAD(spread, function, ...)                                                                   \
-  ((spread) == 1                    ? function(__VA_ARGS__, 1)                                               \
-   : (spread) == 2                  ? function(__VA_ARGS__, 2)                                               \
-   : (spread) == 4 && VEC_LANES > 4 ? function(__VA_ARGS__, 4)                                               \
-   : (spread) == 8 && VEC_LANES > 8 ? function(__VA_ARGS__, VEC_LANES / 2)                                   \
-                                    : function(__VA_ARGS__, VEC_LANES))
-
 /* Each of the first three is one array of vectors for each strip, that many vectors apart. */
 typedef struct {
   vec *queries, *results, *scores;
@@ -180,19 +172,20 @@ VEC_INLINE vec squares(const char *from, int64_t count) {
   return sums[0];
 }
 
-static float sum_squares(const mf_sdpa_block *block, mf_sdpa_span all) {
-  const int64_t size = all.tensor->shape[3];
-  vec total = {0};
+/* The sum of each lane's largest share, which needs no sum across a vector for each row. */
+static float longest_square(const mf_sdpa_block *block, mf_sdpa_span all) {
+  vec largest = {0}, total = {0};
   for (int64_t first = 0, pitch; first < all.count; first += MF_SDPA_STEP_KEYS) {
     mf_sdpa_span span = {all.tensor, all.at + first * all.tensor->strides[2],
                          mf_min(all.count - first, MF_SDPA_STEP_KEYS)};
     const char *rows = float_rows(span, buffers_of(block, 1).staged, &pitch);
-    if (pitch == 4 * size) /* one long row, then */
-      total += squares(rows, span.count * size);
-    else
-      for (int64_t j = 0; j < span.count; j++) total += squares(rows + j * pitch, size);
+    for (int64_t j = 0; j < span.count; j++) {
+      const vec shares = squares(rows + j * pitch, all.tensor->shape[3]);
+      largest = vec_max(largest, shares);
+      total += shares;
+    }
   }
-  return vec_sum(total);
+  return vec_sum(largest + 0 * total);
 }
 
 /* ---- A block's first and last work ---- */
@@ -321,8 +314,9 @@ VEC_INLINE void hide_scores(const mf_sdpa_block *block, int strip, mf_range keys
     ends[lane] = (int32_t)(mf_min(mf_max(visible.end, keys.begin), keys.end) - keys.begin);
   }
   ivec begin = (ivec)vec_load(begins), end = (ivec)vec_load(ends), key = vec_lane_numbers() & (spread - 1);
+  const vec hidden = vec_splat(block->call->variant.is_pointwise ? 0 : -INFINITY);
   for (int g = 0; g < vectors; g++, key += spread)
-    scores[g] = vec_select((key >= begin) & (key < end), scores[g], vec_splat(-INFINITY));
+    scores[g] = vec_select((key >= begin) & (key < end), scores[g], hidden);
 }
 
 VEC_INLINE vec highest(const vec *scores, int vectors, vec top) {
@@ -361,15 +355,21 @@ NOT_INLINE vec weigh(vec *scores, int vectors, vec *top, vec *sum, int spread) {
   return WITH_SPREAD(spread, weigh_scores, scores, vectors, top, sum);
 }
 
-VEC_INLINE vec weigh_strip(mf_sdpa_block *block, int strip, mf_range keys, vec *scores, int spread) {
+VEC_INLINE vec weigh_strip(mf_sdpa_block *block, const mf_sdpa_step *step, int strip, vec *scores,
+                           int spread) {
+  const mf_range keys = {step->first_key, step->first_key + step->keys.count};
   const mf_sdpa_call *call = block->call;
   const int count = (int)(keys.end - keys.begin), vectors = (count + spread - 1) / spread;
   if (call->args->softcap > 0) cap_scores(scores, vectors, (float)call->args->softcap);
+  if (call->variant.modifier) call->modifier_kernel->modify(block, step, strip, scores);
   if (call->mask.type) mask_scores(block, strip, keys, scores, spread);
   if (count % spread || !covers(block->strips[strip].open, keys.begin, keys.end))
     hide_scores(block, strip, keys, scores, vectors, spread);
 
-  return weigh(scores, vectors, (vec *)block->top + strip, (vec *)block->sum + strip, spread);
+  if (!call->variant.is_pointwise)
+    return weigh(scores, vectors, (vec *)block->top + strip, (vec *)block->sum + strip, spread);
+  for (int g = vectors - 1; spread > 1 && g >= 0; g--) scatter_weights(scores[g], scores, g, spread);
+  return vec_splat(1);
 }
 
 /* ---- A step ---- */
@@ -399,10 +399,9 @@ VEC_INLINE void score_keys(mf_sdpa_block *block, const mf_sdpa_step *step, int s
 
 VEC_INLINE void weigh_keys(mf_sdpa_block *block, const mf_sdpa_step *step, vec *keep, int spread) {
   vec *scores = buffers_of(block, spread).scores;
-  mf_range keys = {step->first_key, step->first_key + step->keys.count};
   for (int s = 0; s < step->strip_count; s++, scores += SCORE_PITCH) {
     if (!is_lone_row(spread, step->strip_count)) gather_scores(scores, (int)step->keys.count, spread);
-    keep[s] = weigh_strip(block, step->first_strip + s, keys, scores, spread);
+    keep[s] = weigh_strip(block, step, step->first_strip + s, scores, spread);
   }
 }
 
@@ -471,4 +470,4 @@ const mf_sdpa_kernel MF_SIMD_NAME(mf_sdpa_kernel) = {.lanes = VEC_LANES,
                                                      .begin = begin,
                                                      .step = run_step,
                                                      .end = end,
-                                                     .sum_squares = sum_squares};
+                                                     .longest_square = longest_square};

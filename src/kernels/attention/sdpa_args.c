@@ -136,6 +136,13 @@ mf_status mf_sdpa_check(const mf_sdpa_args *args, mf_sdpa_sizes *sizes, mf_error
   return MF_OK;
 }
 
+mf_sdpa_args mf_sdpa_without_values(const mf_sdpa_args *args) {
+  mf_sdpa_args less = *args;
+  less.v.shape[3] = less.past_value.shape[3] = less.y.shape[3] = 0;
+  less.logsumexp = less.present_key = less.present_value = (mf_tensor){0};
+  return less;
+}
+
 bool mf_sdpa_is_cache(const mf_tensor *present, const mf_tensor *past) {
   bool same = past->type == present->type && past->data == present->data;
   for (int axis = 0; same && axis < 4; axis++)

@@ -35,6 +35,9 @@ static inline mf_range mf_sdpa_visible(const mf_sdpa_args *args, int64_t keys, i
   return (mf_range){mf_min(mf_max(begin, 0), keys), mf_min(mf_max(end, 0), keys)};
 }
 
+/* The same call with values of size 0 and no outputs to write, for what only its scores give. */
+mf_sdpa_args mf_sdpa_without_values(const mf_sdpa_args *args);
+
 /* Whether `present` already holds `past`, being the same memory. */
 bool mf_sdpa_is_cache(const mf_tensor *present, const mf_tensor *past);
 /* present = past then fresh, along the key axis; `past` and `present` may be absent. */

@@ -6,10 +6,8 @@
 
 #include "kernels/stream.h"
 
+#include <float.h>
 #include <math.h>
-
-/* e^x is 0 in float32 below this. */
-#define UNDERFLOW (-104.0F)
 
 enum { LEAST_STEP_KEYS = 16, STREAMING_ROWS = 8, STREAMED_FLOATS = 8500 };
 /* Elements of a present that is too large to be still cached when the next call reads it. */
@@ -119,7 +117,7 @@ static mf_range plan_strips(mf_sdpa_block *block, mf_range keys, bool skip) {
              last = mf_sdpa_visible(call->args, call->n.keys, rows[height - 1].query),
              seen = overlap(keys, (mf_range){first.begin, last.end});
     mf_sdpa_strip *strip = &block->strips[s];
-    *strip = (mf_sdpa_strip){.live = seen, .open = overlap(first, last)};
+    *strip = (mf_sdpa_strip){.live = seen, .open = overlap(first, last), .ceiling = -INFINITY};
     if (call->summaries) read_summaries(block, rows, strip);
     if (!skip) strip->live = seen;
     skipped = hull(skipped, overlap(seen, (mf_range){0, strip->live.begin}));
@@ -144,6 +142,36 @@ mf_sdpa_span mf_sdpa_span_of(const mf_sdpa_block *block, bool values, mf_range k
                         keys.end - keys.begin};
 }
 
+static mf_sdpa_step step_over(const mf_sdpa_block *block, mf_range keys, mf_range strips) {
+  return (mf_sdpa_step){.first_key = keys.begin,
+                        .keys = mf_sdpa_span_of(block, false, keys),
+                        .values = mf_sdpa_span_of(block, true, keys),
+                        .first_strip = (int)strips.begin,
+                        .strip_count = (int)(strips.end - strips.begin)};
+}
+
+/* The strips from the first to the last that have to compute a tile. */
+static unsigned live_strips(const mf_sdpa_block *block, int64_t key) {
+  const unsigned live = (unsigned)block->marks[key / MF_TILE_KEYS] % MF_MASKED_MARK;
+  return live ? (2U << (31 - __builtin_clz(live))) - (live & -live) : 0;
+}
+
+/* The first step over those keys, where tiles are marked. It ends where other strips become live, unless it
+ * would then be very short. One without strips passes over a gap. */
+static mf_sdpa_step first_marked_step(const mf_sdpa_block *block, mf_range keys) {
+  unsigned strips = live_strips(block, keys.begin);
+  const int64_t limit = strips ? mf_min(keys.end, keys.begin + block->step_keys) : keys.end;
+  int64_t end = keys.begin / MF_TILE_KEYS * MF_TILE_KEYS + MF_TILE_KEYS;
+  for (; end < limit; end += MF_TILE_KEYS) {
+    const unsigned next = live_strips(block, end);
+    if (next != strips && (!next || !strips || end - keys.begin >= LEAST_STEP_KEYS)) break;
+    strips |= next;
+  }
+  keys.end = mf_min(end, limit);
+  return step_over(block, keys,
+                   strips ? (mf_range){__builtin_ctz(strips), 32 - __builtin_clz(strips)} : (mf_range){0, 0});
+}
+
 /* The first step over those keys. It ends early where a strip starts or stops, so that the corner beyond a
  * diagonal is not computed. */
 static mf_sdpa_step first_step(const mf_sdpa_block *block, mf_range keys) {
@@ -162,12 +190,7 @@ static mf_sdpa_step first_step(const mf_sdpa_block *block, mf_range keys) {
   mf_range strips = no_keys;
   for (int s = 0; s < block->strip_count; s++)
     if (!is_empty(overlap(block->strips[s].live, keys))) strips = hull(strips, (mf_range){s, s + 1});
-  if (is_empty(strips)) strips = (mf_range){0, 0};
-  return (mf_sdpa_step){.first_key = keys.begin,
-                        .keys = mf_sdpa_span_of(block, false, keys),
-                        .values = mf_sdpa_span_of(block, true, keys),
-                        .first_strip = (int)strips.begin,
-                        .strip_count = (int)(strips.end - strips.begin)};
+  return step_over(block, keys, is_empty(strips) ? (mf_range){0, 0} : strips);
 }
 
 static void append(const mf_sdpa_block *block, bool values, mf_range keys) {
@@ -186,14 +209,37 @@ static void append(const mf_sdpa_block *block, bool values, mf_range keys) {
   }
 }
 
+static mf_range live_keys(const mf_sdpa_block *block) {
+  mf_range keys = no_keys;
+  for (int s = 0; s < block->strip_count; s++) keys = hull(keys, block->strips[s].live);
+  return keys;
+}
+
+/* A sink is a score that the softmax starts with. Pointwise weights are divided by a sum of 1. */
+static void begin(mf_sdpa_block *block, const mf_sdpa_task *task) {
+  const mf_sdpa_changes *variant = &block->call->variant;
+  block->marks = NULL;
+  block->call->kernel->begin(block);
+  if (variant->modifier) block->call->modifier_kernel->begin(block);
+  if (!variant->is_pointwise && !(variant->sinks.type && task->keys.begin == 0)) return;
+  for (int lane = 0; lane < block->strip_count * block->call->kernel->lanes; lane++) {
+    const mf_sdpa_row *row = &block->rows[lane >> __builtin_ctz((unsigned)block->spread)];
+    const float sink =
+        variant->is_pointwise
+            ? 0
+            : (float)mf_tensor_float(&variant->sinks, mf_row_offset(variant->sinks.strides, block->batch,
+                                                                    row->head, row->query));
+    block->top[lane] = sink > -FLT_MAX ? sink : -FLT_MAX;
+    block->sum[lane] = sink == -INFINITY ? 0 : (1 + 0 * sink) / (float)block->spread;
+  }
+}
+
 /* Also appends keys from the start of `unappended`, each just after it was read and while it is cached. */
 static void run_steps(mf_sdpa_block *block, mf_range unappended) {
   const mf_sdpa_kernel *kernel = block->call->kernel;
-  mf_range keys = no_keys;
-  for (int s = 0; s < block->strip_count; s++) keys = hull(keys, block->strips[s].live);
-  kernel->begin(block);
+  mf_range keys = live_keys(block);
   while (!is_empty(keys)) {
-    mf_sdpa_step step = first_step(block, keys);
+    mf_sdpa_step step = (block->marks ? first_marked_step : first_step)(block, keys);
     if (step.strip_count) kernel->step(block, &step);
     keys.begin += step.keys.count;
     if (is_empty(unappended)) continue;
@@ -210,14 +256,17 @@ static void run_steps(mf_sdpa_block *block, mf_range unappended) {
 static void scan(mf_sdpa_block *block, mf_range keys) {
   while (!is_empty(keys)) {
     mf_sdpa_span span = mf_sdpa_span_of(block, false, keys);
-    block->scanned.key_square += block->call->kernel->sum_squares(block, span);
+    const float key = block->call->kernel->longest_square(block, span);
+    if (!(key <= block->scanned.key_square) && !isnan(block->scanned.key_square))
+      block->scanned.key_square = key;
     block->scanned.value_square +=
-        block->call->kernel->sum_squares(block, mf_sdpa_span_of(block, true, keys));
+        block->call->kernel->longest_square(block, mf_sdpa_span_of(block, true, keys));
     keys.begin += span.count;
   }
 }
 
-/* At least the length of any of those keys; NaN if they or their values may not be finite. */
+/* At least the length of any of those keys, with room for rounding; NaN if they or their values may not be
+ * finite. */
 static float longest_key(mf_sdpa_block *block, mf_range keys) {
   if (is_empty(block->scanned.keys) || block->scanned.batch != block->batch ||
       block->scanned.kv_head != block->kv_head)
@@ -227,27 +276,49 @@ static float longest_key(mf_sdpa_block *block, mf_range keys) {
   scan(block, (mf_range){keys.begin, known.begin});
   scan(block, (mf_range){known.end, keys.end});
   block->scanned.keys = hull(known, keys);
-  return isfinite(block->scanned.key_square + block->scanned.value_square) ? sqrtf(block->scanned.key_square)
-                                                                           : NAN;
+  return isfinite(block->scanned.key_square + block->scanned.value_square)
+             ? sqrtf(block->scanned.key_square) * 1.125F
+             : NAN;
 }
 
 static bool skipped_weigh_nothing(mf_sdpa_block *block, mf_range skipped) {
-  float key = longest_key(block, skipped) * 1.125F; /* with room for rounding */
+  float key = longest_key(block, skipped);
   for (int r = 0; r < block->row_count; r++) {
     int lane = r * block->spread;
     float highest =
         sqrtf(block->query_square[lane]) * key + block->rows[r].ceiling; /* by Cauchy and Schwarz */
-    if (!(highest - block->top[lane] < UNDERFLOW)) return false;
+    if (!(highest - block->top[lane] < MF_SDPA_UNDERFLOW)) return false;
   }
+  return true;
+}
+
+static void mark_tiles(mf_sdpa_block *block) {
+  const mf_modifier *modifier = block->call->variant.modifier;
+  const mf_range keys = live_keys(block);
+  if (!modifier || !modifier->has_bounds || is_empty(keys)) return;
+  const float key = longest_key(block, keys);
+  const mf_interval squares =
+      block->call->marker->bound_floats(block->query_square, (int64_t)block->row_count * block->spread);
+  if (!isnan(key)) block->call->marker->mark(block, keys, sqrtf(squares.high) * key);
+}
+
+static bool unmarked_weigh_nothing(const mf_sdpa_block *block) {
+  const int lanes = block->call->kernel->lanes;
+  for (int s = 0; block->marks && s < block->strip_count; s++)
+    for (int lane = s * lanes; lane < (s + 1) * lanes; lane++)
+      if (!(block->strips[s].ceiling - block->top[lane] < MF_SDPA_UNDERFLOW)) return false;
   return true;
 }
 
 void mf_sdpa_block_attend(mf_sdpa_block *block, const mf_sdpa_task *task) {
   mf_range skipped = plan_strips(block, task->keys, true);
+  begin(block, task);
+  mark_tiles(block);
   run_steps(block, task->appends ? task->keys : no_keys);
   if (task->appends) mf_stream_end();
-  if (!is_empty(skipped) && !skipped_weigh_nothing(block, skipped)) {
+  if (!unmarked_weigh_nothing(block) || (!is_empty(skipped) && !skipped_weigh_nothing(block, skipped))) {
     plan_strips(block, task->keys, false);
+    begin(block, task);
     run_steps(block, no_keys);
   }
   block->call->kernel->end(block);

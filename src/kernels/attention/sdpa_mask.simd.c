@@ -3,9 +3,6 @@
 
 #include "kernels/simd.h"
 
-/* Only a guess at which keys are worth skipping: each block proves that its skips changed nothing. */
-#define NEGLIGIBLE (-1000.0)
-
 enum { FORWARD = 1, BACKWARD = -1, PREFETCH_BYTES = 4096 };
 
 VEC_INLINE bool same_bytes(const char *a, const char *b, int64_t count) {
@@ -45,7 +42,7 @@ static double penalty(const mf_tensor *mask, double fill, int64_t row, int64_t k
 static mf_mask_summary summarize(const mf_tensor *mask, double fill, int64_t row) {
   int64_t begin = 0, end = mask->shape[3];
   double ceiling = -INFINITY, found;
-  while (begin < end && (found = penalty(mask, fill, row, begin)) <= NEGLIGIBLE) {
+  while (begin < end && (found = penalty(mask, fill, row, begin)) <= MF_SDPA_NEGLIGIBLE) {
     ceiling = found > ceiling ? found : ceiling;
     begin += run_length(mask, row, begin, end - begin, FORWARD);
   }
@@ -54,7 +51,7 @@ static mf_mask_summary summarize(const mf_tensor *mask, double fill, int64_t row
     clear += run_length(mask, row, clear, end - clear, FORWARD);
   /* Most often all the rest is one run, and memory is read much faster forwards. */
   bool one_run = clear < end && run_length(mask, row, clear, end - clear, FORWARD) == end - clear;
-  while (clear < end && (found = penalty(mask, fill, row, end - 1)) <= NEGLIGIBLE) {
+  while (clear < end && (found = penalty(mask, fill, row, end - 1)) <= MF_SDPA_NEGLIGIBLE) {
     ceiling = found > ceiling ? found : ceiling;
     end = one_run ? clear : end - run_length(mask, row, end - 1, end - clear, BACKWARD);
   }

@@ -8,6 +8,7 @@
 
 typedef struct {
   const mf_sdpa_args *args;
+  const mf_sdpa_given *given;
   mf_sdpa_sizes n;
   mf_tensor mask; /* broadcast to [B,H,S,T] */
   const mf_tensor *scores;
@@ -20,6 +21,14 @@ typedef struct {
 /* Where the current query's row starts in a tensor that is [B,H,S,...]. */
 static int64_t row_start(const reference *r, const mf_tensor *tensor) {
   return mf_row_offset(tensor->strides, r->b, r->h, r->i);
+}
+
+static double row_element(const reference *r, const mf_tensor *tensor, int64_t j) {
+  return mf_tensor_float(tensor, row_start(r, tensor) + j * tensor->strides[3]);
+}
+
+static bool is_kept(const reference *r, int64_t j) {
+  return !r->given->keep.type || row_element(r, &r->given->keep, j) != 0;
 }
 
 static void write_row(const reference *r, const mf_tensor *tensor, const double *row) {
@@ -57,10 +66,11 @@ static bool mask_row(const reference *r, mf_range visible) {
   bool dead = true, additive = mf_type_is_float(r->mask.type);
   for (int64_t j = 0; j < r->n.keys; j++) {
     double penalty = 0;
+    if (!is_kept(r, j)) r->row[j] = r->args->mask_fill;
     if (j < visible.begin || j >= visible.end) {
       r->row[j] = penalty = -INFINITY;
     } else if (r->mask.type) {
-      double entry = mf_tensor_float(&r->mask, row_start(r, &r->mask) + j * r->mask.strides[3]);
+      double entry = row_element(r, &r->mask, j);
       if (additive)
         r->row[j] += penalty = entry;
       else if (entry == 0)
@@ -73,9 +83,11 @@ static bool mask_row(const reference *r, mf_range visible) {
 
 /* Returns the logsumexp. */
 static double softmax_row(const reference *r, bool dead) {
-  double top = -INFINITY, sum = 0, *row = r->row;
+  const double sink = r->given->sinks.type ? row_element(r, &r->given->sinks, 0) : -INFINITY;
+  double top = sink, *row = r->row;
   for (int64_t j = 0; j < r->n.keys; j++)
     if (row[j] > top || isnan(row[j])) top = row[j];
+  double sum = sink == -INFINITY ? 0 : exp(sink - top);
   for (int64_t j = 0; j < r->n.keys; j++) sum += row[j] = exp(row[j] - top);
   mf_dead_row policy = r->args->dead_row;
   bool zero = policy == MF_DEAD_ROW_ZERO ? isnan(sum) : policy == MF_DEAD_ROW_RUNTIME && dead;
@@ -100,10 +112,15 @@ static void attend(const reference *r) {
   if (args->softcap > 0)
     for (int64_t j = 0; j < r->n.keys; j++) r->row[j] = args->softcap * tanh(r->row[j] / args->softcap);
   reach_stage(r, MF_SCORES_CAPPED);
+  for (int64_t j = 0; r->given->scores.type && j < r->n.keys; j++)
+    r->row[j] = row_element(r, &r->given->scores, j);
   bool dead = mask_row(r, visible);
   reach_stage(r, MF_SCORES_MASKED);
   double logsumexp = softmax_row(r, dead);
   reach_stage(r, MF_SCORES_WEIGHTS);
+  for (int64_t j = 0; r->given->weights.type && j < r->n.keys; j++)
+    r->row[j] =
+        j >= visible.begin && j < visible.end && is_kept(r, j) ? row_element(r, &r->given->weights, j) : 0;
   weigh_values(r, visible);
   write_row(r, &args->y, r->result);
   if (args->logsumexp.type) mf_tensor_set_float(&args->logsumexp, row_start(r, &args->logsumexp), logsumexp);
@@ -111,7 +128,12 @@ static void attend(const reference *r) {
 
 mf_status mf_sdpa_reference(const mf_sdpa_args *args, const mf_tensor *scores, mf_scores_stage stage,
                             mf_error *err) {
-  reference r = {.args = args, .scores = scores, .stage = stage};
+  return mf_sdpa_reference_given(args, &(mf_sdpa_given){0}, scores, stage, err);
+}
+
+mf_status mf_sdpa_reference_given(const mf_sdpa_args *args, const mf_sdpa_given *given,
+                                  const mf_tensor *scores, mf_scores_stage stage, mf_error *err) {
+  reference r = {.args = args, .given = given, .scores = scores, .stage = stage};
   MF_TRY(mf_sdpa_check(args, &r.n, err));
   const mf_sdpa_sizes n = r.n;
   const int64_t shape[] = {n.batch, n.heads, n.queries, n.keys};

@@ -13,3 +13,13 @@ mf_status mf_sdpa_reference(const mf_sdpa_args *args, const mf_tensor *scores, m
 
 /* As mf_mha, for any floating-point type. */
 mf_status mf_mha_reference(const mf_mha_args *args, mf_error *err);
+
+/* What a variant's functions have computed. Each is optional, and [B,H,S,T] but for the sinks, [B,H,S,1]. */
+typedef struct {
+  mf_tensor scores; /* replace the capped ones */
+  mf_tensor keep, sinks;
+  mf_tensor weights; /* replace the softmax */
+} mf_sdpa_given;
+
+mf_status mf_sdpa_reference_given(const mf_sdpa_args *args, const mf_sdpa_given *given,
+                                  const mf_tensor *scores, mf_scores_stage stage, mf_error *err);

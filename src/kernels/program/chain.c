@@ -30,17 +30,9 @@ static mf_opcode swapped(mf_opcode opcode) {
   }
 }
 
-/* Whether all columns of a row have one number, which a link then loads once. */
-static bool is_uniform(const mf_loop *loop, int index) {
-  if (index == loop->code.count) return false;
-  const mf_instruction *instruction = &loop->code.items[index];
-  if (instruction->opcode == MF_DO_NUMBER) return true;
-  return (instruction->opcode == MF_DO_LOAD || instruction->opcode == MF_DO_POSITION) &&
-         loop->accesses.items[instruction->access].layout.strides[loop->column_axis] == 0;
-}
-
 static void add_link(const chaining *c, mf_opcode opcode, int operand, const mf_instruction *instruction) {
-  const bool uniform = operand != NOTHING && is_uniform(c->loop, operand);
+  const bool uniform =
+      operand != NOTHING && operand < c->loop->code.count && c->loop->code.items[operand].is_uniform;
   (void)MF_PUSH(c->arena, &c->loop->chain, (mf_link){MF_LINK_CODE(opcode, uniform), operand, instruction});
 }
 
@@ -72,21 +64,6 @@ static void add_instruction(chaining *c, int index) {
   c->in_hand = index;
 }
 
-/* Sources may be copied to rooms of a strip's size. */
-static void assign_rooms(mf_loop *loop) {
-  const mf_access *result = loop->accesses.items;
-  const int64_t stride = result->layout.strides[loop->column_axis];
-  loop->is_staged = !(loop->fold && stride == 0) && (result->type != MF_FLOAT32 || stride != 1);
-  loop->room_count = 1; /* the result's */
-  MF_EACH (instruction, &loop->code) {
-    const mf_access *access = &loop->accesses.items[instruction->access];
-    if (instruction->opcode == MF_DO_NUMBER || !mf_is_source(instruction->opcode)) continue;
-    instruction->room = loop->room_count++;
-    loop->is_staged |= instruction->opcode != MF_DO_LOAD || access->type != MF_FLOAT32 ||
-                       (uint64_t)access->layout.strides[loop->column_axis] > 1;
-  }
-}
-
 bool mf_chain_loop(mf_loop *loop, mf_arena *arena, mf_arena *scratch) {
   chaining c = {loop, arena, NOTHING, MF_NEW(scratch, int, loop->code.count)};
   if (!c.readers) return false;
@@ -100,6 +77,6 @@ bool mf_chain_loop(mf_loop *loop, mf_arena *arena, mf_arena *scratch) {
   const bool folds_columns = loop->fold && mf_loop_shape(loop)->strides[loop->column_axis] == 0;
   if (loop->fold && !folds_columns) add_link(&c, loop->fold, result, NULL);
   add_link(&c, folds_columns ? MF_DO_FOLD : MF_DO_STORE, result, NULL);
-  assign_rooms(loop);
+
   return !arena->failed;
 }

@@ -81,6 +81,14 @@ static __attribute__((noinline)) vec call_library(const mf_instruction *instruct
   }
 }
 
+/* A place out of range has failed a check already, but must not be read. */
+VEC_INLINE vec gather(const mf_instruction *instruction, vec places) {
+  places = vec_min(vec_max(places, vec_splat(0)), vec_splat((float)(instruction->table_size - 1)));
+  const ivec at = __builtin_convertvector(places, ivec);
+  VEC_UNROLL for (int lane = 0; lane < VEC_LANES; lane++) places[lane] = instruction->table[at[lane]];
+  return places;
+}
+
 VEC_INLINE void check_bounds(chain_run *run, const vec *x, int count, mf_interval bounds) {
   ivec inside = ~(ivec){0};
   VEC_UNROLL for (int i = 0; i < count; i++) inside &= (x[i] >= bounds.low) & (x[i] <= bounds.high);
@@ -111,6 +119,7 @@ VEC_INLINE void check_bounds(chain_run *run, const vec *x, int count, mf_interva
   UNARY(TO_FLOAT16, round_to_float16(a))                                                                     \
   UNARY(TO_BFLOAT16, round_to_bfloat16(a))                                                                   \
   UNARY(CALL, call_library(link->instruction, a, a))                                                         \
+  UNARY(GATHER, gather(link->instruction, a))                                                                \
   BINARY(TAKE, b)                                                                                            \
   BINARY(ADD, a + b)                                                                                         \
   BINARY(SUB, a - b)                                                                                         \
@@ -209,7 +218,7 @@ VEC_INLINE void run_rows_by(chain_run *run, int size) {
       if (source->is_uniform) {
         MAP_HAND(vec_load_repeated(source->at, 1), b)
       } else {
-        MAP_HAND(vec_load(source->at + column + i * sizeof(vec)), b)
+        MAP_HAND(vec_load(vectors_of(source, column) + i * sizeof(vec)), b)
       }
       second(run, strips, first + 1, column, HAND_FROM(x));
     }

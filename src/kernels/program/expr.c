@@ -17,7 +17,10 @@ static mf_expr *make(mf_exprs *exprs, mf_expr_kind kind, mf_opcode opcode, const
                  .operands = (mf_expr **)(x + 1),
                  .operand_count = count,
                  .bounds = {-INFINITY, INFINITY}};
-  for (int i = 0; i < count; i++) x->operands[i] = operands[i];
+  for (int i = 0; i < count; i++) {
+    x->operands[i] = operands[i];
+    x->reads_scores |= operands[i]->reads_scores;
+  }
   return x;
 }
 
@@ -148,6 +151,15 @@ static void cover(mf_layout *whole, const mf_layout *other, int rank) {
                                               back <= rank ? other->shape[rank - back] : 1);
 }
 
+mf_expr *mf_expr_index(mf_expr *index, int64_t size) {
+  const bool may_be_negative = index && index->bounds.low < 0;
+  index = mf_expr_within(index, (double)-size, (double)size - 1);
+  if (!may_be_negative) return index;
+  index =
+      mf_expr_select(mf_expr_with(MF_DO_LESS, index, 0), mf_expr_with(MF_DO_ADD, index, (double)size), index);
+  return bounded(index, (mf_interval){0, (float)(size - 1)});
+}
+
 mf_expr *mf_expr_look_up(mf_expr *table, mf_expr *index) {
   if (!table || !index) return NULL;
   const int last = table->layout.rank - 1;
@@ -205,8 +217,8 @@ static mf_expr *unrepeated(mf_expr *x) {
   return mf_expr_view(x->operands[0], &view);
 }
 
-/* `details` gives the function or the bounds of the opcodes that have one. */
-static mf_expr *apply(mf_opcode opcode, mf_expr **operands, int count, const mf_expr *details) {
+mf_expr *mf_expr_apply(mf_opcode opcode, mf_expr **operands, int count, mf_interval limits,
+                       float (*function)(float)) {
   mf_layout whole = {0}, computed = {0};
   mf_interval bounds[3] = {0};
   for (int i = 0; i < count; i++) {
@@ -221,19 +233,25 @@ static mf_expr *apply(mf_opcode opcode, mf_expr **operands, int count, const mf_
     if (!(operands[i] = mf_expr_broadcast(operands[i], computed.rank, computed.shape))) return NULL;
   mf_expr *x = make(operands[0]->owner, MF_EXPR_ELEMENTS, opcode, &computed, operands, count);
   if (!x) return NULL;
-  x->bounds = opcode == MF_DO_WITHIN ? details->bounds : mf_interval_of(opcode, bounds);
-  x->function = details ? details->function : NULL;
+  x->bounds = opcode == MF_DO_WITHIN ? limits : mf_interval_of(opcode, bounds);
+  x->function = function;
   return mf_expr_broadcast(x, whole.rank, whole.shape);
 }
 
-mf_expr *mf_expr_unary(mf_opcode opcode, mf_expr *a) { return apply(opcode, &a, 1, NULL); }
+static mf_expr *apply(mf_opcode opcode, mf_expr **operands, int count) {
+  return mf_expr_apply(opcode, operands, count, (mf_interval){0}, NULL);
+}
+
+mf_expr *mf_expr_unary(mf_opcode opcode, mf_expr *a) {
+  return opcode == MF_DO_COPY ? a : apply(opcode, &a, 1);
+}
 
 mf_expr *mf_expr_call(float (*function)(float), mf_expr *a) {
-  return apply(MF_DO_CALL, &a, 1, &(mf_expr){.function = function});
+  return mf_expr_apply(MF_DO_CALL, &a, 1, (mf_interval){0}, function);
 }
 
 mf_expr *mf_expr_select(mf_expr *condition, mf_expr *yes, mf_expr *no) {
-  return apply(MF_DO_SELECT, (mf_expr *[]){condition, yes, no}, 3, NULL);
+  return apply(MF_DO_SELECT, (mf_expr *[]){condition, yes, no}, 3);
 }
 
 /* The small whole powers as products, and otherwise NULL. */
@@ -260,7 +278,7 @@ static mf_expr *cheaper(mf_opcode opcode, mf_expr *a, float number) {
 
 mf_expr *mf_expr_binary(mf_opcode opcode, mf_expr *a, mf_expr *b) {
   mf_expr *cheap = a && mf_expr_is_number(b) ? cheaper(opcode, a, b->bounds.low) : NULL;
-  if (!cheap) return apply(opcode, (mf_expr *[]){a, b}, 2, NULL);
+  if (!cheap) return apply(opcode, (mf_expr *[]){a, b}, 2);
   mf_layout whole = a->layout;
   cover(&whole, &b->layout, b->layout.rank);
   return mf_expr_broadcast(cheap, whole.rank, whole.shape);
@@ -272,7 +290,7 @@ mf_expr *mf_expr_with(mf_opcode opcode, mf_expr *a, double b) {
 
 mf_expr *mf_expr_within(mf_expr *x, double low, double high) {
   if (x && x->bounds.low >= low && x->bounds.high <= high) return x;
-  return apply(MF_DO_WITHIN, &x, 1, &(mf_expr){.bounds = {(float)low, (float)high}});
+  return mf_expr_apply(MF_DO_WITHIN, &x, 1, (mf_interval){(float)low, (float)high}, NULL);
 }
 
 mf_expr *mf_expr_as(mf_expr *x, mf_type type) {

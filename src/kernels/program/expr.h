@@ -7,8 +7,7 @@
 
 #include "kernels/program/layout.h"
 #include "kernels/program/opcode.h"
-
-typedef struct mf_expr mf_expr;
+#include "moonfuse/attention.h"
 
 /* The expressions of one program, in the order of their making. Set `arena` and leave the rest zeroed. */
 typedef struct {
@@ -37,6 +36,7 @@ struct mf_expr {
   int buffer; /* an input's number and type */
   mf_type type;
   float (*function)(float);
+  bool reads_scores; /* only an attention kernel can compute it (kernels/attention/modifier.h) */
 };
 
 /* Whether programs can read and write tensors of this type. */
@@ -60,6 +60,9 @@ mf_expr *mf_expr_binary(mf_opcode opcode, mf_expr *a, mf_expr *b);
 mf_expr *mf_expr_with(mf_opcode opcode, mf_expr *a, double b);
 mf_expr *mf_expr_select(mf_expr *condition, mf_expr *yes, mf_expr *no);
 mf_expr *mf_expr_call(float (*function)(float), mf_expr *a);
+/* Any opcode. `limits` are those of MF_DO_WITHIN, and `function` is that of MF_DO_CALL. */
+mf_expr *mf_expr_apply(mf_opcode opcode, mf_expr **operands, int count, mf_interval limits,
+                       float (*function)(float));
 /* x, but the run fails unless every element is within the bounds. */
 mf_expr *mf_expr_within(mf_expr *x, double low, double high);
 /* A result as `type` holds it: rounded for a float. An integer must be whole already, and the run fails if it
@@ -78,6 +81,8 @@ mf_expr *mf_expr_broadcast(mf_expr *x, int rank, const int64_t *shape);
 /* `count` places of one axis, from `start` on. `step` may be 0 or negative. */
 mf_expr *mf_expr_slice(mf_expr *x, int axis, int64_t start, int64_t count, int64_t step);
 mf_expr *mf_expr_join(mf_expr *const *parts, int count, int axis);
+/* An index into `size` places, counted from the start. The run fails if it is out of range. */
+mf_expr *mf_expr_index(mf_expr *index, int64_t size);
 /* For each element of `index`, that element of the table's last axis. The table's other axes and the index
  * broadcast against each other. */
 mf_expr *mf_expr_look_up(mf_expr *table, mf_expr *index);

@@ -22,12 +22,12 @@ VEC_INLINE vec polynomial(vec x, const float *coefficients, int count) {
   return sum;
 }
 
-static vec each_lane(float (*function)(float), vec x) {
+static inline vec each_lane(float (*function)(float), vec x) {
   for (int lane = 0; lane < VEC_LANES; lane++) x[lane] = function(x[lane]);
   return x;
 }
 
-static vec each_pair(float (*function)(float, float), vec a, vec b) {
+static inline vec each_pair(float (*function)(float, float), vec a, vec b) {
   for (int lane = 0; lane < VEC_LANES; lane++) a[lane] = function(a[lane], b[lane]);
   return a;
 }

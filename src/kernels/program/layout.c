@@ -34,6 +34,12 @@ bool mf_layout_is_dense(const mf_layout *layout) {
   return layout->offset == 0;
 }
 
+bool mf_layout_same_places(const mf_layout *a, const mf_layout *b) {
+  for (int axis = 0; axis < a->rank; axis++)
+    if (a->strides[axis] != b->strides[axis]) return false;
+  return a->offset == b->offset;
+}
+
 bool mf_layout_repeats(const mf_layout *layout) {
   for (int axis = 0; axis < layout->rank; axis++)
     if (layout->shape[axis] > 1 && layout->strides[axis] == 0) return true;

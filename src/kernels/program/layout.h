@@ -16,6 +16,8 @@ mf_layout mf_layout_of(const mf_tensor *tensor);
 int64_t mf_layout_count(const mf_layout *layout);
 /* Whether it visits the offsets 0, 1, 2 ... in turn. */
 bool mf_layout_is_dense(const mf_layout *layout);
+/* Whether two layouts of one shape put each element in the same place. */
+bool mf_layout_same_places(const mf_layout *a, const mf_layout *b);
 /* Whether some axis repeats its elements, by a stride of 0. */
 bool mf_layout_repeats(const mf_layout *layout);
 /* Makes two axes of one, of which the second has the size `inner`. There must be room for it. */

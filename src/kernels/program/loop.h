@@ -28,8 +28,15 @@ typedef struct {
   int access;         /* of a load, a lookup or a position */
   int room;           /* in which a source is staged */
   mf_interval bounds; /* a number is both ends */
+  bool is_uniform;    /* a source that has one number for all columns of a row */
+  int table_size;
+  const float *table;
   float (*function)(float);
 } mf_instruction;
+
+/* The operand to compute n-th. A selection's condition comes last, since that is what its link needs in hand.
+ */
+static inline int mf_operand_in_turn(mf_opcode opcode, int n) { return opcode == MF_DO_SELECT ? 2 - n : n; }
 
 static inline bool mf_is_source(mf_opcode opcode) { return opcode >= MF_DO_NUMBER; }
 
@@ -110,9 +117,20 @@ typedef struct {
   void *scratch;      /* of the kernel's scratch_bytes */
 } mf_tile;
 
+/* Floats that lie as a loop's results do. One that repeats holds only MF_LINE_REPEATS vectors, all the same.
+ */
+typedef struct {
+  const void *at;
+  bool repeats;
+} mf_line;
+enum { MF_LINE_REPEATS = 8 };
+
 struct mf_loop_kernel {
   int lanes;
   size_t (*scratch_bytes)(const mf_loop *loop);
   bool (*run)(const mf_tile *tile); /* false as for mf_program_run */
+  /* For a loop that has only its code and chain: runs it on `count` floats, which fill whole vectors. A
+   * load's access is the number of a line. */
+  bool (*run_line)(const mf_loop *loop, const mf_line *lines, void *result, int64_t count, void *scratch);
 };
 MF_SIMD_DECLARE(const mf_loop_kernel, mf_loop_kernel);

@@ -54,14 +54,19 @@ static strip positions(const mf_tile *tile, const mf_instruction *instruction, c
   return strip_over(room, down ? 4 * width : 0, !across);
 }
 
+/* Of a number, or of an instruction whose result may be kept. */
+VEC_INLINE strip own_strip(const mf_tile *tile, int index) {
+  const mf_instruction *x = &tile->loop->code.items[index];
+  return x->opcode == MF_DO_NUMBER ? strip_over((void *)&x->bounds.low, 0, true)
+                                   : (strip){.at = (char *)slot_at(tile, index)};
+}
+
 static bool find_sources(const mf_tile *tile, corner at, extent size, strip *strips) {
   for (int i = 0; i < tile->loop->code.count; i++) {
     const mf_instruction *instruction = &tile->loop->code.items[i];
     float *room = room_at(tile, instruction->room);
     if (instruction->opcode == MF_DO_LOAD) {
       if (!load(&strips[i], patch_at(tile, instruction->access, at), size, room)) return false;
-    } else if (instruction->opcode == MF_DO_NUMBER) {
-      strips[i] = strip_over((void *)&instruction->bounds.low, 0, true);
     } else if (instruction->opcode == MF_DO_POSITION) {
       strips[i] = positions(tile, instruction, at, size);
     } else if (instruction->opcode == MF_DO_LOOK_UP) {
@@ -70,7 +75,7 @@ static bool find_sources(const mf_tile *tile, corner at, extent size, strip *str
                    &tile->loop->accesses.items[instruction->access], strips[instruction->operands[0]], size))
         return false;
     } else {
-      strips[i] = (strip){.at = (char *)slot_at(tile, i)};
+      strips[i] = own_strip(tile, i);
     }
   }
   return true;
@@ -163,4 +168,18 @@ static bool run_axes(const mf_tile *tile, int axis, bool fresh) {
 
 static bool run(const mf_tile *tile) { return run_axes(tile, tile->axis, true); }
 
-const mf_loop_kernel MF_SIMD_NAME(mf_loop_kernel) = {VEC_LANES, scratch_bytes, run};
+static bool run_line(const mf_loop *loop, const mf_line *lines, void *result, int64_t count, void *scratch) {
+  const mf_tile tile = {loop, .scratch = scratch};
+  chain_run run = {loop, (strip *)slot_at(&tile, loop->code.count), .size = {1, count, count}};
+  for (int i = 0; i < loop->code.count; i++) {
+    const mf_instruction *x = &loop->code.items[i];
+    if (x->opcode == MF_DO_LOAD)
+      run.strips[i] = (strip){(char *)lines[x->access].at, .column_mask = lines[x->access].repeats ? 0 : -1};
+    else
+      run.strips[i] = own_strip(&tile, i);
+  }
+  run.strips[loop->code.count] = strip_over(result, 0, false);
+  return run_chain(&run);
+}
+
+const mf_loop_kernel MF_SIMD_NAME(mf_loop_kernel) = {VEC_LANES, scratch_bytes, run, run_line};

@@ -150,9 +150,8 @@ static int emit_arithmetic(lowering *l, const mf_expr *x, const mf_layout *windo
     instruction.operand_count = 1;
     if ((instruction.access = add_table(l, x->operands[1], *window)) == FAILED) return FAILED;
   }
-  /* A selection's condition comes last, since that is what its link needs in hand. */
   for (int n = 0; n < instruction.operand_count; n++) {
-    const int i = x->opcode == MF_DO_SELECT ? 2 - n : n;
+    const int i = mf_operand_in_turn(x->opcode, n);
     if ((instruction.operands[i] = emit(l, x->operands[i], window)) == FAILED) return FAILED;
   }
   return add_instruction(l, instruction);
@@ -166,10 +165,6 @@ static int emit_anew(lowering *l, const mf_expr *x, const mf_layout *window) {
   return add_instruction(l, source);
 }
 
-static bool same_window(const mf_layout *a, const mf_layout *b) {
-  return a->offset == b->offset && memcmp(a->strides, b->strides, (size_t)a->rank * sizeof *a->strides) == 0;
-}
-
 /* The instruction that gives, at each index of the loop, the element of `x` that the window names. */
 static int emit(lowering *l, const mf_expr *x, const mf_layout *window) {
   if (x->kind == MF_EXPR_VIEW) {
@@ -178,7 +173,7 @@ static int emit(lowering *l, const mf_expr *x, const mf_layout *window) {
     window = moved;
   }
   MF_EACH (earlier, &l->emitted)
-    if (earlier->expr == x && same_window(earlier->window, window)) return earlier->instruction;
+    if (earlier->expr == x && mf_layout_same_places(earlier->window, window)) return earlier->instruction;
   int instruction = emit_anew(l, x, window);
   return MF_PUSH(l->scratch, &l->emitted, (emitted){x, window, instruction}) ? instruction : FAILED;
 }

@@ -29,6 +29,7 @@ typedef enum {
   MF_DO_TO_BFLOAT16,
   MF_DO_WITHIN, /* a; the run fails unless it is within the instruction's bounds */
   MF_DO_CALL,   /* the instruction's function of a, one element at a time */
+  MF_DO_GATHER, /* element a of the instruction's table; only in a modifier of attention */
   /* Of two: */
   MF_DO_ADD,
   MF_DO_SUB,

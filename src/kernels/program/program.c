@@ -98,18 +98,25 @@ bool mf_program_run(const mf_program *program, void *const *buffers, void *scrat
   return true;
 }
 
+bool mf_compute(const mf_exprs *exprs, void *const *inputs, int input_count, const mf_program_output *outputs,
+                int output_count, mf_isa isa, const mf_parallel *parallel) {
+  if (output_count == 0) return true;
+  const mf_program *program = mf_program_new(exprs->arena, exprs, input_count, outputs, output_count, isa);
+  void **buffers = MF_NEW(exprs->arena, void *, input_count + output_count);
+  char *scratch = program ? mf_arena_take(exprs->arena,
+                                          mf_program_scratch(program, mf_parallel_threads(parallel)) + 64, 1)
+                          : NULL;
+  if (!buffers || !scratch) return false;
+  for (int i = 0; i < input_count + output_count; i++)
+    buffers[i] = i < input_count ? inputs[i] : outputs[i - input_count].tensor->data;
+  return mf_program_run(program, buffers, scratch + -(uintptr_t)scratch % 64, parallel);
+}
+
 void mf_convert(const mf_tensor *to, const mf_tensor *from, const mf_parallel *parallel) {
   if (mf_tensor_count(to) == 0) return;
   mf_arena arena = {0};
   mf_exprs exprs = {.arena = &arena};
   mf_program_output output = {mf_expr_input(&exprs, 0, from), to}; /* storing rounds it */
-  const mf_program *program = mf_program_new(&arena, &exprs, 1, &output, 1, mf_isa_best());
-  char *scratch =
-      program ? mf_arena_take(&arena, mf_program_scratch(program, mf_parallel_threads(parallel)) + 64, 1)
-              : NULL;
-  if (scratch)
-    mf_program_run(program, (void *[]){from->data, to->data}, scratch + -(uintptr_t)scratch % 64, parallel);
-  else
-    mf_tensor_copy(to, from);
+  if (!mf_compute(&exprs, &from->data, 1, &output, 1, mf_isa_best(), parallel)) mf_tensor_copy(to, from);
   mf_arena_free(&arena);
 }

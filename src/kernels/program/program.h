@@ -39,5 +39,10 @@ int mf_program_loops(const mf_program *program);
 /* How often it goes through memory: loops that run tile by tile together count as one pass. */
 int mf_program_passes(const mf_program *program);
 
+/* Compiles a program and runs it once, on the outputs' own data and in the expressions' arena. False for the
+ * reasons of both. */
+bool mf_compute(const mf_exprs *exprs, void *const *inputs, int input_count, const mf_program_output *outputs,
+                int output_count, mf_isa isa, const mf_parallel *parallel);
+
 /* As mf_tensor_copy, between floats of 16 or 32 bits, but vectorized and on all threads. */
 void mf_convert(const mf_tensor *to, const mf_tensor *from, const mf_parallel *parallel);

@@ -202,6 +202,24 @@ static void shape_strips(mf_loop *loop, int first, int64_t count, int lanes) {
   }
 }
 
+/* Sources may be copied to rooms of a strip's size. */
+static void assign_rooms(mf_loop *loop) {
+  const mf_access *result = loop->accesses.items;
+  const int64_t stride = result->layout.strides[loop->column_axis];
+  loop->is_staged = !(loop->fold && stride == 0) && (result->type != MF_FLOAT32 || stride != 1);
+  loop->room_count = 1; /* the result's */
+  MF_EACH (instruction, &loop->code) {
+    const mf_access *access = &loop->accesses.items[instruction->access];
+    instruction->is_uniform = instruction->opcode == MF_DO_NUMBER;
+    if (instruction->is_uniform || !mf_is_source(instruction->opcode)) continue;
+    instruction->is_uniform =
+        instruction->opcode != MF_DO_LOOK_UP && access->layout.strides[loop->column_axis] == 0;
+    instruction->room = loop->room_count++;
+    loop->is_staged |= instruction->opcode != MF_DO_LOAD || access->type != MF_FLOAT32 ||
+                       (uint64_t)access->layout.strides[loop->column_axis] > 1;
+  }
+}
+
 /* Makes the group's axes the first of each loop's. The last is not split off: tiles take whole steps of it.
  */
 static void adopt_axes(mf_loop_group *group, int lanes) {
@@ -224,6 +242,7 @@ static void adopt_axes(mf_loop_group *group, int lanes) {
   for (int axis = 0; axis < last; axis++) group->tile_count *= group->shape[axis];
   for (mf_loop *loop = group->loops; loop < group->loops + group->loop_count; loop++) {
     shape_strips(loop, last, group->chunk * loop->steps_per_index, lanes);
+    assign_rooms(loop);
     group->work += loop_count(loop) * loop->code.count;
   }
 }

@@ -26,6 +26,7 @@
   X(mf_activated_ops) \
   X(mf_gather_blocks_ops) \
   X(mf_attention_ops) \
+  X(mf_flex_attention_ops) \
   X(mf_onnx_attention_ops) \
   X(mf_ort_attention_ops) \
   X(mf_group_query_ops) \

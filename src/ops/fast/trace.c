@@ -88,7 +88,7 @@ static mf_tensor *tensors_of(mf_trace *trace, const mf_node *node, mf_traced *co
 /* Computes its contents with the reference evaluators. */
 static mf_status make_known(mf_trace *trace, mf_traced *traced) {
   if (!traced || traced->is_known) return MF_OK;
-  if (mf_tensor_count(&traced->tensor) > SMALL)
+  if (mf_tensor_count(&traced->tensor) > SMALL || (!traced->node && traced->buffer < 0))
     return mf_fail(trace->err, MF_EUNSUPPORTED, "a size depends on data");
   const mf_node *node = traced->node;
   if (!node) {
@@ -115,7 +115,7 @@ static void apply_opcode(const mf_formula_call *call) {
   mf_expr *result = call->in[0];
   if (opcode >= MF_DO_ADD)
     for (int i = 1; i < call->shape->input_count; i++) result = mf_expr_binary(opcode, result, call->in[i]);
-  else if (opcode != MF_DO_COPY)
+  else
     result = mf_expr_unary(opcode, result);
   call->out[0] = result;
 }

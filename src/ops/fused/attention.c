@@ -1,7 +1,7 @@
 /* moonfuse's own attention ops, SDPA and MultiheadAttention. docs/attention.md is their specification. */
 #include "ops/fast/attention.h"
 #include "kernels/attention/mha.h"
-#include "ops/standard/heads.h"
+#include "ops/fused/functions.h"
 
 /* ---- SDPA ---- */
 
@@ -9,6 +9,11 @@ enum { QUERY, KEY, VALUE, MASK, PAST_KEY, PAST_VALUE };
 enum { ALIGN_START, ALIGN_END };
 static const char *const alignments[] = {"start", "end", NULL};
 static const char *const dead_rows[] = {"nan", "zero", "runtime", NULL}; /* as mf_dead_row */
+
+static mf_attention_functions functions_of(const mf_node *node, mf_type type) {
+  static const char *const names[MF_FUNCTIONS] = {"score", "keep", "weights", "sinks"};
+  return mf_functions_of(node, names, type);
+}
 
 static mf_status check_options(const mf_shape_call *call) {
   const int64_t farthest = INT64_C(1) << 60;
@@ -19,6 +24,12 @@ static mf_status check_options(const mf_shape_call *call) {
   MF_TRY(mf_require_within(call, "window", 0, farthest));
   if (mf_node_int(call->node, "window") && !mf_node_int(call->node, "causal"))
     return mf_refuse(call, "window needs causal");
+  if (mf_node_attr(call->node, "weights") &&
+      (mf_node_attr(call->node, "sinks") || mf_node_output(call->node, MF_SDPA_LOGSUMEXP)))
+    return mf_refuse(call, "with weights there is no softmax, and so no sinks and no logsumexp");
+  if (mf_has_functions(call->node) &&
+      mf_node_choice(call->node, "dead_row", dead_rows) == MF_DEAD_ROW_RUNTIME)
+    return mf_refuse(call, "with functions, dead_row must be \"nan\" or \"zero\"");
   MF_TRY(mf_require_choice(call, "align", alignments));
   return mf_require_choice(call, "dead_row", dead_rows);
 }
@@ -39,7 +50,8 @@ static mf_status sdpa_shape(mf_shape_call *call) {
   mf_shape *logsumexp = &call->out[MF_SDPA_LOGSUMEXP];
   MF_SHAPE_SET(logsumexp, n.batch, n.heads, n.queries);
   if (logsumexp->type && logsumexp->type != MF_FLOAT64) logsumexp->type = MF_FLOAT32;
-  return MF_OK;
+  const mf_attention_functions functions = functions_of(call->node, call->in[QUERY]->type);
+  return mf_functions_shape(call, &functions, &n);
 }
 
 static bool sdpa_axes(const mf_shape_call *call, mf_axis_map *map) {
@@ -73,10 +85,20 @@ static mf_status sdpa_eval(mf_eval_call *call) {
   mf_ports ports = mf_ports_of(call);
   mf_sdpa_args args;
   sdpa_args(&ports, &args);
-  return mf_heads_attend(call, &args, NULL, MF_SCORES_SCALED);
+  if (!mf_has_functions(call->node)) return mf_heads_attend(call, &args, NULL, MF_SCORES_SCALED);
+  const mf_attention_functions functions = functions_of(call->node, call->shape->in[QUERY]->type);
+  return mf_functions_eval(call, &functions, &args);
 }
 
-static mf_status sdpa_run(mf_task *task) { return mf_run_attention(task, sdpa_args); }
+static mf_status sdpa_run(mf_task *task) {
+  if (!mf_has_functions(task->node)) return mf_run_attention(task, sdpa_args);
+  MF_TRY(mf_task_outputs(task));
+  mf_task_order_result(task);
+  mf_sdpa_args args;
+  sdpa_args(&(mf_ports){task->node, task->in, task->out}, &args);
+  const mf_attention_functions functions = functions_of(task->node, args.y.type);
+  return mf_functions_run(task, &functions, &args);
+}
 
 /* ---- MultiheadAttention ---- */
 
@@ -196,14 +218,16 @@ static mf_status multihead_run(mf_task *task) {
   return mf_mha(&args, task->parallel, task->err);
 }
 
-static const mf_kernel sdpa_kernel = {.run = sdpa_run}, multihead_kernel = {.run = multihead_run};
+static const mf_kernel sdpa_kernel = {.declines = mf_functions_decline, .run = sdpa_run},
+                       multihead_kernel = {.run = multihead_run};
 
 const mf_op mf_attention_ops[] = {
     {MF_DOMAIN_OP(MF_DOMAIN_FUSED, "SDPA", 1, 3, 6, 1, MF_SDPA_OUTPUTS),
      MF_ATTRS(MF_ATTR("scale", FLOAT), MF_FLOAT_ATTR("softcap", 0), MF_FLOAT_ATTR("mask_fill", -INFINITY),
               MF_INT_ATTR("causal", 0), MF_STRING_ATTR("align", "start"),
               MF_INT_ATTR("offset", 0, .is_distance = true), MF_INT_ATTR("window", 0, .is_distance = true),
-              MF_STRING_ATTR("dead_row", "nan")),
+              MF_STRING_ATTR("dead_row", "nan"), MF_ATTR("score", GRAPH), MF_ATTR("keep", GRAPH),
+              MF_ATTR("weights", GRAPH), MF_ATTR("sinks", GRAPH)),
      .flags = MF_OP_HEAVY, .kind = MF_KIND_ATTENTION, MF_ROLES(MF_ROLE(MASK, MASK)), .kernel = &sdpa_kernel,
      .shape = sdpa_shape, .axes = sdpa_axes, .eval = sdpa_eval},
     {MF_DOMAIN_OP(MF_DOMAIN_FUSED, "MultiheadAttention", 1, 0, 11, 1, MF_MHA_OUTPUTS),

@@ -38,7 +38,6 @@ static bool rounds_to_few_bits(const graph_node *node) {
 static const char *why_impossible(const graph_node *node) {
   if (node->has_subgraphs) return "it has subgraphs, whose nodes are taken on their own";
   if (!mf_node_describe(node->imported).is_known) return "moonfuse does not know the op, or this use of it";
-  if (getenv("LEAVE") && IS_ANY(node, "MatMulNBits")) return "XXX";
   if (is_random(node)) return "its random numbers must be onnxruntime's";
   if (rounds_to_few_bits(node)) return "onnxruntime rounds to this type in a way of its own";
   return NULL;
