@@ -13,6 +13,7 @@ stds.rules = {
     "stage", "need", "view", "scalar", "optional", "shape", "domain", "many", "constant", "named", "chain",
     "shortest", "foldable", "sizes", "duplicate", "unread", "tolerance", "trust", "expect", "rely_on", "note",
     "assume", "is_internal", "reshape", "decline", "replay", "repeated", "aligned", "same_axis", "folded",
+    "again", "elementwise",
   },
 }
 

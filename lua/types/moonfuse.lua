@@ -61,6 +61,7 @@ function Value:replace_with(other) end
 ---@field made_by? string The rule that made it since the model was loaded.
 ---@field callee? moonfuse.Function
 ---@field is_known boolean Whether moonfuse knows its op, and the node is a valid use of it.
+---@field has_formula boolean Whether it can be part of a compiled region, or of a function of attention.
 ---@field removed boolean The one field that a removed node still answers.
 local Node = {}
 

@@ -181,6 +181,17 @@ function reshape(x, sizes) end
 ---@return moonfuse.Term
 function replay(to, from, instead) end
 
+---The node that makes `value`, built again on other inputs.
+---@param value moonfuse.Value
+---@param inputs moonfuse.Operand[]
+---@return moonfuse.Term
+function again(value, inputs) end
+
+---In a pattern: any value that pointwise ops and reshapes compute from `x`, and from anything else; also `x` itself.
+---@param x moonfuse.Operand
+---@return moonfuse.Term
+function elementwise(x) end
+
 ---A matched value with the work on constants done: a constant that is computed when it is needed, the branch that
 ---an If takes, or the turns of a Loop.
 ---@param y moonfuse.Operand

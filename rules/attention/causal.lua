@@ -1,5 +1,6 @@
 -- A mask that is proved to be causal, or a sliding window, becomes SDPA's attributes.
 local finite = require "moonfuse.finite"
+local plain = require "moonfuse.plain"
 
 stage "absorb"
 
@@ -30,18 +31,19 @@ local function causality(m, mask, fill, may_be_finite)
   return {causal = 1, align = counts_from_end and "end" or "start", offset = offset, window = window}
 end
 
-local function with_presents(y) return {y, y[3], y[4]} end
+local function all_outputs(y) return {y, y[2], y[3], y[4]} end
 
 local function masked_attention(q, k, v, mask, past_k, past_v, attrs)
   need(function(m) return m.attrs.dead_row ~= "runtime" end, "a model's own Attention keeps its mask")
-  return with_presents(fused.SDPA(q "b h s d", k "b hkv l d", v, mask, optional(past_k "b hkv p d"), optional(past_v),
+  need(function(m) return not plain.has_functions(m.attrs) end, "the flags would move the positions of its functions")
+  return all_outputs(fused.SDPA(q "b h s d", k "b hkv l d", v, mask, optional(past_k "b hkv p d"), optional(past_v),
                                   attrs{causal = 0}))
 end
 
 -- SDPA with a mask that its ops prove causal, or a sliding window => SDPA with those attributes.
 function rule.sdpa_causal(q, k, v, mask, past_k, past_v, attrs)
   return masked_attention(q, k, v, mask, past_k, past_v, attrs), function(m)
-    return with_presents(fused.SDPA(q, k, v, nil, past_k, past_v, attrs(causality(m, m.mask, m.attrs.mask_fill, true))))
+    return all_outputs(fused.SDPA(q, k, v, nil, past_k, past_v, attrs(causality(m, m.mask, m.attrs.mask_fill, true))))
   end
 end
 
@@ -54,6 +56,6 @@ function rule.sdpa_causal_part(q, k, v, mask, part, other, lengths, fill, past_k
   return masked_attention(q, k, v, whole, past_k, past_v, attrs), function(m)
     local flags = causality(m, m.part, m.fill or m.attrs.mask_fill, false)
     local rest = m.fill and Where(other, constant(0, m.q.type), fill) or other
-    return with_presents(fused.SDPA(q, k, v, rest, past_k, past_v, attrs(flags)))
+    return all_outputs(fused.SDPA(q, k, v, rest, past_k, past_v, attrs(flags)))
   end
 end

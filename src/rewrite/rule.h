@@ -25,17 +25,19 @@ typedef enum {
   /* Of args[0], by `notation` or, without one, any. `attrs` give sizes to names. With an `index`, it is that
    * part of the result's first axis, from 1. */
   MF_TERM_VIEW,
-  MF_TERM_JOIN,     /* the view by `notation` of the args, stacked along a new first axis */
-  MF_TERM_REPEATED, /* the variable args[0], which the graph need not have, repeated by `notation` */
-  /* Only in replacements: */
-  MF_TERM_SHORTEST, /* the view that args[0] matched, in fewer nodes */
-  MF_TERM_RESHAPE,  /* args[0] with the sizes args[1] */
-  MF_TERM_SHAPE,    /* args, as an int64 vector */
-  MF_TERM_TYPED,    /* the literal args[0], as a constant of `type` */
-  MF_TERM_ALIGNED,  /* see build/aligned.c */
-  MF_TERM_REPLAY,   /* args[0], computed from args[2] in place of args[1] */
-  MF_TERM_FOLDED,   /* args[0], with the work on constants done */
-  MF_TERM_FUNCTION, /* a subgraph: the first `index` args are its parameters, and the others its results */
+  MF_TERM_JOIN,        /* the view by `notation` of the args, stacked along a new first axis */
+  MF_TERM_REPEATED,    /* the variable args[0], which the graph need not have, repeated by `notation` */
+  MF_TERM_ELEMENTWISE, /* computed from args[0] by pointwise ops */
+                       /* Only in replacements: */
+  MF_TERM_SHORTEST,    /* the view that args[0] matched, in fewer nodes */
+  MF_TERM_RESHAPE,     /* args[0] with the sizes args[1] */
+  MF_TERM_SHAPE,       /* args, as an int64 vector */
+  MF_TERM_TYPED,       /* the literal args[0], as a constant of `type` */
+  MF_TERM_ALIGNED,     /* see build/aligned.c */
+  MF_TERM_REPLAY,      /* args[0], computed from args[2] in place of args[1] */
+  MF_TERM_AGAIN,       /* the node that makes args[0], on the other args */
+  MF_TERM_FOLDED,      /* args[0], with the work on constants done */
+  MF_TERM_FUNCTION,    /* a subgraph: the first `index` args are its parameters, and the others its results */
   MF_TERM_PARAMETER,
   MF_TERM_CALL, /* what the subgraph args[0] computes from the other args */
   MF_TERM_GRAPH,

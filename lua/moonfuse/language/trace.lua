@@ -57,7 +57,8 @@ local function check_op(term)
 end
 
 local BUILT_ONLY = {shape = "shape{...}", reshape = "reshape(...)", shortest = "shortest(...)",
-                    typed = "constant(value, type)", replay = "replay(...)", aligned = "aligned(...)",
+                    typed = "constant(value, type)", replay = "replay(...)", again = "again(...)",
+                    aligned = "aligned(...)",
                     call = "a call of a subgraph",
                     folded = "folded(...)"}
 local HAS_NOTATION = {shaped = true, view = true, join = true, repeated = true}
@@ -91,6 +92,8 @@ local function check_replacement_term(term, sizes, bound)
     fail(("%s is not a variable of this rule"):format(term.name), term)
   elseif term.kind == "shortest" and not bound[term.args[1]] then
     fail("shortest takes a view(x) of the pattern", term)
+  elseif term.kind == "elementwise" then
+    fail("elementwise belongs in a pattern; a replacement does its ops again with replay", term)
   elseif term.kind == "repeated" then
     fail("repeated belongs in a pattern; a replacement repeats with view", term)
   elseif term.kind == "view" or term.kind == "join" then

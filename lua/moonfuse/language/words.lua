@@ -112,6 +112,15 @@ function words.replay(to, from, instead)
   return new("replay", {operand(to), operand(from), check_given("replay", instead)})
 end
 
+function words.again(value, inputs)
+  if type(inputs) ~= "table" or is_term(inputs) then fail("again takes a value, and a list of inputs") end
+  local args = {check_given("again", value)}
+  for i = 1, #inputs do args[i + 1] = operand(inputs[i]) end
+  return new("again", args)
+end
+
+function words.elementwise(x) return new("elementwise", {check_given("elementwise", x)}) end
+
 function words.folded(y) return new("folded", {check_given("folded", y)}) end
 
 function words.constant(x, element_type)

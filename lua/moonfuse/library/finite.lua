@@ -63,6 +63,7 @@ local function causes(node)
   local a, b = inputs[1], inputs[2]
   if node.callee and not is_internal(node.callee) then return nil end
   if op == "SDPA" then
+    if node.subgraphs[1] then return nil end
     local is_guarded = node.attrs.dead_row == "zero"
     if not is_guarded and (inputs[4] or node.attrs.offset < 0) then return nil end
     return {a, b, inputs[3], inputs[5], inputs[6]}

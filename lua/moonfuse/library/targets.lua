@@ -73,3 +73,6 @@ target.onnx = {
 }
 
 target.moonfuse = {types = FLOATS, ops = ops(BESIDE_ATTENTION .. "fused.SDPA")}
+
+-- The same, where SDPA may also have functions, which no plugin of onnxruntime could read.
+target.executor = {parent = "moonfuse", prefers = {functions = true}}

@@ -22,7 +22,7 @@ void provider_log(const provider *self, OrtLoggingLevel level, const char *forma
 }
 
 mf_status rewrite_for_executor(mf_model *model, mf_engine *engine, mf_result **out, mf_error *err) {
-  return mf_model_rewrite(model, engine, &(mf_rewrite_settings){.target = "moonfuse"}, out, err);
+  return mf_model_rewrite(model, engine, &(mf_rewrite_settings){.target = "executor"}, out, err);
 }
 
 /* ---- Rules ---- */

@@ -120,6 +120,7 @@ static mf_status build_kind(mf_builder *b, const mf_term *term, mf_literal_form 
   case MF_TERM_JOIN: return mf_build_join(b, term, out);
   case MF_TERM_ALIGNED: return mf_build_aligned(b, term, out);
   case MF_TERM_REPLAY: return mf_build_replay(b, term, out);
+  case MF_TERM_AGAIN: return mf_build_again(b, term, out);
   case MF_TERM_FOLDED: return mf_build_folded(b, term, out);
   case MF_TERM_CALL: return mf_build_call(b, term, out);
   case MF_TERM_PARAMETER:
@@ -130,6 +131,7 @@ static mf_status build_kind(mf_builder *b, const mf_term *term, mf_literal_form 
   case MF_TERM_TENSOR: return mf_build_constant(b, term->tensor, out);
   case MF_TERM_VALUE: *out = term->value; return MF_OK;
   case MF_TERM_ABSENT:
+  case MF_TERM_ELEMENTWISE:
   case MF_TERM_REPEATED: return MF_OK; /* of a branch that was not taken */
   case MF_TERM_VARIABLE: return build_variable(b, term, out);
   case MF_TERM_EITHER:

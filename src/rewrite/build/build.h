@@ -69,6 +69,7 @@ mf_status mf_build_reshaped(mf_builder *b, int rank, const mf_dim *dims, mf_valu
 /* Gives a new value the sizes that the builder has proved. */
 mf_status mf_build_state_shape(mf_builder *b, mf_value *value, int rank, const mf_dim *dims);
 mf_status mf_build_replay(mf_builder *b, const mf_term *term, mf_value **out);
+mf_status mf_build_again(mf_builder *b, const mf_term *term, mf_value **out);
 mf_status mf_build_call(mf_builder *b, const mf_term *term, mf_value **out);
 mf_status mf_build_folded(mf_builder *b, const mf_term *term, mf_value **out);
 /* Copies what a subgraph computes from `inputs` into the builder's own graph. */

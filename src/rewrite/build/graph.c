@@ -125,6 +125,26 @@ mf_status mf_build_replay(mf_builder *b, const mf_term *term, mf_value **out) {
   return MF_OK;
 }
 
+mf_status mf_build_again(mf_builder *b, const mf_term *term, mf_value **out) {
+  mf_value *made;
+  MF_TRY(mf_build_term(b, term->args[0], (mf_literal_form){0}, &made));
+  const mf_node *node = made ? made->producer : NULL;
+  if (!node || node->input_count != term->count - 1)
+    return mf_fail(b->err, MF_EINVAL,
+                   "again takes a value that a node makes, and as many inputs as that has");
+  mf_node *copy;
+  mf_value **inputs = MF_NEW(b->edit.scratch, mf_value *, node->input_count);
+  if (!inputs) return mf_fail_memory(b->err);
+  for (int i = 0; i < node->input_count; i++) {
+    const mf_value *was = node->inputs[i].value;
+    MF_TRY(mf_build_term(b, term->args[i + 1],
+                         (mf_literal_form){.type = was ? was->facts.type : MF_UNDEFINED}, &inputs[i]));
+  }
+  MF_TRY(mf_build_copy(b, node, inputs, &copy));
+  *out = copy->outputs[made->index];
+  return MF_OK;
+}
+
 /* ---- Subgraphs ---- */
 
 /* Gives `owner` an attribute that holds a graph with inputs but no nodes, and starts a builder for it. */

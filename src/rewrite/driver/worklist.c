@@ -95,7 +95,8 @@ static void follow_roots(subscriber *s, const mf_term *term, bool is_behind_view
   } else if (!s->seen[term->id]) {
     s->seen[term->id] = true;
     if (term->kind == MF_TERM_VIEW || term->kind == MF_TERM_JOIN) follow(s, &s->list->views);
-    if (term->kind == MF_TERM_VIEW && mf_term_view_steps(term)) follow(s, &s->list->all);
+    if (term->kind == MF_TERM_ELEMENTWISE || (term->kind == MF_TERM_VIEW && mf_term_view_steps(term)))
+      follow(s, &s->list->all);
     if (term->kind == MF_TERM_JOIN) follow_op(s, "Concat");
     int branches = term->kind == MF_TERM_EITHER ? 2 : term->kind != MF_TERM_JOIN;
     for (int i = 0; i < branches; i++)
@@ -108,6 +109,7 @@ static void require_ops(subscriber *s, const mf_term *term, const op_kind *reade
   if (term->kind == MF_TERM_OUTPUT || term->kind == MF_TERM_SHAPED || term->kind == MF_TERM_VIEW)
     require_ops(s, term->args[0], term->kind == MF_TERM_VIEW ? NULL : reader);
   for (int i = 0; term->kind == MF_TERM_JOIN && i < term->count; i++) require_ops(s, term->args[i], NULL);
+  if (term->kind == MF_TERM_ELEMENTWISE) require_ops(s, term->args[0], NULL);
   if (term->kind == MF_TERM_GUARD) require_ops(s, term->args[0], reader);
   const op_kind *kind =
       term->kind == MF_TERM_OP && !s->seen[term->id] ? kind_named(s->list, term->name) : NULL;

@@ -78,6 +78,7 @@ const char *mf_describe_term(mf_arena *arena, const mf_term *term) {
   case MF_TERM_OP: return mf_describe_op(arena, term->domain, term->name);
   case MF_TERM_VIEW: return term->notation ? TEXT("the view \"%s\"", term->name) : "a view";
   case MF_TERM_JOIN: return TEXT("the join \"%s\"", term->name);
+  case MF_TERM_ELEMENTWISE: return "elementwise ops";
   case MF_TERM_REPEATED: return TEXT("the repeat \"%s\"", term->name);
   case MF_TERM_EITHER:
     text = with_alternatives(arena, joint, term);

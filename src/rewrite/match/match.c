@@ -224,6 +224,7 @@ static bool match_wrapper(mf_match *m, const mf_goal *g) {
                                                    : mf_match_mismatch(m, g, MF_NEAR);
   if (term->kind == MF_TERM_VIEW) return mf_match_view(m, g);
   if (term->kind == MF_TERM_JOIN) return mf_match_join(m, g);
+  if (term->kind == MF_TERM_ELEMENTWISE) return mf_match_elementwise(m, g);
   if (term->kind == MF_TERM_REPEATED) return mf_match_repeated(m, g);
   mf_match_bind(m, term, (mf_binding){MF_BOUND_VALUE, .value = g->value});
   if (term->kind == MF_TERM_GUARD) return match_guard(m, g);
@@ -253,6 +254,7 @@ static bool step(mf_match *m, const mf_goal *g) {
   case MF_TERM_GUARD:
   case MF_TERM_SHAPED:
   case MF_TERM_JOIN:
+  case MF_TERM_ELEMENTWISE:
   case MF_TERM_REPEATED:
   case MF_TERM_VIEW: return match_wrapper(m, g);
   default: return mf_match_mismatch(m, g, MF_FAR);

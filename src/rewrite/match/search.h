@@ -48,3 +48,4 @@ bool mf_match_mismatch(mf_match *m, const mf_goal *g, int nearness);
 bool mf_match_view(mf_match *m, const mf_goal *g);
 bool mf_match_join(mf_match *m, const mf_goal *g);
 bool mf_match_repeated(mf_match *m, const mf_goal *g);
+bool mf_match_elementwise(mf_match *m, const mf_goal *g);

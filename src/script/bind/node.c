@@ -2,6 +2,7 @@
 #include "onnx/text.h"
 #include "ops/core/axes.h"
 #include "ops/eval/eval.h"
+#include "ops/fast/trace.h"
 #include "script/bind/binding.h"
 #include "script/sandbox/budget.h"
 
@@ -92,6 +93,11 @@ static int node_callee(lua_State *L) {
 
 static int node_is_known(lua_State *L) {
   lua_pushboolean(L, mf_lua_check_node(L, 1)->op != NULL);
+  return 1;
+}
+
+static int node_has_formula(lua_State *L) {
+  lua_pushboolean(L, !mf_trace_declines(mf_lua_check_node(L, 1)));
   return 1;
 }
 
@@ -237,6 +243,7 @@ static const luaL_Reg fields[] = {{"op", node_op},
                                   {"made_by", node_made_by},
                                   {"callee", node_callee},
                                   {"is_known", node_is_known},
+                                  {"has_formula", node_has_formula},
                                   {"removed", node_removed},
                                   {NULL, NULL}};
 

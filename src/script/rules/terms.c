@@ -161,9 +161,11 @@ static void read_kind(lua_State *L, int index, mf_term_reader *reader, mf_term *
   case MF_TERM_SCALAR:
   case MF_TERM_MANY: require(L, has_arg(term, MF_TERM_VARIABLE)); break;
   case MF_TERM_SHORTEST: require(L, has_arg(term, MF_TERM_VIEW)); break;
+  case MF_TERM_ELEMENTWISE:
   case MF_TERM_FOLDED:
   case MF_TERM_OPTIONAL: require(L, term->count == 1); break;
   case MF_TERM_REPLAY: require(L, term->count == 3); break;
+  case MF_TERM_AGAIN:
   case MF_TERM_CALL: require(L, term->count >= 1); break;
   case MF_TERM_PARAMETER: require(L, term->name && !term->count); break;
   case MF_TERM_FUNCTION:
@@ -178,15 +180,31 @@ static void read_kind(lua_State *L, int index, mf_term_reader *reader, mf_term *
 }
 
 static mf_term_kind kind_of(lua_State *L, int index) {
-  static const char *const names[] = {
-      [MF_TERM_VARIABLE] = "variable", [MF_TERM_LIST] = "list",         [MF_TERM_OP] = "op",
-      [MF_TERM_OUTPUT] = "output",     [MF_TERM_EITHER] = "either",     [MF_TERM_OPTIONAL] = "optional",
-      [MF_TERM_SCALAR] = "scalar",     [MF_TERM_MANY] = "many",         [MF_TERM_GUARD] = "guard",
-      [MF_TERM_SHAPED] = "shaped",     [MF_TERM_VIEW] = "view",         [MF_TERM_SHORTEST] = "shortest",
-      [MF_TERM_RESHAPE] = "reshape",   [MF_TERM_SHAPE] = "shape",       [MF_TERM_TYPED] = "typed",
-      [MF_TERM_REPLAY] = "replay",     [MF_TERM_FUNCTION] = "function", [MF_TERM_PARAMETER] = "parameter",
-      [MF_TERM_CALL] = "call",         [MF_TERM_JOIN] = "join",         [MF_TERM_REPEATED] = "repeated",
-      [MF_TERM_ALIGNED] = "aligned",   [MF_TERM_FOLDED] = "folded"};
+  static const char *const names[] = {[MF_TERM_VARIABLE] = "variable",
+                                      [MF_TERM_LIST] = "list",
+                                      [MF_TERM_OP] = "op",
+                                      [MF_TERM_OUTPUT] = "output",
+                                      [MF_TERM_EITHER] = "either",
+                                      [MF_TERM_OPTIONAL] = "optional",
+                                      [MF_TERM_SCALAR] = "scalar",
+                                      [MF_TERM_MANY] = "many",
+                                      [MF_TERM_GUARD] = "guard",
+                                      [MF_TERM_SHAPED] = "shaped",
+                                      [MF_TERM_VIEW] = "view",
+                                      [MF_TERM_SHORTEST] = "shortest",
+                                      [MF_TERM_RESHAPE] = "reshape",
+                                      [MF_TERM_SHAPE] = "shape",
+                                      [MF_TERM_TYPED] = "typed",
+                                      [MF_TERM_REPLAY] = "replay",
+                                      [MF_TERM_FUNCTION] = "function",
+                                      [MF_TERM_PARAMETER] = "parameter",
+                                      [MF_TERM_CALL] = "call",
+                                      [MF_TERM_JOIN] = "join",
+                                      [MF_TERM_REPEATED] = "repeated",
+                                      [MF_TERM_ALIGNED] = "aligned",
+                                      [MF_TERM_ELEMENTWISE] = "elementwise",
+                                      [MF_TERM_AGAIN] = "again",
+                                      [MF_TERM_FOLDED] = "folded"};
   require(L, mf_field_push(L, index, "kind") == LUA_TSTRING);
   int kind = 0;
   while (kind < MF_COUNT(names) && !(names[kind] && strcmp(names[kind], lua_tostring(L, -1)) == 0)) kind++;

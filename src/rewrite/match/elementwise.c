@@ -1,0 +1,68 @@
+/* Matching `elementwise(x)`: any value that pointwise ops and reshapes compute from x, and from anything
+ * else. */
+#include "rewrite/match/search.h"
+
+enum { MOST_VALUES = 96, DEEPEST_CALL = 4 };
+
+static bool keeps_order(const mf_node *node) {
+  return mf_node_has_flag(node, MF_OP_VIEW) && node->op->opcode == MF_DO_COPY &&
+         node->op->kind != MF_KIND_EXPAND;
+}
+
+static bool is_elementwise(const mf_node *node, int depth) {
+  if (!node->function)
+    return mf_node_has_flag(node, MF_OP_POINTWISE) && !mf_node_has_flag(node, MF_OP_RANDOM);
+  bool all = depth < DEEPEST_CALL;
+  MF_EACH_NODE (inner, node->function->body)
+    all = all && (mf_node_is_constant(inner) || is_elementwise(inner, depth + 1));
+  return all;
+}
+
+/* How many of the first inputs of the value's node the search follows. */
+static int followed_inputs(const mf_value *value) {
+  const mf_node *node = value->facts.constant ? NULL : value->producer;
+  if (!node) return 0;
+  return keeps_order(node) ? 1 : is_elementwise(node, 0) ? node->input_count : 0;
+}
+
+static int place_in(const mf_values *values, const mf_value *value) {
+  for (int i = 0; i < values->count; i++)
+    if (values->items[i] == value) return i;
+  return -1;
+}
+
+/* Takes the nodes of those values that are computed from `source`. */
+static void take_nodes(mf_match *m, const mf_values *values, int source) {
+  bool is_after[MOST_VALUES] = {false};
+  is_after[source] = true;
+  for (bool has_grown = true; has_grown;) {
+    has_grown = false;
+    for (int at = values->count - 1; at >= 0; at--)
+      for (int i = 0; !is_after[at] && i < followed_inputs(values->items[at]); i++) {
+        const int input = place_in(values, values->items[at]->producer->inputs[i].value);
+        if (input < 0 || !is_after[input]) continue;
+        has_grown = is_after[at] = true;
+        (void)MF_PUSH(m->arena, &m->nodes, values->items[at]->producer);
+      }
+  }
+}
+
+/* Tries the values that the goal's is computed from, itself first and then the nearest. */
+bool mf_match_elementwise(mf_match *m, const mf_goal *g) {
+  mf_values values = {0};
+  const mf_checkpoint before = mf_match_save(m);
+  (void)MF_PUSH(m->scratch, &values, g->value);
+  for (int at = 0; at < values.count; at++)
+    for (int i = 0; i < followed_inputs(values.items[at]) && values.count < MOST_VALUES; i++) {
+      mf_value *input = values.items[at]->producer->inputs[i].value;
+      if (input && !input->facts.constant && place_in(&values, input) < 0)
+        (void)MF_PUSH(m->scratch, &values, input);
+    }
+  for (int at = 0; at < values.count; at++) {
+    mf_match_bind(m, g->term, (mf_binding){MF_BOUND_VALUE, .value = g->value});
+    take_nodes(m, &values, at);
+    if (mf_match_solve(m, &(mf_goal){g->term->args[0], values.items[at], .next = g->next})) return true;
+    mf_match_restore(m, before);
+  }
+  return false;
+}
