@@ -20,6 +20,7 @@ def folder(request):
 @pytest.fixture
 def score(build):
     def run(cases, flags, *options):
+        assert any(cases.glob("*/case.json")), f"{cases} holds no case"
         command = f"{shlex.quote(str(build / 'moonfuse'))} rewrite {{in}} -o {{out}} {flags}"
         arguments = [sys.executable, HERE / "score.py", cases, "--command", command, *options]
         done = subprocess.run(arguments, capture_output=True, text=True, check=False)
@@ -28,17 +29,19 @@ def score(build):
     return run
 
 
-@pytest.mark.parametrize("kind", ["exports", "traps"])
-def test_target_ort_is_correct_and_fused(score, folder, kind):
-    score(folder / kind, "--strict", "--require", "1")
+@pytest.mark.parametrize("kind", ["exports", "traps", "reports", "gpu"])
+@pytest.mark.parametrize("target", ["ort", "cpu", "cuda"])
+def test_a_target_of_onnxruntime_is_correct_and_fused(score, folder, target, kind):
+    score(folder / kind, f"--strict --target {target}", "--require", "1")
 
 
-def test_target_onnx_is_correct_and_fused_in_standard_ops(score, folder):
-    score(folder / "exports", "--strict --target onnx", "--standard-only", "--require", "1")
+@pytest.mark.parametrize("kind", ["exports", "traps", "gpu"])
+def test_target_onnx_is_correct_and_fused_in_standard_ops(score, folder, kind):
+    score(folder / kind, "--strict --target onnx", "--standard-only", "--require", "1")
 
 
-def test_target_onnx_is_correct_on_traps(score, folder):
-    score(folder / "traps", "--strict --target onnx", "--standard-only")
+def test_target_onnx_is_correct_on_reports(score, folder):
+    score(folder / "reports", "--strict --target onnx")
 
 
 @pytest.mark.parametrize(("kind", "share_fused"), [("exports", "1"), ("traps", "0")])

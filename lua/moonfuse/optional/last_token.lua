@@ -1,7 +1,7 @@
 -- `--rules last_token`: a language model gives the logits of its last position alone, as [batch, 1, vocabulary].
 --
--- Generating needs no others, and for a long prompt they take much of the time and most of the memory. The Slice goes
--- in front of the product with the vocabulary. Prompts must then be padded on the left.
+-- Generating needs no others, and for a long prompt they take much of the time and most of the memory. The others are
+-- dropped before the product with the vocabulary. Prompts must then be padded on the left.
 stage "cleanup"
 
 local POSITIONS = 1 -- the axis
@@ -34,16 +34,19 @@ local function input_with_positions(value, readers)
   return found
 end
 
+local function last_position(value)
+  return value.graph:add("Gather", {value, value.graph:constant{-1}}, {axis = POSITIONS})
+end
+
 local function last_of(value, readers)
   local graph, node, at = value.graph, value.producer, input_with_positions(value, readers)
   if at then
     local inputs = node.inputs
-    inputs[at] = last_of(inputs[at], 1)
+    -- Going further than the product would gain little, and would cut a norm in two.
+    inputs[at] = node.op:find "^MatMul" and last_position(inputs[at]) or last_of(inputs[at], 1)
     return graph:add(node.op, inputs, node.attrs, {domain = node.domain})
   end
-  local from, to, axes = {-1}, {math.maxinteger}, {POSITIONS}
-  if graph:opset() < 10 then return graph:add("Slice", {value}, {starts = from, ends = to, axes = axes}) end
-  return graph:add("Slice", {value, graph:constant(from), graph:constant(to), graph:constant(axes)})
+  return last_position(value)
 end
 
 function pass.last_token(model)
