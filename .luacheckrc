@@ -12,8 +12,8 @@ stds.rules = {
     fused = namespace, ms = namespace, analysis = namespace,
     "stage", "need", "view", "scalar", "optional", "shape", "domain", "many", "constant", "named", "chain",
     "shortest", "foldable", "sizes", "duplicate", "unread", "tolerance", "trust", "expect", "rely_on", "note",
-    "assume", "is_internal", "reshape", "decline", "replay", "repeated", "aligned", "same_axis", "folded",
-    "again", "elementwise",
+    "assume", "tally", "again", "elementwise",
+    "is_internal", "reshape", "decline", "replay", "repeated", "aligned", "same_axis", "folded",
   },
 }
 

@@ -66,6 +66,7 @@ function stage(name) end
 ---@field name string
 ---@field prefers table<string, any>
 ---@field opset? integer The one that `--opset` asks for.
+---@field grants fun(name: string): boolean Whether the user gave `--assume NAME`.
 ---@field allows fun(op: string, type?: string): boolean
 ---@field [string] moonfuse.TargetRecord
 ---@overload fun(...: "ort"|"cpu"|"cuda"|"onnx"|"moonfuse"|string|{except?: string, has?: string})
@@ -144,7 +145,8 @@ analysis = {}
 ---@param queries integer|moonfuse.Dim
 ---@param keys integer|moonfuse.Dim
 ---@return {[integer]: number, edges: (integer|moonfuse.Dim)[]}?
-function analysis.bands(mask, queries, keys) end
+---@param ones? moonfuse.Value A value to take as all ones.
+function analysis.bands(mask, queries, keys, ones) end
 
 ---False if each query is proved to have a key at which the mask is neither false nor -inf.
 ---@param mask moonfuse.Value
@@ -251,12 +253,19 @@ function trust(why) end
 ---@param op_name string
 ---@param heading string
 ---@param otherwise? string The reason to give where no miss came near.
-function expect(op_name, heading, otherwise) end
+---@param only? fun(node: moonfuse.Node): any Picks the nodes that are worth a note.
+function expect(op_name, heading, otherwise, only) end
 
 ---In a pass: adds to the report.
 ---@param text string
 ---@param node? moonfuse.Node
 function note(text, node) end
+
+---In a pass: adds a line to the head of the summary, as in "Attention blocks fused: 11 of 12".
+---@param what string
+---@param count integer
+---@param total integer
+function tally(what, count, total) end
 
 ---Whether a model's function stands for one of the internal ops.
 ---@param callee moonfuse.Function

@@ -75,3 +75,27 @@ example.sdpa_causal_part {
   name = "with a finite fill, a row of padding weighs later keys too",
   before = masked("mask = And(real, before)", "<mask_fill = -3e38>"),
 }
+
+local PADDED = "g (float[B, 2, S, 8] q, int64[B, S] attention_mask, int64[B, S] other) => (y)"
+
+local function padded(source, nodes)
+  return PADDED .. [[<int64 i0 = {0}, int64 i1 = {1}, int64[1] second = {1}, int64[2] middle = {1, 2}> {
+    sizes = Shape(attention_mask)  s = Gather(sizes, i1)  column = Range(i0, s, i1)  row = Unsqueeze(column, second)
+    flags = Cast <to = 9> (]] .. source .. [[)  real = Unsqueeze(flags, middle)
+  ]] .. nodes .. "  y = fused.SDPA(q, q, q, mask) }"
+end
+
+example.sdpa_without_padding {
+  name = "a decoder",
+  before = padded("attention_mask", "before = LessOrEqual(column, row)  mask = And(before, real)"),
+  after = PADDED .. '{ y = fused.SDPA <causal = 1, align = "end"> (q, q, q) }',
+}
+
+example.sdpa_without_padding {
+  name = "an encoder",
+  before = padded("attention_mask", "all = GreaterOrEqual(row, i0)  mask = And(all, real)"),
+  after = PADDED .. "{ y = fused.SDPA(q, q, q) }",
+}
+
+example.sdpa_without_padding {name = "another input", before = padded("other", "mask = Identity(real)")}
+example.sdpa_without_padding {name = "it hides the real tokens", before = padded("attention_mask", "mask = Not(real)")}

@@ -4,7 +4,7 @@ local views = {}
 local MOST_NODES = 32
 local IS_LIGHT = {}
 for op in ([[Reshape Transpose Squeeze Unsqueeze Flatten Expand Tile Identity
-             Mul Div Add Sum Sub Where Tanh Max Clip Cast]]):gmatch "%a+" do
+             Mul Div Add Sum Sub Where Tanh Max Clip Cast QuantizeLinear DequantizeLinear]]):gmatch "%a+" do
   IS_LIGHT[op] = true
 end
 
@@ -32,5 +32,17 @@ function views.leads_to(value, op) return search(value.readers, op, readers) end
 
 ---Whether `value` has just come from a node of the type `op`.
 function views.comes_from(value, op) return search({value.producer}, op, producers) end
+
+local function has_no_weights(product)
+  return product and not product.inputs[1].is_constant and not (product.inputs[2] or {}).is_constant
+end
+
+---Whether a Softmax may be attention's. That of a router or a classifier comes after a product with weights.
+function views.may_be_attention(softmax)
+  local scores = softmax.inputs[1]
+  local before = views.comes_from(scores, "MatMul") or views.comes_from(scores, "Gemm")
+      or views.comes_from(scores, "Einsum")
+  return has_no_weights(before or views.leads_to(softmax.outputs[1], "MatMul"))
+end
 
 return views

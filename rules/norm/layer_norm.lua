@@ -4,6 +4,7 @@ stage "raise"
 
 -- (x - mean) / sqrt(variance + epsilon) * gain + bias => LayerNorm, also where narrow floats are widened for it.
 function rule.layer_norm(x, gain, bias, epsilon, count, y, narrow)
+  parts.expect_none()
   local wide = Cast(x "... d", {to = "float32"}) | x "... d"
   local mean = parts.mean(wide, count)
   local centred, moments = wide - mean, parts.mean(parts.square(wide), count) - parts.square(mean)

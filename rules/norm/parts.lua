@@ -10,6 +10,16 @@ end
 
 function parts.square(x) return x ^ 2 | x * x end
 
+-- A mean of squares that is left over gets a note, if its root divides something.
+function parts.expect_none()
+  expect("ReduceMean", "a norm is not fused", "it is no norm over the last axis", function(mean)
+    local square, sum = mean.inputs[1].producer, mean.outputs[1].readers[1]
+    local is_square = square and (square.op == "Pow" or square.op == "Mul" and square.inputs[1] == square.inputs[2])
+    local root = is_square and sum and sum.op == "Add" and sum.outputs[1].readers[1]
+    return root and (root.op == "Sqrt" or root.op == "Pow")
+  end)
+end
+
 -- x / sqrt(variance + epsilon), and the gain over that root, which some spellings compute first.
 function parts.normalized(x, variance, epsilon, gain)
   local padded = variance + scalar(epsilon)

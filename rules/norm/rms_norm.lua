@@ -4,6 +4,7 @@ stage "raise"
 
 -- x / sqrt(mean(x^2) + epsilon) * gain => RMSNorm, also where narrow floats are widened for it.
 function rule.rms_norm(x, gain, epsilon, count, y, narrow)
+  parts.expect_none()
   local wide = Cast(x "... d", {to = "float32"}) | x "... d"
   local norm, factor = parts.normalized(wide, parts.mean(parts.square(wide), count), epsilon, gain)
   norm = Cast(norm, {to = narrow}) | norm

@@ -276,6 +276,36 @@ static int64_t shortest_strided(mf_sizing *s, mf_size_variable *variable) {
   return shortest;
 }
 
+/* Whether the symbol is inside a quotient of the size or, if it `counts` already, anywhere in it. */
+static bool mentions(mf_dim dim, const mf_symbol *symbol, bool counts) {
+  for (int t = 0; dim.poly && t < dim.poly->count; t++)
+    for (int i = 0; i < dim.poly->terms[t].degree; i++) {
+      const mf_symbol *own = dim.poly->terms[t].symbols[i];
+      bool is_inside = counts || own->kind == MF_SYMBOL_QUOTIENT;
+      if (own == symbol ? counts : mentions(own->left, symbol, is_inside) || mentions(own->right, symbol, is_inside))
+        return true;
+    }
+  return false;
+}
+
+/* An image's height times its width stays 0 while only one of them grows, so they first grow together. */
+static void fill_strided_areas(mf_sizing *s) {
+  enum { MOST_DOUBLINGS = 12, MOST_TERMS = 3 /* of (h - 1) * (w - 1) */ };
+  for (int i = 0; i < s->extents.all.count; i++) {
+    mf_dim dim = s->extents.all.items[i].dim;
+    if (!is_leaf(&s->extents, i) || !has_quotient(dim) || dim.poly->count > MOST_TERMS) continue;
+    mf_size_variable *sides[2];
+    int count = 0;
+    MF_EACH (variable, &s->variables)
+      if (variable->symbol && mentions(dim, variable->symbol, false) && count++ < 2) sides[count - 1] = variable;
+    int64_t area;
+    for (int n = 0; count == 2 && n < MOST_DOUBLINGS && evaluate(s, dim, &area) && area < 1; n++) {
+      sides[0]->size *= 2;
+      sides[1]->size *= 2;
+    }
+  }
+}
+
 /* Lengthens each free variable until the axes behind its strides are as long as it was meant to be itself.
  * One that is an axis too grows only as far as it must. */
 static void outgrow_strides(mf_sizing *s) {
@@ -310,6 +340,7 @@ static void set_variables(mf_sizing *s, mf_size_pattern pattern) {
     if (pattern.chosen >> i & 1)
       s->variables.items[i].size =
           s->variables.items[i].fixed ? mf_min(pattern.size, s->variables.items[i].fixed) : pattern.size;
+  if (s->derived.count) fill_strided_areas(s);
   if (s->derived.count) outgrow_strides(s);
 }
 

@@ -144,6 +144,8 @@ struct mf_rule {
   MF_VEC(const char *) assumes; /* the names of the assumptions that it may make */
   /* An op of which each node that outlasts the rule's stage gets a note, and the reason if none came near. */
   const char *expects, *expects_heading, *expects_otherwise;
+  /* Whether such a node is worth its note. */
+  mf_status (*is_expected)(const mf_rule *rule, mf_node *node, bool *out, mf_error *err);
 
   /* Runs the conditions, and may build the replacement in the match's scratch arena. Or NULL. */
   mf_status (*consult)(const mf_rule *rule, mf_match *match, mf_advice *advice, mf_error *err);

@@ -7,10 +7,10 @@ local analysis = {}
 -- All layers ask about the same few masks, which may be large tables. An answer holds for the same sizes.
 local function remembered(ask)
   local known = setmetatable({}, {__mode = "k"})
-  return function(mask, queries, keys)
+  return function(mask, queries, keys, ones)
     local last = known[mask]
-    if not last or last.queries ~= queries or last.keys ~= keys then
-      last = {queries = queries, keys = keys, answer = ask(mask, queries, keys)}
+    if not last or last.queries ~= queries or last.keys ~= keys or last.ones ~= ones then
+      last = {queries = queries, keys = keys, ones = ones, answer = ask(mask, queries, keys, ones)}
       known[mask] = last
     end
     return last.answer
@@ -19,8 +19,8 @@ end
 
 local bands, can_be_dead = remembered(native.bands), remembered(native.can_be_dead)
 
-function analysis.bands(mask, queries, keys)
-  local found = bands(mask, queries, keys)
+function analysis.bands(mask, queries, keys, ones)
+  local found = bands(mask, queries, keys, ones)
   if not found then return nil end
   native.rely_on(mask)
   return {edges = {table.unpack(found.edges)}, table.unpack(found)}

@@ -102,6 +102,10 @@ function language.consult(index, m, is_explaining)
   return answer.why, answer.file, answer.line
 end
 
+function language.is_expected(index, node)
+  return not rules[index].expects_only or rules[index].expects_only(node)
+end
+
 function language.run_pass(index, model)
   rules[index].body(model)
 end

@@ -7,7 +7,7 @@ local fail = terms.fail
 local FIELDS = {parent = "string", types = "table", ops = "table", prefers = "table"}
 local FILTERS = {except = true, has = true}
 
-local records, current, wanted_opset = {}, nil, nil
+local records, current, wanted_opset, grants = {}, nil, nil, nil
 
 local function find_or_add(name)
   if not records[name] then
@@ -67,7 +67,8 @@ local function ask(_, key)
   if not current then fail(("target.%s is known only in a condition, a replacement function or a pass"):format(key)) end
   if key == "name" or key == "prefers" then return current[key] end
   if key == "opset" then return wanted_opset end
-  return key == "allows" and allows or fail(("target has name, prefers, opset and allows, but no %s"):format(key))
+  if key == "grants" then return grants end
+  return key == "allows" and allows or fail(("target has name, prefers, opset, allows and grants, but no %s"):format(key))
 end
 
 local function read_filter(first, ...)
@@ -105,7 +106,8 @@ function targets.matching(filter)
 end
 
 -- Makes it the target that rules ask about. Returns whether its models may keep moonfuse's own ops.
-function targets.select(name, opset)
+function targets.select(name, opset, granted, grants_all)
+  grants = function(assumption) return grants_all or granted[assumption] or false end
   current, wanted_opset = records[name], opset ~= 0 and opset or nil
   return allows "fused.SDPA"
 end

@@ -222,9 +222,11 @@ function words.assume(name, x, form)
   end)
 end
 
-function words.expect(op_name, heading, otherwise)
+function words.expect(op_name, heading, otherwise, only)
   if type(op_name) ~= "string" or type(heading) ~= "string" then fail("expect takes an op's name and a heading") end
+  if only ~= nil and type(only) ~= "function" then fail("expect picks its nodes with a function") end
   local rule = trace.current("expect")
+  rule.expects_only = only
   rule.expects, rule.expects_heading = op_name, heading
   rule.expects_otherwise = tostring(otherwise or "no part of the pattern reaches it")
 end
@@ -233,6 +235,8 @@ function words.note(text, node)
   local file, line = native.place()
   native.note(file, line, tostring(text), node)
 end
+
+function words.tally(what, count, total) native.tally(tostring(what), count, total) end
 
 for name, word in pairs(words) do
   if type(word) == "function" then words[name] = native.placed(word) end

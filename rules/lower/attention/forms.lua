@@ -2,7 +2,7 @@
 -- that have none. The sizes are named as in docs/attention.md.
 local finite = require "moonfuse.finite"
 local masks = require "moonfuse.masks"
-local padding = require "lower.attention.padding"
+local padding = require "attention.padding"
 
 local forms = {}
 
@@ -16,7 +16,10 @@ function forms.describe(node)
   a.t = a.l + (a.p or 0)
   a.is_triangle = masks.is_lower_triangle(a, a.s, a.l, a.p)
   a.is_finite = finite.scores(a.q, a.k, a.v)
-  a.shares_cache = a.p and a.is_triangle and not a.mask and padding.lengths_source(a)
+  -- The padding mask gives the lengths, where the past may be a buffer that is longer than its contents.
+  a.real_tokens = a.p and a.past_k.is_input and a.is_triangle and not a.mask and padding.is_assumed()
+      and padding.input_of_causal_masks(a.graph.model)
+  a.shares_cache = a.real_tokens and true or false
   return a
 end
 

@@ -30,3 +30,8 @@ example.sdpa_via_group_query {
   name = "a batch of several new tokens after a past",
   before = G .. '{ y = fused.SDPA <causal = 1, align = "end", softcap = 30.0> (q, k, k, "", past, past) }',
 }
+
+local CACHED = [[g (float[1, 1, 3, 8] q, float[1, 1, P, 8] past, int64[1, T] attention_mask) => (y)]]
+local CAUSAL = '{ y = fused.SDPA <causal = 1, align = "end"> (q, q, q, "", past, past) }'
+
+example.sdpa_via_shared_cache {target = "cpu", name = "no padding mask has gone", before = CACHED .. CAUSAL}

@@ -29,6 +29,7 @@ typedef struct {
   mf_sizes *sizes;
   mf_arena scratch;
   int budget;
+  const mf_value *ones;
 } reader;
 
 static line constant_line(mf_dim at) { return (line){true, 0, 0, at}; }
@@ -65,6 +66,9 @@ static bool add_band(mf_bands *bands, mf_dim edge, double value) {
 /* The bands of what is `below`, `at` or `above` as the line is below, at or above 0. */
 static mf_bands bands_by_sign(const reader *r, line x, double below, double at, double above) {
   mf_bands bands = {0};
+  /* Positions are never negative, so `i >= 0` holds everywhere. */
+  if (x.is_known && x.i >= 0 && x.j >= 0 && mf_dim_at_least(r->sizes, x.at, at == above ? 0 : 1))
+    return (mf_bands){.count = 1, .values = {above}};
   if (!x.is_known || x.i != -x.j || llabs(x.j) != 1) return bands;
   mf_dim root = mf_dim_mul(r->sizes, mf_dim_of(-x.j), x.at);
   add_band(&bands, root, x.j > 0 ? below : above);
@@ -288,10 +292,18 @@ static element read_triangle(reader *r, const mf_value *value, const line *place
                                                 : (element){0};
 }
 
+/* What a lookup gives is known only if the table is the same everywhere. */
+static bool is_lookup(const mf_node *node) {
+  if (!mf_node_has_flag(node, MF_OP_MOVES) || node->input_count != 2) return false;
+  mf_input_role role = mf_op_role(node->op, 1);
+  return role == MF_INPUT_INDEX || role == MF_INPUT_COORDINATES;
+}
+
 static element read_value(reader *r, const mf_value *value, const line *place) {
   const mf_facts *facts = &value->facts;
   const mf_node *node = value->producer;
   if (facts->rank < 0 || !mf_type_wide(facts->type) || --r->budget < 0) return (element){0};
+  if (value == r->ones) return (element){.bands = {1, {1}}};
   if (facts->constant) return read_stored(r, facts->constant, place);
   if (facts->elements && mf_facts_count(facts) == 1 && holds_positions(facts->type) &&
       !mf_dim_is_unknown(*facts->elements))
@@ -306,12 +318,13 @@ static element read_value(reader *r, const mf_value *value, const line *place) {
   default: break;
   }
   if (mf_node_has_flag(node, MF_OP_VIEW)) return read_view(r, value, place);
+  if (is_lookup(node)) return read_value(r, node->inputs[0].value, (line[MF_MAX_RANK]){0});
   bool is_pointwise = mf_node_has_flag(node, MF_OP_POINTWISE) && !mf_node_has_flag(node, MF_OP_RANDOM);
   return is_pointwise ? read_pointwise(r, value, place) : (element){0};
 }
 
-bool mf_mask_bands(const mf_value *mask, mf_dim queries, mf_dim keys, mf_bands *out) {
-  reader r = {.sizes = mask->graph->model->sizes, .budget = MOST_VALUES};
+bool mf_mask_bands(const mf_value *mask, mf_dim queries, mf_dim keys, const mf_value *ones, mf_bands *out) {
+  reader r = {.sizes = mask->graph->model->sizes, .budget = MOST_VALUES, .ones = ones};
   const line place[] = {{.is_known = true, .i = 1}, {.is_known = true, .j = 1}};
   *out = read_broadcast(&r, mask, 2, (mf_dim[]){queries, keys}, place).bands;
   mf_arena_free(&r.scratch);

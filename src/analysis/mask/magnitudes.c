@@ -135,7 +135,7 @@ bool mf_mask_may_have_dead_row(const mf_value *mask, mf_dim queries, mf_dim keys
   if (mask->facts.constant) return stores_dead_row(mask->facts.constant);
   if (mask->facts.type != MF_BOOL && mf_value_magnitudes(mask).is_finite) return false;
   mf_bands bands;
-  if (!mf_mask_bands(mask, queries, keys, &bands)) return true;
+  if (!mf_mask_bands(mask, queries, keys, NULL, &bands)) return true;
   for (int at = 0; at < bands.count; at++)
     if (!hides(mask->facts.type, bands.values[at]) &&
         reaches_every_row(mask->graph->model->sizes, &bands, at, queries, keys))

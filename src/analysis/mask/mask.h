@@ -14,8 +14,8 @@ typedef struct {
   mf_dim edges[MF_MOST_BANDS - 1];
 } mf_bands;
 
-/* False if the mask is not proved to be so. */
-bool mf_mask_bands(const mf_value *mask, mf_dim queries, mf_dim keys, mf_bands *out);
+/* False if the mask is not proved to be so. `ones`, unless NULL, is a value that is taken to hold only 1s. */
+bool mf_mask_bands(const mf_value *mask, mf_dim queries, mf_dim keys, const mf_value *ones, mf_bands *out);
 
 /* Bounds on the magnitudes of a value's elements. */
 typedef struct {

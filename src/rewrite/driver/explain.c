@@ -106,6 +106,11 @@ mf_status mf_run_probe(mf_run *run) {
   return status;
 }
 
+typedef struct {
+  mf_active_rule *rule;
+  mf_nodes leftovers;
+} hope;
+
 static bool expects(const mf_active_rule *active, mf_stage stage, const mf_node *node) {
   return active->rule->stage == stage && active->rule->expects &&
          (!node || strcmp(active->rule->expects, node->op_type) == 0);
@@ -120,28 +125,35 @@ static void note_leftover(mf_run *run, const mf_rule *rule, const mf_node *node)
   if (text) mf_report_add(run->report, &run->report->notes, finding, mf_node_label(node));
 }
 
-mf_status mf_run_survey(mf_run *run, mf_stage stage) {
-  MF_VEC(mf_active_rule *) hopeful = {0};
-  MF_EACH (active, &run->rules)
-    if (expects(active, stage, NULL)) (void)MF_PUSH(&run->arena, &hopeful, active);
-  if (!hopeful.count) return MF_OK;
-  mf_worklist_fill(&run->worklist, run->model, false);
-  const mf_nodes *nodes = &run->worklist.all.nodes;
-  MF_EACH (active, &hopeful) {
-    bool any_left = false;
-    MF_EACH (node, nodes) any_left = any_left || expects(*active, stage, *node);
-    if (!any_left) continue;
-    run->surveyed_op = (*active)->rule->expects;
-    mf_status status = try_everywhere(run, *active);
-    run->surveyed_op = NULL;
-    MF_TRY(status);
+/* Lists the nodes that the rule expected to leave none of, and hears how near it comes to each. */
+static mf_status find_leftovers(mf_run *run, mf_active_rule *active, mf_stage stage, mf_nodes *out) {
+  MF_EACH (node, &run->worklist.all.nodes) {
+    bool is_left = (*node)->linked && expects(active, stage, *node) && !mf_is_definition_body((*node)->graph);
+    if (is_left) MF_TRY(active->rule->is_expected(active->rule, *node, &is_left, run->err));
+    if (is_left) (void)MF_PUSH(&run->arena, out, *node);
   }
-  MF_EACH (node, nodes)
-    MF_EACH (active, &hopeful)
-      if ((*node)->linked && expects(*active, stage, *node)) {
-        note_leftover(run, (*active)->rule, *node);
-        break;
-      }
+  if (!out->count) return MF_OK;
+  run->surveyed_op = active->rule->expects;
+  mf_status status = try_everywhere(run, active);
+  run->surveyed_op = NULL;
+  return status;
+}
+
+mf_status mf_run_survey(mf_run *run, mf_stage stage) {
+  MF_VEC(hope) hopes = {0};
+  MF_EACH (active, &run->rules)
+    if (expects(active, stage, NULL)) (void)MF_PUSH(&run->arena, &hopes, (hope){.rule = active});
+  if (!hopes.count) return MF_OK;
+  mf_worklist_fill(&run->worklist, run->model, false);
+  MF_EACH (it, &hopes) MF_TRY(find_leftovers(run, it->rule, stage, &it->leftovers));
+  mf_map noted = {0}; /* several rules may expect one node */
+  MF_EACH (it, &hopes)
+    MF_EACH (node, &it->leftovers) {
+      void **slot = mf_map_slot(&noted, &run->arena, &(*node)->id, sizeof(*node)->id);
+      if (!slot || *slot) continue;
+      *slot = *node;
+      note_leftover(run, it->rule->rule, *node);
+    }
   return MF_OK;
 }
 

@@ -1,4 +1,5 @@
 /* Adding to a graph from Lua: nodes, constants, inputs and outputs. */
+#include "analysis/view/view.h"
 #include "ops/infer/infer.h"
 #include "script/bind/change.h"
 
@@ -155,14 +156,36 @@ static int graph_add_output(lua_State *L) {
   return 0;
 }
 
+/* What the file declares of an output, but for the axes in which its new value differs from the old. */
+static void redeclare(lua_State *L, mf_value *output, const mf_facts *old) {
+  const mf_facts *now = &output->facts, *declared = output->declared;
+  if (!declared || declared->rank < 0 || now->rank != declared->rank || now->rank != old->rank ||
+      mf_dims_equal(now->rank, now->dims, old->dims))
+    return;
+  mf_arena *arena = &output->graph->model->arena;
+  mf_facts *facts = MF_NEW(arena, mf_facts, 1);
+  mf_dim *dims = MF_NEW(arena, mf_dim, now->rank);
+  mf_lua_check_memory(L, facts && dims);
+  for (int axis = 0; axis < now->rank; axis++)
+    dims[axis] = mf_dim_equal(now->dims[axis], old->dims[axis]) ? declared->dims[axis]
+                 : mf_dim_is_fixed(now->dims[axis])             ? now->dims[axis]
+                                                                : mf_dim_unknown();
+  *facts = (mf_facts){.type = now->type, .rank = now->rank, .dims = dims};
+  output->declared = facts;
+  output->is_redeclared = true;
+}
+
 static int graph_set_output(lua_State *L) {
   mf_graph *graph = mf_lua_check_graph(L, 1);
   lua_Integer position = luaL_checkinteger(L, 2);
   luaL_argcheck(L, position >= 1 && position <= graph->outputs.count, 2, "the graph has no such output");
   mf_value *value = mf_lua_check_readable(L, 3, graph);
+  mf_use *output = graph->outputs.items[position - 1];
+  mf_facts old = output->value->facts;
   mf_lua_change c;
   mf_lua_begin(L, graph, &c);
-  mf_lua_finish(L, &c, mf_edit_rewire(&c.edit, graph->outputs.items[position - 1], value, &c.err));
+  mf_lua_finish(L, &c, mf_edit_rewire(&c.edit, output, value, &c.err));
+  redeclare(L, output->value, &old);
   return 0;
 }
 

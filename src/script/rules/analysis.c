@@ -14,11 +14,12 @@ static void set_number(lua_State *L, const char *name, double number) {
   lua_setfield(L, -2, name);
 }
 
-/* bands(mask, queries, keys): {v1, v2, ..., edges = {e1, ...}}, or nil. */
+/* bands(mask, queries, keys, ones): {v1, v2, ..., edges = {e1, ...}}, or nil. */
 static int native_bands(lua_State *L) {
   const mf_value *mask = mf_lua_check_value(L, 1);
+  const mf_value *ones = lua_isnoneornil(L, 4) ? NULL : mf_lua_check_value(L, 4);
   mf_bands bands;
-  if (!mf_mask_bands(mask, check_size(L, 2), check_size(L, 3), &bands)) return 0;
+  if (!mf_mask_bands(mask, check_size(L, 2), check_size(L, 3), ones, &bands)) return 0;
   lua_createtable(L, bands.count, 1);
   for (int i = 0; i < bands.count; i++) {
     lua_pushnumber(L, bands.values[i]);

@@ -71,6 +71,7 @@ extern const char mf_copied_terms_key;
  * as far as they are known. Nothing if neither runs. */
 int mf_lua_term_facts(lua_State *L);
 
+mf_status mf_lua_is_expected(const mf_rule *rule, mf_node *node, bool *out, mf_error *err);
 mf_status mf_lua_consult(const mf_rule *rule, mf_match *match, mf_advice *advice, mf_error *err);
 mf_status mf_lua_run_pass(const mf_rule *rule, mf_model *model, mf_rewrite_report *report, int *edits,
                           mf_error *err);

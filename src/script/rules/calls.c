@@ -156,6 +156,27 @@ mf_status mf_lua_consult(const mf_rule *rule, mf_match *match, mf_advice *advice
 
 typedef struct {
   const mf_rule *rule;
+  mf_node *node;
+  bool *answer;
+} expectation;
+
+static int is_expected(lua_State *L) {
+  const expectation *e = lua_touserdata(L, 1);
+  mf_push_language_function(L, "is_expected");
+  lua_pushinteger(L, e->rule->index);
+  mf_lua_push_node(L, e->node);
+  lua_call(L, 2, 1);
+  *e->answer = lua_toboolean(L, -1);
+  return 0;
+}
+
+mf_status mf_lua_is_expected(const mf_rule *rule, mf_node *node, bool *out, mf_error *err) {
+  const mf_ruleset *set = rule->context;
+  return mf_vm_call(set->L, is_expected, &(expectation){rule, node, out}, err);
+}
+
+typedef struct {
+  const mf_rule *rule;
   mf_model *model;
 } pass_call;
 

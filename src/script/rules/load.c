@@ -74,6 +74,7 @@ static void read_rule(lua_State *L, mf_ruleset *set) {
                     .expects = mf_field_text(L, -1, "expects", arena),
                     .expects_heading = mf_field_text(L, -1, "expects_heading", arena),
                     .expects_otherwise = mf_field_text(L, -1, "expects_otherwise", arena),
+                    .is_expected = mf_lua_is_expected,
                     .consult = mf_field_flag(L, -1, "consults") ? mf_lua_consult : NULL,
                     .pass = mf_field_flag(L, -1, "is_pass") ? mf_lua_run_pass : NULL,
                     .context = set,

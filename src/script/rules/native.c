@@ -194,6 +194,16 @@ static int native_note(lua_State *L) {
   return 0;
 }
 
+/* tally(what, count, total) */
+static int native_tally(lua_State *L) {
+  mf_rewrite_report *report = mf_ruleset_of(L)->report;
+  if (!report) return luaL_error(L, "tally belongs in a pass");
+  mf_tally tally = {mf_lua_check_text(L, 1, &report->arena), (int)luaL_checkinteger(L, 2),
+                    (int)luaL_checkinteger(L, 3)};
+  mf_lua_check_memory(L, MF_PUSH(&report->arena, &report->tallies, tally));
+  return 0;
+}
+
 /* definition(function): the number of the `op.` definition that it was made from, or nil. */
 static int native_definition(lua_State *L) {
   const mf_function *function = mf_lua_check_function(L, 1);
@@ -219,6 +229,7 @@ static int open_native(lua_State *L) {
                                        {"rely_on", native_rely_on},
                                        {"assume", native_assume},
                                        {"note", native_note},
+{"tally", native_tally},
                                        {"definition", native_definition},
                                        {NULL, NULL}};
   luaL_newlib(L, functions);

@@ -94,7 +94,13 @@ static int select_target(lua_State *L) {
   mf_push_language_function(L, "select_target");
   lua_pushstring(L, chosen->options->target);
   lua_pushinteger(L, chosen->options->opset);
-  lua_call(L, 2, 1);
+  lua_newtable(L);
+  for (int i = 0; i < chosen->options->assume.count; i++) {
+    lua_pushboolean(L, true);
+    lua_setfield(L, -2, chosen->options->assume.items[i]);
+  }
+  lua_pushboolean(L, chosen->options->assumes_all);
+  lua_call(L, 4, 1);
   chosen->model->keeps_internal_ops = lua_toboolean(L, -1);
   return 0;
 }

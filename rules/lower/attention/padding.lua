@@ -1,3 +1,0 @@
-local padding = {}
-function padding.lengths_source() end
-return padding
