@@ -6,23 +6,27 @@ local function need_rank_of_x()
   need(function(m) return m.y.rank == m.x.rank end, "the tables have more axes than x")
 end
 
--- A part of a tensor that is negated and joined to another.
-local function is_turning(neg)
-  local part, reader = neg.inputs[1].producer, neg.outputs[1].readers[1]
-  local is_part = part and (part.op == "Slice" or part.op == "Split" or part.op == "Squeeze" or part.op == "Gather")
-  return is_part and not neg.outputs[1].elements and reader and (reader.op == "Concat" or reader.op == "Unsqueeze")
+-- Whether a sum looks like a rotation: one of its terms is a product with a join that has a negated part.
+local function is_turning(sum)
+  local function reads(node, op, ...)
+    for _, input in ipairs(node.inputs) do
+      local before = input and input.producer
+      if before and before.op == op and (not ... or reads(before, ...)) then return true end
+    end
+  end
+  return reads(sum, "Mul", "Concat", "Neg") or reads(sum, "Mul", "Reshape", "Concat", "Unsqueeze", "Neg")
 end
 
 local function by_turning(pairing, interleaved)
   return function(x, y, cos, sin)
     need_rank_of_x()
-    expect("Neg", "a rotary embedding is not fused", "it is not x * cos + turned * sin", is_turning)
+    expect("Add", "a rotary embedding is not fused", "it is not x * cos + turned * sin", is_turning)
     local function twice(angles) return repeated(angles, "... n -> ... " .. pairing) end
     local function turned(part)
       local pair = view(x, "... " .. pairing .. " -> 2 " .. part)
       return view({-pair[2] | pair[2] * -1, pair[1]}, "2 " .. part .. " -> ... " .. pairing)
     end
-    return named(y, (turned "... n" | turned "... n 1") * twice(sin) + x * twice(cos)),
+    return named(y, x * twice(cos) + (turned "... n" | turned "... n 1") * twice(sin)),
            fused.RoPE(x, cos, sin, {interleaved = interleaved})
   end
 end
