@@ -12,7 +12,7 @@ stds.rules = {
     fused = namespace, ms = namespace, analysis = namespace,
     "stage", "need", "view", "scalar", "optional", "shape", "domain", "many", "constant", "named", "chain",
     "shortest", "foldable", "sizes", "duplicate", "unread", "tolerance", "trust", "expect", "rely_on", "note",
-    "assume", "tally", "again", "elementwise",
+    "assume", "tally", "again", "elementwise", "trust_if_unchecked", "replace_checked", "convert_checked",
     "is_internal", "reshape", "decline", "replay", "repeated", "aligned", "same_axis", "folded",
   },
 }

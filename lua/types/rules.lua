@@ -249,6 +249,24 @@ function tolerance(allowed) end
 ---@param why string
 function trust(why) end
 
+---The rule is checked where a check can run, and is applied without one elsewhere.
+---@param why string
+function trust_if_unchecked(why) end
+
+---In a pass: `old:replace_with(new)`, if a check finds the two equal. Otherwise the report says why not.
+---@param old moonfuse.Value
+---@param new moonfuse.Value
+---@return boolean replaced
+---@return string? why
+function replace_checked(old, new) end
+
+---In a pass that has changed the opset: calls `convert`, and checks that the node still computes what it did.
+---A difference is an error.
+---@param node moonfuse.Node
+---@param opset integer The opset that the node was written for.
+---@param convert fun(): moonfuse.Value? Edits the node, or replaces its output and returns the new value.
+function convert_checked(node, opset, convert) end
+
 ---The report gets a note for each such node that outlasts the rule's stage.
 ---@param op_name string
 ---@param heading string

@@ -2,20 +2,20 @@ stage "cleanup"
 
 -- Any chain of views that ends where it began.
 function rule.no_op_view(x)
-  trust "the view prover has shown it"
+  trust_if_unchecked "the view prover has shown it"
   return Identity(x) | view(x, "... -> ..."), x
 end
 
 -- A Cast to the type that the value has.
 function rule.no_op_cast(x, y, attrs)
-  trust "the types are the same"
+  trust_if_unchecked "the types are the same"
   need(function(m) return m.x.type and m.x.type == m.y.type end, "the type changes")
   return named(y, Cast(x, attrs)), x
 end
 
 -- CastLike keeps a value alive only for its type.
 function rule.cast_like(x, like, attrs)
-  trust "that is what CastLike means, also for a fill of -inf, where a check has nothing to compare"
+  trust_if_unchecked "that is what CastLike means, also for -inf, where a check has nothing to compare"
   need(function(m) return m.like.type end, "the type is not known")
   return CastLike(x, like, attrs), function(m) return Cast(m.x, attrs{to = m.like.type}) end
 end
@@ -38,19 +38,19 @@ end
 
 -- Dropout that is not in training mode, or that drops nothing.
 function rule.no_op_dropout(x, ratio, training, attrs)
-  trust "outside training, and at a ratio of 0, Dropout copies its input"
+  trust_if_unchecked "outside training, and at a ratio of 0, Dropout copies its input"
   return Dropout(x, optional(ratio), optional(0), attrs) | Dropout(x, 0, training, attrs), x
 end
 
 -- Concat of one part.
 function rule.no_op_concat(x, axis)
-  trust "there is one part"
+  trust_if_unchecked "there is one part"
   return Concat(x, {axis = axis}), x
 end
 
 -- A forward Slice that keeps every size keeps every element. A backward one reverses them.
 function rule.no_op_slice(x, y, from, to, axes, steps)
-  trust "inference has proved the sizes equal"
+  trust_if_unchecked "inference has proved the sizes equal"
   need(function(m)
     for axis, size in ipairs(m.x.shape or {}) do
       if not m.y.rank or m.y.shape[axis] ~= size then return false end

@@ -182,7 +182,7 @@ end
 
 -- A Cast of a filled tensor => the tensor, filled in that type.
 function rule.cast_of_fill(lengths, value, filled, y, attrs)
-  trust "the two fills are compared"
+  trust_if_unchecked "the two fills are compared"
   need_sole_reader "filled"
   return named(y, Cast(named(filled, ConstantOfShape(lengths, {value = value})), attrs)), function(m)
     local fill = m.value or mf.zeros({1}, "float32")

@@ -2,7 +2,7 @@ stage "cleanup"
 
 -- A piece of a tensor that was split into a sequence => a Slice, whose sizes inference can follow.
 function rule.piece_of_sequence(x, split, axis, keepdims, index)
-  trust "sequences have no evaluator"
+  trust_if_unchecked "that is what SplitToSequence means"
   local pieces = SplitToSequence(x, optional(split), {axis = axis, keepdims = keepdims})
   need(function(m) return m.index >= 0 end, "the piece is counted from the end")
   return SequenceAt(pieces, scalar(index)), function(m)
@@ -21,7 +21,7 @@ end
 
 -- A piece of a sequence that was just put together => that piece.
 function rule.piece_of_list(pieces, index)
-  trust "it is the same value"
+  trust_if_unchecked "it is the same value"
   return SequenceAt(SequenceConstruct(many(pieces)), scalar(index)), function(m)
     return m.pieces[m.index < 0 and #m.pieces + m.index + 1 or m.index + 1], "there is no such piece"
   end
@@ -29,7 +29,7 @@ end
 
 -- A sequence that is put together only to be joined => Concat.
 function rule.concat_of_list(pieces, axis, new_axis)
-  trust "that is what ConcatFromSequence means"
+  trust_if_unchecked "that is what ConcatFromSequence means"
   return ConcatFromSequence(SequenceConstruct(many(pieces)), {axis = axis, new_axis = new_axis}), function(m)
     local parts = {}
     for i, piece in ipairs(m.pieces) do parts[i] = m.new_axis == 1 and Unsqueeze(piece, {m.axis}) or piece end

@@ -3,7 +3,7 @@ stage "finish"
 
 -- A chain of views becomes the shortest that moves elements alike.
 function rule.merge_views(x)
-  trust "the view prover has shown it"
+  trust_if_unchecked "the view prover has shown it"
   local views = view(x)
   return views, shortest(views)
 end

@@ -9,6 +9,12 @@ local function lists(names, op) return (" " .. names .. " "):find(" " .. op .. "
 -- A converter looks at a node in its old opset. It returns a function that mends the node once the model has
 -- the new one, or nil and the reason why the node cannot be kept, or nothing if all is well.
 
+-- For a mend that makes a new node: the check needs to know which value took the old one's place.
+local function replace(node, value)
+  node.outputs[1]:replace_with(value)
+  return value
+end
+
 local function to_input(attr, position, type)
   return function(node)
     local value = node.attrs[attr]
@@ -39,7 +45,7 @@ local function along_one_axis(node)
   return function()
     local graph, input = node.graph, node.inputs[1] -- an earlier mend may have replaced x
     local flat = graph:add(node.op, {graph:add("Flatten", {input}, {axis = axis})}, {axis = -1})
-    node.outputs[1]:replace_with(graph:add("Reshape", {flat, graph:add("Shape", {input})}, {allowzero = 1}))
+    return replace(node, graph:add("Reshape", {flat, graph:add("Shape", {input})}, {allowzero = 1}))
   end
 end
 
@@ -92,7 +98,7 @@ local function to_resize(node)
   return function()
     local graph = node.graph
     local inputs = {node.inputs[1], graph:constant(mf.zeros{0}), node.inputs[2] or graph:constant(scales, "float32")}
-    node.outputs[1]:replace_with(graph:add("Resize", inputs, {
+    return replace(node, graph:add("Resize", inputs, {
       mode = mode, coordinate_transformation_mode = "asymmetric", nearest_mode = "floor"}))
   end
 end
@@ -110,7 +116,7 @@ end
 
 local function scatter(node)
   return function()
-    node.outputs[1]:replace_with(node.graph:add("ScatterElements", node.inputs, {axis = node.attrs.axis}))
+    return replace(node, node.graph:add("ScatterElements", node.inputs, {axis = node.attrs.axis}))
   end
 end
 
@@ -175,13 +181,20 @@ local function plan_node(node, from, to, mends)
   -- In a function, a node that takes an attribute from its caller is not known, and is fine if its op is the same.
   local is_known = node.is_known or node.callee or from < (UNKNOWN_WHEN_OLD[node.op] or 0)
   if not is_known and (changes or not has_functions) then return "it is not a node that moonfuse knows" end
+  local steps = {}
   for version = from + 1, changes and to or 0 do
     if changes[version] then
       local mend, why = changes[version](node)
       if why then return why end
-      mends[#mends + 1] = mend or nil
+      steps[#steps + 1] = mend or nil
     end
   end
+  local function convert()
+    local replacement
+    for _, mend in ipairs(steps) do replacement = mend() or replacement end
+    return replacement
+  end
+  mends[#mends + 1] = steps[1] and function() convert_checked(node, from, convert) end
 end
 
 -- Sizes are worked out on the CPU in any case.

@@ -70,6 +70,7 @@ static const char *changed_facts(mf_arena *arena, const mf_region *region) {
 static const char *obstacle(mf_arena *arena, const mf_region *region) {
   MF_EACH (step, &region->steps) {
     const mf_node *node = step->node;
+    if (region->runtime && mf_step_needs_runtime(step)) continue;
     /* Dropout's evaluator declines by itself when it would be random. */
     const char *fault = mf_can_eval(node)                      ? NULL
                         : mf_node_has_flag(node, MF_OP_RANDOM) ? "is random"

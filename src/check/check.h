@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/edit.h"
+#include "moonfuse/engine.h"
 #include "sample/assumption.h"
 
 typedef enum { MF_PASSED, MF_REJECTED, MF_UNCHECKED } mf_verdict;
@@ -16,6 +17,7 @@ typedef struct {
   const mf_values *relied_on;
   double tolerance; /* the error that the rule allows itself, relative to an output's magnitude; or 0 */
   const mf_assumptions *assumed; /* their values are sampled within them, and never computed; or NULL */
+  mf_runtime *runtime;           /* runs the ops that have no evaluator; or NULL */
 } mf_proposal;
 
 typedef struct {

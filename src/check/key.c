@@ -160,6 +160,7 @@ bool mf_region_write_key(mf_arena *arena, const mf_region *region, mf_region_key
   if (!key->items) return false;
   writer w = {.arena = arena, .key = key};
   put_bytes(&w, &region->tolerance, sizeof region->tolerance);
+  put(&w, region->runtime != NULL);
   put(&w, region->slots.count);
   MF_EACH (slot, &region->slots) put_slot(&w, slot);
   put(&w, region->assumed.count);

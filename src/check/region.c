@@ -1,6 +1,8 @@
 /* Cuts a proposal out of its graph, and finds out what each of its inputs is used for. */
 #include "check/region.h"
 
+#include "ops/eval/eval.h"
+
 #include <string.h>
 
 enum {
@@ -58,6 +60,12 @@ bool mf_region_only_copies(const mf_region *region) {
   MF_EACH (step, &region->steps)
     if (!mf_node_has_flag(step->node, MF_OP_MOVES) && mf_node_kind(step->node) != MF_KIND_CAST) return false;
   return true;
+}
+
+bool mf_step_needs_runtime(const mf_region_step *step) {
+  const mf_node *node = step->node;
+  return !mf_can_eval(node) && !node->function && !mf_node_subgraph(node, 0) &&
+         !mf_node_has_flag(node, MF_OP_RANDOM);
 }
 
 /* ---- Building ---- */
@@ -210,6 +218,8 @@ bool mf_region_build(mf_arena *arena, mf_region_index *index, const mf_proposal 
   for (int i = 0; i < out->pairs.count; i++)
     out->pairs.items[i].with = compute(&b, edit->replacements.items[i].with);
 
+  MF_EACH (step, &out->steps)
+    if (proposal->runtime && mf_step_needs_runtime(step)) out->runtime = proposal->runtime;
   for (int i = 0; proposal->relied_on && i < proposal->relied_on->count; i++) {
     int slot = find_slot(&b, proposal->relied_on->items[i]);
     if (slot != MF_NO_SLOT) out->slots.items[slot].relied_on = true;

@@ -47,6 +47,7 @@ typedef struct {
   mf_assumptions assumed;
   double tolerance;
   mf_sizes *sizes;
+  mf_runtime *runtime; /* set only if a step needs it */
 } mf_region;
 
 /* Finds slots and nodes by id. It is kept from one region to the next and never cleared, since an entry
@@ -62,6 +63,9 @@ bool mf_region_build(mf_arena *arena, mf_region_index *index, const mf_proposal 
 void mf_region_trace(mf_arena *arena, mf_region *region);
 /* MF_NO_SLOT if the region has none for the value. */
 int mf_region_slot_of(const mf_region *region, const mf_value *value);
+
+/* Whether the step has no evaluator, and runs on the region's runtime instead. */
+bool mf_step_needs_runtime(const mf_region_step *step);
 
 /* Whether every step only moves or casts elements. */
 bool mf_region_only_copies(const mf_region *region);

@@ -1,11 +1,13 @@
 #include "check/run.h"
 
 #include "ops/eval/eval.h"
+#include "runtime/runtime.h"
 
 #include <float.h>
 #include <math.h>
 
 enum { MOST_ELEMENTS = 1 << 24 };
+static const double KERNEL_NOISE = 16 * FLT_EPSILON;
 
 typedef struct {
   mf_trial *trial;
@@ -211,6 +213,20 @@ static bool is_as_planned(const mf_trial *trial, int slot, const mf_tensor *resu
   return true;
 }
 
+/* A runtime's kernel rounds as it goes and approximates its functions, so its results are noisier than ours.
+ */
+static mf_status ask_runtime(mf_trial *trial, mf_side_run *run, const mf_node *node, const mf_tensor *inputs,
+                             mf_tensor *outputs, mf_error *err) {
+  MF_TRY(mf_runtime_eval_node(trial->region->runtime, run->arena, node, inputs, outputs, err));
+  for (int i = 0; i < node->output_count && run->mode == MF_RUN_JITTER; i++) {
+    mf_type type = outputs[i].type;
+    if (!mf_type_is_float(type)) continue;
+    double noise = fmax(mf_type_epsilon(type), KERNEL_NOISE);
+    MF_TRY(mf_trial_jitter(trial, run->arena, &outputs[i], type, noise, false, err));
+  }
+  return MF_OK;
+}
+
 static mf_status run_step(mf_trial *trial, mf_side_run *run, const mf_region_step *step, mf_error *err) {
   const mf_node *node = step->node;
   mf_tensor *inputs = MF_NEW(run->arena, mf_tensor, node->input_count + node->output_count);
@@ -231,7 +247,9 @@ static mf_status run_step(mf_trial *trial, mf_side_run *run, const mf_region_ste
       .before = adapt_node,
       .after = jitter_results,
       .context = &scope};
-  MF_TRY(mf_eval_node(&evaluator, node, inputs, outputs, err));
+  MF_TRY(trial->region->runtime && mf_step_needs_runtime(step)
+             ? ask_runtime(trial, run, node, inputs, outputs, err)
+             : mf_eval_node(&evaluator, node, inputs, outputs, err));
   for (int i = 0; i < node->output_count; i++) {
     if (step->writes[i] == MF_NO_SLOT) continue;
     mf_tensor *result = &run->tensors[step->writes[i]];

@@ -47,6 +47,7 @@ typedef enum {
 } mf_term_kind;
 
 typedef struct mf_rule mf_rule;
+typedef struct mf_pass_run mf_pass_run;
 typedef struct mf_term mf_term;
 typedef struct mf_match mf_match;
 typedef struct mf_definition mf_definition;
@@ -141,6 +142,7 @@ struct mf_rule {
   mf_terms pattern, replacement; /* one term for each result */
   double tolerance;
   bool is_trusted;              /* applied without a check */
+  bool is_trusted_if_unchecked; /* applied where its check cannot run */
   MF_VEC(const char *) assumes; /* the names of the assumptions that it may make */
   /* An op of which each node that outlasts the rule's stage gets a note, and the reason if none came near. */
   const char *expects, *expects_heading, *expects_otherwise;
@@ -149,9 +151,8 @@ struct mf_rule {
 
   /* Runs the conditions, and may build the replacement in the match's scratch arena. Or NULL. */
   mf_status (*consult)(const mf_rule *rule, mf_match *match, mf_advice *advice, mf_error *err);
-  /* A pass has this in place of a pattern. It says how many edits it made. */
-  mf_status (*pass)(const mf_rule *rule, mf_model *model, mf_rewrite_report *report, int *edits,
-                    mf_error *err);
+  /* A pass has this in place of a pattern. */
+  mf_status (*pass)(const mf_rule *rule, mf_model *model, mf_pass_run *run, mf_error *err);
   void *context;
   int index;
 };

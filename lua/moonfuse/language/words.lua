@@ -194,6 +194,11 @@ function words.trust(why)
   trace.current("trust").is_trusted = true
 end
 
+function words.trust_if_unchecked(why)
+  if type(why) ~= "string" then fail("trust_if_unchecked takes the reason why the rule is right") end
+  trace.current("trust_if_unchecked").is_trusted_if_unchecked = true
+end
+
 local ASSUMED_FORMS = {["ones"] = true, ["ones then zeros"] = true, ["consecutive"] = true}
 
 -- A form's name, or the two ends of a range.
@@ -230,6 +235,8 @@ function words.expect(op_name, heading, otherwise, only)
   rule.expects, rule.expects_heading = op_name, heading
   rule.expects_otherwise = tostring(otherwise or "no part of the pattern reaches it")
 end
+
+words.replace_checked, words.convert_checked = native.replace_checked, native.convert_checked
 
 function words.note(text, node)
   local file, line = native.place()

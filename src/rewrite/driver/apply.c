@@ -80,9 +80,11 @@ static mf_status check(attempt *a) {
     }
   mf_checker *checker = a->application->options->checker;
   if (!checker || m->rule->is_trusted) return MF_OK;
-  mf_proposal proposal = {&a->matched, &a->builder.edit, &m->relied_on, m->rule->tolerance, &m->assumed};
+  mf_proposal proposal = {&a->matched,        &a->builder.edit, &m->relied_on,
+                          m->rule->tolerance, &m->assumed,      a->application->options->runtime};
   mf_check_result result;
   MF_TRY(mf_check(checker, &proposal, &result, m->err));
+  if (result.verdict == MF_UNCHECKED && m->rule->is_trusted_if_unchecked) return MF_OK;
   if (result.verdict != MF_PASSED)
     return refuse(a, result.verdict == MF_REJECTED ? MF_WAS_REJECTED : MF_WAS_UNCHECKED, result.why);
   a->application->was_checked = true;

@@ -6,6 +6,7 @@
 #include "base/cancel.h"
 #include "base/suggest.h"
 #include "ops/infer/infer.h"
+#include "rewrite/driver/pass.h"
 #include "rewrite/driver/run.h"
 #include "rewrite/driver/size_guard.h"
 
@@ -153,17 +154,16 @@ static void set_limits(mf_run *run) {
 }
 
 static mf_status run_pass(mf_run *run, mf_active_rule *active) {
-  int edits = 0;
+  mf_pass_run pass = {.options = run->options, .report = run->report, .outcome = &active->outcome};
   active->has_run = true;
   /* There is no telling which sizes a pass looks at. */
   bool is_paused = mf_reliance_is_open(&run->reliance);
   MF_TRY(mf_reliance_pause(&run->reliance, run->err));
-  MF_TRY(active->rule->pass(active->rule, run->model, run->report, &edits, run->err));
+  MF_TRY(active->rule->pass(active->rule, run->model, &pass, run->err));
   if (is_paused) MF_TRY(mf_reliance_start(&run->reliance, run->err));
-  active->outcome.applied += edits;
-  active->outcome.trusted += edits;
-  run->rewrites += edits;
-  if (!edits) return MF_OK;
+  mf_pass_count(&pass);
+  run->rewrites += pass.edits;
+  if (!pass.edits) return MF_OK;
   mf_model_drop_idle_functions(run->model);
   set_limits(run);
   return MF_OK;

@@ -82,6 +82,7 @@ static int graph_add(lua_State *L) {
     lua_pop(L, 1);
   }
   mf_lua_finish(L, &c, mf_change_commit_node(&c.edit, node, version, op != NULL, &c.err));
+  c.owner->additions++;
   for (int i = 0; i < output_count; i++) mf_lua_push_value(L, node->outputs[i]);
   return output_count;
 }
@@ -96,6 +97,7 @@ static int graph_constant(lua_State *L) {
   if (!lua_isnil(L, 4)) value->name = check_fresh_name(L, 4, &c);
   mf_lua_check_status(L, mf_infer_constant(value, &c.err), &c.err);
   mf_lua_finish(L, &c, mf_edit_commit(&c.edit, &c.err));
+  c.owner->additions++;
   mf_lua_push_value(L, value);
   return 1;
 }

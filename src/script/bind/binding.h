@@ -82,12 +82,12 @@ const char *mf_lua_string_option(lua_State *L, int index, const char *name, cons
 /* The model's own userdata. Every handle into the model keeps it alive. */
 typedef struct {
   const mf_lua_class *class;
-  mf_model *model;         /* NULL once it is closed or withdrawn */
-  bool is_owned;           /* by Lua; otherwise lent */
-  const char *author;      /* of edits to a lent model */
-  const char *kept_author; /* the latest author, in the model's arena */
-  int64_t commits;
-  mf_plan *plan; /* kept between runs of an owned model; or NULL */
+  mf_model *model;            /* NULL once it is closed or withdrawn */
+  bool is_owned;              /* by Lua; otherwise lent */
+  const char *author;         /* of edits to a lent model */
+  const char *kept_author;    /* the latest author, in the model's arena */
+  int64_t commits, additions; /* the latter only add a node or a constant */
+  mf_plan *plan;              /* kept between runs of an owned model; or NULL */
   int64_t planned_revision;
 } mf_lua_model;
 

@@ -81,9 +81,9 @@ void mf_lua_set_author(lua_State *L, mf_model *model, const char *author) {
   if (owner) owner->author = author;
 }
 
-int64_t mf_lua_commit_count(lua_State *L, mf_model *model) {
+mf_edit_counts mf_lua_edit_counts(lua_State *L, mf_model *model) {
   const mf_lua_model *owner = find_lent(L, model);
-  return owner ? owner->commits : 0;
+  return owner ? (mf_edit_counts){owner->commits, owner->commits - owner->additions} : (mf_edit_counts){0};
 }
 
 mf_model *mf_lua_live_model(lua_State *L, const mf_lua_model *owner) {

@@ -14,7 +14,11 @@ void mf_lua_withdraw(lua_State *L, mf_model *model);
  * must last until it is unset. Neither of these two raises. */
 void mf_lua_set_author(lua_State *L, mf_model *model, const char *author);
 /* How many edits Lua has made to the model since it was lent. */
-int64_t mf_lua_commit_count(lua_State *L, mf_model *model);
+typedef struct {
+  int64_t all;
+  int64_t changes; /* those that did more than add a node or a constant */
+} mf_edit_counts;
+mf_edit_counts mf_lua_edit_counts(lua_State *L, mf_model *model);
 
 void mf_lua_push_model(lua_State *L, mf_model *model);
 void mf_lua_push_graph(lua_State *L, mf_graph *graph);

@@ -28,7 +28,7 @@ struct mf_ruleset {
   mf_map notations; /* by their text */
   /* What the callback in progress is about, or NULL. */
   mf_match *match;
-  mf_rewrite_report *report;
+  mf_pass_run *pass;
   const mf_graph *body; /* of a definition; it comes before the match */
   int trial_builds;     /* that the outermost callback has asked for */
 };
@@ -73,7 +73,7 @@ int mf_lua_term_facts(lua_State *L);
 
 mf_status mf_lua_is_expected(const mf_rule *rule, mf_node *node, bool *out, mf_error *err);
 mf_status mf_lua_consult(const mf_rule *rule, mf_match *match, mf_advice *advice, mf_error *err);
-mf_status mf_lua_run_pass(const mf_rule *rule, mf_model *model, mf_rewrite_report *report, int *edits,
-                          mf_error *err);
+mf_status mf_lua_run_pass(const mf_rule *rule, mf_model *model, mf_pass_run *pass, mf_error *err);
+extern const luaL_Reg mf_rule_pass_functions[];
 mf_status mf_lua_expand(const mf_definition *definition, const mf_graph *body, const mf_values *inputs,
                         const mf_node *call, mf_arena *scratch, mf_terms *out, mf_error *err);

@@ -176,33 +176,6 @@ mf_status mf_lua_is_expected(const mf_rule *rule, mf_node *node, bool *out, mf_e
 }
 
 typedef struct {
-  const mf_rule *rule;
-  mf_model *model;
-} pass_call;
-
-static int run_pass(lua_State *L) {
-  const pass_call *call = lua_touserdata(L, 1);
-  mf_push_language_function(L, "run_pass");
-  lua_pushinteger(L, call->rule->index);
-  mf_lua_push_model(L, call->model);
-  lua_call(L, 2, 0);
-  return 0;
-}
-
-mf_status mf_lua_run_pass(const mf_rule *rule, mf_model *model, mf_rewrite_report *report, int *edits,
-                          mf_error *err) {
-  mf_ruleset *set = rule->context;
-  int64_t before = mf_lua_commit_count(set->L, model);
-  set->report = report;
-  mf_lua_set_author(set->L, model, rule->name);
-  mf_status status = mf_vm_call(set->L, run_pass, &(pass_call){rule, model}, err);
-  mf_lua_set_author(set->L, model, NULL);
-  set->report = NULL;
-  *edits = (int)(mf_lua_commit_count(set->L, model) - before);
-  return status;
-}
-
-typedef struct {
   const mf_definition *definition;
   const mf_graph *body;
   const mf_values *inputs;

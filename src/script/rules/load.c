@@ -71,6 +71,7 @@ static void read_rule(lua_State *L, mf_ruleset *set) {
                     .is_quiet = mf_field_flag(L, -1, "is_quiet"),
                     .tolerance = mf_field_number(L, -1, "tolerance"),
                     .is_trusted = mf_field_flag(L, -1, "is_trusted"),
+                    .is_trusted_if_unchecked = mf_field_flag(L, -1, "is_trusted_if_unchecked"),
                     .expects = mf_field_text(L, -1, "expects", arena),
                     .expects_heading = mf_field_text(L, -1, "expects_heading", arena),
                     .expects_otherwise = mf_field_text(L, -1, "expects_otherwise", arena),

@@ -184,26 +184,6 @@ static int native_assume(lua_State *L) {
   return 0;
 }
 
-/* note(file, line, text, node) */
-static int native_note(lua_State *L) {
-  mf_rewrite_report *report = mf_ruleset_of(L)->report;
-  if (!report) return luaL_error(L, "note belongs in a pass");
-  mf_finding finding = {luaL_checkstring(L, 1), (int)luaL_checkinteger(L, 2), .text = luaL_checkstring(L, 3)};
-  mf_report_add(report, &report->notes, finding,
-                lua_isnoneornil(L, 4) ? NULL : mf_node_label(mf_lua_check_node(L, 4)));
-  return 0;
-}
-
-/* tally(what, count, total) */
-static int native_tally(lua_State *L) {
-  mf_rewrite_report *report = mf_ruleset_of(L)->report;
-  if (!report) return luaL_error(L, "tally belongs in a pass");
-  mf_tally tally = {mf_lua_check_text(L, 1, &report->arena), (int)luaL_checkinteger(L, 2),
-                    (int)luaL_checkinteger(L, 3)};
-  mf_lua_check_memory(L, MF_PUSH(&report->arena, &report->tallies, tally));
-  return 0;
-}
-
 /* definition(function): the number of the `op.` definition that it was made from, or nil. */
 static int native_definition(lua_State *L) {
   const mf_function *function = mf_lua_check_function(L, 1);
@@ -228,12 +208,11 @@ static int open_native(lua_State *L) {
                                        {"type_number", native_type_number},
                                        {"rely_on", native_rely_on},
                                        {"assume", native_assume},
-                                       {"note", native_note},
-{"tally", native_tally},
                                        {"definition", native_definition},
                                        {NULL, NULL}};
   luaL_newlib(L, functions);
   luaL_setfuncs(L, mf_rule_file_functions, 0);
+  luaL_setfuncs(L, mf_rule_pass_functions, 0);
   luaL_setfuncs(L, mf_rule_analysis_functions, 0);
   return 1;
 }
