@@ -21,7 +21,8 @@ const cli_command cli_test = {
         "Applies each example's rule, alone, to its graph `before`. The result must be the graph `after` "
         "and\n"
         "compute the same numbers; with no `after`, the rule must not match. NAME.lua brings NAME_test.lua\n"
-        "with it. Exits with status 1 if an example fails.",
+        "with it. Each rule is also tried on graphs made from its pattern, at many sizes and types.\n"
+        "Exits with status 1 if an example fails, or a rewrite of such a graph is rejected.",
     .example = "moonfuse test my_rules.lua",
     .flags = (const cli_flag[]){CLI_FLAG_JSON, {0}},
     .run = test};

@@ -152,15 +152,26 @@ mf_status mf_ruleset_apply_example(mf_ruleset *set, const mf_example *example, m
   return drive(set, example->rule, model, &options, report, err);
 }
 
-mf_rule_places mf_ruleset_untested(const mf_ruleset *set, mf_arena *arena) {
-  mf_rule_places untested = {0};
+mf_users_rules mf_ruleset_users_rules(const mf_ruleset *set, mf_arena *arena) {
+  mf_users_rules rules = {0};
   MF_EACH (loaded, &set->rules) {
-    const mf_rule *rule = &loaded->rule;
-    bool is_tested = !rule->is_users;
-    MF_EACH (example, &set->examples) is_tested |= strcmp(example->rule, rule->name) == 0;
-    if (!is_tested) (void)MF_PUSH(arena, &untested, (mf_rule_place){rule->name, rule->file, rule->line});
+    mf_users_rule rule = {&loaded->rule, .target = loaded->targets.count ? loaded->targets.items[0] : "ort"};
+    MF_EACH (example, &set->examples) rule.has_example |= strcmp(example->rule, loaded->rule.name) == 0;
+    if (loaded->rule.is_users) (void)MF_PUSH(arena, &rules, rule);
   }
-  return untested;
+  return rules;
+}
+
+mf_status mf_ruleset_build_graph(mf_ruleset *set, mf_model *model,
+                                 mf_status (*build)(void *context, mf_model *model, mf_error *err),
+                                 void *context, mf_error *err) {
+  model->host_ops = set->host_ops;
+  model->takes_names_as_true = true;
+  mf_status status = mf_infer_model(model, err);
+  if (status == MF_OK) status = mf_vm_call(set->L, lend, model, err);
+  if (status == MF_OK) status = build(context, model, err);
+  mf_lua_withdraw(set->L, model);
+  return status;
 }
 
 /* Makes a node that names a defined op what a replacement would have built. */
@@ -184,22 +195,21 @@ static mf_status bind_definition(const mf_ruleset *set, mf_builder *builder, mf_
   return mf_infer_model(node->graph->model, builder->err);
 }
 
-mf_status mf_ruleset_read_graph(mf_ruleset *set, const char *text, const char *source, mf_model **out,
-                                mf_error *err) {
-  MF_TRY(mf_text_parse(text, strlen(text), source, out, err));
-  mf_model *model = *out;
-  model->host_ops = set->host_ops;
-  model->takes_names_as_true = true;
+static mf_status bind_definitions(void *set, mf_model *model, mf_error *err) {
   mf_arena scratch = {0};
   mf_builder builder = {.edit.scratch = &scratch, .cache = &(mf_build_cache){.arena = &scratch}, .err = err};
-  mf_status status = mf_infer_model(model, err);
-  if (status == MF_OK) status = mf_vm_call(set->L, lend, model, err);
+  mf_status status = MF_OK;
   for (int id = 0, parsed = model->nodes.count; id < parsed && status == MF_OK; id++) {
     mf_node *node = model->nodes.items[id];
     if (!node->op && !node->function && strcmp(node->domain, MF_DOMAIN_FUSED) == 0)
       status = bind_definition(set, &builder, node);
   }
-  mf_lua_withdraw(set->L, model);
   mf_arena_free(&scratch);
   return status;
+}
+
+mf_status mf_ruleset_read_graph(mf_ruleset *set, const char *text, const char *source, mf_model **out,
+                                mf_error *err) {
+  MF_TRY(mf_text_parse(text, strlen(text), source, out, err));
+  return mf_ruleset_build_graph(set, *out, bind_definitions, set, err);
 }

@@ -30,10 +30,13 @@ mf_status mf_ruleset_apply(mf_ruleset *set, mf_model *model, const mf_driver_opt
                            mf_rewrite_report *report, mf_error *err);
 
 typedef struct {
-  const char *name, *file;
-  int line;
-} mf_rule_place;
-typedef MF_VEC(mf_rule_place) mf_rule_places;
+  const mf_rule *rule;
+  const char *target; /* one that it runs for */
+  bool has_example;
+} mf_users_rule;
+typedef MF_VEC(mf_users_rule) mf_users_rules;
+/* The rules from users' files, in the arena. */
+mf_users_rules mf_ruleset_users_rules(const mf_ruleset *set, mf_arena *arena);
 
 /* An example that a rule file carries: text graphs. Without `after`, the rule must not match. */
 typedef struct {
@@ -43,8 +46,11 @@ typedef struct {
   const char *before, *after;
   double tolerance; /* the rule's */
 } mf_example;
-/* The users' rules that no example is about, in the arena. */
-mf_rule_places mf_ruleset_untested(const mf_ruleset *set, mf_arena *arena);
+/* Calls `build`, which may add nodes of the set's own ops to the model. Its sizes with one name are one size.
+ */
+mf_status mf_ruleset_build_graph(mf_ruleset *set, mf_model *model,
+                                 mf_status (*build)(void *context, mf_model *model, mf_error *err),
+                                 void *context, mf_error *err);
 /* Parses and infers a text graph, which may call the ops that the set defines. The caller frees *out, after a
  * failure too, and before the set. */
 mf_status mf_ruleset_read_graph(mf_ruleset *set, const char *text, const char *source, mf_model **out,

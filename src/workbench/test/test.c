@@ -1,4 +1,5 @@
-/* mf_test_rules: runs the examples that rule files carry. */
+/* mf_test_rules: runs the examples that rule files carry, and tries each rule on graphs made from its
+ * pattern. */
 #include "base/cancel.h"
 #include "base/file.h"
 #include "base/isolate.h"
@@ -7,6 +8,7 @@
 #include "engine/result.h"
 #include "moonfuse/workbench.h"
 #include "workbench/test/example.h"
+#include "workbench/test/generated.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -63,51 +65,98 @@ static json_t *verdict_json(mf_arena *arena, const mf_example *example, const mf
 typedef struct {
   mf_whole_result *result;
   const mf_monitor *monitor;
+  int passed, failed; /* examples */
+  int wrong_rules;
+  json_t *examples, *generated, *untested;
 } testing;
 
-static mf_status run_examples(void *context, mf_ruleset *rules, mf_checker *checker, mf_error *err) {
-  const testing *work = context;
+static mf_status run_examples(testing *work, mf_ruleset *rules, mf_checker *checker, mf_error *err) {
   mf_whole_result *result = work->result;
-  int count, failed = 0;
+  int count;
   const mf_example *examples = mf_ruleset_examples(rules, &count);
-  json_t *verdicts = json_array();
   for (int i = 0; i < count; i++) {
-    if (!mf_monitor_report(work->monitor, "Running examples", (uint64_t)i, (uint64_t)count)) {
-      json_decref(verdicts);
+    if (!mf_monitor_report(work->monitor, "Running examples", (uint64_t)i, (uint64_t)count))
       return mf_fail(err, MF_ECANCELLED, "cancelled");
-    }
     mf_arena arena = {0};
     mf_example_verdict verdict = mf_run_example(&arena, rules, checker, &examples[i]);
-    failed += verdict.failure != NULL;
-    verdicts = mf_json_append(verdicts, verdict_json(&arena, &examples[i], &verdict));
+    ++*(verdict.failure ? &work->failed : &work->passed);
+    work->examples = mf_json_append(work->examples, verdict_json(&arena, &examples[i], &verdict));
     print_verdict(result->text, &examples[i], &verdict);
     result->arena.failed |= arena.failed;
     mf_arena_free(&arena);
   }
-  result->shown.failed = failed > 0;
-  json_t *names = json_array();
-  mf_rule_places untested = mf_ruleset_untested(rules, &result->arena);
-  MF_EACH (rule, &untested) {
-    names = mf_json_append(names, mf_json_string(rule->name));
-    mf_say(result->text, MF_STYLE_WARNING, "%s:%d: rule %s has no example\n", rule->file, rule->line,
-           rule->name);
+  return MF_OK;
+}
+
+/* It is printed as an example is, with the graph for its details. */
+static void try_generated(testing *work, mf_ruleset *rules, mf_checker *checker, const mf_users_rule *users) {
+  mf_arena arena = {0};
+  const mf_rule *rule = users->rule;
+  mf_generated_verdict found = mf_try_generated(&arena, rules, checker, users);
+  const char *name = found.failure
+                         ? "a graph made from its pattern"
+                         : mf_format(&arena, "%d graph%s made from its pattern, in %s", found.applied,
+                                     mf_plural(found.applied), mf_join(&arena, &found.types, ", "));
+  if (!found.applied && !found.failure) name = "no graph made from its pattern was rewritten";
+  mf_example_verdict verdict = {.failure = found.failure, .remark = found.remark};
+  for (const char *line = found.graph; line && *line; line += strspn(line, "\n")) {
+    MF_ADD_TEXT(&arena, &verdict.details, "%.*s", (int)strcspn(line, "\n"), line);
+    line += strcspn(line, "\n");
   }
+  if (found.applied || found.failure || found.remark) {
+    mf_example example = {.rule = rule->name, .name = name, .file = rule->file, .line = rule->line};
+    json_t *json = verdict_json(&arena, &example, &verdict);
+    work->result->arena.failed |= json_object_set_new(json, "graphs", json_integer(found.applied)) != 0;
+    work->generated = mf_json_append(work->generated, json);
+    print_verdict(work->result->text, &example, &verdict);
+  }
+  work->wrong_rules += found.failure != NULL;
+  work->result->arena.failed |= arena.failed;
+  mf_arena_free(&arena);
+}
+
+static mf_status run_tests(void *context, mf_ruleset *rules, mf_checker *checker, mf_error *err) {
+  testing *work = context;
+  mf_whole_result *result = work->result;
+  MF_TRY(run_examples(work, rules, checker, err));
+  mf_users_rules all = mf_ruleset_users_rules(rules, &result->arena);
+  MF_EACH (it, &all) {
+    if (!mf_monitor_report(work->monitor, "Trying rules", (uint64_t)(it - all.items), (uint64_t)all.count))
+      return mf_fail(err, MF_ECANCELLED, "cancelled");
+    if (!it->rule->pass) try_generated(work, rules, checker, it);
+  }
+  MF_EACH (it, &all) {
+    if (it->has_example) continue;
+    work->untested = mf_json_append(work->untested, mf_json_string(it->rule->name));
+    mf_say(result->text, MF_STYLE_WARNING, "%s:%d: rule %s has no example\n", it->rule->file, it->rule->line,
+           it->rule->name);
+  }
+  int count = work->passed + work->failed;
   mf_say(result->text, MF_STYLE_BOLD, "%d example%s: %d passed, %d failed\n", count, mf_plural(count),
-         count - failed, failed);
+         work->passed, work->failed);
+  if (work->wrong_rules)
+    mf_say(result->text, MF_STYLE_BAD, "%d rule%s failed on a made-up graph\n", work->wrong_rules,
+           mf_plural(work->wrong_rules));
+  result->shown.failed = work->failed + work->wrong_rules > 0;
   return mf_result_set_json(result,
-                            json_pack("{si si so so}", "passed", count - failed, "failed", failed, "examples",
-                                      verdicts, "untested", names),
+                            json_pack("{si si sO sO sO}", "passed", work->passed, "failed",
+                                      work->failed + work->wrong_rules, "examples", work->examples,
+                                      "generated", work->generated, "untested", work->untested),
                             err);
 }
 
 mf_status mf_test_rules(const mf_engine_options *options, const mf_engine_hooks *hooks,
                         const mf_monitor *monitor, mf_result **out, mf_error *err) {
   MF_STANDARD_ENVIRONMENT;
-  testing work = {mf_result_new(), monitor};
+  testing work = {mf_result_new(), monitor, .examples = json_array(), .generated = json_array(),
+                  .untested = json_array()};
   mf_engine *engine = NULL;
   mf_status status = work.result ? load(&work.result->arena, *options, hooks, &engine, err) : MF_ENOMEM;
   if (status == MF_OK)
-    status = mf_engine_use_rules(engine, monitor ? monitor->cancel : NULL, run_examples, &work, err);
+    status = mf_engine_use_rules(engine, monitor ? monitor->cancel : NULL, run_tests, &work, err);
+  json_decref(work.examples);
+  json_decref(work.generated);
+  json_decref(work.untested);
   mf_engine_free(engine);
   return mf_result_finish(work.result, status, out, err);
 }
