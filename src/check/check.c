@@ -26,7 +26,8 @@ typedef struct {
   mf_shrinking shrinking;
   mf_size_pattern usual;
   const char *unreached; /* by the series, whatever the weights */
-  const char *about;     /* the name of the first value that was to be replaced */
+  bool is_misfit;
+  const char *about; /* the name of the first value that was to be replaced */
 } judgement;
 
 struct mf_checker {
@@ -172,13 +173,14 @@ static mf_status run_trials(mf_search *s, const judgement *earlier, judgement *o
   }
   if (out->verdict == MF_PASSED) out->why = r->unreached;
   out->by_model = r->by_model;
+  out->is_misfit = r->is_misfit;
   return MF_OK;
 }
 
 static mf_status judge(mf_checker *checker, mf_region *region, const judgement *known, judgement *out,
                        mf_error *err) {
   mf_arena *arena = &checker->call;
-  *out = (judgement){.verdict = MF_REJECTED, .why = changed_facts(arena, region)};
+  *out = (judgement){.verdict = MF_REJECTED, .why = changed_facts(arena, region), .is_misfit = true};
   if (!out->why) *out = (judgement){.verdict = MF_UNCHECKED, .why = obstacle(arena, region)};
   if (out->why) return MF_OK;
 
@@ -238,6 +240,6 @@ mf_status mf_check(mf_checker *checker, const mf_proposal *proposal, mf_check_re
     if (!result.by_model && (!known || (known->verdict != MF_PASSED && result.verdict == MF_PASSED)))
       MF_TRY(remember(checker, &key, result, err));
   }
-  *out = (mf_check_result){result.verdict, result.why};
+  *out = (mf_check_result){result.verdict, result.why, result.is_misfit};
   return MF_OK;
 }

@@ -25,6 +25,7 @@ typedef struct {
   /* The counterexample, or why the rewrite is unchecked. If it passed: what the check could not reach, or
    * NULL. It lasts until the next check. */
   const char *why;
+  bool is_misfit; /* the replacement refuses the inputs, or gives another type or shape */
 } mf_check_result;
 
 typedef struct mf_checker mf_checker; /* remembers verdicts by structure, across models */

@@ -338,6 +338,7 @@ mf_status mf_trial_compare(mf_trial *trial, mf_arena *scratch, mf_trial_outcome 
     const mf_tensor *old = &trial->tensors[pair->old], *with = &trial->tensors[pair->with];
     if (old->rank != with->rank ||
         memcmp(old->shape, with->shape, (size_t)old->rank * sizeof *old->shape) != 0) {
+      out->changes_shape = true;
       out->why = mf_arena_printf(arena, "\"%s\" changes its shape from %s to %s",
                                  mf_slot_name(region, pair->old), mf_shape_text(old->rank, old->shape).text,
                                  mf_shape_text(with->rank, with->shape).text);

@@ -88,6 +88,7 @@ mf_status mf_runner_try(mf_runner *r, mf_size_pattern sizes, mf_recipe recipe, d
   if (!outcome->why || (outcome->result == MF_TRIAL_VOID && r->why)) return MF_OK;
   if (outcome->result == MF_TRIAL_DIFFERED) {
     r->verdict = MF_REJECTED;
+    r->is_misfit = outcome->refusing || outcome->changes_shape;
     r->has_suspect = true;
     r->suspect_sizes = sizes;
     r->suspect = recipe;

@@ -27,6 +27,7 @@ typedef struct {
   const char *why;
   const char *unreached; /* what was too much work to try, or NULL */
   bool final;            /* other sizes or weights would not change the verdict */
+  bool is_misfit;        /* the last failure was a refusal, and no difference in numbers */
   bool by_model;         /* a failure was excused, as the model cannot run at its sizes */
 
   /* The trial that failed last. The next series starts with it. */

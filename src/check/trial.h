@@ -33,8 +33,9 @@ typedef enum {
 
 typedef struct {
   mf_trial_result result;
-  int64_t compared;        /* elements that agreed and could have differed */
-  bool excused;            /* some were left out, since the original overflowed or left a domain there */
+  int64_t compared; /* elements that agreed and could have differed */
+  bool excused;     /* some were left out, since the original overflowed or left a domain there */
+  bool changes_shape;
   double magnitude;        /* of the original's results */
   const mf_node *refusing; /* the node that would not run, if any */
   const char *why;         /* unless they agreed; in the trial's arena */

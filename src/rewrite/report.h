@@ -17,7 +17,8 @@ typedef struct {
   const char *name, *file;
   int line;
   int applied, rejected, unchecked;
-  int trusted;            /* those of `applied` that were not checked */
+  int misfits; /* those of `rejected` whose replacement was not valid, or of another type or shape */
+  int trusted; /* those of `applied` that were not checked */
   mf_findings unreached;  /* what the checks of applied rewrites could not try */
   mf_findings rejections; /* counterexamples */
   mf_findings unbuilt;    /* why a user's rule matched, but its replacement could not be built */

@@ -198,7 +198,8 @@ static void print_inputs(FILE *out, dice *d, const mf_op *op, int count, int ran
 }
 
 static void print_node(FILE *out, dice *d, const mf_op *op, mf_tensor *inputs) {
-  int least = op->min_inputs ? op->min_inputs : 1, most = op->max_inputs > MOST_INPUTS ? least + 2 : op->max_inputs;
+  int least = op->min_inputs ? op->min_inputs : 1,
+      most = op->max_inputs > MOST_INPUTS ? least + 2 : op->max_inputs;
   int count = least + (int)dice_below(d, most - least + 1), rank = (int)dice_below(d, 5);
   int outputs =
       op->min_outputs +

@@ -31,8 +31,8 @@ local function spoil_all(checked)
   end
   local output = support.shell(command .. "test " .. support.quote(folder.path))
   assert(output:find "%d+ examples", output)
-  for rule, spoiling, failure in output:gmatch "FAIL  ([%w_]-)__([%w_]+): [^\n]*\n[^\n]-%.lua:%d+: ([^\n]*)" do
-    if failure:find "rejected" then
+  for rule, spoiling, name, failure in output:gmatch "FAIL  ([%w_]-)__([%w_]+): ([^\n]*)\n[^\n]-%.lua:%d+: ([^\n]*)" do
+    if failure:find "rejected" or name:find "made from its pattern" then
       rejected[rule][spoiling] = true
     elseif not failure:find "did not match" then
       table.insert(missed, ("%s, %s: %s"):format(rule, spoiling, failure))

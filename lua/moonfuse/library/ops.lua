@@ -35,6 +35,7 @@ end
 function op.RoPE(x, cos, sin, attrs)
   local step = attrs{interleaved = 0}.interleaved + 1
   local n, size = cos.shape[cos.rank], x.shape[x.rank]
+  if 2 * n > size then decline "the tables have more angles than x has pairs" end
   local first = Slice(x, 0, n * step, -1, step)
   local second = Slice(x, step == 1 and n or 1, 2 * n, -1, step)
   local a, b = first * cos - second * sin, second * cos + first * sin

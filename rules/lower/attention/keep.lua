@@ -9,6 +9,7 @@ function rule.keep_attention(q, k, v, mask, past_k, past_v, scale, softcap, caus
                        {scale = scale, softcap = softcap, causal = causal, align = align, dead_row = "runtime"})
   need(function(m) return m.causal == 0 or m.align == "end" and (m.l == m.s or m.l + (m.p or 0) == m.s) end,
        "Attention has no such diagonal")
+  need(function(m) return (m.scale or 1) >= 0 end, "Attention takes the root of its scale")
   return {y, y[3], y[4]}, function(m)
     local seen, t = m.mask, m.l + (m.p or 0)
     -- onnxruntime broadcasts a mask over batch and heads only.

@@ -13,8 +13,7 @@ typedef struct {
 } source;
 
 static bool find_in(mf_value *value, mf_dim size, source *out) {
-  for (int axis = 0; axis < value->facts.rank; axis++)
-{
+  for (int axis = 0; axis < value->facts.rank; axis++) {
     mf_dim own = value->facts.dims[axis];
     if (out->may_be_offset) own.constant = size.constant;
     if (!mf_dim_equal(own, size)) continue;

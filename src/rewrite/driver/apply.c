@@ -69,6 +69,11 @@ static mf_status refuse(attempt *a, mf_fate fate, const char *why) {
                  fate == MF_WAS_REJECTED ? "was rejected" : "could not be checked", why);
 }
 
+static mf_status refuse_misfit(attempt *a, const char *why) {
+  a->application->is_misfit = true;
+  return refuse(a, MF_WAS_REJECTED, why);
+}
+
 static mf_status check(attempt *a) {
   mf_match *m = a->m;
   MF_EACH (pair, &a->builder.edit.replacements)
@@ -76,7 +81,7 @@ static mf_status check(attempt *a) {
       const char *why = mf_arena_printf(m->scratch, "the replacement gives %s in place of %s",
                                         mf_facts_text(m->scratch, &pair->with->facts),
                                         mf_facts_text(m->scratch, &pair->old->facts));
-      return why ? refuse(a, MF_WAS_REJECTED, why) : mf_fail_memory(m->err);
+      return why ? refuse_misfit(a, why) : mf_fail_memory(m->err);
     }
   mf_checker *checker = a->application->options->checker;
   if (!checker || m->rule->is_trusted) return MF_OK;
@@ -85,6 +90,7 @@ static mf_status check(attempt *a) {
   mf_check_result result;
   MF_TRY(mf_check(checker, &proposal, &result, m->err));
   if (result.verdict == MF_UNCHECKED && m->rule->is_trusted_if_unchecked) return MF_OK;
+  a->application->is_misfit = result.is_misfit;
   if (result.verdict != MF_PASSED)
     return refuse(a, result.verdict == MF_REJECTED ? MF_WAS_REJECTED : MF_WAS_UNCHECKED, result.why);
   a->application->was_checked = true;
@@ -188,7 +194,7 @@ static mf_status replace(attempt *a, const mf_terms *terms) {
   }
   if (status == MF_EINVAL) {
     mf_error_prefix(m->err, "the replacement is not valid at line %d", place->line);
-    return refuse(a, MF_WAS_REJECTED, m->err->message);
+    return refuse_misfit(a, m->err->message);
   }
   MF_TRY(status);
   for (int i = 0; i < terms->count; i++) {
@@ -243,7 +249,7 @@ mf_fate mf_match_apply(mf_match *m, mf_application *application) {
                .builder = {.edit = edit, .match = m, .cache = application->cache, .err = m->err}};
   application->touched = (mf_nodes){0};
   application->why = application->not_granted = application->unbuilt = NULL;
-  application->was_checked = false;
+  application->was_checked = application->is_misfit = false;
   mf_import_count imports = mf_graph_count_imports(graph);
   m->status = run_steps(&a);
   if (m->status == MF_OK && (m->scratch->failed || graph->model->arena.failed))

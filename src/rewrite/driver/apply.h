@@ -19,6 +19,7 @@ typedef struct {
   const char *not_granted; /* the assumption for want of which it was declined, or NULL */
   const char *unbuilt;     /* why the replacement of a user's rule could not be built, or NULL */
   int unbuilt_line;
+  bool is_misfit; /* it was rejected for its validity, type or shape, and not for its numbers */
   bool was_checked;
   mf_nodes touched; /* of an applied one: the new nodes, and those whose inputs changed */
 } mf_application;

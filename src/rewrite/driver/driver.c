@@ -24,6 +24,7 @@ static void count_refusal(mf_run *run) {
   *slot = run;
   bool is_rejected = run->fate == MF_WAS_REJECTED;
   ++*(is_rejected ? &outcome->rejected : &outcome->unchecked);
+  outcome->misfits += is_rejected && run->application.is_misfit;
   mf_finding finding = {outcome->file, outcome->line, .text = run->application.why};
   mf_report_add(run->report, is_rejected ? &outcome->rejections : &outcome->doubts, finding,
                 mf_node_label(run->match.root));

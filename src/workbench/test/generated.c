@@ -1,6 +1,7 @@
 #include "workbench/test/generated.h"
 
 #include "engine/summary.h"
+#include "sample/sample.h"
 #include "workbench/test/instance.h"
 
 #include <stdlib.h>
@@ -23,6 +24,8 @@ typedef struct {
   const mf_users_rule *rule;
   mf_instance_options options;
   mf_generated_verdict verdict;
+  const char *first_rejection; /* in float32, or NULL */
+  mf_instance_options first_rejected;
 } trial;
 
 static mf_status make_graph(void *context, mf_model *model, mf_error *err) {
@@ -35,29 +38,62 @@ static mf_status new_graph(trial *t, mf_model **out, mf_error *err) {
   return mf_ruleset_build_graph(t->rules, *out, make_graph, t, err);
 }
 
-/* Rewriting has changed the graph, so it is made again. */
-static void fail(trial *t, const char *why) {
+/* Inference lets some impossible graphs through, and a rule owes them nothing. */
+static bool can_run(const mf_model *model) {
+  mf_arena arena = {0};
+  mf_plan *plan = NULL;
+  mf_sample sample;
+  mf_named_tensors outputs;
+  mf_error err;
+  mf_status status = mf_plan_new(model, MF_PLAN_REFERENCE, &plan, &err);
+  bool runs = false;
+  for (mf_sample_options options = {0}; status == MF_OK && !runs && options.setting < MF_SAMPLE_SETTINGS;
+       options.setting++)
+    runs = mf_sample_inputs(&arena, model, &options, &sample, &err) == MF_OK &&
+           mf_plan_run(plan, sample.inputs, NULL, &outputs, &err) == MF_OK;
+  mf_plan_free(plan);
+  mf_arena_free(&arena);
+  return runs;
+}
+
+/* The text of the trial's graph, or NULL if it does not run. Rewriting has changed it, so it is made again.
+ */
+static const char *runnable_text(trial *t) {
   mf_model *model = NULL;
   char *text = NULL;
   mf_error err;
-  t->verdict.failure = mf_format(t->arena, "%s", why);
-  if (new_graph(t, &model, &err) == MF_OK && mf_model_text(model, SHOWN_ELEMENTS, &text, &err) == MF_OK)
-    t->verdict.graph = mf_format(t->arena, "%s", text);
+  if (new_graph(t, &model, &err) == MF_OK && can_run(model))
+    (void)mf_model_text(model, SHOWN_ELEMENTS, &text, &err);
+  const char *copy = text ? mf_format(t->arena, "%s", text) : NULL;
   free(text);
   mf_model_free(model);
+  return copy;
+}
+
+static void fail(trial *t, const char *why) {
+  if ((t->verdict.graph = runnable_text(t))) t->verdict.failure = mf_format(t->arena, "%s", why);
+}
+
+static void add_remark(trial *t, const char *heading, const char *why) {
+  if (!t->verdict.remark && runnable_text(t))
+    t->verdict.remark = mf_format(t->arena, "in %s, %s: %s", mf_type_name(t->options.type), heading, why);
 }
 
 /* Whether the rule matched. */
 static bool judge(trial *t, const mf_rule_outcome *outcome) {
-  mf_generated_verdict *verdict = &t->verdict;
-  if (outcome->rejections.count && t->options.type == MF_FLOAT32)
-    fail(t, outcome->rejections.items->text);
-  else if (outcome->rejections.count && !verdict->remark)
-    verdict->remark = mf_format(t->arena, "in %s, a rewrite is rejected: %s", mf_type_name(t->options.type),
-                                outcome->rejections.items->text);
-  else if (outcome->doubts.count && !verdict->remark && !verdict->applied)
-    verdict->remark = mf_format(t->arena, "a rewrite could not be checked: %s", outcome->doubts.items->text);
-  verdict->applied += outcome->applied > 0;
+  bool is_usual = t->options.type == MF_FLOAT32;
+  if (outcome->rejections.count) {
+    const char *why = outcome->rejections.items->text;
+    if (is_usual && outcome->rejected > outcome->misfits && !t->rule->rule->tolerance) fail(t, why);
+    if (is_usual && !t->first_rejection && runnable_text(t)) {
+      t->first_rejection = mf_format(t->arena, "%s", why);
+      t->first_rejected = t->options;
+    }
+    add_remark(t, "some rewrites are rejected", why);
+  } else if (outcome->doubts.count && !t->verdict.applied) {
+    add_remark(t, "a rewrite could not be checked", outcome->doubts.items->text);
+  }
+  t->verdict.applied += outcome->applied > 0;
   return outcome->applied || outcome->rejected || outcome->unchecked;
 }
 
@@ -95,5 +131,9 @@ mf_generated_verdict mf_try_generated(mf_arena *arena, mf_ruleset *rules, mf_che
     }
     if (t.verdict.applied > before) MF_ADD_TEXT(arena, &t.verdict.types, "%s", mf_type_name(it->type));
   }
+  t.options = t.first_rejected;
+  if (t.first_rejection && !t.verdict.applied && !t.verdict.failure && !rule->has_example)
+    fail(&t, t.first_rejection);
+  if (t.verdict.failure) t.verdict.remark = NULL;
   return t.verdict;
 }

@@ -12,7 +12,8 @@ typedef struct {
   const char *remark;  /* a type for which rewrites are rejected, or why none could be checked; or NULL */
 } mf_generated_verdict;
 
-/* A rejection in float32 is a failure. In another type it is a remark, since a rule that leaves such graphs
- * to the check is common, and safe. The texts are in the arena. */
+/* An exact rule fails if it gives other numbers in float32. Other rejections are remarks, since many useful
+ * rules leave an odd rank or type to the check; but a rule with no example fails if all its rewrites are
+ * rejected. The texts are in the arena. */
 mf_generated_verdict mf_try_generated(mf_arena *arena, mf_ruleset *rules, mf_checker *checker,
                                       const mf_users_rule *rule);

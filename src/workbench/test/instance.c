@@ -26,6 +26,7 @@ typedef struct {
   mf_arena *arena;
   mf_shape_maker shapes;
   mf_build_cache cache;
+  mf_map names;       /* of the inputs and constants */
   term_state *states; /* by the id of a pattern's term */
   int next_id;
   int64_t open_sizes[2]; /* the inputs have a name in place of these */
@@ -124,6 +125,10 @@ static bool shape_of(const mf_term *made, const maker *m, mf_made_shape *out) {
   return true;
 }
 
+static int64_t last_size(maker *m, mf_made_shape shape) {
+  return shape.is_firm && shape.rank ? shape.sizes[shape.rank - 1] : mf_make_size(&m->shapes);
+}
+
 /* ---- Variables ---- */
 
 static mf_status make_constant(maker *m, const char *name, mf_type type, mf_made_shape shape,
@@ -157,8 +162,8 @@ static mf_status make_tensor(maker *m, const char *name, bool is_constant, deman
                  : wanted.role >= MF_INPUT_POSITION ? MF_INT64
                                                     : m->options.type;
   mf_value *value;
-  MF_TRY((is_constant ? make_constant : make_input)(m, mf_snake_case(m->arena, name), type, wanted.shape,
-                                                    &value));
+  name = mf_unique_name(m->arena, &m->names, mf_snake_case(m->arena, name));
+  MF_TRY((is_constant ? make_constant : make_input)(m, name, type, wanted.shape, &value));
   *out = value_term(m, value);
   return MF_OK;
 }
@@ -169,8 +174,8 @@ static mf_status make_variable(maker *m, const mf_term *term, demand wanted, con
   switch (wanted.role) {
   case MF_INPUT_SHAPE: *out = list_term(m, wanted.shape.sizes, wanted.shape.rank); return MF_OK;
   case MF_INPUT_INTEGERS: *out = list_term(m, &small, 1); return MF_OK;
-  case MF_INPUT_INTEGER:
-  case MF_INPUT_BOUND: *out = integer_term(m, small); return MF_OK;
+  case MF_INPUT_INTEGER: *out = integer_term(m, small); return MF_OK;
+  case MF_INPUT_BOUND: *out = integer_term(m, last_size(m, wanted.shape)); return MF_OK;
   default: break;
   }
   if (state->notation)
@@ -228,12 +233,10 @@ static mf_made_shape last_axes(mf_made_shape shape, int count) {
 static mf_made_shape later_shape(maker *m, const mf_op *op, int input, int style, mf_made_shape first,
                                  mf_made_shape result) {
   if (op && mf_op_role(op, input) == MF_INPUT_SHAPE) return result;
-  if (op && op->kind == MF_KIND_PRODUCT && input == 1 && first.rank) {
-    mf_made_shape right =
-        first.rank < 2 ? (mf_made_shape){.rank = 2} : last_axes(first, style % 2 ? 2 : first.rank);
+  if (op && op->kind == MF_KIND_PRODUCT && input == 1 && first.rank > 1) {
+    mf_made_shape right = last_axes(first, style % 2 ? 2 : first.rank);
     right.sizes[right.rank - 2] = first.sizes[first.rank - 1];
-    right.sizes[right.rank - 1] =
-        result.is_firm && result.rank ? result.sizes[result.rank - 1] : mf_make_size(&m->shapes);
+    right.sizes[right.rank - 1] = last_size(m, result);
     right.is_firm = true;
     return right;
   }
@@ -251,8 +254,9 @@ static mf_status make_inputs(maker *m, const mf_term *term, mf_made_shape result
                              mf_made_shape *first) {
   const mf_op *op = term->op;
   *first = result;
-  if (op && op->kind == MF_KIND_PRODUCT && first->rank)
-    first->sizes[first->rank - 1] = mf_make_size(&m->shapes);
+  /* A product of vectors follows rules of its own, which few authors mean to cover. */
+  if (op && op->kind == MF_KIND_PRODUCT && first->rank < 2) *first = mf_make_shape(&m->shapes, 2);
+  if (op && op->kind == MF_KIND_PRODUCT) first->sizes[first->rank - 1] = mf_make_size(&m->shapes);
   bool has_first = false;
   int style = (int)below(m, 4);
   for (int i = 0; i < term->count; i++) {
