@@ -31,6 +31,7 @@ local function describe(name, file, line, targets)
     kind = lines[named_at]:match "function (%l+)%." or "rule",
     parameters = body:match "function[^(]*%((.-)%)",
     comment = comment_above(lines, named_at),
+    trust_if_unchecked = body:match '\n *trust_if_unchecked "(.-)"',
     trust = body:match '\n *trust "(.-)"',
   }
   for at = 1, named_at do entry.stage = lines[at]:match '^stage "(%l+)"' or entry.stage end

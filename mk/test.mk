@@ -28,7 +28,7 @@ $(C_TESTS:%=%.run): %.run: %
 
 # The shipped rules' examples. A rule without one fails too.
 test-rules: $(BUILD)/moonfuse
-	said=$$($< test rules); status=$$?; echo "$$said" | grep -v '^ok'; \
+	said=$$($< test rules); status=$$?; echo "$$said" | grep -v '^ok\|^      in .*, some rewrites'; \
 	[ $$status = 0 ] && ! echo "$$said" | grep -q 'has no example'
 
 test-python: all python $(VENV)/made-from.txt

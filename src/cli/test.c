@@ -6,9 +6,9 @@
 
 static mf_status test(cli_call *call, mf_error *err) {
   mf_engine_options options;
-  mf_monitor monitor = cli_progress_bar();
+  mf_test_settings settings = {cli_has(call, "examples-only"), .monitor = cli_progress_bar()};
   MF_TRY(cli_engine_options(call, call->operands, &options, err));
-  return cli_finish(call, mf_test_rules(&options, NULL, &monitor, &call->result, err));
+  return cli_finish(call, mf_test_rules(&options, NULL, &settings, &call->result, err));
 }
 
 const cli_command cli_test = {
@@ -24,5 +24,5 @@ const cli_command cli_test = {
         "with it. Each rule is also tried on graphs made from its pattern, at many sizes and types.\n"
         "Exits with status 1 if an example fails, or a rewrite of such a graph is rejected.",
     .example = "moonfuse test my_rules.lua",
-    .flags = (const cli_flag[]){CLI_FLAG_JSON, {0}},
+    .flags = (const cli_flag[]){{"examples-only", .help = "make up no graphs"}, CLI_FLAG_JSON, {0}},
     .run = test};

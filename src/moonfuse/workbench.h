@@ -70,10 +70,17 @@ MF_API mf_status mf_show(mf_model *model, mf_model *after, const mf_show_setting
 /* The result's text is a rule file that matches the subgraph between these values, each item being a name or
  * a list of them joined by commas. Its remarks say how often the rule matches the model. */
 MF_API mf_status mf_draft(mf_model *model, mf_strings from, mf_strings to, mf_result **out, mf_error *err);
-/* Runs the examples that the rules of `options` carry. NAME.lua brings NAME_test.lua with it. `hooks` and
- * `monitor` may be NULL. */
+
+typedef struct {
+  bool examples_only; /* make up no graphs */
+  mf_monitor monitor;
+  void *reserved[4]; /* NULL; room for later releases */
+} mf_test_settings;
+
+/* Runs the examples that the rules of `options` carry, and tries each rule on graphs made from its pattern.
+ * NAME.lua brings NAME_test.lua with it. `hooks` may be NULL. */
 MF_API mf_status mf_test_rules(const mf_engine_options *options, const mf_engine_hooks *hooks,
-                               const mf_monitor *monitor, mf_result **out, mf_error *err);
+                               const mf_test_settings *settings, mf_result **out, mf_error *err);
 
 #ifdef __cplusplus
 }

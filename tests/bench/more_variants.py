@@ -47,11 +47,20 @@ WORK = [
         inputs=forgetting,
     ),
     Variant(
-        "prefix", (2, 8, 2, 1024, 1024, 64), keep=lambda b, i, j, x: (j <= i) | (x["prefix"][b, j] > 0), inputs=prefix
+        "prefix",
+        (2, 8, 2, 1024, 1024, 64),
+        keep=lambda b, i, j, x: (j <= i) | (x["prefix"][b, j] > 0),
+        inputs=prefix,
     ),
-    Variant("streaming", (1, 8, 8, 2048, 2048, 64), keep=lambda b, i, j, x: (j <= i) & ((j < 4) | (i - j < 256))),
+    Variant(
+        "streaming", (1, 8, 8, 2048, 2048, 64), keep=lambda b, i, j, x: (j <= i) & ((j < 4) | (i - j < 256))
+    ),
     Variant("chunks", (1, 16, 4, 2048, 2048, 128), keep=lambda b, i, j, x: (j <= i) & (i // 384 == j // 384)),
-    Variant("dilated", (1, 8, 8, 2048, 2048, 64), keep=lambda b, i, j, x: ((i - j).abs() <= 256) & ((i - j) % 2 == 0)),
+    Variant(
+        "dilated",
+        (1, 8, 8, 2048, 2048, 64),
+        keep=lambda b, i, j, x: ((i - j).abs() <= 256) & ((i - j) % 2 == 0),
+    ),
     Variant(
         "global and local",
         (1, 12, 12, 2048, 2048, 64),
@@ -77,7 +86,9 @@ WORK = [
         weights=slopes,
         pointwise=lambda s: s,
     ),
-    Variant("squared relu", (2, 8, 8, 768, 768, 96), keep=causal, pointwise=lambda s: torch.relu(s) ** 2 / 768),
+    Variant(
+        "squared relu", (2, 8, 8, 768, 768, 96), keep=causal, pointwise=lambda s: torch.relu(s) ** 2 / 768
+    ),
     Variant(
         "sinks decode",
         (4, 16, 2, 1, 2048, 64),

@@ -15,7 +15,7 @@ RIGHT = {
         return view({-half[1], -half[2]}, "2 ... n -> ... (2 n)"), -x""",
     "many inputs": "(x, xs, axis) return -(-Concat(x, many(xs), {axis = axis})), Concat(x, xs, {axis = axis})",
     "a convolution": "(x, w, b) return -Conv(x, w, optional(b)), Conv(-x, w, b and -b)",
-    "an internal op": "(x) return fused.SiLU(x), x / (1 + Exp(-x))",
+    "an internal op": "(x) return fused.Gelu(-(-x)), fused.Gelu(x)",
 }
 WRONG = {
     "for some scalars": "(x, c) return Max(x, x * scalar(c)), LeakyRelu(x, {alpha = c})",
@@ -43,7 +43,7 @@ def attempt(moonfuse, tmp_path):
 def test_a_right_rule_passes_on_many_graphs(attempt, name):
     found = attempt(RIGHT[name], 0)
     assert found["passed"] and found["graphs"] >= 10
-    assert "float32" in found["name"] and "float16" in found["name"]
+    assert "in float32, float" in found["name"]
 
 
 @pytest.mark.parametrize("name", WRONG)

@@ -48,7 +48,8 @@ mf_expr *mf_expr_of(const char *operation, int count, mf_expr *const *operands) 
     const mf_opcode opcode = operations[i].opcode;
     const int wanted = opcode == MF_DO_SELECT ? 3 : opcode >= MF_DO_ADD ? 2 : 1;
     if (count != wanted)
-      return (void)mf_fail(err, MF_EINVAL, "\"%s\" takes %d operands, not %d", operation, wanted, count), NULL;
+      return (void)mf_fail(err, MF_EINVAL, "\"%s\" takes %d operands, not %d", operation, wanted, count),
+             NULL;
     if (operations[i].binary) return operations[i].binary(operands[0], operands[1]);
     return count == 3   ? mf_expr_select(operands[0], operands[1], operands[2])
            : count == 2 ? mf_expr_binary(opcode, operands[0], operands[1])

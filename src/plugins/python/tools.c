@@ -180,7 +180,8 @@ static PyObject *test(PyObject *Py_UNUSED(module), PyObject *arguments) {
   if (!PyArg_ParseTuple(arguments, "OOO", &dict, &pair, &keeper) ||
       !read_engine_options(dict, keeper, &options) || !read_monitor(pair, &monitor))
     return NULL;
-  RETURN_RESULT(mf_test_rules, &options, &(mf_engine_hooks){.cancel = monitor.cancel}, &monitor);
+  RETURN_RESULT(mf_test_rules, &options, &(mf_engine_hooks){.cancel = monitor.cancel},
+                &(mf_test_settings){.monitor = monitor});
 }
 
 PyMethodDef tool_functions[] = {TAKES_MANY(new_cancel), TAKES_ONE(request_cancel), TAKES_MANY(new_engine),

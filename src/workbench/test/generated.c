@@ -15,7 +15,7 @@ typedef struct {
 } type_round;
 
 static const type_round rounds[] = {
-    {MF_FLOAT32, 24, 600}, {MF_FLOAT16, 6, 150}, {MF_FLOAT64, 4, 100}, {MF_INT64, 4, 100}};
+    {MF_FLOAT32, 24, 1500}, {MF_FLOAT16, 6, 150}, {MF_FLOAT64, 4, 100}, {MF_INT64, 4, 100}};
 
 typedef struct {
   mf_arena *arena;
@@ -79,7 +79,7 @@ static void add_remark(trial *t, const char *heading, const char *why) {
     t->verdict.remark = mf_format(t->arena, "in %s, %s: %s", mf_type_name(t->options.type), heading, why);
 }
 
-/* Whether the rule matched. */
+/* Whether the rule matched, with a replacement that fits. */
 static bool judge(trial *t, const mf_rule_outcome *outcome) {
   bool is_usual = t->options.type == MF_FLOAT32;
   if (outcome->rejections.count) {
@@ -94,7 +94,7 @@ static bool judge(trial *t, const mf_rule_outcome *outcome) {
     add_remark(t, "a rewrite could not be checked", outcome->doubts.items->text);
   }
   t->verdict.applied += outcome->applied > 0;
-  return outcome->applied || outcome->rejected || outcome->unchecked;
+  return outcome->applied || outcome->rejected > outcome->misfits || outcome->unchecked;
 }
 
 static bool try_one(trial *t) {

@@ -65,6 +65,7 @@ static json_t *verdict_json(mf_arena *arena, const mf_example *example, const mf
 typedef struct {
   mf_whole_result *result;
   const mf_monitor *monitor;
+  bool examples_only;
   int passed, failed; /* examples */
   int wrong_rules;
   json_t *examples, *generated, *untested;
@@ -123,7 +124,7 @@ static mf_status run_tests(void *context, mf_ruleset *rules, mf_checker *checker
   MF_EACH (it, &all) {
     if (!mf_monitor_report(work->monitor, "Trying rules", (uint64_t)(it - all.items), (uint64_t)all.count))
       return mf_fail(err, MF_ECANCELLED, "cancelled");
-    if (!it->rule->pass) try_generated(work, rules, checker, it);
+    if (!it->rule->pass && !work->examples_only) try_generated(work, rules, checker, it);
   }
   MF_EACH (it, &all) {
     if (it->has_example) continue;
@@ -146,9 +147,14 @@ static mf_status run_tests(void *context, mf_ruleset *rules, mf_checker *checker
 }
 
 mf_status mf_test_rules(const mf_engine_options *options, const mf_engine_hooks *hooks,
-                        const mf_monitor *monitor, mf_result **out, mf_error *err) {
+                        const mf_test_settings *settings, mf_result **out, mf_error *err) {
   MF_STANDARD_ENVIRONMENT;
-  testing work = {mf_result_new(), monitor, .examples = json_array(), .generated = json_array(),
+  const mf_monitor *monitor = settings ? &settings->monitor : NULL;
+  testing work = {mf_result_new(),
+                  monitor,
+                  settings && settings->examples_only,
+                  .examples = json_array(),
+                  .generated = json_array(),
                   .untested = json_array()};
   mf_engine *engine = NULL;
   mf_status status = work.result ? load(&work.result->arena, *options, hooks, &engine, err) : MF_ENOMEM;
