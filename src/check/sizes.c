@@ -282,7 +282,8 @@ static bool mentions(mf_dim dim, const mf_symbol *symbol, bool counts) {
     for (int i = 0; i < dim.poly->terms[t].degree; i++) {
       const mf_symbol *own = dim.poly->terms[t].symbols[i];
       bool is_inside = counts || own->kind == MF_SYMBOL_QUOTIENT;
-      if (own == symbol ? counts : mentions(own->left, symbol, is_inside) || mentions(own->right, symbol, is_inside))
+      if (own == symbol ? counts
+                        : mentions(own->left, symbol, is_inside) || mentions(own->right, symbol, is_inside))
         return true;
     }
   return false;
@@ -297,7 +298,8 @@ static void fill_strided_areas(mf_sizing *s) {
     mf_size_variable *sides[2];
     int count = 0;
     MF_EACH (variable, &s->variables)
-      if (variable->symbol && mentions(dim, variable->symbol, false) && count++ < 2) sides[count - 1] = variable;
+      if (variable->symbol && mentions(dim, variable->symbol, false) && count++ < 2)
+        sides[count - 1] = variable;
     int64_t area;
     for (int n = 0; count == 2 && n < MOST_DOUBLINGS && evaluate(s, dim, &area) && area < 1; n++) {
       sides[0]->size *= 2;

@@ -75,7 +75,9 @@ def test_a_decoder_generates_in_one_buffer(rewrite, root, tmp_path, name, assump
     lengths, rows = np.array(prompts), np.arange(len(prompts))
     text = np.random.default_rng(0).integers(3, 40, (len(prompts), CAPACITY))
     wanted = np.array([logits_alone(ort.InferenceSession(model), tokens) for tokens in text])
-    buffers = {n: ort.OrtValue.ortvalue_from_numpy(x) for n, x in caches(session, len(rows), CAPACITY).items()}
+    buffers = {
+        n: ort.OrtValue.ortvalue_from_numpy(x) for n, x in caches(session, len(rows), CAPACITY).items()
+    }
     positions = np.tile(np.arange(max(prompts)), (len(rows), 1))
     is_real = positions < lengths[:, None]
     prompt = feed_of(session, text[:, : max(prompts)] * is_real, is_real.astype(np.int64), positions)

@@ -129,7 +129,7 @@ static int native_convert_checked(lua_State *L) {
 }
 
 const luaL_Reg mf_rule_pass_functions[] = {{"note", native_note},
-{"tally", native_tally},
+                                           {"tally", native_tally},
                                            {"replace_checked", native_replace_checked},
                                            {"convert_checked", native_convert_checked},
                                            {NULL, NULL}};
