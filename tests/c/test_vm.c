@@ -260,7 +260,7 @@ static void edits_only_under_an_author(void **state) {
   mf_model *model = lend_model(L);
   chunk swap = {.model = model, .code = SWAP_RELU};
   fails(L, swap, MF_ERULE, "only a pass may edit");
-  assert_int_equal(mf_lua_commit_count(L, model), 0);
+  assert_int_equal(mf_lua_edit_counts(L, model).all, 0);
 
   char author[] = "my_pass";
   mf_lua_set_author(L, model, author);
@@ -270,7 +270,7 @@ static void edits_only_under_an_author(void **state) {
   succeeds(L, CODE("do local m <close> = model end assert(model.graph)"));
   mf_lua_set_author(L, model, NULL);
   author[0] = '\0';
-  assert_int_equal(mf_lua_commit_count(L, model), 2);
+  assert_int_equal(mf_lua_edit_counts(L, model).all, 2);
   assert_string_equal(model->graph->first->made_by, "my_pass");
   mf_lua_withdraw(L, model);
   mf_model_free(model);
