@@ -23,7 +23,8 @@ function inside.compute(x, scores, instead, queries, keys)
   local function build(value)
     if built[value] ~= nil then return built[value] end
     built[value], left = value, left - 1
-    local is_large = scores and inside.count(value) == inside.count(scores) and value.producer and value.producer.has_formula
+    local is_large = scores and inside.count(value) == inside.count(scores)
+        and value.producer and value.producer.has_formula
     if left < 0 or not is_large and not inside.is_worth_moving(value, queries, keys) then return value end
     local inputs = value.producer.inputs
     for i = 1, #inputs do inputs[i] = build(inputs[i]) end

@@ -13,8 +13,11 @@ function rule.sdpa_mask_inside(q, k, v, mask, past_k, past_v, attrs)
   need(function(m) return inside.is_worth_moving(m.mask, m.s, m.l + (m.p or 0)) end, "the mask is small, or is given")
   return plain.pattern(q, k, v, mask, past_k, past_v, attrs), function(m)
     local function computed() return inside.compute(m.mask, nil, nil, m.s, m.l + (m.p or 0)) end
-    local function biased(s) return s + (m.mask.type == "float32" and computed() or Cast(computed(), {to = "float32"})) end
-    local y = fused.SDPA(q, k, v, nil, past_k, past_v, attrs(m.mask.type == "bool" and {keep = computed} or {score = biased}))
+    local function biased(s)
+      return s + (m.mask.type == "float32" and computed() or Cast(computed(), {to = "float32"}))
+    end
+    local functions = m.mask.type == "bool" and {keep = computed} or {score = biased}
+    local y = fused.SDPA(q, k, v, nil, past_k, past_v, attrs(functions))
     return {y, y[2], y[3], y[4]}
   end
 end

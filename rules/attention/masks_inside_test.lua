@@ -24,6 +24,8 @@ example.sdpa_mask_inside {
 
 example.sdpa_functions_outside {
   name = "a keep function becomes a mask",
-  before = G .. "{ y = fused.SDPA <mask_fill = -3.0, keep = keep () => (z) { z = Less(row, column) }> (q, k, v) }",
-  after = G .. "{ mask = Less(row, column)  y = fused.SDPA <mask_fill = -3.0> (q, k, v, mask) }",
+  before = G .. [[{
+    y = fused.SDPA <causal = 1, mask_fill = -3.0, keep = keep () => (z) { z = Less(row, column) }> (q, k, v)
+  }]],
+  after = G .. "{ mask = Less(row, column)  y = fused.SDPA <causal = 1, mask_fill = -3.0> (q, k, v, mask) }",
 }

@@ -22,7 +22,8 @@ end
 -- The match's attention as an SDPA with `attrs`, whose function `name` computes `result` from the product.
 local function variant(m, name, result, attrs)
   local q, kt, v, scores = m.q, m.kt, m.v, m.scores
-  if math.min(q.rank or 0, kt.rank or 0, v.rank or 0, m.w.rank or 0, result.rank or 0) < 3 or kt.is_constant or v.is_constant then
+  local least_rank = math.min(q.rank or 0, kt.rank or 0, v.rank or 0, m.w.rank or 0, result.rank or 0)
+  if least_rank < 3 or kt.is_constant or v.is_constant then
     decline "the keys and values are weights, or not known to be batches of matrices"
   end
   if not KERNEL_TYPES[q.type] or v.type ~= q.type then decline "attention has no kernel for these types" end

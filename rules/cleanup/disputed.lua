@@ -48,16 +48,25 @@ local function resize(node)
       or not is_float(x) and attrs.mode ~= "nearest" or count(x) == count(node.outputs[1])
 end
 
-local function has_fraction(value) return is_float(value) and value.number % 1 ~= 0 end
+local function has_fraction(value)
+  return is_float(value) and has_outlier(value, function(x) return x % 1 == 0 end)
+end
+
+-- Processors differ on a shift by all of a number's bits, or more.
+local function shift(node)
+  local bits = tonumber(node.inputs[1].type:match "%d+")
+  return has_outlier(node.inputs[2], function(by) return 0 <= by and by < bits end)
+end
 
 local BY_OP = {
-  Cast = cast, CastLike = cast, Pow = power, Resize = resize,
+  BitShift = shift, Cast = cast, CastLike = cast, Pow = power, Resize = resize,
   ReduceL1 = sum, ReduceMean = sum, ReduceSum = sum,
   AveragePool = window, ConvTranspose = window, MaxPool = window,
   ArgMax = reads_nan, ArgMin = reads_nan, Hardmax = reads_nan, ReduceMax = reads_nan, ReduceMin = reads_nan,
   DynamicQuantizeLinear = reads_no_number, LogSoftmax = reads_no_number,
   Dropout = function(node) return node.outputs[2] end,
   LpPool = function(node) return window(node) or analysis.magnitudes(node.inputs[1]).most ^ node.attrs.p > 1e30 end,
+  OneHot = function(node) return has_fraction(node.inputs[1]) end,
   Range = function(node) return has_fraction(node.inputs[1]) or has_fraction(node.inputs[3]) end, -- sums drift
   TopK = function(node) return node.attrs.sorted == 0 or reads_nan(node) end,
 }

@@ -47,7 +47,7 @@ function empty.may_arise(graph, sizes)
   return false
 end
 
--- Zeros, from a Gather that fails if one of the sizes is 0; nil if all are fixed. These ops stay on the CPU beside a GPU.
+-- Zeros, from a Gather that fails if one of the sizes is 0; nil if all are fixed. These ops stay off a GPU.
 -- An op that is gone by now may have taught inference that a size is not 0, so a Cast to bool hides it from there.
 function empty.test(graph, sizes)
   local open = {}

@@ -323,6 +323,17 @@ static mf_status compare_rounded(comparison *c, const char **why, mf_error *err)
   return MF_OK;
 }
 
+/* Later ops may have taught inference a size of the result. Inputs that give another cannot occur. */
+static bool contradicts_facts(const mf_trial *trial, int slot) {
+  const mf_facts *facts = mf_slot_facts(trial->region, slot);
+  const mf_tensor *found = &trial->tensors[slot];
+  for (int axis = 0; axis < facts->rank && facts->rank == found->rank; axis++) {
+    int64_t planned = mf_sizing_axis(trial->sizing, slot, axis);
+    if (!mf_dim_is_unknown(facts->dims[axis]) && planned > 0 && found->shape[axis] != planned) return true;
+  }
+  return false;
+}
+
 mf_status mf_trial_compare(mf_trial *trial, mf_arena *scratch, mf_trial_outcome *out, mf_error *err) {
   const mf_region *region = trial->region;
   mf_arena *arena = trial->arena;
@@ -338,6 +349,10 @@ mf_status mf_trial_compare(mf_trial *trial, mf_arena *scratch, mf_trial_outcome 
     const mf_tensor *old = &trial->tensors[pair->old], *with = &trial->tensors[pair->with];
     if (old->rank != with->rank ||
         memcmp(old->shape, with->shape, (size_t)old->rank * sizeof *old->shape) != 0) {
+      if (mf_tensor_count(old) == mf_tensor_count(with) && contradicts_facts(trial, pair->old)) {
+        out->result = MF_TRIAL_VOID;
+        return MF_OK;
+      }
       out->changes_shape = true;
       out->why = mf_arena_printf(arena, "\"%s\" changes its shape from %s to %s",
                                  mf_slot_name(region, pair->old), mf_shape_text(old->rank, old->shape).text,

@@ -141,11 +141,15 @@ NODES = {
         },
     ),
 }
+if onnxruntime.__version__.startswith("1.26."):  # it does not pad an odd number of zero points to whole bytes
+    del NODES["packed rows with zeros"]
 OPSETS = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
 
 
 def assert_same_results(model, feed, moonfuse, folder):
-    wanted = onnxruntime.InferenceSession(model.SerializeToString()).run(None, feed)
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    wanted = onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feed)
     onnx.save(model, folder / "model.onnx")
     np.savez(folder / "feed.npz", **feed)
     moonfuse("run", "model.onnx", "--feed", "feed.npz", "-o", "result.npz", cwd=folder)

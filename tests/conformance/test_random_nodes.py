@@ -16,7 +16,6 @@ import moonfuse
 
 NODES = int(os.environ.get("MOONFUSE_NODES", "60"))
 OUTPUT_COUNTS = {"TopK": 2, "DynamicQuantizeLinear": 3}
-ort.set_default_logger_severity(4)
 
 
 def model_of(op, inputs, attributes, data):
@@ -42,7 +41,7 @@ def model_of(op, inputs, attributes, data):
 
 def run(model, feed):
     options = ort.SessionOptions()
-    options.intra_op_num_threads = 1
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     return ort.InferenceSession(model, options).run(None, feed)
 
@@ -57,9 +56,21 @@ def agree(want, got):
     return np.allclose(got, want, rtol=0, atol=bound, equal_nan=True)
 
 
+def reads_out_of_bounds(op, inputs, attributes):
+    """onnxruntime 1.26 crashes on these, or gives what lies beside the tensor."""
+    if op == "ConvTranspose":
+        strides = attributes.get("strides", [1, 1])
+        return any(
+            pad >= step for pad, step in zip(attributes.get("output_padding", []), strides, strict=False)
+        )
+    return attributes.get("noop_with_empty_axes") and np.size(inputs[0]) == 0
+
+
 def outcome_of(node, data):
     """None if onnxruntime does not run the node; else whether it is gone, and what is wrong, if anything."""
     op, inputs, attributes = node
+    if ort.__version__.startswith("1.26.") and reads_out_of_bounds(*node):
+        return None
     model, feed = model_of(*node, data).SerializeToString(), {} if data == "constant" else {"x0": inputs[0]}
     try:
         wanted = run(model, {name: np.asarray(x) for name, x in feed.items()})

@@ -15,7 +15,6 @@ from onnxruntime.capi import onnxruntime_pybind11_state as errors
 REFUSALS = (errors.Fail, errors.InvalidArgument, errors.RuntimeException, errors.NotImplemented)
 FUNCTIONS = {"min": min, "div": lambda a, b: a // b, "broadcast": lambda a, b: b if a == 1 else a}
 LAST = 2**63 - 1
-onnxruntime.set_default_logger_severity(4)
 
 
 def identifier(name):
@@ -46,6 +45,7 @@ def session_with_all_values(model):
         onnx.ValueInfoProto(name=name) for node in model.graph.node for name in node.output
     )
     options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     options.enable_mem_reuse = False

@@ -23,11 +23,12 @@ local function spoil_all(checked, flags)
     callers[rule.file], rejected[rule.name] = (callers[rule.file] or "") .. caller, {}
   end
   for file, list in pairs(callers) do
+    local examples = file:find "^rules/" and support.read((file:gsub("%.lua$", "_test.lua"))) or ""
     support.write(folder.path .. "/" .. file:gsub("/", "-"), ([[
       local pass, rule, example = {}, require("spoilings").stand_ins(rule, example, {%s})
       local function rules() %s end
       rules()
-      %s]]):format(list, support.read(file), file:find "^rules/" and support.read((file:gsub("%.lua$", "_test.lua"))) or ""))
+      %s]]):format(list, support.read(file), examples))
   end
   local output = support.shell(command .. "test " .. flags .. " " .. support.quote(folder.path))
   assert(output:find "%d+ examples", output)

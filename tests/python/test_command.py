@@ -148,7 +148,8 @@ def test_a_failure_leaves_the_output_as_it_was(rewrite, tmp_path, out):
 def test_text_graphs_go_out_and_come_back(moonfuse, root, tmp_path, out):
     text = tmp_path / "fused.onnxtxt"
     first = json.loads(moonfuse("rewrite", root / "examples/demo.onnxtxt", "-o", text, "--json").stdout)
-    assert "= Softmax" not in text.read_text() and "MultiHeadAttention" in text.read_text()
+    assert "= Softmax" not in text.read_text()
+    assert "MultiHeadAttention" in text.read_text()
     second = json.loads(moonfuse("rewrite", text, "-o", out, "--no-builtin", "--json").stdout)
     assert second["nodes"]["before"] == first["nodes"]["after"]
 

@@ -33,7 +33,8 @@ def attempt(moonfuse, tmp_path):
     def run(text, status):
         (tmp_path / "r.lua").write_text(f"function rule.r{text}\nend\n")
         result = json.loads(moonfuse("test", tmp_path / "r.lua", "--json", status=status).stdout)
-        assert result["failed"] == status and result["untested"] == ["r"]
+        assert result["failed"] == status
+        assert result["untested"] == ["r"]
         return result["generated"][0]
 
     return run
@@ -42,7 +43,8 @@ def attempt(moonfuse, tmp_path):
 @pytest.mark.parametrize("name", RIGHT)
 def test_a_right_rule_passes_on_many_graphs(attempt, name):
     found = attempt(RIGHT[name], 0)
-    assert found["passed"] and found["graphs"] >= 10
+    assert found["passed"]
+    assert found["graphs"] >= 10
     assert "in float32, float" in found["name"]
 
 

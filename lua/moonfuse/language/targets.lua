@@ -68,7 +68,8 @@ local function ask(_, key)
   if key == "name" or key == "prefers" then return current[key] end
   if key == "opset" then return wanted_opset end
   if key == "grants" then return grants end
-  return key == "allows" and allows or fail(("target has name, prefers, opset, allows and grants, but no %s"):format(key))
+  if key == "allows" then return allows end
+  fail(("target has name, prefers, opset, allows and grants, but no %s"):format(key))
 end
 
 local function read_filter(first, ...)

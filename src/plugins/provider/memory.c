@@ -20,7 +20,7 @@ OrtStatus *allocate(memory *from, size_t count, size_t size, void *out) {
 OrtStatus *copy_text(memory *from, const char *text, const char **out) {
   char *copy = NULL;
   TRY(ALLOCATE(from, strlen(text) + 1, copy));
-  *out = memcpy(copy, text, strlen(text) + 1);
+  *out = copy ? memcpy(copy, text, strlen(text) + 1) : NULL;
   return NULL;
 }
 

@@ -81,6 +81,8 @@ static void check_single(lua_State *L, int index, mf_arena *arena, mf_attr *attr
     break;
   case MF_ATTR_INT:
     attr->i = type == LUA_TNUMBER ? lua_tointegerx(L, index, &is_integer) : lua_toboolean(L, index);
+    if (type == LUA_TSTRING) /* as for Cast's `to` */
+      is_integer = (attr->i = mf_type_named(lua_tostring(L, index))) != MF_UNDEFINED;
     if (!is_integer) refuse(L, index, attr, "an integer");
     break;
   case MF_ATTR_STRING:

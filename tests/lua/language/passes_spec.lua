@@ -50,7 +50,8 @@ describe("replace_checked", function()
   end)
 
   it("counts a pass's other edits as trusted", function()
-    local pass = halve(0.5):gsub("end$", 'for y in model:nodes("Tanh") do y:set_input(1, model.graph.inputs[1]) end end')
+    local pass = halve(0.5):gsub("end$",
+                                 'for y in model:nodes("Tanh") do y:set_input(1, model.graph.inputs[1]) end end')
     assert.same({ 2, 1, 0, 0 }, counts(select(2, rewriting.rewrite(pass, HALVING)).rules.halve))
   end)
 
@@ -79,7 +80,9 @@ describe("the opset upgrade", function()
 end)
 
 describe("trust_if_unchecked", function()
-  local function drop(pattern) return ('function rule.r(x) trust_if_unchecked "so" return %s, x end'):format(pattern) end
+  local function drop(pattern)
+    return ('function rule.r(x) trust_if_unchecked "so" return %s, x end'):format(pattern)
+  end
   local function outcome(pattern, node)
     local graph = "g (float[N] x) => (y) { a = " .. node .. "(x)  y = Tanh(a) }"
     return counts(select(2, rewriting.rewrite(drop(pattern), graph)).rules.r)
