@@ -41,9 +41,10 @@ static mf_status require_readable(const mf_constant *constant, mf_error *err) {
 
 mf_status mf_constant_gather(const mf_constant *constant, size_t offset, size_t size, size_t stride,
                              size_t count, void *to, mf_error *err) {
-  if (!mf_constant_is_seekable(constant))
-    return mf_fail(err, MF_EUNSUPPORTED, "this constant cannot be read in pieces");
-  if (!constant->data) return constant->source->gather(constant, offset, size, stride, count, to, err);
+  if (!constant->data)
+    return constant->source && constant->source->gather
+               ? constant->source->gather(constant, offset, size, stride, count, to, err)
+               : mf_fail(err, MF_EUNSUPPORTED, "this constant cannot be read in pieces");
   for (size_t run = 0; run < count; run++)
     to = mempcpy(to, (const char *)constant->data + offset + run * stride, size);
   return MF_OK;
