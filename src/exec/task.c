@@ -1,6 +1,18 @@
 /* Running one step: gathers its inputs, lends its scheduler memory, and finds out who owns each output. */
 #include "exec/plan.h"
 
+#include <string.h>
+
+/* Gains and biases are read for every row, and a vector that straddles two cache lines takes twice as long.
+ */
+static void align_small_constant(mf_plan *plan, mf_tensor *tensor) {
+  enum { LINE = 64, MOST_BYTES = 64 << 10 };
+  const size_t bytes = mf_has_kernels(tensor->type) ? mf_tensor_bytes(tensor) : 0;
+  if (bytes < LINE || bytes > MOST_BYTES || (uintptr_t)tensor->data % LINE == 0) return;
+  char *room = mf_arena_take(&plan->arena, bytes + LINE, 1);
+  if (room) tensor->data = memcpy(room + -(uintptr_t)room % LINE, tensor->data, bytes);
+}
+
 mf_status mf_plan_read(mf_plan *plan, const mf_value *value, const mf_slot **out, mf_error *err) {
   mf_slot *slot = &plan->slots[value->id];
   *out = slot;
@@ -9,6 +21,7 @@ mf_status mf_plan_read(mf_plan *plan, const mf_value *value, const mf_slot **out
   if (mf_weights_read(plan->weights, constant, &slot->tensor, err) != MF_OK)
     return mf_error_prefix(err, "\"%s\"", value->name);
   slot->constant = constant;
+  if (value->facts.constant && !value->is_input) align_small_constant(plan, &slot->tensor);
   return MF_OK;
 }
 

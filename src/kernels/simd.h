@@ -298,6 +298,24 @@ VEC_INLINE bool vec_all(ivec where) {
 #endif
 }
 
+/* Lane i is table[places[i]]. */
+VEC_INLINE vec vec_gather(const float *table, ivec places) {
+  vec x = {0};
+  VEC_UNROLL for (int i = 0; i < VEC_LANES; i++) x[i] = table[places[i]];
+  return x;
+}
+
+/* Writes to[0], to[2] and so on, and nothing between them. */
+VEC_INLINE void vec_store_every_other(loose_float *to, vec x) {
+#ifdef MF_SIMD_AVX512
+  const ivec halves = vec_lane_numbers() / 2;
+  _mm512_mask_storeu_ps(to, 0x5555, vec_permute(x, halves));
+  _mm512_mask_storeu_ps(to + VEC_LANES, 0x5555, vec_permute(x, halves + VEC_LANES / 2));
+#else
+  VEC_UNROLL for (int i = 0; i < VEC_LANES; i++) to[2 * (int64_t)i] = x[i];
+#endif
+}
+
 /* Transposes the square that VEC_LANES / spread vectors make, in cells of `spread` lanes. */
 VEC_INLINE void vec_transpose(vec *x, int spread) {
   VEC_UNROLL for (int stage = 0; stage < __builtin_ctz(VEC_LANES / spread); stage++)

@@ -33,7 +33,8 @@ static mf_opcode swapped(mf_opcode opcode) {
 static void add_link(const chaining *c, mf_opcode opcode, int operand, const mf_instruction *instruction) {
   const bool uniform =
       operand != NOTHING && operand < c->loop->code.count && c->loop->code.items[operand].is_uniform;
-  (void)MF_PUSH(c->arena, &c->loop->chain, (mf_link){MF_LINK_CODE(opcode, uniform), operand, instruction});
+  (void)MF_PUSH(c->arena, &c->loop->chain,
+                (mf_link){MF_LINK_CODE(opcode, uniform), operand == NOTHING ? 0 : operand, instruction, 0});
 }
 
 static void take(chaining *c, int index) {
@@ -64,19 +65,37 @@ static void add_instruction(chaining *c, int index) {
   c->in_hand = index;
 }
 
+/* Does a product of two sources, and the next instruction, in one link, if that adds it to what is in hand.
+ */
+static bool add_product(chaining *c, int index) {
+  const mf_instruction *code = c->loop->code.items, *product = &code[index], *sum = product + 1;
+  if (product->opcode != MF_DO_MUL || index + 1 == c->loop->code.count || c->readers[index] != 1)
+    return false;
+  const int flip = code[product->operands[0]].is_uniform, factor = product->operands[flip],
+            other = product->operands[!flip];
+  if ((sum->opcode != MF_DO_ADD && sum->opcode != MF_DO_SUB) || sum->operands[0] != c->in_hand ||
+      sum->operands[1] != index || c->readers[c->in_hand] != 1 || !mf_is_source(code[factor].opcode) ||
+      !mf_is_source(code[other].opcode) || code[factor].is_uniform)
+    return false;
+  add_link(c, sum->opcode == MF_DO_ADD ? MF_DO_ADD_PRODUCT : MF_DO_SUB_PRODUCT, other, sum);
+  if (!c->arena->failed) c->loop->chain.items[c->loop->chain.count - 1].factor = factor;
+  c->in_hand = index + 1;
+  return true;
+}
+
 bool mf_chain_loop(mf_loop *loop, mf_arena *arena, mf_arena *scratch) {
   chaining c = {loop, arena, NOTHING, MF_NEW(scratch, int, loop->code.count)};
   if (!c.readers) return false;
   MF_EACH (instruction, &loop->code)
     for (int i = 0; i < instruction->operand_count; i++) c.readers[instruction->operands[i]]++;
   for (int i = 0; i < loop->code.count; i++)
-    if (!mf_is_source(loop->code.items[i].opcode)) add_instruction(&c, i);
+    if (i != c.in_hand && !mf_is_source(loop->code.items[i].opcode) && !add_product(&c, i))
+      add_instruction(&c, i);
   take(&c, loop->code.count - 1);
 
   const int result = loop->code.count;
   const bool folds_columns = loop->fold && mf_loop_shape(loop)->strides[loop->column_axis] == 0;
-  if (loop->fold && !folds_columns) add_link(&c, loop->fold, result, NULL);
-  add_link(&c, folds_columns ? MF_DO_FOLD : MF_DO_STORE, result, NULL);
+  add_link(&c, folds_columns ? MF_DO_FOLD : loop->fold ? MF_DO_FOLD_INTO : MF_DO_STORE, result, NULL);
 
   return !arena->failed;
 }

@@ -1,242 +1,228 @@
 /* Runs a loop's chain on a strip; a part of loop.simd.c.
  *
- * Up to eight vectors are *in hand*. Each link of the chain is a function that gets them as arguments, works
- * on all of them, and ends by calling the next link. So they stay in registers from link to link, and
- * choosing the next link is one jump for eight vectors. */
+ * Half of the registers hold the vectors *in hand*. Each link works on all of them, so they stay in registers
+ * from link to link, and choosing the next link is one jump for the whole hand. Where rows are short, a hand
+ * takes its vectors from several. */
 #pragma once
 
-#include "kernels/program/strip.h"
+#include "kernels/program/fold.h"
+#include "kernels/program/long_links.h"
 
-enum { MOST_IN_HAND = VEC_LANES < 16 ? 8 : 4 };
+enum { MOST_IN_HAND = VEC_REGISTERS / 2 };
+_Static_assert((int)MOST_IN_HAND <= MF_LINE_REPEATS, "a line that repeats fills a hand");
 
 typedef struct {
   const mf_loop *loop;
-  strip *strips; /* one for each instruction, and then the result's */
+  const strip *strips; /* one for each instruction, and then the result's */
   extent size;
-  ivec valid;   /* the lanes that hold columns; not all only where one vector is in hand */
-  vec total;    /* of the row in hand, in a loop that folds its columns */
-  patch totals; /* where those go */
-  bool fresh;   /* they hold nothing yet, as far as the first row is concerned */
+  vec *totals; /* one for each row, in a loop that folds its columns */
   bool failed;
 } chain_run;
 
-/* ---- Folding ---- */
+/* A hand of `rows` by `width` vectors, which are constants, at that row and byte of the strips. */
+typedef struct {
+  int rows, width;
+  int64_t row, column;
+} hand;
 
-VEC_INLINE vec fold_in(vec total, vec x, mf_opcode fold) {
-  if (fold == MF_DO_MAX) return larger(total, x);
-  if (fold == MF_DO_MIN) return smaller(total, x);
-  return fold == MF_DO_MUL ? total * x : total + x;
+/* Where the hand's vectors lie in a strip. */
+typedef struct {
+  char *at;
+  int64_t pitch;
+} place;
+
+VEC_INLINE place place_in(const strip *x, hand h) {
+  return (place){x->at + h.row * x->pitch + (h.column & x->column_mask),
+                 x->column_mask ? x->pitch : h.width * (int64_t)sizeof(vec)};
 }
 
-VEC_INLINE float neutral(mf_opcode fold) {
-  return fold == MF_DO_MUL ? 1 : fold == MF_DO_MAX ? -INFINITY : fold == MF_DO_MIN ? INFINITY : 0;
+VEC_INLINE char *vector_at(place p, hand h, int i) {
+  return p.at + i / h.width * p.pitch + i % h.width * (int64_t)sizeof(vec);
 }
 
-/* In pairs, so that few folds wait for another. */
-VEC_INLINE void fold_hand(chain_run *run, vec *x, int count, mf_opcode fold) {
-  VEC_UNROLL for (int half = count / 2; half > 0; half /= 2) VEC_UNROLL for (int i = 0; i < half; i++) x[i] =
-      fold_in(x[i], x[i + half], fold);
-  const vec total = fold_in(run->total, x[0], fold);
-  run->total = count > 1 ? total : vec_select(run->valid, total, run->total);
+VEC_INLINE vec uniform_vector(const strip *x, hand h, int i) {
+  return vec_load_repeated(x->at + (h.row + i / h.width) * x->pitch, 1);
 }
 
-VEC_INLINE void finish_row(float *to, vec total, bool fresh, mf_opcode fold) {
-  VEC_UNROLL for (int half = 1; half < VEC_LANES; half *= 2) {
-    vec other = total;
-    vec_exchange(&total, &other, half);
-    total = fold_in(total, other, fold);
-  }
-  *to = (fresh ? total : fold_in(total, vec_splat(*to), fold))[0];
-}
+/* ---- What the links do ---- */
 
-/* Calls function(arguments..., fold) with the fold as a constant. */
-#define WITH_FOLD(fold, function, ...)                                                                       \
-  ((fold) == MF_DO_ADD   ? function(__VA_ARGS__, MF_DO_ADD)                                                  \
-   : (fold) == MF_DO_MAX ? function(__VA_ARGS__, MF_DO_MAX)                                                  \
-   : (fold) == MF_DO_MIN ? function(__VA_ARGS__, MF_DO_MIN)                                                  \
-                         : function(__VA_ARGS__, MF_DO_MUL))
-
-/* ---- What the links do. `column` is in bytes, from the start of the current row. ---- */
-
-VEC_INLINE char *vectors_of(const strip *x, int64_t column) { return x->at + (column & x->column_mask); }
-
-VEC_INLINE vec operand_vector(const strip *x, int64_t column, int64_t i) {
-  return x->is_uniform ? vec_load_repeated(x->at, 1) : vec_load(vectors_of(x, column) + i * sizeof(vec));
-}
-
-VEC_INLINE bool are_usual_angles(const vec *x, int count) {
-  vec largest = vec_abs(x[0]);
-  VEC_UNROLL for (int i = 1; i < count; i++) largest = vec_max(vec_abs(x[i]), largest);
-  return is_usual_angle(largest);
-}
-
-/* What needs the C library, if only for rare numbers. */
-static __attribute__((noinline)) vec call_library(const mf_instruction *instruction, vec a, vec b) {
-  switch (instruction->opcode) {
-  case MF_DO_SIN: return each_lane(sinf, a);
-  case MF_DO_COS: return each_lane(cosf, a);
-  case MF_DO_POW: return power(a, b);
-  case MF_DO_FMOD: return each_pair(fmodf, a, b);
-  default: return each_lane(instruction->function, a);
-  }
-}
-
-/* A place out of range has failed a check already, but must not be read. */
-VEC_INLINE vec gather(const mf_instruction *instruction, vec places) {
-  places = vec_min(vec_max(places, vec_splat(0)), vec_splat((float)(instruction->table_size - 1)));
-  const ivec at = __builtin_convertvector(places, ivec);
-  VEC_UNROLL for (int lane = 0; lane < VEC_LANES; lane++) places[lane] = instruction->table[at[lane]];
-  return places;
-}
-
-VEC_INLINE void check_bounds(chain_run *run, const vec *x, int count, mf_interval bounds) {
-  ivec inside = ~(ivec){0};
-  VEC_UNROLL for (int i = 0; i < count; i++) inside &= (x[i] >= bounds.low) & (x[i] <= bounds.high);
-  run->failed |= !vec_all(inside | ~run->valid);
-}
-
-/* Each new vector in hand is an expression of the old one, `a`, and for a binary link of the operand's, `b`.
- */
-#define EACH_LINK(UNARY, BINARY, OTHER)                                                                      \
-  UNARY(NEG, -a)                                                                                             \
-  UNARY(ABS, vec_abs(a))                                                                                     \
-  UNARY(SQUARE, (a * a))                                                                                     \
-  UNARY(SQRT, vec_sqrt(a))                                                                                   \
-  UNARY(FLOOR, floor_of(a))                                                                                  \
-  UNARY(CEIL, -floor_of(-a))                                                                                 \
-  UNARY(ROUND, vec_round(a))                                                                                 \
-  UNARY(TRUNCATE, truncated(a))                                                                              \
-  UNARY(EXP, vec_exp(a))                                                                                     \
-  UNARY(SMALL_EXP, vec_exp_bounded(a))                                                                       \
-  UNARY(EXPM1, expm1_of(a))                                                                                  \
-  UNARY(LOG, log_of(a))                                                                                      \
-  UNARY(LOG1P, log1p_of(a))                                                                                  \
-  UNARY(TANH, vec_tanh(a))                                                                                   \
-  UNARY(ERF, erf_of(a))                                                                                      \
-  UNARY(SIGMOID, sigmoid(a))                                                                                 \
-  UNARY(GELU, gelu(a))                                                                                       \
-  UNARY(TANH_GELU, tanh_gelu(a))                                                                             \
-  UNARY(TO_FLOAT16, round_to_float16(a))                                                                     \
-  UNARY(TO_BFLOAT16, round_to_bfloat16(a))                                                                   \
-  UNARY(CALL, call_library(link->instruction, a, a))                                                         \
-  UNARY(GATHER, gather(link->instruction, a))                                                                \
-  BINARY(TAKE, b)                                                                                            \
-  BINARY(ADD, a + b)                                                                                         \
-  BINARY(SUB, a - b)                                                                                         \
-  BINARY(SUB_FROM, b - a)                                                                                    \
-  BINARY(MUL, (a * b))                                                                                       \
-  BINARY(DIV, a / b)                                                                                         \
-  BINARY(DIV_INTO, b / a)                                                                                    \
-  BINARY(POW, call_library(link->instruction, a, b))                                                         \
-  BINARY(FMOD, call_library(link->instruction, a, b))                                                        \
-  BINARY(MAX, larger(b, a))                                                                                  \
-  BINARY(MIN, smaller(b, a))                                                                                 \
-  BINARY(EQUAL, truth(a == b))                                                                               \
-  BINARY(UNEQUAL, truth(a != b))                                                                             \
-  BINARY(LESS, truth(a < b))                                                                                 \
-  BINARY(AT_MOST, truth(a <= b))                                                                             \
-  BINARY(GREATER, truth(a > b))                                                                              \
-  BINARY(AT_LEAST, truth(a >= b))                                                                            \
-  BINARY(SELECT, vec_select(a != 0, b, operand_vector(&strips[link->instruction->operands[2]], column, i)))  \
-  OTHER(SIN, IF_USUAL_ANGLES(sine))                                                                          \
-  OTHER(COS, IF_USUAL_ANGLES(cosine))                                                                        \
-  OTHER(WITHIN, check_bounds(run, x, count, link->instruction->bounds))                                      \
-  OTHER(KEEP, STORE_HAND)                                                                                    \
-  OTHER(STORE, STORE_HAND; return )                                                                          \
-  OTHER(FOLD, WITH_FOLD(run->loop->fold, fold_hand, run, x, count); return )
-
+#define EACH_IN_HAND VEC_UNROLL for (int i = 0; i < h.rows * h.width; i++)
 #define MAP_HAND(load_b, expression)                                                                         \
-  VEC_UNROLL for (int64_t i = 0; i < count; i++) {                                                           \
+  EACH_IN_HAND {                                                                                             \
     __attribute__((unused)) const vec a = x[i], b = load_b;                                                  \
     x[i] = expression;                                                                                       \
   }
-#define IF_USUAL_ANGLES(function)                                                                            \
-  if (!are_usual_angles(x, count))                                                                           \
-    return links[size][MF_LINK_CODE(MF_DO_CALL, false)](run, strips, link, column, HAND(v));                 \
-  MAP_HAND(a, function(a))
-#define STORE_HAND                                                                                           \
-  char *to = vectors_of(&strips[link->operand], column);                                                     \
-  VEC_UNROLL for (int64_t i = 0; i < count; i++) vec_store(to + i * sizeof(vec), x[i])
 
-/* ---- The links as functions, each for three sizes of hand ---- */
-
-#define HAND(name) name##0, name##1, name##2, name##3, name##4, name##5, name##6, name##7
-#define LINK_PARAMETERS chain_run *run, const strip *strips, const mf_link *link, int64_t column, HAND(vec v)
-#define HAND_FROM(x) (x)[0], (x)[1], (x)[2], (x)[3], (x)[4], (x)[5], (x)[6], (x)[7]
-
-typedef void link_function(LINK_PARAMETERS);
-enum { FULL_HAND, HALF_HAND, ONE_VECTOR, HAND_SIZES };
-static link_function *const links[HAND_SIZES][MF_LINK_CODE(MF_DO_NUMBER, false)];
-
-VEC_INLINE int vectors_in(int size) {
-  return size == FULL_HAND ? MOST_IN_HAND : size == HALF_HAND ? MOST_IN_HAND / 2 : 1;
+/* The lanes that hold columns: not all only in a strip of less than a vector. */
+VEC_INLINE ivec valid_lanes(const chain_run *run, hand h) {
+  return h.width > 1 ? ~(ivec){0} : is_column(run->size.columns);
 }
 
-#define DEFINE_FOR_SIZE(name, SIZE, ...)                                                                     \
-  static void name##_##SIZE(LINK_PARAMETERS) {                                                               \
-    const int size = SIZE, count = vectors_in(size);                                                         \
-    vec x[] = {HAND(v)};                                                                                     \
-    __VA_ARGS__;                                                                                             \
-    links[size][link[1].code](run, strips, link + 1, column, HAND_FROM(x));                                  \
+VEC_INLINE void fold_columns(chain_run *run, vec *x, hand h, mf_opcode fold) {
+  vec *totals = run->totals + h.row;
+  VEC_UNROLL for (int row = 0; row < h.rows; row++) {
+    const vec own = vec_select(valid_lanes(run, h), fold_vectors(x + row * h.width, h.width, fold),
+                               vec_splat(neutral(fold)));
+    totals[row] = h.column ? fold_in(totals[row], own, fold) : own;
   }
-#define DEFINE_OTHER(name, ...)                                                                              \
-  DEFINE_FOR_SIZE(name, FULL_HAND, __VA_ARGS__)                                                              \
-  DEFINE_FOR_SIZE(name, HALF_HAND, __VA_ARGS__) DEFINE_FOR_SIZE(name, ONE_VECTOR, __VA_ARGS__)
-#define DEFINE_UNARY(name, expression) DEFINE_OTHER(name, MAP_HAND(a, expression))
-#define DEFINE_BINARY(name, expression)                                                                      \
-  DEFINE_OTHER(name, const char *from = vectors_of(&strips[link->operand], column);                          \
-               MAP_HAND(vec_load(from + i * sizeof(vec)), expression))                                       \
-  DEFINE_OTHER(name##_UNIFORM, const vec same = vec_load_repeated(strips[link->operand].at, 1);              \
-               MAP_HAND(same, expression))
-EACH_LINK(DEFINE_UNARY, DEFINE_BINARY, DEFINE_OTHER)
+}
 
-#define LIST(code, name)                                                                                     \
-  [FULL_HAND][code] = name##_FULL_HAND, [HALF_HAND][code] = name##_HALF_HAND,                                \
-  [ONE_VECTOR][code] = name##_ONE_VECTOR,
-#define LIST_ONE(name, ...) LIST(MF_LINK_CODE(MF_DO_##name, false), name)
-#define LIST_BOTH(name, ...) LIST_ONE(name) LIST(MF_LINK_CODE(MF_DO_##name, true), name##_UNIFORM)
-static link_function *const links[HAND_SIZES][MF_LINK_CODE(MF_DO_NUMBER, false)] = {
-    EACH_LINK(LIST_ONE, LIST_BOTH, LIST_ONE)};
+/* One after another, since the rows may have one place. */
+VEC_INLINE void fold_into(place to, const vec *x, hand h, mf_opcode fold) {
+  EACH_IN_HAND vec_store(vector_at(to, h, i), fold_in(vec_load(vector_at(to, h, i)), x[i], fold));
+}
 
-/* ---- Running a chain ---- */
+VEC_INLINE void check_bounds(chain_run *run, const vec *x, hand h, mf_interval bounds) {
+  ivec inside = ~(ivec){0};
+  EACH_IN_HAND inside &= (x[i] >= bounds.low) & (x[i] <= bounds.high);
+  run->failed |= !vec_all(inside | ~valid_lanes(run, h));
+}
 
-/* A chain starts by taking a source, which is done here to save a jump. */
-VEC_INLINE void run_rows_by(chain_run *run, int size) {
-  const mf_loop *loop = run->loop;
-  const mf_link *first = loop->chain.items;
-  link_function *const second = links[size][first[1].code];
-  const int count = vectors_in(size);
-  const int64_t bytes = run->size.width * (int64_t)sizeof(float);
-  const vec start = vec_splat(neutral(loop->fold));
-  strip *strips = run->strips;
-  const strip *source = &strips[first->operand];
-  for (int64_t row = 0; row < run->size.rows; row++) {
-    for (int i = 0; row && i <= loop->code.count; i++) strips[i].at += strips[i].pitch;
-    run->total = start;
-    for (int64_t column = 0; column < bytes; column += count * (int64_t)sizeof(vec)) {
-      vec x[8] = {0};
-      if (source->is_uniform) {
-        MAP_HAND(vec_load_repeated(source->at, 1), b)
-      } else {
-        MAP_HAND(vec_load(vectors_of(source, column) + i * sizeof(vec)), b)
+VEC_INLINE void copy_operand(vec *to, const strip *from, hand h) {
+  if (from->is_uniform) {
+    EACH_IN_HAND to[i] = uniform_vector(from, h, i);
+  } else {
+    const place p = place_in(from, h);
+    EACH_IN_HAND to[i] = vec_load(vector_at(p, h, i));
+  }
+}
+
+/* Each new vector in hand is an expression of the old one, `a`, and of the operand's, `b`. */
+#define UNARY(name, expression)                                                                              \
+  case MF_LINK_CODE(MF_DO_##name, false):                                                                    \
+    MAP_HAND(a, expression)                                                                                  \
+    break;
+#define BINARY(name, expression)                                                                             \
+  case MF_LINK_CODE(MF_DO_##name, false): {                                                                  \
+    const place p = place_in(operand, h);                                                                    \
+    MAP_HAND(vec_load(vector_at(p, h, i)), expression)                                                       \
+    break;                                                                                                   \
+  }                                                                                                          \
+  case MF_LINK_CODE(MF_DO_##name, true):                                                                     \
+    MAP_HAND(uniform_vector(operand, h, i), expression)                                                      \
+    break;
+#define PRODUCT vec_held(b *vec_load(vector_at(place_in(&strips[link->factor], h), h, i)))
+#define COMMON(name, expression)                                                                             \
+  case MF_LINK_CODE(MF_DO_##name, false):                                                                    \
+    if (h.width < MOST_IN_HAND) goto in_memory;                                                              \
+    MAP_HAND(a, expression)                                                                                  \
+    break;
+#define EITHER(name)                                                                                         \
+  case MF_LINK_CODE(MF_DO_##name, false):                                                                    \
+  case MF_LINK_CODE(MF_DO_##name, true)
+
+VEC_INLINE void run_links(chain_run *run, const mf_link *link, const strip *strips, hand h) {
+  const int count = h.rows * h.width;
+  vec x[MOST_IN_HAND], spare[2 * MOST_IN_HAND];
+  copy_operand(x, &strips[link->operand], h); /* every chain starts by taking a source */
+  for (link++;; link++) {
+    const strip *operand = &strips[link->operand];
+    switch (link->code) {
+      UNARY(NEG, -a)
+      UNARY(ABS, vec_abs(a))
+      UNARY(SQUARE, (a * a))
+      UNARY(SQRT, vec_sqrt(a))
+      UNARY(ROUND, vec_round(a))
+      UNARY(TO_FLOAT16, round_to_float16(a))
+      EACH_COMMON_FUNCTION(COMMON)
+      BINARY(TAKE, b)
+      BINARY(ADD, a + b)
+      BINARY(SUB, a - b)
+      BINARY(SUB_FROM, b - a)
+      BINARY(MUL, (a * b))
+      BINARY(ADD_PRODUCT, a + PRODUCT)
+      BINARY(SUB_PRODUCT, a - PRODUCT)
+      BINARY(DIV, a / b)
+      BINARY(DIV_INTO, b / a)
+      BINARY(MAX, larger(b, a))
+      BINARY(MIN, smaller(b, a))
+      BINARY(EQUAL, truth(a == b))
+      BINARY(UNEQUAL, truth(a != b))
+      BINARY(LESS, truth(a < b))
+      BINARY(AT_MOST, truth(a <= b))
+      BINARY(GREATER, truth(a > b))
+      BINARY(AT_LEAST, truth(a >= b))
+      EITHER(SELECT) : {
+        copy_operand(spare, &strips[link->instruction->operands[2]], h);
+        copy_operand(spare + count, operand, h);
+        MAP_HAND(spare[count + i], vec_select(a != 0, b, spare[i]))
+        break;
       }
-      second(run, strips, first + 1, column, HAND_FROM(x));
+      EITHER(POW) : EITHER(FMOD) : {
+        EACH_IN_HAND spare[i] = x[i];
+        copy_operand(spare + count, operand, h);
+        run_long_binary_link(link, spare, count);
+        MAP_HAND(spare[i], b)
+        break;
+      }
+    case MF_LINK_CODE(MF_DO_WITHIN, false): check_bounds(run, x, h, link->instruction->bounds); break;
+    case MF_LINK_CODE(MF_DO_KEEP, false): {
+      vec *slot = (vec *)operand->at;
+      EACH_IN_HAND slot[i] = x[i];
+      break;
     }
-    if (!run->totals.at) continue;
-    const bool fresh = run->fresh && (row == 0 || run->totals.row_bytes);
-    WITH_FOLD(loop->fold, finish_row, (float *)(run->totals.at + row * run->totals.row_bytes), run->total,
-              fresh);
+    case MF_LINK_CODE(MF_DO_SIN, false):
+      if (h.width < MOST_IN_HAND || !are_usual_angles(x, count)) goto in_memory;
+      MAP_HAND(a, sine(a))
+      break;
+    case MF_LINK_CODE(MF_DO_STORE, false): {
+      const place p = place_in(operand, h);
+      EACH_IN_HAND vec_store(vector_at(p, h, i), x[i]);
+      return;
+    }
+    case MF_LINK_CODE(MF_DO_FOLD, false): WITH_FOLD(run->loop->fold, fold_columns, run, x, h); return;
+    case MF_LINK_CODE(MF_DO_FOLD_INTO, false):
+      WITH_FOLD(run->loop->fold, fold_into, place_in(operand, h), x, h);
+      return;
+    default:
+    in_memory:
+      EACH_IN_HAND spare[i] = x[i];
+      run_long_link(link, spare, count);
+      MAP_HAND(spare[i], b)
+    }
   }
 }
 
-/* Moves the strips to their last row. False if a check has failed. */
+/* ---- Covering a strip with hands ---- */
+
+/* Some rows of a strip, and in each the bytes from `start` to `end`. */
+typedef struct {
+  int64_t first_row, end_row, start, end;
+} block;
+
+VEC_INLINE void run_hands(chain_run *run, const block *part, int rows, int width) {
+  const mf_link *chain = run->loop->chain.items;
+  const strip *strips = run->strips;
+  for (int64_t row = part->first_row; row < part->end_row; row += rows)
+    for (int64_t column = part->start; column < part->end; column += width * (int64_t)sizeof(vec))
+      run_links(run, chain, strips, (hand){rows, width, row, column});
+}
+
+#define DEFINE_HANDS(name, rows, width)                                                                      \
+  static __attribute__((noinline)) void name(chain_run *run, const block *part) {                            \
+    run_hands(run, part, rows, width);                                                                       \
+  }
+DEFINE_HANDS(run_by_row, 1, MOST_IN_HAND)
+DEFINE_HANDS(run_by_2_rows, 2, MOST_IN_HAND / 2)
+DEFINE_HANDS(run_by_4_rows, 4, MOST_IN_HAND / 4)
+DEFINE_HANDS(run_by_8_rows, 8, MOST_IN_HAND / 8)
+DEFINE_HANDS(run_by_4_vectors, 1, 4)
+DEFINE_HANDS(run_by_vector, 1, 1)
+
+/* The widest hands come first, and the rows that fill no hand go one by one. False if a check has failed. */
 static bool run_chain(chain_run *run) {
-  run->valid = is_column(run->size.columns);
-  if (run->size.columns % (MOST_IN_HAND * VEC_LANES) == 0)
-    run_rows_by(run, FULL_HAND);
-  else if (run->size.columns % (MOST_IN_HAND / 2 * VEC_LANES) == 0)
-    run_rows_by(run, HALF_HAND);
-  else
-    run_rows_by(run, ONE_VECTOR);
+  static void (*const full_hands[])(chain_run *, const block *) = {run_by_row, run_by_2_rows, run_by_4_rows,
+                                                                   run_by_8_rows};
+  const int64_t bytes = run->size.width * (int64_t)sizeof(float), rows = run->size.rows;
+  for (int64_t start = 0, end; start < bytes; start = end) {
+    const int64_t left = (bytes - start) / (int64_t)sizeof(vec);
+    const int kind = left >= MOST_IN_HAND ? 0 : __builtin_clzl(left) - __builtin_clzl(MOST_IN_HAND),
+              width = MOST_IN_HAND >> kind;
+    const int64_t whole_rows = kind < MF_COUNT(full_hands) ? rows & -(1 << kind) : 0;
+    end = start + (left & -width) * (int64_t)sizeof(vec);
+    if (whole_rows) full_hands[kind](run, &(block){0, whole_rows, start, end});
+    if (whole_rows < rows)
+      (width >= 4 ? run_by_4_vectors : run_by_vector)(run, &(block){whole_rows, rows, start, end});
+  }
   return !run->failed;
 }

@@ -276,7 +276,15 @@ static mf_expr *cheaper(mf_opcode opcode, mf_expr *a, float number) {
   return NULL;
 }
 
+/* A norm divides a whole row by one square root, whose reciprocal can neither overflow nor vanish. */
+static bool is_shared_root(const mf_expr *a, const mf_expr *divisor) {
+  return a && divisor && divisor->opcode == MF_DO_SQRT &&
+         mf_layout_count(&divisor->layout) < mf_layout_count(&a->layout);
+}
+
 mf_expr *mf_expr_binary(mf_opcode opcode, mf_expr *a, mf_expr *b) {
+  if (opcode == MF_DO_DIV && is_shared_root(a, b))
+    return mf_expr_binary(MF_DO_MUL, a, power_by_products(b, -1));
   mf_expr *cheap = a && mf_expr_is_number(b) ? cheaper(opcode, a, b->bounds.low) : NULL;
   if (!cheap) return apply(opcode, (mf_expr *[]){a, b}, 2);
   mf_layout whole = a->layout;

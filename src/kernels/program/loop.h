@@ -9,7 +9,7 @@
 #include "kernels/program/program.h"
 
 enum {
-  MF_STRIP_FLOATS = 768,
+  MF_STRIP_FLOATS = 1024,
   MF_NO_BUFFER = -1 /* of the access that gives a position */
 };
 
@@ -42,11 +42,13 @@ static inline bool mf_is_source(mf_opcode opcode) { return opcode >= MF_DO_NUMBE
 
 /* A uniform operand has one number for all columns. */
 #define MF_LINK_CODE(opcode, is_uniform) (2 * (opcode) + (is_uniform))
+#define MF_LINK_OPCODE(code) ((code) / 2)
 
 typedef struct {
   int code;
   int operand; /* an instruction; the number after the last stands for the loop's result */
   const mf_instruction *instruction; /* that it does, or NULL */
+  int factor;                        /* a source that is not uniform, of the two links that have one */
 } mf_link;
 
 typedef struct {
@@ -123,7 +125,7 @@ typedef struct {
   const void *at;
   bool repeats;
 } mf_line;
-enum { MF_LINE_REPEATS = 8 };
+enum { MF_LINE_REPEATS = 16 };
 
 struct mf_loop_kernel {
   int lanes;

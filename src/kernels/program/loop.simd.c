@@ -3,7 +3,9 @@
 #include "kernels/program/chain.h"
 
 /* A strip that needs no copies may be this wide. Wider ones would sum too many numbers in a row. */
-enum { WIDEST_STRIP = 1 << 15 };
+enum { WIDEST_STRIP = 1 << 16, MOST_ROWS = 64 };
+/* A room has one vector to spare, or the same place in all rooms would compete for one set of the cache. */
+enum { ROOM_FLOATS = MF_STRIP_FLOATS + VEC_LANES };
 
 /* A strip's first row and column, and whether no earlier one has touched its results. */
 typedef struct {
@@ -28,14 +30,14 @@ VEC_INLINE patch patch_at(const mf_tile *tile, int number, corner at) {
 /* ---- Scratch memory: rooms, then a slot for each instruction, then the strips ---- */
 
 static float *room_at(const mf_tile *tile, int room) {
-  return (float *)tile->scratch + (int64_t)room * MF_STRIP_FLOATS;
+  return (float *)tile->scratch + (int64_t)room * ROOM_FLOATS;
 }
 static vec *slot_at(const mf_tile *tile, int instruction) {
   return (vec *)room_at(tile, tile->loop->room_count) + (int64_t)instruction * MOST_IN_HAND;
 }
 
 static size_t scratch_bytes(const mf_loop *loop) {
-  return (size_t)loop->room_count * MF_STRIP_FLOATS * sizeof(float) +
+  return (size_t)loop->room_count * ROOM_FLOATS * sizeof(float) +
          (size_t)(loop->code.count + 1) * (MOST_IN_HAND * sizeof(vec) + sizeof(strip));
 }
 
@@ -92,33 +94,33 @@ static void start_totals(strip *totals, patch result, extent size, float *room, 
 
 static bool run_strip(const mf_tile *tile, corner at, extent size) {
   const mf_loop *loop = tile->loop;
-  chain_run run = {loop, (strip *)slot_at(tile, loop->code.count), size, .fresh = at.fresh};
-  if (!find_sources(tile, at, size, run.strips)) return false;
+  strip *strips = (strip *)slot_at(tile, loop->code.count);
+  chain_run run = {loop, strips, .size = size};
+  if (!find_sources(tile, at, size, strips)) return false;
   const patch result = patch_at(tile, 0, at);
-  const bool folds_columns = loop->fold && result.stride == 0,
-             is_direct = folds_columns || lies_as_strip(result, size);
+  if (loop->fold && result.stride == 0) {
+    vec totals[MOST_ROWS];
+    run.totals = totals;
+    if (!run_chain(&run)) return false;
+    WITH_FOLD(loop->fold, finish_rows, result, totals, size.rows, at.fresh);
+    return true;
+  }
+  const bool is_direct = lies_as_strip(result, size);
   strip written = is_direct ? strip_over(result.at, result.row_bytes, false)
                             : strip_over(room_at(tile, 0), result.row_bytes ? 4 * size.width : 0, false);
-  if (folds_columns)
-    run.totals = result;
-  else if (loop->fold)
-    start_totals(&written, result, size, room_at(tile, 0), loop->fold, at.fresh);
-  run.strips[loop->code.count] = written;
-  const bool is_copy = !is_direct && !loop->fold &&
-                       loop->code.count == 1; /* which needs no chain between its load and its store */
+  if (loop->fold) start_totals(&written, result, size, room_at(tile, 0), loop->fold, at.fresh);
+  strips[loop->code.count] = written;
+  /* A copy needs no chain between its load and its store. */
+  const bool is_copy = !is_direct && !loop->fold && loop->code.count == 1;
   if (!is_copy && !run_chain(&run)) return false;
   if (!result.row_bytes) size.rows = 1;
-  if (!is_direct) store(result, is_copy ? run.strips[0] : written, size);
+  if (!is_direct) store(result, is_copy ? strips[0] : written, size);
   return true;
 }
 
-/* The columns that the widest chain can take, or else those that the next one can, and last a part of a
- * vector. */
+/* Whole vectors, and last a part of one. */
 static int64_t next_columns(int64_t left, int64_t most) {
-  if (left >= MOST_IN_HAND * VEC_LANES && most >= MOST_IN_HAND * VEC_LANES)
-    return mf_min(left, most) & -(MOST_IN_HAND * VEC_LANES);
-  if (left >= MOST_IN_HAND / 2 * VEC_LANES) return MOST_IN_HAND / 2 * VEC_LANES;
-  return left >= VEC_LANES ? left & -VEC_LANES : left;
+  return left >= VEC_LANES ? mf_min(left, most) & -VEC_LANES : left;
 }
 
 static bool run_columns(const mf_tile *tile, corner at, int64_t rows, int64_t columns, int64_t most) {
@@ -135,8 +137,11 @@ static bool run_columns(const mf_tile *tile, corner at, int64_t rows, int64_t co
 static bool run_rows(const mf_tile *tile, int64_t rows, int64_t columns, bool fresh) {
   const mf_loop *loop = tile->loop;
   const int64_t most = loop->is_staged ? loop->strip_width : WIDEST_STRIP;
-  const int64_t staged_width = loop->is_staged ? mf_max(next_columns(columns, most), VEC_LANES) : VEC_LANES;
-  const int64_t height = MF_STRIP_FLOATS / (int)staged_width;
+  int64_t height = MOST_ROWS;
+  if (loop->is_staged) { /* a power of two, since hands take such numbers of rows */
+    const int64_t width = mf_max(next_columns(columns, most), VEC_LANES);
+    while (height * width > MF_STRIP_FLOATS) height /= 2;
+  }
   for (int64_t row = 0; row < rows; row += height, fresh &= mf_loop_shape(loop)->strides[loop->row_axis] != 0)
     if (!run_columns(tile, (corner){row, 0, fresh}, mf_min(height, rows - row), columns, most)) return false;
   return true;
@@ -170,16 +175,16 @@ static bool run(const mf_tile *tile) { return run_axes(tile, tile->axis, true); 
 
 static bool run_line(const mf_loop *loop, const mf_line *lines, void *result, int64_t count, void *scratch) {
   const mf_tile tile = {loop, .scratch = scratch};
-  chain_run run = {loop, (strip *)slot_at(&tile, loop->code.count), .size = {1, count, count}};
+  strip *strips = (strip *)slot_at(&tile, loop->code.count);
   for (int i = 0; i < loop->code.count; i++) {
     const mf_instruction *x = &loop->code.items[i];
     if (x->opcode == MF_DO_LOAD)
-      run.strips[i] = (strip){(char *)lines[x->access].at, .column_mask = lines[x->access].repeats ? 0 : -1};
+      strips[i] = (strip){(char *)lines[x->access].at, .column_mask = lines[x->access].repeats ? 0 : -1};
     else
-      run.strips[i] = own_strip(&tile, i);
+      strips[i] = own_strip(&tile, i);
   }
-  run.strips[loop->code.count] = strip_over(result, 0, false);
-  return run_chain(&run);
+  strips[loop->code.count] = strip_over(result, 0, false);
+  return run_chain(&(chain_run){loop, strips, .size = {1, count, count}});
 }
 
 const mf_loop_kernel MF_SIMD_NAME(mf_loop_kernel) = {VEC_LANES, scratch_bytes, run, run_line};

@@ -20,7 +20,8 @@ typedef struct {
 typedef struct {
   usage used;
   bool stored;
-  int output; /* the output that it is stored in, counted from 1; or 0 */
+  bool is_reduced; /* it is the operand of a reduction */
+  int output;      /* the output that it is stored in, counted from 1; or 0 */
   mf_access home;
 } placement;
 
@@ -49,10 +50,20 @@ typedef struct {
 
 static bool is_computed(const mf_expr *x) { return x->kind != MF_EXPR_VIEW && x->operand_count > 0; }
 
-static bool must_be_stored(const mf_expr *x, const usage *used) {
+/* One step with a number or a statistic, such as x - mean, costs less to do again than to store. That holds
+ * if x is in memory anyway, as it is where a reduction reads it too. */
+static bool is_cheap_to_repeat(const lowering *l, const mf_expr *x) {
+  if (x->opcode != MF_DO_ADD && x->opcode != MF_DO_SUB && x->opcode != MF_DO_MUL) return false;
+  const mf_expr *large = x->operands[0], *small = x->operands[1];
+  return small->kind == MF_EXPR_VIEW && mf_layout_repeats(&small->layout) &&
+         (l->places[large->id].is_reduced || (large->opcode == MF_DO_LOAD && large->type == MF_FLOAT32));
+}
+
+static bool must_be_stored(const lowering *l, const mf_expr *x, const usage *used) {
   if (x->kind == MF_EXPR_JOIN || x->kind == MF_EXPR_REDUCE) return true;
   if (used->is_table) return x->kind != MF_EXPR_VIEW && x->opcode != MF_DO_LOAD;
-  return is_computed(x) && (used->loop == MANY_LOOPS || used->repeated || (used->viewed && used->uses > 1));
+  return is_computed(x) && ((used->loop == MANY_LOOPS && !is_cheap_to_repeat(l, x)) || used->repeated ||
+                            (used->viewed && used->uses > 1));
 }
 
 static void add_use(usage *used, usage by) {
@@ -73,8 +84,9 @@ static bool choose_stores(lowering *l) {
     placement *place = &l->places[id];
     usage by = place->used;
     if (by.loop == NO_LOOP && !place->output) continue;
-    place->stored |= place->output || must_be_stored(x, &by) ||
-                     (is_computed(x) && sizes.items[by.loop]++ >= MOST_EXPRS_IN_LOOP);
+    place->stored |=
+        place->output || must_be_stored(l, x, &by) ||
+        (is_computed(x) && by.loop != MANY_LOOPS && sizes.items[by.loop]++ >= MOST_EXPRS_IN_LOOP);
     for (int i = 0; i < x->operand_count; i++) {
       if (place->stored && (i == 0 || x->kind == MF_EXPR_JOIN)) {
         by = (usage){.loop = sizes.count, .uses = 1};
@@ -85,8 +97,8 @@ static bool choose_stores(lowering *l) {
                    .repeated = x->opcode == MF_DO_LOOK_UP,
                    .is_table = x->opcode == MF_DO_LOOK_UP && i == 1};
       if (x->kind == MF_EXPR_VIEW)
-        use = (usage){by.loop, by.viewed ? by.uses : 1, true, by.repeated || mf_layout_repeats(&x->layout),
-                      by.is_table};
+        use = (usage){by.loop, by.viewed ? by.uses : 1, .viewed = true, .is_table = by.is_table,
+                      .repeated = by.repeated || mf_layout_repeats(&x->layout)};
       add_use(&l->places[x->operands[i]->id].used, use);
     }
   }
@@ -267,6 +279,8 @@ bool mf_lower(mf_program *program, mf_arena *arena, const mf_exprs *exprs, const
       return false;
     l.places[writers[i]->id] = (placement){.output = i + 1, .home = home};
   }
+  MF_EACH (x, &exprs->all)
+    if ((*x)->kind == MF_EXPR_REDUCE) l.places[(*x)->operands[0]->id].is_reduced = true;
   /* Any view of a stored expression composes, so each failure is mended by storing one more. */
   while (!lower_all(&l)) {
     if (!l.obstacle || l.places[l.obstacle->id].stored) return false;

@@ -49,13 +49,16 @@ typedef enum {
   MF_DO_SELECT, /* b where a is true, else c */
   /* Only in chains (loop.h), where a is in hand: */
   MF_DO_SQUARE,
-  MF_DO_SMALL_EXP, /* for an a that is at most 88 */
-  MF_DO_SUB_FROM,  /* b - a */
-  MF_DO_DIV_INTO,  /* b / a */
+  MF_DO_SMALL_EXP,   /* for an a that is at most 88 */
+  MF_DO_SUB_FROM,    /* b - a */
+  MF_DO_DIV_INTO,    /* b / a */
+  MF_DO_ADD_PRODUCT, /* a + b * the link's factor, with the product rounded */
+  MF_DO_SUB_PRODUCT,
   MF_DO_TAKE,      /* b */
   MF_DO_KEEP,      /* writes a where later links will find it as b */
-  MF_DO_STORE,     /* these two end the chain */
-  MF_DO_FOLD,
+  MF_DO_STORE,     /* these three end the chain */
+  MF_DO_FOLD,      /* folds the columns of each row */
+  MF_DO_FOLD_INTO, /* folds a into b, where that lies */
   /* Sources: */
   MF_DO_NUMBER,
   MF_DO_POSITION,

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 enum {
-  TILE_ELEMENTS = 6 << 10,
+  TILE_ELEMENTS = 24 << 10, /* for the second cache: smaller tiles lose more in starting their loops */
   /* A group whose tiles cannot be made smaller than this gains nothing, and would keep threads idle. */
   LARGEST_TILE = 128 << 10,
   /* A tile of a loop by itself only has to be small enough to share among threads. */

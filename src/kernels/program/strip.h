@@ -139,9 +139,16 @@ VEC_INLINE bool lies_as_strip(patch p, extent size) {
   return p.type == MF_FLOAT32 && p.stride == 1 && size.columns == size.width;
 }
 
+/* Whether the patch's rows go on where those before them end, and so make one long row. */
+VEC_INLINE bool is_one_row(patch p, extent size) {
+  return size.columns == size.width && p.row_bytes &&
+         p.row_bytes == size.columns * p.stride * bytes_of(p.type);
+}
+
 static __attribute__((noinline)) bool stage(strip *out, patch from, extent size, float *room) {
   const int64_t rows = from.row_bytes ? size.rows : 1, width = from.stride ? size.width : VEC_LANES;
   *out = strip_over(room, from.row_bytes ? 4 * width : 0, !from.stride);
+  if (is_one_row(from, size)) return read_row(room, from.at, from.type, from.stride, rows * width);
   int64_t row = 0;
   if (from.type == MF_FLOAT32 && from.row_bytes == 4 && size.columns == size.width)
     read_transposed(room, from, row = rows - rows % VEC_LANES, width);
@@ -208,12 +215,33 @@ VEC_INLINE void narrow(char *to, vec x, mf_type type) {
     *(bytes *)to = __builtin_convertvector(__builtin_convertvector(x, ivec), bytes);
 }
 
+/* The columns of a row from `c` on, at any stride. */
+VEC_INLINE void store_floats(char *to, int64_t stride, strip x, int64_t row, int64_t c, int64_t columns) {
+  for (; c + VEC_LANES <= columns; c += VEC_LANES) {
+    const vec floats = strip_vector(x, row, c);
+    loose_float *at = (loose_float *)to + c * stride;
+    if (stride == 2) {
+      vec_store_every_other(at, floats);
+    } else {
+      VEC_UNROLL for (int i = 0; i < VEC_LANES; i++) at[i * stride] = floats[i];
+    }
+  }
+  if (c == columns) return;
+  const vec floats = strip_vector(x, row, c);
+  if (stride == 1) return vec_store_first(to + 4 * c, floats, (int)(columns - c));
+  for (int64_t i = 0; c + i < columns; i++) ((loose_float *)to)[(c + i) * stride] = floats[i];
+}
+
 VEC_INLINE void store_as(patch to, strip x, extent size, mf_type type) {
   const int64_t bytes = bytes_of(type);
   for (int64_t row = 0; row < size.rows; row++, to.at += to.row_bytes) {
     int64_t c = 0;
     for (; to.stride == 1 && c + VEC_LANES <= size.columns; c += VEC_LANES)
       narrow(to.at + c * bytes, strip_vector(x, row, c), type);
+    if (type == MF_FLOAT32) {
+      store_floats(to.at, to.stride, x, row, c, size.columns);
+      continue;
+    }
     for (; c < size.columns; c += VEC_LANES) {
       char near[VEC_LANES * sizeof(int64_t)];
       narrow(near, strip_vector(x, row, c), type);
@@ -224,5 +252,7 @@ VEC_INLINE void store_as(patch to, strip x, extent size, mf_type type) {
 }
 
 static __attribute__((noinline)) void store(patch to, strip x, extent size) {
+  if (is_one_row(to, size) && !x.is_uniform && x.pitch == 4 * size.width)
+    size = (extent){1, size.rows * size.width, size.rows * size.width};
   WITH_TYPE(to.type, store_as, to, x, size);
 }

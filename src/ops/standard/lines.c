@@ -116,6 +116,7 @@ static void softmax_formula(const mf_formula_call *call) {
 static void log_softmax_formula(const mf_formula_call *call) {
   mf_expr *x = below_top(call);
   call->out[0] = MF_APPLY(SUB, x, MF_OF(LOG, mf_expr_reduce(MF_DO_ADD, MF_OF(EXP, x), softmax_axes(call))));
+  if (call->out[0]) call->out[0]->bounds.high = 0;
 }
 
 /* ---- ArgMax, ArgMin and TopK ---- */

@@ -262,6 +262,12 @@ static mf_status blocks_shape(mf_shape_call *call) {
   return MF_OK;
 }
 
+/* For each axis of the wide tensor below, the deep one's. */
+static const int *blocks_order(bool channels_first) {
+  static const int orders[2][MF_MAX_RANK] = {{0, 3, 4, 1, 5, 2}, {0, 1, 4, 2, 5, 3}};
+  return orders[channels_first];
+}
+
 /* Sees both tensors as [batch, channel, row, row in block, column, column in block]. */
 static mf_status blocks_eval(mf_eval_call *call) {
   MF_TRY(mf_eval_allocate(call, 0));
@@ -275,10 +281,28 @@ static mf_status blocks_eval(mf_eval_call *call) {
       batch, channels_first ? channels : block, block, channels_first ? block : channels, rows, columns};
   MF_TRY(mf_tensor_reshape(call->arena, &wide, 6, wide_shape, &wide, call->err));
   MF_TRY(mf_tensor_reshape(call->arena, &deep, 6, deep_shape, &deep, call->err));
-  deep = permuted(&deep, channels_first ? (int[MF_MAX_RANK]){0, 1, 4, 2, 5, 3}
-                                        : (int[MF_MAX_RANK]){0, 3, 4, 1, 5, 2});
+  deep = permuted(&deep, blocks_order(channels_first));
   mf_tensor_copy(spreads ? &wide : &deep, spreads ? &deep : &wide);
   return MF_OK;
+}
+
+/* The input is split into six axes, which change places. */
+static void blocks_formula(const mf_formula_call *call) {
+  const bool spreads = to_space(call->node),
+             channels_first = strcmp(mf_node_string(call->node, "mode"), "CRD") == 0;
+  const int64_t *given = call->in[0]->layout.shape, block = mf_node_int(call->node, "blocksize"),
+                area = block * block;
+  const int64_t wide[] = {given[0], spreads ? given[1] / area : given[1], given[2] * (spreads ? block : 1),
+                          given[3] * (spreads ? block : 1)};
+  const int64_t deep[] = {wide[0], wide[1] * area, wide[2] / block, wide[3] / block};
+  const int *order = blocks_order(channels_first);
+  int64_t wide_axes[] = {wide[0], wide[1], deep[2], block, deep[3], block}, deep_axes[6];
+  for (int axis = 0; axis < 6; axis++) deep_axes[order[axis]] = wide_axes[axis];
+  const mf_layout from = mf_layout_dense(6, spreads ? deep_axes : wide_axes);
+  mf_layout view = mf_layout_dense(6, spreads ? wide_axes : deep_axes);
+  for (int axis = 0; axis < 6; axis++)
+    view.strides[spreads ? axis : order[axis]] = from.strides[spreads ? order[axis] : axis];
+  call->out[0] = mf_expr_reshape(mf_expr_view(call->in[0], &view), 4, spreads ? wide : deep);
 }
 
 #define VIEW .flags = MF_OP_MOVES | MF_OP_VIEW
@@ -293,7 +317,7 @@ static mf_status blocks_eval(mf_eval_call *call) {
       MF_ROLES(MF_ROLE(1, INTEGERS)), .shape = unsqueeze_shape, .axes = unsqueeze_axes,                      \
                                       .eval = mf_reshape_eval, .opcode = MF_DO_COPY
 #define BLOCK_SIZE MF_ATTR("blocksize", INT, .required = true)
-#define BLOCKS .flags = MF_OP_MOVES, .shape = blocks_shape, .eval = blocks_eval
+#define BLOCKS .flags = MF_OP_MOVES, .shape = blocks_shape, .eval = blocks_eval, .formula = blocks_formula
 
 const mf_op mf_view_ops[] = {
     {MF_OP("Identity", 1, 1, 1, 1, 1), VIEW, .shape = identity_shape, .axes = mf_axes_like_input,
