@@ -1,5 +1,5 @@
 /* Making a plan: each graph is cut into segments, and each segment is offered to the schedulers in turn. */
-#include "exec/plan.h"
+#include "exec/linear.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -39,6 +39,12 @@ static mf_status choose_scheduler(mf_plan *plan, mf_step *step, mf_error *err) {
   const mf_node *node = segment->nodes[0];
   return mf_fail(err, MF_EUNSUPPORTED, "cannot run %s%s%s \"%s\": %s", node->domain, *node->domain ? "." : "",
                  node->op_type, mf_node_label(node), mf_reference_scheduler.declines(segment));
+}
+
+bool mf_is_region(const mf_plan *plan, const mf_step *step) {
+  for (int i = 0; !step->scheduler && i < MF_COUNT(schedulers); i++)
+    if (!refusal_of(plan, schedulers[i], &step->segment)) return schedulers[i] == &mf_region_scheduler;
+  return false;
 }
 
 bool mf_node_has_kernel(const mf_node *node, const char **why) {
@@ -104,7 +110,8 @@ static mf_status plan_graph(mf_plan *plan, const mf_graph *graph, int depth, mf_
     (*step)->segment.depth = depth;
     MF_TRY(choose_scheduler(plan, *step, err));
     if (!MF_PUSH(&plan->arena, &plan->steps, *step)) return mf_fail_memory(err);
-    if ((*step)->scheduler == &mf_region_scheduler) continue; /* it traces the bodies of its calls */
+    /* A region traces the bodies of its calls. */
+    if ((*step)->scheduler == &mf_region_scheduler || (*step)->scheduler == &mf_linear_scheduler) continue;
     if (node->function) MF_TRY(plan_graph(plan, node->function->body, depth + 1, marks, err));
     const mf_graph *body;
     for (int i = 0; (body = mf_node_subgraph(node, i)); i++)

@@ -63,6 +63,8 @@ bool mf_take_weights(mf_plan *plan, mf_step *step);
 bool mf_join_products(mf_plan *plan, mf_schedule *schedule);
 bool mf_list_lifetimes(mf_plan *plan, mf_schedule *schedule, mf_value_marks *marks);
 bool mf_segment_append(mf_arena *arena, mf_segment *segment, const mf_node *node);
+/* Whether the region scheduler will get the step. */
+bool mf_is_region(const mf_plan *plan, const mf_step *step);
 
 bool mf_is_worth_packing(mf_weight_matrix matrix);
 /* The input that packed weights were taken from, without data. */

@@ -3,9 +3,8 @@
  * A program is compiled for the sizes and strides of one run's inputs, and kept until those change. Where
  * there is none, or it meets an integer that it cannot hold, each node runs by itself, if need be by its
  * evaluator. */
-#include "exec/scheduler.h"
+#include "exec/region.h"
 
-#include "kernels/program/program.h"
 #include "ops/fast/trace.h"
 
 #include <string.h>
@@ -15,6 +14,7 @@ typedef struct {
   const mf_node *const *nodes;
   int node_count;
   mf_values inputs, outputs;
+  uint32_t in_tiles; /* the inputs that a product hands over, by bit */
 } region;
 
 typedef struct {
@@ -30,6 +30,16 @@ static bool is_empty(const mf_tensor *tensor) { return !tensor->type || mf_tenso
 
 /* ---- Compiling ---- */
 
+/* A product's tile holds its float32 sums, and nothing can be read from it while tracing. */
+static void take_unrounded(mf_traced *input) {
+  input->buffer = -1;
+  if (!input->expr) return;
+  input->expr->type = MF_FLOAT32;
+  input->expr = mf_expr_as(input->expr, input->tensor.type);
+}
+
+static int64_t rows_of(const mf_tensor *tensor) { return mf_span(tensor, 0, tensor->rank - 1); }
+
 static mf_status trace_region(const region *r, const mf_tensor *in, compiled *code,
                               mf_program_output *wanted) {
   mf_trace *trace = &code->trace;
@@ -37,6 +47,7 @@ static mf_status trace_region(const region *r, const mf_tensor *in, compiled *co
     const mf_value *value = r->inputs.items[i];
     mf_traced *input = mf_trace_add_input(trace, &in[i], value && value->facts.constant);
     if (!input) return mf_fail_memory(trace->err);
+    if (i < MF_MOST_TILE_INPUTS && r->in_tiles >> i & 1) take_unrounded(input);
     if (value) MF_TRY(mf_trace_bind(trace, value, in[i].type ? input : NULL));
   }
   for (int i = 0; i < r->node_count; i++) MF_TRY(mf_trace_node(trace, r->nodes[i]));
@@ -73,6 +84,11 @@ static mf_status compile(const region *r, const mf_tensor *in, compiled *code, m
   if (!arena->failed && trace_region(r, in, code, wanted) == MF_OK)
     code->program = mf_program_new(arena, &code->trace.exprs, code->trace.inputs.count, wanted,
                                    r->outputs.count, mf_isa_best());
+  if (code->program && r->in_tiles) {
+    const mf_tensor *given = &in[__builtin_ctz(r->in_tiles)];
+    if (!mf_program_take_tiles(code->program, r->in_tiles, rows_of(given), given->shape[given->rank - 1]))
+      code->program = NULL;
+  }
   copy_pinned_inputs(code);
   code->buffers = MF_NEW(arena, void *, code->trace.inputs.count + r->outputs.count);
   code->is_traced = !arena->failed;
@@ -107,10 +123,9 @@ static bool serves(const compiled *code, const mf_tensor *in, int count) {
 
 /* ---- Running ---- */
 
-static mf_status run_program(const region *r, const compiled *code, mf_task *task, const mf_tensor *in,
-                             mf_tensor *out, bool *done) {
-  *done = false;
-  if (!code->program) return MF_OK;
+/* Gives the outputs their data, and the program its buffers and scratch memory. */
+static mf_status make_call(const region *r, const compiled *code, mf_task *task, const mf_tensor *in,
+                           mf_tensor *out, mf_program_call *call) {
   const int input_count = code->trace.inputs.count;
   for (int i = 0; i < input_count; i++)
     code->buffers[i] = i < r->inputs.count ? in[i].data : code->trace.inputs.items[i].tensor.data;
@@ -122,7 +137,15 @@ static mf_status run_program(const region *r, const compiled *code, mf_task *tas
   const int64_t bytes = (int64_t)mf_program_scratch(code->program, mf_parallel_threads(task->parallel));
   mf_tensor scratch = mf_tensor_over(NULL, MF_UINT8, 1, &bytes);
   MF_TRY(mf_task_allocate(task, &scratch));
-  *done = mf_program_run(code->program, code->buffers, scratch.data, task->parallel);
+  *call = (mf_program_call){code->program, code->buffers, scratch.data};
+  return MF_OK;
+}
+
+static mf_status run_program(const region *r, const compiled *code, mf_task *task, const mf_tensor *in,
+                             mf_tensor *out, bool *done) {
+  mf_program_call call = {0};
+  if (code->program) MF_TRY(make_call(r, code, task, in, out, &call));
+  *done = call.program && mf_program_run(call.program, call.buffers, call.scratch, task->parallel);
   return MF_OK;
 }
 
@@ -184,16 +207,55 @@ static mf_status narrow_inputs(const mf_step *step, mf_task *task, const mf_tens
   return MF_OK;
 }
 
+/* A step's state is two programs: one that runs by itself or by rows, and one that takes tiles. */
+enum { WHOLE, IN_TILES, FORMS };
+
+static region region_of(const mf_step *step, uint32_t in_tiles) {
+  return (region){step->segment.nodes, step->segment.node_count, step->inputs, step->outputs, in_tiles};
+}
+
+static mf_status find_code(const mf_step *step, const region *r, mf_task *task, const mf_tensor **in,
+                           compiled **code) {
+  *code = (compiled *)step->state + (r->in_tiles ? IN_TILES : WHOLE);
+  MF_TRY(narrow_inputs(step, task, in));
+  return serves(*code, *in, r->inputs.count) ? MF_OK : compile(r, *in, *code, task->err);
+}
+
 static mf_status run(const mf_step *step, mf_task *task) {
-  const region r = {step->segment.nodes, step->segment.node_count, step->inputs, step->outputs};
-  compiled *code = step->state;
+  const region r = region_of(step, 0);
+  compiled *code;
   const mf_tensor *in;
   bool done;
-  MF_TRY(narrow_inputs(step, task, &in));
-  if (!serves(code, in, r.inputs.count)) MF_TRY(compile(&r, in, code, task->err));
+  MF_TRY(find_code(step, &r, task, &in, &code));
   MF_TRY(run_program(&r, code, task, in, task->out, &done));
   if (done) return MF_OK;
   return r.node_count == 1 ? evaluate(task, task->node, in, task->out) : run_apart(&r, task, in);
+}
+
+/* `output` is -1 for tiles. */
+static mf_status begin(const mf_step *step, mf_task *task, uint32_t in_tiles, int output,
+                       mf_program_call *call) {
+  const region r = region_of(step, in_tiles);
+  compiled *code;
+  const mf_tensor *in;
+  *call = (mf_program_call){0};
+  MF_TRY(find_code(step, &r, task, &in, &code));
+  if (!code->program) return MF_OK;
+  if (output >= 0 && (is_empty(&code->outputs[output]) || code->outputs[output].rank == 0 ||
+                      !mf_program_has_rows(code->program, code->trace.inputs.count + output,
+                                           rows_of(&code->outputs[output]))))
+    return MF_OK;
+  MF_TRY(make_call(&r, code, task, in, task->out, call));
+  if (!mf_program_begin(call, task->parallel)) call->program = NULL;
+  return MF_OK;
+}
+
+mf_status mf_region_begin_rows(const mf_step *step, mf_task *task, int output, mf_program_call *call) {
+  return begin(step, task, 0, output, call);
+}
+
+mf_status mf_region_begin_tiles(const mf_step *step, mf_task *task, uint32_t inputs, mf_program_call *call) {
+  return begin(step, task, inputs, -1, call);
 }
 
 /* ---- Planning ---- */
@@ -205,8 +267,11 @@ static const char *declines(const mf_segment *segment) {
                                               : mf_trace_declines(segment->nodes[0]);
 }
 
-static bool prepare(mf_arena *arena, mf_step *step) { return (step->state = MF_NEW(arena, compiled, 1)); }
-static void release(mf_step *step) { mf_arena_free(&((compiled *)step->state)->arena); }
+static bool prepare(mf_arena *arena, mf_step *step) { return (step->state = MF_NEW(arena, compiled, FORMS)); }
+static void release(mf_step *step) {
+  for (int form = 0; step->state && form < FORMS; form++)
+    mf_arena_free(&((compiled *)step->state)[form].arena);
+}
 
 const mf_scheduler mf_region_scheduler = {.name = "region",
                                           .declines = declines,

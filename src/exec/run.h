@@ -59,7 +59,7 @@ typedef struct {
   const mf_node *const *nodes; /* in running order; all of one graph */
   int node_count;
   int depth; /* 0 in the main graph, 1 in the body of one of its nodes, and so on */
-  /* "expression", "view", "region", "control", "reference" or "random". */
+  /* "linear", "expression", "view", "region", "control", "reference" or "random". */
   const char *scheduler;
   const mf_refusal *refusals; /* of the schedulers that were asked before it */
   int refusal_count;

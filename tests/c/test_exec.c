@@ -8,6 +8,8 @@
 #include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include <cmocka.h>
@@ -110,6 +112,9 @@ static const struct {
     {"expression", "g ($[b,s,6] x, $[6,24] w, $[24] c, $[1,2,s,s] m) => (y) { y = com.microsoft.Attention<"
                    "num_heads = 2, qkv_hidden_sizes = [4, 4, 16]>(x, w, c, , , m) }"},
     {"reference", "g ($[b,2,s,8] q) => (y, scores) { y, , , scores = Attention(q, q, q) }"},
+    {"region*4",
+     "g ($[a,12,3,5] x) => (y, z) { n = Neg(x) w = DepthToSpace<blocksize = 2, mode = \"CRD\">(n) "
+     "y = SpaceToDepth<blocksize = 2>(w) z = DepthToSpace<blocksize = 2>(n) }"},
     {"region*2", "g ($[a,3,7] x, $[3,7] s, $[7] r) => (y) { n = LayerNormalization<axis = 1>(x, s, s) y = "
                  "RMSNormalization(n, r) }"},
     {"region", "g ($[a,7] x, $[a,1] s) => (y) { y = LayerNormalization(x, s) }"},
@@ -161,6 +166,66 @@ static void test_schedulers_compute_what_the_reference_does(void **state) {
       plan_typed(graphs[i].graph, half ? "float16" : "float");
       if (strcmp(outline(), graphs[i].outline) != 0) fail_msg("%s: %s", graphs[i].graph, outline());
       assert_like_reference(graphs[i].graph);
+    }
+}
+
+/* Fills in the elements of each weight `$[...] name = {#count}`. The text gives a float16 as its bits. */
+static const char *with_weights(const char *graph, bool is_half) {
+  char *text = NULL, *rest;
+  size_t size;
+  FILE *to = open_memstream(&text, &size);
+  unsigned state = 1;
+  for (const char *mark; (mark = strchr(graph, '#')); graph = rest) {
+    (void)fprintf(to, "%.*s", (int)(mark - graph), graph);
+    for (long left = strtol(mark + 1, &rest, 10); left > 0; left--) {
+      const unsigned bits = (state = state * 1103515245 + 12345) >> 16;
+      const double number = is_half ? 0x2000 + bits % 0x1000 + (bits & 0x8000) : ((int)bits - 0x8000) / 4e5;
+      (void)fprintf(to, "%g%s", number, left > 1 ? "," : "");
+    }
+  }
+  (void)fprintf(to, "%s", graph);
+  (void)fclose(to);
+  const char *copy = mf_arena_string(&arena, text);
+  free(text);
+  return copy;
+}
+
+static void test_products_take_the_regions_around_them(void **state) {
+  (void)state;
+  static const struct {
+    const char *outline, *graph;
+  } cases[] = {
+      {"linear*4", "g ($[2,205,24] x, $[2,205,300] skip) => (y) <$[24,300] w = {#7200}, $[300] c = {#300}> { "
+                   "p = MatMul(x, w) b = Add(p, c) t = Tanh(b) y = Add(t, skip) }"},
+      {"linear*6", "g ($[a,24] x) => (y) <$[24,150] w = {#3600}, $[24,150] v = {#3600}> { n = Neg(x) "
+                   "g = MatMul(n, w) s = Sigmoid(g) m = Mul(g, s) u = MatMul(n, v) y = Mul(m, u) }"},
+      {"linear*4", "g ($[3,131,96] x, $[3,131,96] skip, $[3,1,40] gate) => (y, s) <$[96] c = {#96}, $[96,40] "
+                   "w = {#3840}> { "
+                   "s = Add(x, skip) n = RMSNormalization(s, c) p = MatMul(n, w) y = Mul(p, gate) }"},
+      {"linear*4", "g ($[3,131,96] x, $[3,1,96] shift) => (y) <$[96] c = {#96}, $[96,40] w = {#3840}> { "
+                   "n = LayerNormalization(x, c) s = Add(n, shift) p = MatMul(s, w) y = Abs(p) }"},
+      /* The rows of this left operand depend on each other. */
+      {"linear*2",
+       "g ($[400,96] x) => (y) <$[96,40] w = {#3840}> { s = Softmax<axis = 0>(x) y = MatMul(s, w) }"},
+      {"linear*3",
+       "g ($[96,400] x) => (y) <$[96,40] w = {#3840}> { t = Transpose(x) s = Tanh(t) y = MatMul(s, w) }"},
+      /* Each product has its own region, and one is wanted as it is. */
+      {"linear*4", "g ($[70,24] x) => (q, a, b) <$[24,16] w = {#384}, $[24,200] v = {#4800}> { "
+                   "q = MatMul(x, w) k = MatMul(x, v) a = Neg(q) b = Exp(k) }"},
+      /* The region repeats the product, so a tile of one is no tile of the other. */
+      {"linear*2",
+       "g ($[70,24] x, $[2,1,16] z) => (y) <$[24,16] w = {#384}> { p = MatMul(x, w) y = Mul(p, z) }"},
+      {"linear*4", "g ($[70,24] x, $[2,1] z) => (y) <$[24,16] w = {#384}, int64[3] s = {70,2,8}> { "
+                   "p = MatMul(x, w) r = Reshape(p, s) m = Mul(r, z) y = Neg(m) }"},
+      /* A float32 cannot hold this integer, which the program finds only while the product runs. */
+      {"linear*4", "g ($[70,24] x) => (y) <$[24,16] w = {#384}, int64 k = {16777215}> { "
+                   "p = MatMul(x, w) e = Exp(p) i = Cast<to = 7>(e) y = Add(i, k) }"},
+  };
+  for (int i = 0; i < MF_COUNT(cases); i++)
+    for (int half = 0; half <= !strstr(cases[i].graph, "Cast"); half++) {
+      plan_typed(with_weights(cases[i].graph, half), half ? "float16" : "float");
+      if (strcmp(outline(), cases[i].outline) != 0) fail_msg("%s: %s", cases[i].graph, outline());
+      assert_like_reference(cases[i].graph);
     }
 }
 
@@ -280,6 +345,7 @@ static void test_compare_matches_nan_for_nan(void **state) {
 
 int main(void) {
   const struct CMUnitTest tests[] = {cmocka_unit_test(test_schedulers_compute_what_the_reference_does),
+                                     cmocka_unit_test(test_products_take_the_regions_around_them),
                                      cmocka_unit_test(test_float64_goes_to_the_reference_with_reasons),
                                      cmocka_unit_test(test_a_chain_rounds_after_each_node),
                                      cmocka_unit_test(test_a_deep_graph_needs_few_buffers),

@@ -146,6 +146,7 @@ static void test_random_products_do_not_depend_on_packing_or_threads(void **stat
 
 typedef struct {
   const double *left;
+  float *a;
   int64_t depth;
   int *asked; /* by row */
   int part_count;
@@ -158,7 +159,7 @@ static void give_rows(void *context, const mf_matmul_tile *rows) {
   for (int64_t i = 0; i < rows->rows; i++) {
     h->asked[rows->row + i]++;
     for (int64_t j = 0; j < rows->columns; j++)
-      rows->data[0][i * rows->pitch + j] = (float)h->left[(rows->row + i) * h->depth + j];
+      h->a[(rows->row + i) * h->depth + j] = (float)h->left[(rows->row + i) * h->depth + j];
   }
 }
 
@@ -194,13 +195,16 @@ static void test_hooks_see_each_element_once(void **state) {
         ((double *)wanted[i].data)[at] += mark_of(i, at / n, at % n);
     }
     hooks h = {widened(&args.a, y, y->shape[y->rank - 2], depth),
+               MF_NEW(&arena, float, rows *depth + 1),
                depth,
                MF_NEW(&arena, int, rows),
                args.part_count,
                args.together,
                {0},
                false};
-    args.a.data = NULL;
+    mf_tensor whole = *y;
+    whole.shape[y->rank - 1] = depth;
+    args.a = mf_tensor_over(h.a, MF_FLOAT32, whole.rank, whole.shape);
     args.prepare = give_rows;
     args.finish = add_marks;
     args.context = &h;

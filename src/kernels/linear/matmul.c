@@ -189,23 +189,25 @@ static mf_matmul_tile band_at(const product *p, int64_t band, int worker) {
       .row = band / p->bands * p->rows + row, .rows = end - row, .columns = p->depth, .worker = worker};
 }
 
-static void copy_left(const product *p, mf_matmul_tile band, float *to) {
-  band.data[0] = to;
-  band.pitch = p->left_pitch;
+/* Has a band of the left operand written, and copied if need be. */
+static void make_left(const product *p, const mf_matmul_tile *band, float *copy) {
   if (p->depth == 0) return;
-  if (p->args->prepare) {
-    p->args->prepare(p->args->context, &band);
-  } else {
-    mf_matrix rows = under_tile(p, &p->a, &band);
-    p->layout->read(to, band.pitch, &rows);
-  }
-  if (p->rounding) p->nibbles->round_rows(to, band.pitch, band.rows, p->rounding);
+  if (p->args->prepare) p->args->prepare(p->args->context, band);
+  if (!p->copies_left) return;
+  mf_matrix rows = under_tile(p, &p->a, band);
+  p->layout->read(copy, p->left_pitch, &rows);
+  if (p->rounding) p->nibbles->round_rows(copy, p->left_pitch, band->rows, p->rounding);
+}
+
+static float *copy_of(const product *p, const mf_matmul_tile *band) {
+  return p->copies_left ? p->left + (p->by_bands ? band->worker * p->tile_rows : band->row) * p->left_pitch
+                        : NULL;
 }
 
 static mf_matrix left_of(const product *p, const mf_matmul_tile *band) {
+  float *copy = copy_of(p, band);
+  if (p->by_bands) make_left(p, band, copy);
   if (!p->copies_left) return under_tile(p, &p->a, band);
-  float *copy = p->left + (p->by_bands ? band->worker * p->tile_rows : band->row) * p->left_pitch;
-  if (p->by_bands) copy_left(p, *band, copy);
   return (mf_matrix){(char *)copy, MF_FLOAT32, band->rows, p->depth, p->left_pitch, 1};
 }
 
@@ -270,7 +272,7 @@ static mf_status take_memory(product *p, mf_matmul_memory memory, mf_error *err)
   const mf_matmul_args *args = p->args;
   bool stages = false;
   for (int i = 0; i < args->part_count; i++) stages |= !sums_in_place(p, &p->parts[i]);
-  p->copies_left = args->prepare || p->rounding || !has_float_rows(&p->a);
+  p->copies_left = p->rounding || !has_float_rows(&p->a);
   /* An odd number of lines spreads the rows over the cache. */
   if (p->copies_left)
     p->left_pitch = round_up(p->depth, p->rounding ? p->rounding->block : LINE_FLOATS) | LINE_FLOATS;
@@ -382,9 +384,9 @@ mf_status mf_matmul(const mf_matmul_args *args, mf_isa isa, const mf_parallel *p
   p.matrices = mf_span(&p.a, 0, p.a.rank - 2);
   cut_into_tiles(&p, mf_parallel_threads(parallel));
   MF_TRY(take_memory(&p, memory, err));
-  for (int64_t i = 0; p.copies_left && !p.by_bands && i < p.matrices * p.bands; i++) {
+  for (int64_t i = 0; !p.by_bands && i < p.matrices * p.bands; i++) {
     mf_matmul_tile band = band_at(&p, i, 0);
-    copy_left(&p, band, p.left + band.row * p.left_pitch);
+    make_left(&p, &band, copy_of(&p, &band));
   }
   mf_parallel_for(parallel, (size_t)p.threads, work, &p);
   return MF_OK;

@@ -24,18 +24,18 @@ enum { MF_MATMUL_MOST_PARTS = 8 };
 typedef struct {
   int64_t row, rows, column, columns;
   int64_t pitch; /* floats from one row to the next */
-  /* By part; NULL for the parts that this tile is not of. The left operand's rows are in the first. */
+  /* By part; NULL for the parts that this tile is not of. */
   float *data[MF_MATMUL_MOST_PARTS];
   int worker; /* below mf_parallel_threads; calls that run at the same time have different workers */
 } mf_matmul_tile;
 
 /* The products of one left operand with each of `parts`, whose results differ in their last axis at most. */
 typedef struct {
-  mf_tensor a; /* [...,M,K]; its leading axes broadcast to those of y. With `prepare` it needs no data */
+  mf_tensor a; /* [...,M,K]; its leading axes broadcast to those of y */
   const mf_matmul_part *parts;
   int part_count;
 
-  /* Optional: writes whole rows of the left operand, just before they are used. Each is asked for once. */
+  /* Optional: writes whole rows of `a`, just before they are read. Each is asked for once. */
   void (*prepare)(void *context, const mf_matmul_tile *rows);
   /* Optional: gets each element of the results once, unrounded. What it leaves in the tile is stored in y. */
   void (*finish)(void *context, const mf_matmul_tile *tile);

@@ -101,6 +101,8 @@ bool mf_lower(mf_program *program, mf_arena *arena, const mf_exprs *exprs, const
               int output_count);
 bool mf_schedule_loops(mf_program *program, mf_arena *arena, mf_arena *scratch);
 bool mf_chain_loop(mf_loop *loop, mf_arena *arena, mf_arena *scratch);
+/* Merges the axes that every access could take as one. */
+void mf_loop_simplify(mf_loop *loop);
 
 /* ---- Running one tile (loop.simd.c) ---- */
 
@@ -118,6 +120,13 @@ typedef struct {
   mf_cursor *cursors; /* for each access, at the tile's first element; the kernel moves them */
   void *scratch;      /* of the kernel's scratch_bytes */
 } mf_tile;
+
+/* An empty tile in the memory of a run's thread, and where a buffer starts for that thread (program.c). */
+mf_tile mf_worker_tile(const mf_program_call *call, int worker);
+char *mf_buffer_start(const mf_program_call *call, int worker, int buffer);
+/* Runs `count` indices of a group's last axis, which a tile can hold, from index `first` of all its axes. */
+bool mf_run_span(const mf_program_call *call, int worker, const mf_loop_group *group, int64_t first,
+                 int64_t count);
 
 /* Floats that lie as a loop's results do. One that repeats holds only MF_LINE_REPEATS vectors, all the same.
  */

@@ -24,78 +24,94 @@ size_t mf_program_scratch(const mf_program *program, int threads) {
 int mf_program_loops(const mf_program *program) { return program->loops.count; }
 int mf_program_passes(const mf_program *program) { return program->groups.count; }
 
+static char *memory_of(const mf_program_call *call, int worker) {
+  return (char *)call->scratch + mf_program_scratch(call->program, worker);
+}
+
+static const mf_temporary *temporary_of(const mf_program *program, int buffer) {
+  return buffer >= program->port_count ? &program->temporaries.items[buffer - program->port_count] : NULL;
+}
+
+mf_tile mf_worker_tile(const mf_program_call *call, int worker) {
+  const mf_program *program = call->program;
+  char *own = memory_of(call, worker);
+  return (mf_tile){.cursors = (mf_cursor *)(own + program->thread_bytes) - program->most_accesses,
+                   .scratch = own + program->tile_bytes};
+}
+
+char *mf_buffer_start(const mf_program_call *call, int worker, int buffer) {
+  const mf_temporary *temporary = temporary_of(call->program, buffer);
+  if (temporary) return (temporary->per_tile ? memory_of(call, worker) : call->scratch) + temporary->place;
+  return buffer == MF_NO_BUFFER ? NULL : call->buffers[buffer];
+}
+
+bool mf_run_span(const mf_program_call *call, int worker, const mf_loop_group *group, int64_t first,
+                 int64_t count) {
+  const int last = group->rank - 1;
+  int64_t index[MF_LAYOUT_AXES];
+  for (int axis = last; axis >= 0; first /= group->shape[axis--]) index[axis] = first % group->shape[axis];
+
+  mf_tile tile = mf_worker_tile(call, worker);
+  tile.axis = last;
+  for (tile.loop = group->loops; tile.loop < group->loops + group->loop_count; tile.loop++) {
+    tile.count = count * tile.loop->steps_per_index;
+    for (int i = 0; i < tile.loop->accesses.count; i++) {
+      const mf_access *access = &tile.loop->accesses.items[i];
+      const mf_temporary *temporary = temporary_of(call->program, access->buffer);
+      tile.cursors[i] = (mf_cursor){mf_buffer_start(call, worker, access->buffer), access->layout.offset};
+      for (int axis = 0; axis <= last && !(temporary && temporary->per_tile); axis++)
+        tile.cursors[i].offset +=
+            index[axis] * (axis == last ? tile.loop->steps_per_index : 1) * access->layout.strides[axis];
+    }
+    if (!call->program->kernel->run(&tile)) return false;
+  }
+  return true;
+}
+
 /* One group's turn in one run. */
 typedef struct {
-  const mf_program *program;
+  const mf_program_call *call;
   const mf_loop_group *group;
-  void *const *buffers;
-  char *scratch;
   int64_t batch; /* the tiles that a thread takes at once: neighbours, so that it reads memory in order */
   atomic_int_fast64_t next_tile;
   atomic_bool failed;
 } job;
 
-/* `index` is where the tile starts along the loop's first axes, and `own` is the thread's memory. */
-static mf_cursor cursor_at(const job *work, const mf_access *access, const int64_t *index, char *own) {
-  const mf_program *program = work->program;
-  mf_cursor cursor = {NULL, access->layout.offset};
-  if (access->buffer >= program->port_count) {
-    const mf_temporary *temporary = &program->temporaries.items[access->buffer - program->port_count];
-    cursor.data = (temporary->per_tile ? own : work->scratch) + temporary->place;
-    if (temporary->per_tile) return cursor;
-  } else if (access->buffer != MF_NO_BUFFER) {
-    cursor.data = work->buffers[access->buffer];
-  }
-  for (int axis = 0; axis < work->group->rank; axis++)
-    cursor.offset += index[axis] * access->layout.strides[axis];
-  return cursor;
-}
-
-static bool run_tile(const job *work, int64_t number, char *own) {
-  const mf_program *program = work->program;
+static bool run_tile(const job *work, int worker, int64_t number) {
   const mf_loop_group *group = work->group;
-  const int last = group->rank - 1;
-  const int64_t chunks = mf_ceil_div(group->shape[last], group->chunk),
+  const int64_t length = group->shape[group->rank - 1], chunks = mf_ceil_div(length, group->chunk),
                 first = number % chunks * group->chunk;
-  int64_t index[MF_LAYOUT_AXES];
-  number /= chunks;
-  for (int axis = last - 1; axis >= 0; number /= group->shape[axis--])
-    index[axis] = number % group->shape[axis];
-
-  mf_tile tile = {.axis = last,
-                  .cursors = (mf_cursor *)(own + program->thread_bytes) - program->most_accesses,
-                  .scratch = own + program->tile_bytes};
-  for (tile.loop = group->loops; tile.loop < group->loops + group->loop_count; tile.loop++) {
-    index[last] = first * tile.loop->steps_per_index;
-    tile.count = mf_min(group->chunk, group->shape[last] - first) * tile.loop->steps_per_index;
-    for (int i = 0; i < tile.loop->accesses.count; i++)
-      tile.cursors[i] = cursor_at(work, &tile.loop->accesses.items[i], index, own);
-    if (!program->kernel->run(&tile)) return false;
-  }
-  return true;
+  return mf_run_span(work->call, worker, group, number / chunks * length + first,
+                     mf_min(group->chunk, length - first));
 }
 
-static void run_tiles(void *data, size_t thread) {
+static void run_tiles(void *data, size_t worker) {
   job *work = data;
-  char *own = work->scratch + mf_program_scratch(work->program, (int)thread);
   const int64_t count = work->group->tile_count;
   for (int64_t first; !work->failed && (first = atomic_fetch_add(&work->next_tile, work->batch)) < count;)
     for (int64_t tile = first; tile < mf_min(first + work->batch, count); tile++)
-      if (!run_tile(work, tile, own)) work->failed = true;
+      if (!run_tile(work, (int)worker, tile)) work->failed = true;
 }
 
-bool mf_program_run(const mf_program *program, void *const *buffers, void *scratch,
-                    const mf_parallel *parallel) {
-  MF_EACH (group, &program->groups) {
+static bool run_groups(const mf_program_call *call, int count, const mf_parallel *parallel) {
+  for (int i = 0; i < count; i++) {
+    const mf_loop_group *group = &call->program->groups.items[i];
     int64_t threads =
         mf_min(mf_parallel_threads(parallel), mf_min(group->tile_count, 1 + group->work / WORK_FOR_A_THREAD));
-    job work = {
-        program, group, buffers, scratch, mf_ceil_div(group->tile_count, threads > 1 ? 8 * threads : 1),
-        0,       false};
+    job work = {call, group, mf_ceil_div(group->tile_count, threads > 1 ? 8 * threads : 1), 0, false};
     mf_parallel_for(parallel, (size_t)threads, run_tiles, &work);
     if (work.failed) return false;
   }
   return true;
+}
+
+bool mf_program_run(const mf_program *program, void *const *buffers, void *scratch,
+                    const mf_parallel *parallel) {
+  return run_groups(&(mf_program_call){program, (void **)buffers, scratch}, program->groups.count, parallel);
+}
+
+bool mf_program_begin(const mf_program_call *call, const mf_parallel *parallel) {
+  return run_groups(call, call->program->groups.count - 1, parallel);
 }
 
 bool mf_compute(const mf_exprs *exprs, void *const *inputs, int input_count, const mf_program_output *outputs,

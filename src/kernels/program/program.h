@@ -5,6 +5,7 @@
  *   schedule.c  groups the loops that can run tile by tile, so that what they store stays in the cache
  *   chain.c     orders a loop's instructions so that their results stay in registers
  *   program.c   deals the tiles to threads
+ *   pieces.c    lets a matrix product run the last pass, on the rows or the tile that it has in hand
  *   loop.simd.c runs one loop on one tile, a strip at a time
  *
  * A program serves one set of sizes and strides, and compiling it takes microseconds. */
@@ -38,6 +39,39 @@ bool mf_program_run(const mf_program *program, void *const *buffers, void *scrat
 int mf_program_loops(const mf_program *program);
 /* How often it goes through memory: loops that run tile by tile together count as one pass. */
 int mf_program_passes(const mf_program *program);
+
+/* ---- In pieces ----
+ *
+ * mf_program_begin runs all passes but the last. The caller then asks for each piece of that pass once, on
+ * any threads, each with a `worker` number of its own. All are false as mf_program_run is. */
+
+typedef struct {
+  const mf_program *program;
+  void **buffers, *scratch;
+} mf_program_call;
+
+bool mf_program_begin(const mf_program_call *call, const mf_parallel *parallel);
+
+/* Whether the last pass can make an output's `rows` equal parts one by one. */
+bool mf_program_has_rows(const mf_program *program, int output, int64_t rows);
+bool mf_program_run_rows(const mf_program_call *call, int worker, int64_t first, int64_t count, int64_t rows);
+
+enum { MF_MOST_TILE_INPUTS = 32 };
+
+/* A rectangle of the one output, seen as a matrix, and the same of the inputs that come in tiles. */
+typedef struct {
+  int64_t row, rows, column, columns;
+  int64_t pitch;                          /* floats from one row of those inputs to the next */
+  const float *data[MF_MOST_TILE_INPUTS]; /* by input; NULL for the others */
+} mf_program_tile;
+
+/* Makes the program take the float32 inputs whose bits are set in tiles, of matrices with that many columns.
+ * False unless each element of the result needs only the same element of those. Either way,
+ * mf_program_run cannot run it any more. */
+bool mf_program_take_tiles(mf_program *program, uint32_t inputs, int64_t rows, int64_t columns);
+bool mf_program_run_tile(const mf_program_call *call, int worker, const mf_program_tile *tile);
+
+/* ---- At once ---- */
 
 /* Compiles a program and runs it once, on the outputs' own data and in the expressions' arena. False for the
  * reasons of both. */

@@ -48,7 +48,7 @@ static void append_unit_axis(mf_loop *loop) {
   }
 }
 
-static void simplify_axes(mf_loop *loop) {
+void mf_loop_simplify(mf_loop *loop) {
   const mf_layout *shape = mf_loop_shape(loop);
   for (int axis = shape->rank - 1; axis >= 0; axis--) {
     if (shape->shape[axis] == 1) {
@@ -318,7 +318,7 @@ bool mf_schedule_loops(mf_program *program, mf_arena *arena, mf_arena *scratch) 
                  MF_NEW(scratch, bool, buffers)};
   if (!s.rests || !s.sizes || !s.passed) return false;
   MF_EACH (loop, &program->loops) {
-    simplify_axes(loop);
+    mf_loop_simplify(loop);
     int buffer = written_by(loop), temporary = buffer - program->port_count;
     s.sizes[buffer] =
         temporary >= 0 ? program->temporaries.items[temporary].count : s.sizes[buffer] + loop_count(loop);
