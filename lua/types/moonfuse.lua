@@ -321,6 +321,32 @@ function Engine:reload() end
 
 function Engine:close() end
 
+---What the functions of mf.sdpa compute with. It has the arithmetic operators, and & | ~ for and, or and not.
+---@class moonfuse.Term
+---@field eq fun(a: moonfuse.Term, b: moonfuse.Term|number): moonfuse.Term
+---@field ne fun(a: moonfuse.Term, b: moonfuse.Term|number): moonfuse.Term
+---@field lt fun(a: moonfuse.Term, b: moonfuse.Term|number): moonfuse.Term
+---@field le fun(a: moonfuse.Term, b: moonfuse.Term|number): moonfuse.Term
+---@field gt fun(a: moonfuse.Term, b: moonfuse.Term|number): moonfuse.Term
+---@field ge fun(a: moonfuse.Term, b: moonfuse.Term|number): moonfuse.Term
+---@field max fun(a: moonfuse.Term, b: moonfuse.Term|number): moonfuse.Term
+---@field min fun(a: moonfuse.Term, b: moonfuse.Term|number): moonfuse.Term
+---@field where fun(condition: moonfuse.Term, yes: moonfuse.Term|number, no: moonfuse.Term|number): moonfuse.Term
+---@field abs fun(a: moonfuse.Term): moonfuse.Term
+---@field sqrt fun(a: moonfuse.Term): moonfuse.Term
+---@field floor fun(a: moonfuse.Term): moonfuse.Term
+---@field ceil fun(a: moonfuse.Term): moonfuse.Term
+---@field exp fun(a: moonfuse.Term): moonfuse.Term
+---@field log fun(a: moonfuse.Term): moonfuse.Term
+---@field log1p fun(a: moonfuse.Term): moonfuse.Term
+---@field sin fun(a: moonfuse.Term): moonfuse.Term
+---@field cos fun(a: moonfuse.Term): moonfuse.Term
+---@field tanh fun(a: moonfuse.Term): moonfuse.Term
+---@field erf fun(a: moonfuse.Term): moonfuse.Term
+---@field sigmoid fun(a: moonfuse.Term): moonfuse.Term
+
+---@alias moonfuse.TermFunction fun(...: moonfuse.Term): moonfuse.Term|number
+
 ---@class moonfuse.SdpaArguments
 ---@field q moonfuse.Tensor [B, H, S, D]
 ---@field k moonfuse.Tensor [B, Hkv, L, D]
@@ -335,6 +361,10 @@ function Engine:close() end
 ---@field offset? integer By default, the last query sits at the last key.
 ---@field window? integer
 ---@field dead_row? "nan"|"zero"|"runtime"
+---@field score? moonfuse.TermFunction Of (s, b, h, i, j): the new score.
+---@field keep? moonfuse.TermFunction Of (b, h, i, j): whether query i sees key j.
+---@field weights? moonfuse.TermFunction Of (s, b, h, i, j): the weight, in place of the softmax.
+---@field sinks? moonfuse.Tensor Broadcasts to [B, H, S, 1].
 ---@field y? moonfuse.Tensor
 ---@field logsumexp? moonfuse.Tensor|boolean
 ---@field present_key? moonfuse.Tensor|boolean
@@ -444,6 +474,12 @@ function mf.rewrite(model, options) end
 ---@return moonfuse.Tensor? present_key
 ---@return moonfuse.Tensor? present_value
 function mf.sdpa(arguments) end
+
+---An element of a tensor, in a function of mf.sdpa. Indices count from 0, as positions do, or from the end.
+---@param tensor moonfuse.Tensor
+---@param ... moonfuse.Term|integer
+---@return moonfuse.Term
+function mf.element(tensor, ...) end
 
 ---@param arguments moonfuse.MultiheadArguments
 ---@return moonfuse.Tensor output

@@ -1,5 +1,5 @@
 /* The attention kernels, called from Lua with one table of named arguments. */
-#include "module/module.h"
+#include "module/terms.h"
 
 #include <string.h>
 
@@ -50,15 +50,63 @@ static void check_arguments(lua_State *L, const char *const *names) {
   mf_lua_check_options(L, ARGUMENTS, names);
 }
 
+enum { SCORE, KEEP, WEIGHTS, FUNCTIONS };
+
+#define DEFINE_FUNCTION(name, which)                                                                         \
+  static mf_expr *name(void *context, const mf_sdpa_place *at) {                                             \
+    const mf_lua_steps *traced = (const mf_lua_steps *)context + (which);                                    \
+    return mf_expr_of_steps(traced->steps, traced->count, at);                                               \
+  }
+DEFINE_FUNCTION(score_steps, SCORE)
+DEFINE_FUNCTION(keep_steps, KEEP)
+DEFINE_FUNCTION(weights_steps, WEIGHTS)
+
+/* Pushes one value. */
+static bool trace_option(lua_State *L, const char *name, bool takes_score, mf_lua_steps *out) {
+  const bool is_given = mf_lua_get_option(L, ARGUMENTS, name, LUA_TFUNCTION);
+  if (is_given)
+    *out = mf_lua_trace_terms(L, takes_score);
+  else
+    lua_pushnil(L);
+  return is_given;
+}
+
 int mf_lua_sdpa(lua_State *L) {
-  static const char *const names[] = {
-      "q",        "k",       "v",         "mask",        "past_key",      "past_value",
-      "scale",    "softcap", "mask_fill", "causal",      "offset",        "window",
-      "dead_row", "y",       "logsumexp", "present_key", "present_value", "threads",
-      NULL};
+  static const char *const names[] = {"q",
+                                      "k",
+                                      "v",
+                                      "mask",
+                                      "past_key",
+                                      "past_value",
+                                      "scale",
+                                      "softcap",
+                                      "mask_fill",
+                                      "causal",
+                                      "offset",
+                                      "window",
+                                      "dead_row",
+                                      "y",
+                                      "logsumexp",
+                                      "present_key",
+                                      "present_value",
+                                      "threads",
+                                      "score",
+                                      "keep",
+                                      "weights",
+                                      "sinks",
+                                      NULL};
   static const char *const dead_rows[] = {
       [MF_DEAD_ROW_NAN] = "nan", [MF_DEAD_ROW_ZERO] = "zero", [MF_DEAD_ROW_RUNTIME] = "runtime", NULL};
   check_arguments(L, names);
+  /* The functions run first, since they could change the other arguments. */
+  mf_lua_steps traced[FUNCTIONS];
+  mf_sdpa_variant variant = {.context = traced};
+  if (trace_option(L, "score", true, &traced[SCORE])) variant.score = score_steps;
+  if (trace_option(L, "keep", false, &traced[KEEP])) variant.keep = keep_steps;
+  if (trace_option(L, "weights", true, &traced[WEIGHTS])) variant.weights = weights_steps;
+  variant.sinks = tensor_option(L, "sinks");
+  const bool has_positions = variant.score || variant.keep || variant.weights;
+
   mf_sdpa_args args = mf_sdpa_defaults();
   args.q = tensor_option(L, "q");
   args.k = tensor_option(L, "k");
@@ -70,7 +118,8 @@ int mf_lua_sdpa(lua_State *L) {
   args.softcap = mf_lua_number_option(L, ARGUMENTS, "softcap", args.softcap);
   args.mask_fill = mf_lua_number_option(L, ARGUMENTS, "mask_fill", args.mask_fill);
   args.causal = mf_lua_flag_option(L, ARGUMENTS, "causal", args.causal);
-  args.offset = mf_lua_integer_option(L, ARGUMENTS, "offset", args.causal ? mf_sdpa_end_offset(&args) : 0);
+  args.offset = mf_lua_integer_option(L, ARGUMENTS, "offset",
+                                      args.causal || has_positions ? mf_sdpa_end_offset(&args) : 0);
   args.window = mf_lua_integer_option(L, ARGUMENTS, "window", args.window);
   args.dead_row = (mf_dead_row)choice_option(L, "dead_row", dead_rows);
 
@@ -81,8 +130,8 @@ int mf_lua_sdpa(lua_State *L) {
   args.logsumexp = push_output(L, "logsumexp", &forms[MF_SDPA_LOGSUMEXP], false);
   args.present_key = push_output(L, "present_key", &forms[MF_SDPA_PRESENT_KEY], args.past_key.type);
   args.present_value = push_output(L, "present_value", &forms[MF_SDPA_PRESENT_VALUE], args.past_key.type);
-  mf_lua_check_status(L, mf_sdpa(&args, mf_lua_threads_option(L, ARGUMENTS), &err), &err);
-  return count_results(L);
+  mf_lua_check_status(L, mf_sdpa_with(&args, &variant, mf_lua_threads_option(L, ARGUMENTS), &err), &err);
+  return count_results(L) - FUNCTIONS;
 }
 
 int mf_lua_multihead_attention(lua_State *L) {

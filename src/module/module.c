@@ -1,5 +1,5 @@
 /* Opening the module, and loading and saving models. */
-#include "module/module.h"
+#include "module/terms.h"
 
 #include "base/clock.h"
 
@@ -141,11 +141,15 @@ static int read_clock(lua_State *L) {
 }
 
 int luaopen_moonfuse(lua_State *L) {
-  static const luaL_Reg functions[] = {
-      {"load", load},        {"decode", decode},
-      {"parse", parse},      {"engine", mf_lua_new_engine},
-      {"sdpa", mf_lua_sdpa}, {"multihead_attention", mf_lua_multihead_attention},
-      {"clock", read_clock}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"load", load},
+                                       {"decode", decode},
+                                       {"parse", parse},
+                                       {"engine", mf_lua_new_engine},
+                                       {"sdpa", mf_lua_sdpa},
+                                       {"element", mf_lua_element},
+                                       {"multihead_attention", mf_lua_multihead_attention},
+                                       {"clock", read_clock},
+                                       {NULL, NULL}};
   static const luaL_Reg model_methods[] = {
       {"copy", model_copy}, {"infer", model_infer},        {"save", model_save}, {"bytes", model_bytes},
       {"text", model_text}, {"close", mf_lua_close_model}, {NULL, NULL}};

@@ -90,6 +90,18 @@ MF_API mf_expr *mf_expr_constant(const mf_expr *beside, double number);
  * copied. */
 MF_API mf_expr *mf_expr_element(const mf_tensor *table, int count, mf_expr *const *indices);
 
+/* A whole function as a list of steps, for a language that traces it before the call. The last step gives the
+ * result. `operation` is one of mf_expr_of's, "number", "element", or the name of a member of mf_sdpa_place.
+ */
+typedef struct {
+  const char *operation;
+  int count, operands[MF_MAX_RANK]; /* earlier steps */
+  double number;
+  mf_tensor table;
+} mf_expr_step;
+
+MF_API mf_expr *mf_expr_of_steps(const mf_expr_step *steps, int count, const mf_sdpa_place *at);
+
 /* ---- Multihead attention ---- */
 
 /* How an int32 mask of mf_mha says which keys count; numbered as in DirectML. */

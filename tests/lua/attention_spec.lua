@@ -29,6 +29,30 @@ describe("sdpa", function()
   local q = mf.random({ 1, 4, 3, 4 }, nil, 1)
   local k, v = mf.random({ 1, 2, 5, 4 }, nil, 2), mf.random({ 1, 2, 5, 6 }, nil, 3)
 
+  it("takes score and keep functions, whose positions count from 0 and end together", function()
+    local slopes = mf.tensor { 0.5, 0.25, 0.125, 1 }
+    local function adjust(s, i, j) return (j <= i + 2 and j ~= 2) and s + 0.25 * (j - i - 2) or -math.huge end
+    local y = mf.sdpa {
+      q = q, k = k, v = v,
+      score = function(s, _, h, i, j) return s + mf.element(slopes, 0 * h + 1) * (j - i) end,
+      keep = function(_, _, i, j) return j:le(i) & ~j:eq(1) end,
+    }
+    agree(plainly(q, k, v, 0.5, adjust), y)
+  end)
+
+  it("takes sinks, and weights in place of the softmax", function()
+    local zero, one = mf.zeros { 1, 1, 1, 1 }, mf.tensor { { { { 6.0 } } } }
+    agree(mf.tensor { { { { 3.0 } } } }, mf.sdpa { q = zero, k = zero, v = one, sinks = mf.tensor { 0.0 } })
+    local function weights(s) return s:sigmoid() + 2 end
+    agree(mf.tensor { { { { 15.0 } } } }, mf.sdpa { q = zero, k = zero, v = one, weights = weights })
+  end)
+
+  it("says how terms are compared", function()
+    raises("a:le(b)", function() mf.sdpa { q = q, k = k, v = v, keep = function(_, _, i, j) return j <= i end } end)
+    raises("a:eq(b)", function() mf.sdpa { q = q, k = k, v = v, keep = function(_, _, i, j) return j == i end } end)
+    raises("not a nil", function() mf.sdpa { q = q, k = k, v = v, keep = function() end } end)
+  end)
+
   it("groups heads and scales by the head size, on any threads", function()
     for _, threads in ipairs { 0, 1, 3 } do
       agree(plainly(q, k, v, 0.5), mf.sdpa { q = q, k = k, v = v, threads = threads })

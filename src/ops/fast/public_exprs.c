@@ -90,3 +90,32 @@ mf_expr *mf_expr_element(const mf_tensor *table, int count, mf_expr *const *indi
   const mf_traced *all = mf_trace_add_input(trace, &copy, false);
   return all ? mf_expr_look_up(MF_EXPR_RESHAPE(all->expr, mf_tensor_count(table)), place) : NULL;
 }
+
+static mf_expr *take_step(const mf_expr_step *step, mf_expr *const *operands, const mf_sdpa_place *at) {
+  const struct {
+    const char *name;
+    mf_expr *expr;
+  } given[] = {
+      {"score", at->score}, {"batch", at->batch}, {"head", at->head}, {"query", at->query}, {"key", at->key}};
+  for (int i = 0; i < MF_COUNT(given); i++)
+    if (strcmp(step->operation, given[i].name) == 0) return given[i].expr;
+  if (strcmp(step->operation, "number") == 0) return mf_expr_constant(at->key, step->number);
+  return strcmp(step->operation, "element") == 0 ? mf_expr_element(&step->table, step->count, operands)
+                                                 : mf_expr_of(step->operation, step->count, operands);
+}
+
+mf_expr *mf_expr_of_steps(const mf_expr_step *steps, int count, const mf_sdpa_place *at) {
+  mf_trace *trace = mf_trace_of(at->key);
+  mf_expr **made = count > 0 ? MF_NEW(trace->exprs.arena, mf_expr *, count) : NULL;
+  for (int n = 0; made && n < count; n++) {
+    const mf_expr_step *step = &steps[n];
+    mf_expr *operands[MF_MAX_RANK];
+    bool is_valid = step->operation && step->count >= 0 && step->count <= MF_MAX_RANK;
+    for (int i = 0; is_valid && i < step->count; i++)
+      if ((is_valid = step->operands[i] >= 0 && step->operands[i] < n)) operands[i] = made[step->operands[i]];
+    if (!is_valid)
+      return (void)mf_fail(trace->err, MF_EINVAL, "step %d needs an operation, on earlier steps", n), NULL;
+    if (!(made[n] = take_step(step, operands, at))) return NULL;
+  }
+  return made ? made[count - 1] : NULL;
+}

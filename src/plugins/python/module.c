@@ -106,7 +106,7 @@ static void finish(void *module) {
 PyDoc_STRVAR(
     sdpa_doc,
     "sdpa(q, k, v, mask=None, causal=False, scale=None, threads=None, *, softcap=0.0, window=0, "
-    "dead_row='nan')\n"
+    "dead_row='nan', score=None, keep=None, weights=None, sinks=None)\n"
     "--\n\n"
     "Attention: softmax(mask(scale * q k^T)) v, of shape [B,H,S,Dv].\n\n"
     "q is [B,H,S,D], k is [B,Hkv,T,D] and v is [B,Hkv,T,Dv]; query head h reads head h // (H // Hkv).\n"
@@ -117,6 +117,10 @@ PyDoc_STRVAR(
     "scale     by default 1 / sqrt(D)\n"
     "threads   by default one for each processor that the process may use\n"
     "softcap   c in c * tanh(score / c)\n"
+    "score     a function of (s, b, h, i, j) that gives the new score; it is traced once, on Terms\n"
+    "keep      a function of (b, h, i, j) that says whether query i sees key j\n"
+    "weights   a function of (s, b, h, i, j) that takes the softmax's place\n"
+    "sinks     broadcasts to [B,H,S,1]: one more score in each softmax, which has no value\n"
     "window    with causal, each query sees only this many keys, its own included\n"
     "dead_row  what a query that sees no key gives: 'nan' or 'zero'");
 

@@ -18,6 +18,7 @@ from ._native import sdpa
 from ._onnxruntime import ort_library, provider
 from ._report import Report, Suggestion
 from ._results import Benchmark, ExampleResults, Explanation, Rule, Suggestions, Verification
+from ._terms import Term, element
 from ._workbench import Picture, TrialOptions, bench, draft, run, show, suggest, test, verify
 
 __all__ = [
@@ -43,12 +44,14 @@ __all__ = [
     "RuleText",
     "Suggestion",
     "Suggestions",
+    "Term",
     "TrialOptions",
     "UnsupportedError",
     "Value",
     "Verification",
     "bench",
     "draft",
+    "element",
     "explain",
     "load",
     "ort_library",

@@ -1,6 +1,8 @@
 from collections.abc import Callable
 from typing import Any, Literal, Protocol, TypeVar
 
+from ._terms import Term
+
 class _Array(Protocol):
     """A numpy array or a torch tensor."""
 
@@ -22,6 +24,10 @@ def sdpa(
     softcap: float = 0.0,
     window: int = 0,
     dead_row: Literal["nan", "zero"] = "nan",
+    score: Callable[[Term, Term, Term, Term, Term], Term | float] | None = None,
+    keep: Callable[[Term, Term, Term, Term], Term | float] | None = None,
+    weights: Callable[[Term, Term, Term, Term, Term], Term | float] | None = None,
+    sinks: _Array | None = None,
 ) -> _Query: ...
 
 # The rest is private to the package. A handle is a capsule, and a graph, a node or a value is an address.
