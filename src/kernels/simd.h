@@ -316,6 +316,30 @@ VEC_INLINE void vec_store_every_other(loose_float *to, vec x) {
 #endif
 }
 
+/* Whether vec_add_pairs exists and beats two multiply-adds. Intel's takes twice as long as those. */
+VEC_INLINE bool vec_has_fast_pairs(void) {
+#ifdef MF_SIMD_AVX512
+  return __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd");
+#else
+  return false;
+#endif
+}
+
+/* Each lane of a and b holds two bfloat16s, and the sum gets both their products. */
+VEC_INLINE vec vec_add_pairs(vec sum, vec a, vec b) {
+#ifdef MF_SIMD_AVX512
+  __asm__("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b)); /* the rest of the file must not need it */
+#else
+  (void)a, (void)b;
+#endif
+  return sum;
+}
+
+/* Such pairs, from the upper halves of floats. */
+VEC_INLINE vec vec_pair(vec first, vec second) {
+  return (vec)((uvec)first >> 16 | ((uvec)second & 0xffff0000U));
+}
+
 /* Transposes the square that VEC_LANES / spread vectors make, in cells of `spread` lanes. */
 VEC_INLINE void vec_transpose(vec *x, int spread) {
   VEC_UNROLL for (int stage = 0; stage < __builtin_ctz(VEC_LANES / spread); stage++)

@@ -226,6 +226,7 @@ static double random_inputs(dice *d, mf_sdpa_args *args) {
       DICE_PICK(d, int64_t, mf_sdpa_end_offset(args), mf_sdpa_end_offset(args), 0, dice_below(d, 200) - 50);
   if (args->causal && dice_below(d, 3) == 0) args->window = random_length(d, 400);
   double tolerance = 5e-6 + (type == MF_FLOAT32 ? 0 : mf_type_epsilon(type) / 2);
+  if (type == MF_BFLOAT16) tolerance *= 2; /* the weights may be rounded too */
   if (dice_below(d, 3))
     tolerance += add_mask(d, args, (int64_t[]){batch, heads, queries, fresh + mf_max(past, 0)});
   for (int64_t n = dice_below(d, 4) ? 0 : 1 + dice_below(d, 2); n > 0; n--)

@@ -97,12 +97,13 @@ static double apply(const mf_expr_step *step, const double *x) {
   if (name[0] == (operation)[0] && strcmp(name, operation) == 0) return value;
   IS("number", step->number)
   IS("+", a + b)
-  IS("-", a - b) IS("*", a * b) IS("//", floor(a / b)) IS("%", a - floor(a / b) * b) IS("<", a < b)
-      IS("<=", a <= b) IS(">", a > b) IS(">=", a >= b) IS("==", a == b) IS("!=", a != b) IS("and", a && b)
-          IS("or", a || b) IS("abs", fabs(a)) IS("max", fmax(a, b)) IS("min", fmin(a, b)) IS("tanh", tanh(a))
-              IS("sin", sin(a)) IS("erf", erf(a)) IS("sigmoid", 1 / (1 + exp(-a)))
-                  IS("where", a ? b : x[step->operands[2]]) return value_at(
-                      &step->table, (int64_t)a * step->table.shape[1] + (int64_t)b);
+  IS("-", a - b)
+  IS("*", a * b)
+  IS("//", floor(a / b)) IS("%", a - floor(a / b) * b) IS("<", a < b) IS("<=", a <= b) IS(">", a > b)
+      IS(">=", a >= b) IS("==", a == b) IS("!=", a != b) IS("and", a && b) IS("or", a || b) IS("abs", fabs(a))
+          IS("max", fmax(a, b)) IS("min", fmin(a, b)) IS("tanh", tanh(a)) IS("sin", sin(a)) IS("erf", erf(a))
+              IS("sigmoid", 1 / (1 + exp(-a))) IS("where", a ? b : x[step->operands[2]]) return value_at(
+                  &step->table, (int64_t)a * step->table.shape[1] + (int64_t)b);
 }
 
 /* `x` starts with the places. */
@@ -212,7 +213,7 @@ static void check_random_variant(uint64_t seed, const mf_parallel *parallel) {
   mf_arena arena = {0};
   const mf_tensor wanted = by_definition(&arena, &args, &v, &given.sinks);
   const double tolerance =
-      (v.weights.count ? 1e-3 : 3e-5) + (args.q.type == MF_FLOAT32 ? 0 : mf_type_epsilon(args.q.type) / 2);
+      (v.weights.count ? 1e-3 : 3e-5) + (args.q.type == MF_FLOAT32 ? 0 : mf_type_epsilon(args.q.type));
   for (mf_isa isa = 0; isa <= mf_isa_best(); isa++) {
     mf_error err;
     char what[64];

@@ -119,6 +119,7 @@ typedef struct {
   int64_t batch, kv_head;
   int row_count, strip_count, spread;
   int64_t step_keys;
+  bool is_paired;                      /* its products take bfloat16s two at a time */
   bool has_results;                    /* in the scratch; until then that holds anything */
   mf_sdpa_row rows[MF_SDPA_MAX_LANES]; /* the last is repeated to fill its strip */
   /* Where each row starts in q, in the mask and in `out`. */

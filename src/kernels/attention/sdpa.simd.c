@@ -190,6 +190,20 @@ static float longest_square(const mf_sdpa_block *block, mf_sdpa_span all) {
 
 /* ---- A block's first and last work ---- */
 
+static bool has_bfloat_rows(const mf_tensor *t) {
+  return !t->type || (t->type == MF_BFLOAT16 && t->strides[3] == 1);
+}
+
+/* Weights are then rounded to bfloat16, as plain ops round them. Those of a softmax lose no more by that than
+ * the result does anyway. */
+static bool can_pair(const mf_sdpa_block *block) {
+  const mf_sdpa_call *call = block->call;
+  const mf_sdpa_args *args = call->args;
+  return has_bfloat_rows(&args->k) && has_bfloat_rows(&args->past_key) && has_bfloat_rows(&args->v) &&
+         has_bfloat_rows(&args->past_value) && block->spread == 1 && call->n.head_size % 2 == 0 &&
+         call->n.value_size % VEC_LANES == 0 && !call->variant.is_pointwise && vec_has_fast_pairs();
+}
+
 VEC_INLINE void pack_queries(mf_sdpa_block *block, int spread) {
   const mf_tensor *q = &block->call->args->q;
   const buffers b = buffers_of(block, spread);
@@ -205,6 +219,8 @@ VEC_INLINE void pack_queries(mf_sdpa_block *block, int spread) {
         piece += x[i] * x[i];
       }
       square += piece;
+      if (spread > 1 || !block->is_paired) continue;
+      VEC_UNROLL for (int i = 0; i < height / 2; i++) to[i - d / 2] = vec_pair(x[2 * i], x[2 * i + 1]);
     }
     ((vec *)block->query_square)[s] = vec_group_sum(square, spread) * scale * scale;
     ((vec *)block->top)[s] = vec_splat(-FLT_MAX); /* finite, so that a score of -inf weighs 0 and not NaN */
@@ -378,10 +394,11 @@ static uintptr_t row_address(mf_sdpa_span span, int64_t row) {
   return mf_sdpa_address(span.tensor, span.at + row * span.tensor->strides[2]);
 }
 
-VEC_INLINE void score_keys(mf_sdpa_block *block, const mf_sdpa_step *step, int spread) {
+VEC_INLINE void score_keys(mf_sdpa_block *block, const mf_sdpa_step *step, bool is_paired, int spread) {
   const buffers b = buffers_of(block, spread);
-  int64_t pitch;
-  const char *keys = float_rows(step->keys, b.staged, &pitch);
+  int64_t pitch = 2 * step->keys.tensor->strides[2];
+  const char *keys =
+      is_paired ? (const char *)row_address(step->keys, 0) : float_rows(step->keys, b.staged, &pitch);
   const product p = {.a = keys,
                      .a_pitch = pitch,
                      .a_step = spread * (int64_t)sizeof(float),
@@ -390,8 +407,10 @@ VEC_INLINE void score_keys(mf_sdpa_block *block, const mf_sdpa_step *step, int s
                      .c = b.scores,
                      .c_pitch = SCORE_PITCH,
                      .count = step->keys.count,
-                     .depth = block->call->n.head_size / spread,
+                     .depth = block->call->n.head_size / (is_paired ? 2 : spread),
                      .c_is_scores = true,
+                     .is_paired = is_paired,
+                     .factor = (float)block->call->args->scale,
                      .ahead = row_address(step->values, 0),
                      .upcoming = &block->upcoming};
   multiply(&p, step->strip_count, spread);
@@ -419,10 +438,32 @@ VEC_INLINE const char *draw_together(const char *rows, mf_sdpa_span span, float 
   return (const char *)staged;
 }
 
-VEC_INLINE void sum_values(mf_sdpa_block *block, const mf_sdpa_step *step, const vec *keep, int spread) {
+/* Makes each two keys one, in the weights and in the values. A last key by itself is paired with zeros. */
+static const char *pair_keys(const buffers *b, const mf_sdpa_step *step, int64_t *pitch) {
+  const int64_t count = step->keys.count, size = step->values.tensor->shape[3];
+  for (vec *weights = b->scores; weights < b->scores + (int64_t)step->strip_count * SCORE_PITCH;
+       weights += SCORE_PITCH) {
+    weights[count] = (vec){0};
+    for (int64_t j = 0; j < count; j += 2) /* a NaN that rounds to a number has reached the sum already */
+      weights[j / 2] = vec_pair((vec)((uvec)weights[j] + 0x8000), (vec)((uvec)weights[j + 1] + 0x8000));
+  }
+  vec *to = (vec *)b->staged;
+  for (int64_t j = 0; j < count; j += 2) {
+    const char *first = (const char *)row_address(step->values, j),
+               *second = (const char *)row_address(step->values, j + 1);
+    for (int64_t d = 0; d < size; d += VEC_LANES)
+      *to++ = vec_pair(vec_load_bfloat16(first + 2 * d),
+                       j + 1 < count ? vec_load_bfloat16(second + 2 * d) : (vec){0});
+  }
+  *pitch = 4 * size;
+  return (const char *)b->staged;
+}
+
+VEC_INLINE void sum_values(mf_sdpa_block *block, const mf_sdpa_step *step, const vec *keep, bool is_paired,
+                           int spread) {
   const buffers b = buffers_of(block, spread);
   int64_t pitch;
-  const char *values = float_rows(step->values, b.staged, &pitch);
+  const char *values = is_paired ? pair_keys(&b, step, &pitch) : float_rows(step->values, b.staged, &pitch);
   if (VEC_LANES < 16 && spread == 1 && pitch % CLASHING_PITCH == 0 && values != (const char *)b.staged)
     values = draw_together(values, step->values, b.staged, &pitch);
   const product p = {.a = values,
@@ -433,7 +474,9 @@ VEC_INLINE void sum_values(mf_sdpa_block *block, const mf_sdpa_step *step, const
                      .c = b.results + step->first_strip * b.result_pitch,
                      .c_pitch = b.result_pitch,
                      .count = block->call->n.value_size / spread,
-                     .depth = step->keys.count,
+                     .depth = is_paired ? (step->keys.count + 1) / 2 : step->keys.count,
+                     .is_paired = is_paired,
+                     .factor = 1,
                      .keep = keep,
                      .b_is_floats = spread == VEC_LANES,
                      .ahead = row_address(step->keys, step->keys.count),
@@ -443,22 +486,32 @@ VEC_INLINE void sum_values(mf_sdpa_block *block, const mf_sdpa_step *step, const
 
 /* The products are functions of their own, to have all the registers. */
 NOT_INLINE void score(mf_sdpa_block *block, const mf_sdpa_step *step) {
-  WITH_SPREAD(block->spread, score_keys, block, step);
+  WITH_SPREAD(block->spread, score_keys, block, step, false);
 }
 NOT_INLINE void accumulate(mf_sdpa_block *block, const mf_sdpa_step *step, const vec *keep) {
-  WITH_SPREAD(block->spread, sum_values, block, step, keep);
+  WITH_SPREAD(block->spread, sum_values, block, step, keep, false);
+}
+NOT_INLINE void score_pairs(mf_sdpa_block *block, const mf_sdpa_step *step) {
+  score_keys(block, step, true, 1);
+}
+NOT_INLINE void accumulate_pairs(mf_sdpa_block *block, const mf_sdpa_step *step, const vec *keep) {
+  sum_values(block, step, keep, true, 1);
 }
 
 static void run_step(mf_sdpa_block *block, const mf_sdpa_step *step) {
   vec keep[MAX_STRIPS];
-  score(block, step);
+  const bool is_paired = VEC_LANES == 16 && block->is_paired;
+  (is_paired ? score_pairs : score)(block, step);
   WITH_SPREAD(block->spread, weigh_keys, block, step, keep);
   if (step->strip_count < block->strip_count) zero_unset_results(block);
-  accumulate(block, step, block->has_results ? keep : NULL);
+  (is_paired ? accumulate_pairs : accumulate)(block, step, block->has_results ? keep : NULL);
   block->has_results = true;
 }
 
-static void begin(mf_sdpa_block *block) { WITH_SPREAD(block->spread, pack_queries, block); }
+static void begin(mf_sdpa_block *block) {
+  block->is_paired = can_pair(block);
+  WITH_SPREAD(block->spread, pack_queries, block);
+}
 static void end(mf_sdpa_block *block) {
   zero_unset_results(block);
   WITH_SPREAD(block->spread, write_results, block);

@@ -28,6 +28,8 @@ typedef struct {
   const vec *keep;      /* NULL to overwrite c */
   bool b_is_floats;     /* each standing for a vector of its copies */
   bool c_is_scores;     /* which a lone row stores gathered */
+  bool is_paired;       /* each float of a and b is two bfloat16s, for two values of k */
+  float factor;         /* on the sums, if they are paired and overwrite c */
   uintptr_t ahead;      /* memory that is needed next: as much of it is prefetched as is read of a */
   mf_sdpa_upcoming *upcoming;
 } product;
@@ -54,6 +56,11 @@ VEC_INLINE void prefetch_upcoming(mf_sdpa_upcoming *upcoming) {
   }
 }
 
+VEC_INLINE vec add_terms(const product *p, vec sum, vec a, vec b) {
+  if (p->is_paired) return vec_add_pairs(sum, a, b);
+  return sum + a * b;
+}
+
 /* Computes `height` values of i from `first` on, and returns how far the prefetching has come. */
 VEC_INLINE uintptr_t multiply_tile(const product *p, int64_t first, uintptr_t ahead, int spread, int strips,
                                    int height) {
@@ -74,7 +81,7 @@ VEC_INLINE uintptr_t multiply_tile(const product *p, int64_t first, uintptr_t ah
     VEC_UNROLL for (int i = 0; i < height; i++) {
       vec factor = vec_load_repeated(a + i * p->a_pitch, spread);
       if (strips > 1) factor = vec_held(factor);
-      VEC_UNROLL for (int s = 0; s < strips; s++) sums[i][s] += factor * column[s];
+      VEC_UNROLL for (int s = 0; s < strips; s++) sums[i][s] = add_terms(p, sums[i][s], factor, column[s]);
     }
   }
   vec *c = p->c + first;
@@ -90,7 +97,7 @@ VEC_INLINE uintptr_t multiply_tile(const product *p, int64_t first, uintptr_t ah
     }
   } else {
     VEC_UNROLL for (int s = 0; s < strips; s++) VEC_UNROLL for (int i = 0; i < height; i++)
-        c[s * p->c_pitch + i] = sums[i][s];
+        c[s * p->c_pitch + i] = sums[i][s] * (p->is_paired ? p->factor : 1);
   }
   return ahead;
 }
