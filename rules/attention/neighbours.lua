@@ -9,7 +9,7 @@ function rule.sdpa_scale(q, k, v, mask, past_k, past_v, x, times, over, scaled_q
     local factor = m.times or 1 / m.over
     return math.abs(factor) < math.huge and (factor > 0 or m.attrs.dead_row ~= "runtime")
   end, "the factor is not finite, or Attention would get a scale that is not positive")
-  local product = x * scalar(times) | x / scalar(over)
+  local product = x * scalar(times) | x / scalar(over) | x * scalar(times) + 0 -- no score shows the sign of a 0
   local scaled = view(product) | product
   local function attention(queries, keys, factor)
     return fused.SDPA(queries, keys, v, optional(mask), optional(past_k), optional(past_v), attrs{scale = factor})

@@ -69,6 +69,10 @@ function Scores:add(step)
 end
 
 function Scores:select(step, fill)
+  if step.kept_as then -- a selection by factors of 1 and 0
+    if self.bias or self.keep or step.fill - step.fill ~= 0 then decline "0 times an infinite mask is NaN" end
+    self:need_finite "multiplying it by 0 does not hide it"
+  end
   local keep = step.keep and self.frame.operand(step.keep, step) or Not(self.frame.operand(step.drop, step))
   if self.keep and self.fill == fill then keep = And(self.keep, keep) else self:make_additive() end
   self.keep, self.fill = keep, fill

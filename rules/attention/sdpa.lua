@@ -6,8 +6,9 @@ local views = require "attention.views"
 stage "raise"
 
 -- What may be done to the scores before the softmax.
-local function score_step(x, times, over, bias, less, keep, drop, fill, floor, to)
-  return x * times | x / over | x + bias | Sum(x, bias) | x - ReduceMax(x, {-1}) | x - less
+local function score_step(x, times, over, bias, less, keep, drop, fill, floor, to, kept_as, dropped_as)
+  local blend = x * Cast(keep, {to = kept_as}) + Cast(Not(keep), {to = dropped_as}) * scalar(fill)
+  return blend | x * times | x / over | x + bias | Sum(x, bias) | x - ReduceMax(x, {-1}) | x - less
       | Where(keep, x, scalar(fill)) | Where(drop, scalar(fill), x)
       | Tanh(x) | Max(x, scalar(floor)) | Clip(x, scalar(floor)) | Cast(x, {to = to}) | view(x)
 end

@@ -2,8 +2,18 @@
 -- If one of the model's inputs is empty, the run may end with an error. Otherwise it has to go on.
 local empty = {}
 
--- A convolution or a pool refuses an input that is smaller than its window.
 local WINDOW_OPS = {"Conv", "ConvTranspose", "ConvInteger", "MaxPool", "AveragePool"}
+
+-- A convolution refuses an input that is smaller than its window. A pool gives an empty result, unless it pads enough.
+local function always_fits(node)
+  local a = node.attrs
+  if not node.op:find "Pool" or a.auto_pad:find "SAME" then return true end
+  for axis, size in ipairs(a.kernel_shape) do
+    local padding = a.pads and a.pads[axis] + a.pads[axis + #a.kernel_shape] or 0
+    if padding < (size - 1) * (a.dilations and a.dilations[axis] or 1) then return false end
+  end
+  return true
+end
 
 local sizes_by_model = setmetatable({}, {__mode = "k"})
 
@@ -19,7 +29,7 @@ local function given_sizes(model)
   end
   for _, input in ipairs(model.graph.inputs) do add(input, 1) end
   for _, op in ipairs(WINDOW_OPS) do
-    for node in model:nodes(op, "") do add(node.outputs[1], 3) end
+    for node in model:nodes(op, "") do add(node.is_known and always_fits(node) and node.outputs[1], 3) end
   end
   sizes_by_model[model] = sizes
   return sizes

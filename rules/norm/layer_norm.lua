@@ -7,8 +7,12 @@ function rule.layer_norm(x, gain, bias, epsilon, count, y, narrow)
   parts.expect_none()
   local wide = Cast(x "... d", {to = "float32"}) | x "... d"
   local mean = parts.mean(wide, count)
-  local centred, moments = wide - mean, parts.mean(parts.square(wide), count) - parts.square(mean)
-  local variance = parts.mean(parts.square(centred), count) | Max(moments, 0) | moments
+  local centred = wide - mean
+  local spread = parts.mean_square(centred, count)
+  -- Keras takes the moments about the mean, which leaves the first of them 0 but for rounding.
+  local moments = parts.mean_square(wide, count) - parts.square(mean)
+      | spread - parts.square(parts.mean(centred, count))
+  local variance = spread | Max(moments, 0) | moments
   local norm, factor = parts.normalized(centred, variance, epsilon, gain)
   norm = Cast(norm, {to = narrow}) | norm
   local scaled = norm * gain | centred * factor

@@ -6,7 +6,7 @@ stage "raise"
 function rule.rms_norm(x, gain, epsilon, count, y, narrow)
   parts.expect_none()
   local wide = Cast(x "... d", {to = "float32"}) | x "... d"
-  local norm, factor = parts.normalized(wide, parts.mean(parts.square(wide), count), epsilon, gain)
+  local norm, factor = parts.normalized(wide, parts.mean_square(wide, count), epsilon, gain)
   norm = Cast(norm, {to = narrow}) | norm
   need(function(m) return m.y.type == m.x.type end, "the result is of another type than the input")
   need(function(m) return not m.gain or parts.is_per_channel(m.gain, m) end, "the gain is not one for each channel")

@@ -289,6 +289,15 @@ static bool mentions(mf_dim dim, const mf_symbol *symbol, bool counts) {
   return false;
 }
 
+/* A remainder of a sum has quotients of two variables too, but stays small. */
+static bool grows_with_both(mf_sizing *s, mf_dim dim, mf_size_variable *sides[2]) {
+  int64_t usual[] = {sides[0]->size, sides[1]->size}, far;
+  sides[0]->size = sides[1]->size = LONGEST_STRIDED;
+  bool grows = evaluate(s, dim, &far) && far > LOOSE_SIZE;
+  for (int i = 0; i < 2; i++) sides[i]->size = usual[i];
+  return grows;
+}
+
 /* An image's height times its width stays 0 while only one of them grows, so they first grow together. */
 static void fill_strided_areas(mf_sizing *s) {
   enum { MOST_DOUBLINGS = 12, MOST_TERMS = 3 /* of (h - 1) * (w - 1) */ };
@@ -301,7 +310,8 @@ static void fill_strided_areas(mf_sizing *s) {
       if (variable->symbol && mentions(dim, variable->symbol, false) && count++ < 2)
         sides[count - 1] = variable;
     int64_t area;
-    for (int n = 0; count == 2 && n < MOST_DOUBLINGS && evaluate(s, dim, &area) && area < 1; n++) {
+    if (count != 2 || !grows_with_both(s, dim, sides)) continue;
+    for (int n = 0; n < MOST_DOUBLINGS && evaluate(s, dim, &area) && area < 1; n++) {
       sides[0]->size *= 2;
       sides[1]->size *= 2;
     }

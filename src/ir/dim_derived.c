@@ -63,7 +63,20 @@ static mf_dim divide_rest(mf_sizes *sizes, mf_dim rest, int64_t divisor) {
   return mf_dim_floor_divide(sizes, shifted, mf_dim_mul(sizes, inner->right, mf_dim_of(divisor)));
 }
 
+/* Whether -a leaves smaller coefficients than a, when both are divided. The first that differs decides. */
+static bool is_simpler_negated(mf_dim a, int64_t divisor) {
+  for (int i = 0; i < a.poly->count; i++) {
+    int64_t left_over = floor_remainder(a.poly->terms[i].coefficient, divisor);
+    if (left_over && left_over != divisor - left_over) return left_over > divisor - left_over;
+  }
+  return false;
+}
+
 static mf_dim divide_by_number(mf_sizes *sizes, mf_dim a, int64_t divisor) {
+  if (is_simpler_negated(a, divisor)) { /* x / n is -((n - 1 - x) / n), so padding to a multiple reads as such. */
+    mf_dim negated = mf_dim_sub(sizes, mf_dim_of(divisor - 1), a);
+    return mf_dim_sub(sizes, mf_dim_of(0), mf_dim_floor_divide(sizes, negated, mf_dim_of(divisor)));
+  }
   int64_t common = mf_dim_content(a, divisor);
   mf_dim whole = mf_dim_of(floor_quotient(a.constant, divisor));
   mf_dim rest = mf_dim_of(floor_remainder(a.constant, divisor) / common);

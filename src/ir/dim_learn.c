@@ -122,6 +122,8 @@ static void learn_bounds(mf_sizes *sizes, const mf_symbol *symbol, int64_t low, 
   if (!belief) return;
   if (low > known.low) belief->bounds.low = low;
   if (high < known.high) belief->bounds.high = high;
+  if (symbol->kind == MF_SYMBOL_QUOTIENT && low > known.low && mf_dim_is_fixed(symbol->right))
+    mf_sizes_learn_at_most(sizes, mf_dim_expand(sizes, mf_dim_of(low), symbol->right), symbol->left);
 }
 
 /* What d >= 0 says of d's symbols. */

@@ -140,6 +140,9 @@ SPELLINGS = {
     "hidden_weights_zeroed_after_bias": zeroed(
         "x = Add(qk, mask)  s = Where(keep, hidden, x)", "Where(keep, zero, p)"
     ),
+    "selection_by_factors": attention("""one = Cast <to = 1> (keep)  drop = Not(keep)  other = Cast <to = 1> (drop)
+        a = Mul(one, qk)  b = Mul(lowest, other)  s = Add(a, b)"""),
+    "scale_and_shift_by_zero": "a = Mul(q, c)  b = Add(a, zero) " + attention(q="b"),
     "mask_subtracted": attention("s = Sub(qk, mask)"),
     "mask_by_sum": attention("s = Sum(qk, mask)"),
     "fill_expanded": attention("sizes = Shape(qk)  fill = Expand(lowest, sizes)  s = Where(keep, qk, fill)"),

@@ -109,6 +109,8 @@ typedef struct {
   int input, input_since;
   /* A distance between positions, such as a window. The check tries lengths past it. */
   bool is_distance;
+  /* It has an effect only while this input, a list, is absent or empty; 0 if it always has. */
+  int only_without;
   /* It may repeat the size of this axis (from the end where negative) of this input, and then shrinks with
    * it. */
   struct {

@@ -1,6 +1,7 @@
 /* The geometry of sliding windows: sizes, padding, and where each tap falls. */
 #include "ops/standard/window.h"
 
+#include "ir/dim_learn.h"
 #include "kernels/attention/sdpa_args.h"
 
 enum { NOT_SET, VALID, SAME_UPPER, SAME_LOWER };
@@ -114,6 +115,8 @@ mf_status mf_window_read(const mf_shape_call *call, const mf_dim *kernel, bool t
       sizes[i] = mf_dim_unknown();
     if (mf_dim_is_fixed(sizes[i]) && sizes[i].constant < 0)
       return mf_refuse(call, "the window does not fit spatial axis %d", i);
+    /* onnxruntime refuses a Conv that no window fits, though not a pool. */
+    if (kernel && !transposed && call->assume) mf_sizes_learn_at_most(call->sizes, mf_dim_of(1), sizes[i]);
   }
   return MF_OK;
 }

@@ -124,6 +124,8 @@ static bool match_attr(attr_matcher *a, const char *name, const mf_attr_spec *sp
   if (!read_attr(a, name, own, spec, &found)) return false;
   int rank = mf_attr_axis_rank(node, own ? own : spec);
   if (given) return match_given(a, given, name, found ? found : implied(a->m, node, name), rank);
+  const mf_value *list = own && own->only_without ? mf_node_input(node, own->only_without) : NULL;
+  if (list && mf_facts_count(&list->facts) > 0) found = default_of(own);
   return match_unnamed(a, name, found, default_of(spec ? spec : own), rank);
 }
 
