@@ -160,6 +160,11 @@ function analysis.can_be_dead(mask, queries, keys) end
 ---@return {least: number, most: number}
 function analysis.magnitudes(x) end
 
+---The two sizes that were broadcast to give this one, if it arose so.
+---@param size any
+---@return any?, any?
+function analysis.broadcast_of(size) end
+
 ---The view that `view(x)` matched, in fewer nodes.
 ---@param matched moonfuse.Term
 ---@return moonfuse.Term

@@ -37,3 +37,11 @@ example.sdpa {
   before = attention [[low = Constant <value_float = -1e9> ()
                        a = Where(keep, x, low)  b = Add(a, bias)  w = Softmax(b)]],
 }
+
+example.sdpa {
+  name = "quantized weights",
+  before = [[g (float[B, 2, S, 4] q, float[B, 2, 4, S] kt) => (y) <float unit = {0.004}> {
+    s = MatMul(q, kt)  p = Softmax(s)  codes = QuantizeLinear(p, unit)  w = DequantizeLinear(codes, unit)
+    y = MatMul(w, q)
+  }]],
+}

@@ -108,12 +108,14 @@ local function joined_pads(amounts, attrs)
   return pads
 end
 
--- Zeros padded before a Conv => the Conv's own padding.
-function rule.pad_conv(x, amounts, w, bias, attrs)
-  return Conv(Pad(x, amounts, optional(0)), w, optional(bias), attrs), function(m)
+-- Zeros padded before a Conv, or a ConvInteger without zero points => its own padding.
+function rule.pad_conv(x, y, amounts, w, bias, attrs)
+  local padded = Pad(x, amounts, optional(0))
+  return named(y, Conv(padded, w, optional(bias), attrs) | ConvInteger(padded, w, attrs)), function(m)
     local pads = m.amounts.elements and joined_pads(m.amounts.elements, m.attrs)
     if not pads then return nil, "the padding is not a fixed amount around the image" end
-    return Conv(x, w, bias, attrs{pads = pads, auto_pad = "NOTSET"})
+    local joined = attrs{pads = pads, auto_pad = "NOTSET"}
+    return m.y.producer.op == "Conv" and Conv(x, w, bias, joined) or ConvInteger(x, w, joined)
   end
 end
 

@@ -6,6 +6,11 @@ function rule.no_op_view(x)
   return Identity(x) | view(x, "... -> ..."), x
 end
 
+-- A vector that is squeezed and flattened again, which gives it back whether or not it has one element.
+function rule.no_op_squeeze(x)
+  return Reshape(Squeeze(x "_"), {-1}), x
+end
+
 -- A Cast to the type that the value has.
 function rule.no_op_cast(x, y, attrs)
   trust_if_unchecked "the types are the same"

@@ -73,3 +73,9 @@ stays("no_op_resize", "too little to add an element", list("s", "floats", "1.0, 
 
 vanishes("no_op_choice", "never", "a = Where(no, half, x)")
 stays("no_op_choice", "a number that is spread", "a = Where(yes, half, x)")
+
+example.no_op_squeeze {
+  name = "of any length",
+  before = "g (float[N] x) => (y) <int64[1] flat = {-1}> { s = Squeeze(x)  r = Reshape(s, flat)  y = Abs(r) }",
+  after = "g (float[N] x) => (y) { y = Abs(x) }",
+}

@@ -87,6 +87,20 @@ function rule.slice_of_concat(y, parts, axis, params)
   end
 end
 
+-- Two Slices that take the front and the rest of one axis => Split.
+function rule.slices_to_split(x, front, back, middle, axes, front_steps, params)
+  local first = named(front, Slice(x, {0}, constant(middle), axes, optional(front_steps)))
+  return {first, named(back, slice(x, params))}, function(m)
+    local axis, _, cut = fixed_range(m.front)
+    local other, from, to = fixed_range(m.back)
+    if other ~= axis or from ~= cut or to ~= m.x.shape[axis + 1] or cut == 0 or cut == to then
+      return nil, "they are not the two parts of one axis"
+    end
+    local parts = Split(x, {cut, to - cut}, {axis = axis})
+    return {parts, parts[2]}
+  end
+end
+
 -- ---- Concat ----
 
 local function is_alone(value, op)
@@ -229,7 +243,8 @@ function rule.gather_keeps_axis(x, inner, index, axis, axes)
          Gather(x, Unsqueeze(index, {0}), {axis = axis})
 end
 
-local REDUCTIONS = {"ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceProd", "ReduceL1", "ReduceL2"}
+local REDUCTIONS = {"ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceProd", "ReduceL1", "ReduceL2",
+                    "ReduceSumSquare", "ReduceLogSum", "ReduceLogSumExp"}
 
 local function axis_set(list, rank)
   local set = 0

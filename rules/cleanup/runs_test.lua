@@ -66,3 +66,9 @@ gives("merge_scalings", "two factors", "p = Mul(x, half)  y = Mul(third, p)",
       "c = Constant <value_float = 1.5> ()  y = Mul(x, c)")
 gives("merge_repeats", "Floor", "f = Floor(x)  y = Floor(f)", "y = Floor(x)")
 gives("merge_repeats", "Neg", "f = Neg(x)  y = Neg(f)")
+
+gives("slices_to_split", "the front and the rest",
+      "a = Slice(x, zero, three, one)  b = Slice(x, three, eight, last)  y = Mul(a, b)",
+      list("s", "3, 3") .. "a, b = Split <axis = 1> (x, s)  y = Mul(a, b)")
+gives("slices_to_split", "a gap between them",
+      "a = Slice(x, zero, one, one)  b = Slice(x, two, six, one)  y = Mul(a, b)")

@@ -18,6 +18,41 @@ function rule.where_spread_number(condition, x, c, value, lengths, spread, y)
   end
 end
 
+-- Whether the rows of a constant count through every position of the first axes of `x`, in order.
+local function lists_all(indices, x)
+  local rows, depth = table.unpack(indices.shape)
+  local count = x.rank and depth <= x.rank and 1
+  for axis = 1, count and depth or 0 do count = count * x.shape[axis] end
+  if count ~= rows or rows > 4096 then return false end
+  for row, position in ipairs(indices.tensor:totable()) do
+    local rest = row - 1
+    for axis = depth, 1, -1 do
+      if position[axis] ~= rest % x.shape[axis] then return false end
+      rest = rest // x.shape[axis]
+    end
+  end
+  return true
+end
+
+-- A GatherND of every position in order => Reshape. TorchScript spells repeat_interleave so.
+function rule.gather_everything(x, indices, y)
+  need(function(m) return lists_all(m.indices, m.x) end, "it does not take every position in order")
+  return named(y, GatherND(x, constant(indices) "_ _")), function(m)
+    rely_on(m.indices)
+    return reshape(x, m.y.shape)
+  end
+end
+
+-- A ScatterND to every position of the first axis, in order => the updates.
+function rule.scatter_everything(x, indices, count, updates)
+  need(function(m)
+    rely_on(m.indices or m.count)
+    if m.indices then return lists_all(m.indices, m.x) end
+    return m.count.elements and m.count.elements[1] == m.n
+  end, "it does not write every position in order")
+  return ScatterND(x "n ...", constant(indices) "_ 1" | view(Range(0, count, 1), "i -> i 1"), updates), updates
+end
+
 -- Fusions look for these spellings, so they go only afterwards.
 stage "finish"
 
@@ -37,7 +72,11 @@ function rule.needless_expand(x, lengths, other, spread, y)
   local wide = named(spread, Expand(x, lengths))
   need(function(m) return fill_out(m.x, m.other, m.y) end, "the Expand adds to the result's shape")
   local either = wide + other | wide * other | wide - other | other - wide | wide / other | other / wide
-  return named(y, either | And(wide, other) | Or(wide, other) | Equal(wide, other)), replay(y, spread, x)
+  for _, op in ipairs{And, Or, Xor, Equal, Max, Min} do either = either | op(wide, other) end
+  for _, op in ipairs{Less, LessOrEqual, Greater, GreaterOrEqual, Pow} do
+    either = either | op(wide, other) | op(other, wide)
+  end
+  return named(y, either), replay(y, spread, x)
 end
 
 -- A choice on a negated condition => the other choice.

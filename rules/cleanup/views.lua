@@ -7,3 +7,17 @@ function rule.merge_views(x)
   local views = view(x)
   return views, shortest(views)
 end
+
+-- A Transpose that moves only axes of size 1 => a Reshape, which copies nothing.
+function rule.transpose_as_reshape(x, y, perm)
+  need(function(m)
+    local last = -1
+    for at, axis in ipairs(m.perm) do
+      if not m.y.rank or not math.type(m.y.shape[at]) then return false, "a size is not fixed" end
+      if m.y.shape[at] ~= 1 and axis < last then return false end
+      last = m.y.shape[at] == 1 and last or axis
+    end
+    return true
+  end, "it moves elements")
+  return named(y, Transpose(x, {perm = perm})), function(m) return reshape(x, m.y.shape) end
+end

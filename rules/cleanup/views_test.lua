@@ -16,3 +16,10 @@ example.merge_views {
   before = '<ir_version: 8, opset_import: ["" : 13]>' .. G:gsub(">$", ", int64[1] front = {0}>")
       .. "{ a = Reshape(x, heads)  y = Unsqueeze(a, front) }",
 }
+
+example.transpose_as_reshape {
+  name = "an axis of size 1",
+  before = "g (float[1, 2, 3] x) => (y) { y = Transpose <perm = [1, 0, 2]> (x) }",
+  after = "g (float[1, 2, 3] x) => (y) <int64[3] s = {2, 1, 3}> { y = Reshape(x, s) }",
+}
+example.transpose_as_reshape {name = "two others", before = "g (float[1, 2, 3] x) => (y) { y = Transpose(x) }"}

@@ -37,6 +37,8 @@ end
 
 local function is_given(size, given)
   if 1 <= size then return true end
+  local left, right = analysis.broadcast_of(size)
+  if left then return is_given(left, given) and is_given(right, given) end
   for _, other in ipairs(given) do
     if other <= size or size ~= 0 and size % other == 0 and is_given(size // other, given) then return true end
   end

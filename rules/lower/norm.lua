@@ -68,12 +68,14 @@ function rule.layer_norm_onnx(x, gain, bias, attrs)
   return fused.LayerNorm(x, gain, optional(bias), attrs), LayerNormalization(x, gain, bias, attrs)
 end
 
+-- This is not worth a guard on the inputs' sizes, which no rule of the last stage asks for.
+stage "finish"
 target{has = "Sum"}
 
 -- LayerNormalization(x + skip) => the same with Sum, which onnxruntime does not fuse into its slower Skip form.
 function rule.residual_sum_ort(x, skip, sum, gain, bias, attrs)
   need_legal("Sum", "x")
   need(function(m) return not is_shared(m.sum) end, "onnxruntime leaves a shared sum alone")
-  return LayerNormalization(named(sum, x "b s d" + skip "b? s d"), gain, optional(bias), attrs),
+  return LayerNormalization(named(sum, x "_ _ d" + (skip "_ _ d" | skip "_ d")), gain, optional(bias), attrs),
          LayerNormalization(Sum(x, skip), gain, bias, attrs)
 end

@@ -45,6 +45,17 @@ static int native_magnitudes(lua_State *L) {
   return 1;
 }
 
+/* broadcast_of(size): the two sizes, or nothing. */
+static int native_broadcast_of(lua_State *L) {
+  const mf_symbol *symbol = mf_dim_symbol(check_size(L, 1));
+  if (!symbol || symbol->kind != MF_SYMBOL_BROADCAST) return 0;
+  const mf_lua_handle *size = mf_lua_check_object(L, 1, &mf_lua_dim_class);
+  mf_model *model = mf_lua_live_model(L, size->owner);
+  mf_lua_push_dim(L, model, symbol->left);
+  mf_lua_push_dim(L, model, symbol->right);
+  return 2;
+}
+
 /* The axis at `index`, counted from the front; -1 if the value has no such axis. */
 static int check_axis(lua_State *L, int index, const mf_value *value) {
   lua_Integer axis = luaL_checkinteger(L, index), rank = value->facts.rank;
@@ -64,6 +75,7 @@ static int native_same_axis(lua_State *L) {
 }
 
 const luaL_Reg mf_rule_analysis_functions[] = {{"bands", native_bands},
+                                               {"broadcast_of", native_broadcast_of},
                                                {"can_be_dead", native_can_be_dead},
                                                {"magnitudes", native_magnitudes},
                                                {"same_axis", native_same_axis},
