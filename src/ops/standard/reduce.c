@@ -218,7 +218,7 @@ MF_FORMULA(sum_square_formula, summed(call, MF_APPLY(MUL, x, x)))
 #define REDUCE(name, opset, ...)                                                                             \
   {MF_OP(name, 1, 1, 1, 1, 1), MF_ATTRS(AXES_AND_KEEPDIMS(opset)), RULES(__VA_ARGS__)}, {                    \
     MF_OP(name, opset, 1, 2, 1, 1),                                                                          \
-        MF_ATTRS(AXES_AND_KEEPDIMS(opset), MF_INT_ATTR("noop_with_empty_axes", 0, .only_without = 1)),                          \
+        MF_ATTRS(AXES_AND_KEEPDIMS(opset), MF_INT_ATTR("noop_with_empty_axes", 0, .only_without = 1)),       \
         MF_ROLES(MF_ROLE(1, INTEGERS)), RULES(__VA_ARGS__)                                                   \
   }
 
