@@ -143,6 +143,15 @@ mf_cutoffs mf_cutoffs_find(mf_arena *arena, const mf_sizing *sizing) {
   return found;
 }
 
+mf_lengths mf_cutoffs_in_graphs(mf_arena *arena, const mf_graph *const *graphs, int count) {
+  mf_cutoffs found = {0};
+  for (int i = 0; i < count; i++) {
+    finder f = {.arena = arena, .found = &found};
+    MF_EACH_NODE (node, graphs[i]) visit(&f, node, 0);
+  }
+  return found.scalable;
+}
+
 /* ---- Scaling ---- */
 
 int64_t mf_cutoffs_scale(const mf_cutoffs *cutoffs, int64_t number) {

@@ -21,6 +21,8 @@ enum { MF_FIRST_SCALED_CUTOFF = 8 };
 
 /* A shortage of memory shows in the arena. */
 mf_cutoffs mf_cutoffs_find(mf_arena *arena, const mf_sizing *sizing);
+/* The scalable ones of whole graphs, which may belong to different models. */
+mf_lengths mf_cutoffs_in_graphs(mf_arena *arena, const mf_graph *const *graphs, int count);
 /* What a cutoff of either sign becomes. */
 int64_t mf_cutoffs_scale(const mf_cutoffs *cutoffs, int64_t number);
 /* If the value states a cutoff, points `tensor` at its scaled form. */

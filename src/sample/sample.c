@@ -61,7 +61,7 @@ mf_status mf_sample_inputs(mf_arena *arena, const mf_model *model, const mf_samp
                         .total = mf_input_sizes_total(sizing),
                         .turn = (int64_t)(options->seed % 6) + options->setting};
 
-  *out = (mf_sample){.inputs = {tensors, 0}, .sizes = ""};
+  *out = (mf_sample){.inputs = {tensors, 0}, .sizes = "", .has_cache = sampler.total > 0};
   mf_map told = {0};
   for (int i = 0; i < inputs->count; i++) {
     const mf_value *input = inputs->items[i];

@@ -262,10 +262,26 @@ static mf_status give_size(mf_input_sizes *sizing, const mf_graph *graph, mf_giv
                  mf_suggestion_text(&nearest).text);
 }
 
+static int64_t multiples_for(const symbol_info *info, int64_t size) {
+  return (size + info->multiple - 1) / info->multiple;
+}
+
+/* Lengthens the caches, or else the first size that is no batch, or else the first of all. */
+static void lengthen(mf_input_sizes *sizing, int64_t size) {
+  symbol_info *best = NULL;
+  MF_EACH (info, &sizing->symbols) {
+    if (!info->on_input || info->tied) continue;
+    if (info->is_cache) info->value = multiples_for(info, size) * info->multiple;
+    if (!best || (best->leads && !info->leads)) best = info;
+  }
+  if (best && !sizing->total.poly) best->value = multiples_for(best, size) * best->multiple;
+}
+
 static int64_t choose_value(const symbol_info *info, const mf_sample_options *options, bool has_cache,
                             int *chosen) {
-  if (options->usual_size)
-    return info->leads ? 1 : (options->usual_size + info->multiple - 1) / info->multiple;
+  if (options->unnamed_are_least && !info->symbol->name) return 1;
+  if (options->usual_size) return info->leads ? 1 : multiples_for(info, options->usual_size);
+  if (options->long_size) return info->leads ? 1 : 2;
   int64_t distinct = distinct_sizes[(info->tied ? *chosen : (*chosen)++) % MF_COUNT(distinct_sizes)];
   switch (options->setting) {
   case MF_SAMPLE_EMPTY: return info->is_cache ? 0 : has_cache || info->leads ? distinct : LONGER * distinct;
@@ -284,6 +300,7 @@ mf_status mf_choose_sizes(mf_arena *arena, const mf_model *model, const mf_roles
   MF_EACH (info, &sizing->symbols)
     if (info->on_input)
       info->value = choose_value(info, options, sizing->total.poly, &chosen) * info->multiple;
+  if (options->long_size) lengthen(sizing, options->long_size);
   for (int i = 0; i < options->size_count; i++)
     MF_TRY(give_size(sizing, model->graph, options->sizes[i], err));
   return MF_OK;

@@ -1,7 +1,9 @@
 /* mf_verify_models: runs two models on the same inputs, and says where they part. */
+#include "check/cutoffs.h"
 #include "engine/json.h"
 #include "exec/compare.h"
 #include "model/model.h"
+#include "ops/core/op.h"
 #include "workbench/text.h"
 #include "workbench/trial.h"
 
@@ -16,10 +18,62 @@ typedef struct {
 
 typedef struct {
   mf_model_trial *trial;
+  mf_model *models[2]; /* those that run: the trial's, or steadied copies */
   mf_tolerance tolerance;
   model_pair pair;
   json_t *runs;
+  bool has_compared, was_refused, has_cache, has_open_size;
+  mf_error refusal; /* the first time that the first model refused made-up inputs */
 } verification;
+
+/* ---- What would part two right models ---- */
+
+/* onnxruntime seeds such a node by chance. The executor seeds it by its output's name. */
+static bool lacks_seed(const mf_node *node) {
+  return mf_node_has_flag(node, MF_OP_RANDOM) && mf_op_attr(node->op, "seed") &&
+         !mf_node_attr(node, "seed") && mf_node_output(node, 0);
+}
+
+/* Rounding to 8 bits turns a difference in the last digit into a whole step, and the next layers spread it.
+ */
+static bool rounds_activations(const mf_node *node) {
+  return node->op && mf_op_attr(node->op, "accuracy_level") && mf_node_attr(node, "accuracy_level") &&
+         mf_node_attr(node, "accuracy_level")->i > 1;
+}
+
+static bool has_node(const mf_model *model, bool (*test)(const mf_node *node)) {
+  MF_EACH (node, &model->nodes)
+    if ((*node)->linked && test(*node)) return true;
+  return false;
+}
+
+static mf_status seed_by_name(mf_node *node, mf_error *err) {
+  uint32_t hash = 0;
+  for (const char *letter = node->outputs[0]->name; *letter; letter++)
+    hash = 257 * hash + (unsigned char)*letter;
+  float seed = (float)(hash % 1000003);
+  return mf_node_set_attribute(node, &(mf_attribute){"seed", MF_ATTR_FLOAT, 1, .values = &seed}, err);
+}
+
+static mf_status steady(verification *work, bool has_tolerance, mf_error *err) {
+  mf_model_trial *trial = work->trial;
+  bool seeds = trial->settings.runtime && has_node(work->models[0], lacks_seed);
+  bool widens = !has_tolerance && has_node(work->models[0], rounds_activations);
+  if (widens)
+    mf_say(trial->result->text, MF_STYLE_DIM,
+           "Both run without accuracy_level, which would magnify their rounding.\n");
+  for (int i = 0; i < 2 && (seeds || widens); i++) {
+    MF_TRY(mf_model_copy(trial->models[i], &work->models[i], err));
+    MF_EACH (item, &work->models[i]->nodes) {
+      mf_node *node = *item;
+      if (node->linked && seeds && lacks_seed(node)) MF_TRY(seed_by_name(node, err));
+      if (node->linked && widens && rounds_activations(node))
+        MF_TRY(mf_node_set_attribute(node, &(mf_attribute){.name = "accuracy_level"}, err));
+    }
+    MF_TRY(mf_model_infer(work->models[i], err));
+  }
+  return MF_OK;
+}
 
 /* ---- On a runtime ---- */
 
@@ -78,8 +132,8 @@ static void find_parting_on_runtime(const verification *work, mf_named_tensors i
   mf_parting inner = {0};
   mf_error err;
   mf_arena *arena = work->trial->arena;
-  if (mf_model_copy(work->trial->models[0], &copies[0], &err) == MF_OK &&
-      mf_model_copy(work->trial->models[1], &copies[1], &err) == MF_OK &&
+  if (mf_model_copy(work->models[0], &copies[0], &err) == MF_OK &&
+      mf_model_copy(work->models[1], &copies[1], &err) == MF_OK &&
       expose_shared_values(arena, copies, &err) == MF_OK &&
       open_on_runtime(work, copies, &pair, &err) == MF_OK &&
       mf_comparison_run(pair.comparison, inputs, NULL, &inner, &err) == MF_OK && inner.output &&
@@ -130,33 +184,71 @@ static mf_status compare_on(verification *work, mf_named_tensors inputs, const c
   return MF_OK;
 }
 
-/* A graph does not tell all that its inputs must be, so the first model may refuse some settings. */
-static mf_status compare_on_samples(verification *work, mf_error *err) {
-  mf_model_trial *trial = work->trial;
-  mf_sample_options options = trial->sampling;
+static mf_status compare_on_sample(verification *work, const mf_sample_options *options, mf_error *err) {
   mf_arena arena = {0};
-  mf_error refusal = {0};
-  mf_status status = MF_OK;
-  bool compared = false;
-  for (; options.setting < MF_SAMPLE_SETTINGS && status == MF_OK && !trial->result->shown.failed;
-       options.setting++) {
-    mf_sample sample;
-    mf_arena_reset(&arena);
-    status = mf_trial_progress(trial, "Comparing", options.setting, MF_SAMPLE_SETTINGS, err);
-    if (status == MF_OK) status = mf_sample_inputs(&arena, trial->models[0], &options, &sample, err);
-    if (status != MF_OK) break;
+  mf_sample sample;
+  mf_status status = mf_sample_inputs(&arena, work->trial->models[0], options, &sample, err);
+  if (status == MF_OK) {
     status = compare_on(work, sample.inputs, *sample.sizes ? sample.sizes : "made-up inputs", err);
-    compared |= status == MF_OK;
-    if (status != MF_EINVAL) continue;
-    mf_say(trial->result->text, MF_STYLE_WARNING, "skipped");
-    mf_say(trial->result->text, MF_STYLE_PLAIN, " %s\n", err->message);
-    if (!refusal.status) refusal = *err;
-    status = MF_OK;
+    work->has_compared |= status == MF_OK;
+    work->has_cache |= sample.has_cache;
+    work->has_open_size |= *sample.sizes != '\0';
+    work->was_refused = status == MF_EINVAL;
+    if (work->was_refused) status = MF_OK;
   }
   mf_arena_free(&arena);
-  if (status != MF_OK || compared) return status;
+  return status;
+}
+
+/* A graph does not tell all that its inputs must be, so the first model may refuse them. A size with no name
+ * is often one that is really fixed, such as the height of a line of text, so those get a second try. */
+static mf_status try_setting(verification *work, mf_sample_options options, mf_error *err) {
+  for (int attempt = 0; attempt < 2; attempt++) {
+    options.unnamed_are_least = attempt;
+    MF_TRY(compare_on_sample(work, &options, err));
+    if (!work->was_refused) return MF_OK;
+  }
+  mf_say(work->trial->result->text, MF_STYLE_WARNING, "skipped");
+  mf_say(work->trial->result->text, MF_STYLE_PLAIN, " %s\n", err->message);
+  if (!work->refusal.status) work->refusal = *err;
+  return MF_OK;
+}
+
+/* Goes past the longest window that either model has, or past the next if the first model refuses that. */
+static mf_status try_past_windows(verification *work, mf_error *err) {
+  enum { SHORTEST = 8, LONGEST = 1 << 12, LONGEST_CACHE = 1 << 14, MOST_TRIES = 3 };
+  mf_model_trial *trial = work->trial;
+  const mf_graph *graphs[] = {trial->models[0]->graph, trial->models[1]->graph};
+  mf_lengths windows = mf_cutoffs_in_graphs(trial->arena, graphs, 2);
+  int64_t longest = work->has_cache ? LONGEST_CACHE : LONGEST;
+  mf_sample_options options = trial->sampling;
+  for (int i = windows.count - 1, tries = 0; i >= 0 && windows.items[i] >= SHORTEST && tries < MOST_TRIES;
+       i--) {
+    if (windows.items[i] > longest) {
+      mf_say(trial->result->text, MF_STYLE_WARNING, "not tried");
+      mf_say(trial->result->text, MF_STYLE_PLAIN,
+             " lengths past %lld, which a model mentions; --size reaches them\n",
+             (long long)windows.items[i]);
+      continue;
+    }
+    options.long_size = windows.items[i] + 2;
+    tries++;
+    MF_TRY(try_setting(work, options, err));
+    if (!work->was_refused) break;
+  }
+  return trial->arena->failed ? mf_fail_memory(err) : MF_OK;
+}
+
+static mf_status compare_on_samples(verification *work, mf_error *err) {
+  mf_model_trial *trial = work->trial;
+  for (mf_sample_options options = trial->sampling; options.setting < MF_SAMPLE_SETTINGS; options.setting++) {
+    MF_TRY(mf_trial_progress(trial, "Comparing", options.setting, MF_SAMPLE_SETTINGS, err));
+    MF_TRY(try_setting(work, options, err));
+    if (trial->result->shown.failed) return MF_OK;
+  }
+  if (work->has_compared) return work->has_open_size ? try_past_windows(work, err) : MF_OK;
   return mf_fail(err, MF_EINVAL, "no made-up inputs suit the model, so give --size or --feed: %s",
-                 refusal.message);
+                 work->refusal.message);
 }
 
 static mf_status verify(mf_model_trial *trial, mf_error *err) {
@@ -166,12 +258,16 @@ static mf_status verify(mf_model_trial *trial, mf_error *err) {
   if (settings->relative) tolerance.relative = *settings->relative;
   if (!(tolerance.absolute >= 0 && tolerance.relative >= 0))
     return mf_fail(err, MF_EINVAL, "a tolerance cannot be negative");
-  verification work = {.trial = trial, .tolerance = tolerance, .runs = json_array()};
+  verification work = {.trial = trial,
+                       .models = {trial->models[0], trial->models[1]},
+                       .tolerance = tolerance,
+                       .runs = json_array()};
   bool is_given = settings->absolute || settings->relative;
-  mf_status status = settings->runtime
-                         ? open_on_runtime(&work, trial->models, &work.pair, err)
-                         : mf_comparison_new(trial->models[0], trial->models[1], is_given ? &tolerance : NULL,
-                                             &work.pair.comparison, err);
+  mf_status status = steady(&work, is_given, err);
+  if (status == MF_OK)
+    status = settings->runtime ? open_on_runtime(&work, work.models, &work.pair, err)
+                               : mf_comparison_new(work.models[0], work.models[1],
+                                                   is_given ? &tolerance : NULL, &work.pair.comparison, err);
   if (settings->runtime)
     mf_say(trial->result->text, MF_STYLE_DIM, "On %s%s:\n", mf_trial_runtime_name(trial),
            settings->provider ? ", the second with the provider" : "");
@@ -179,6 +275,8 @@ static mf_status verify(mf_model_trial *trial, mf_error *err) {
     status = settings->feed ? compare_on(&work, *settings->feed, settings->feed_name, err)
                             : compare_on_samples(&work, err);
   close_pair(&work.pair);
+  for (int i = 0; i < 2; i++)
+    if (work.models[i] != trial->models[i]) mf_model_free(work.models[i]);
   if (status == MF_OK)
     return mf_result_set_json(trial->result,
                               json_pack("{sb ss so}", "agree", !trial->result->shown.failed, "runtime",

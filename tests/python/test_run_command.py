@@ -195,3 +195,42 @@ def test_each_call_gives_a_function_its_own_attributes(moonfuse, model, run):
         twice = Add(p, p) q = LeakyRelu<alpha: float = @b>(twice) }""")
     assert run(path, {"x": np.float32([-1, 1])})["y"].tolist() == [-6, 4]
     assert 'region     Add "twice"' in moonfuse("run", path, "--plan").stdout
+
+
+@pytest.mark.parametrize("cache", [False, True])
+def test_verify_reaches_past_a_window(moonfuse, model, cache):
+    text = """g (float[1, past] old, float[1, seq] x) => (y) <int64 zero = {0}, int64 one = {1}, int64 w = {%d}> {
+      all = %s  sizes = Shape(all)  n = Gather(sizes, one)  at = Range(zero, n, one)
+      seen = Less(at, w)  none = Sub(all, all)  y = Where(seen, all, none) }"""
+    text = text if cache else text.replace("float[1, past] old, ", "")
+    joined = "Concat <axis = 1> (old, x)" if cache else "Identity(x)"
+    short, long, huge = (model(text % (window, joined), str(window)) for window in (300, 301, 100_000))
+    assert re.search(r"differ .*=303", moonfuse("verify", short, long, status=1).stdout)
+    assert "not tried lengths past 100000" in moonfuse("verify", huge, huge).stdout
+
+
+def test_verify_tries_small_sizes_where_they_have_no_name(moonfuse, model):
+    line = model(
+        "g (float[n, ?] x) => (y) { s = Mul(x, x)  h = Shape <end = 1> (x)  k = Abs(h)  y = Reshape(s, k) }"
+    )
+    said = moonfuse("verify", line, line).stdout
+    assert said.count("agree") == 4
+    assert "skipped" not in said
+
+
+def test_verify_seeds_random_ops_on_onnxruntime(moonfuse, model):
+    noisy = model("g (float[n] x) => (y) { r = RandomNormalLike(x)  y = Add(x, r) }")
+    louder = model(
+        "g (float[n] x) => (y) { r = RandomNormalLike <scale = 2.0> (x)  y = Add(x, r) }", "louder"
+    )
+    moonfuse("verify", noisy, noisy, "--runtime", "ort")
+    assert 'they part at "r"' in moonfuse("verify", noisy, louder, "--runtime", "ort", status=1).stdout
+
+
+def test_verify_leaves_activations_unrounded_unless_given_a_tolerance(moonfuse, model):
+    text = """g (float[n, 32] x) => (y) <uint8[4, 1, 16] w = {%s}, float[4] scales = {1, 2, 3, 4}> {
+      y = com.microsoft.MatMulNBits <K = 32, N = 4, bits = 4, block_size = 32, accuracy_level = %d> (x, w, scales) }"""
+    codes = ", ".join(map(str, range(0, 256, 4)))
+    rounded, exact = model(text % (codes, 4)), model(text % (codes, 0), "exact")
+    assert "without accuracy_level" in moonfuse("verify", rounded, exact, "--runtime", "ort").stdout
+    moonfuse("verify", rounded, exact, "--runtime", "ort", "--rtol", "1e-4", status=1)
