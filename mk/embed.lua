@@ -10,7 +10,7 @@ for _, path in ipairs(arg) do
   local file <close> = assert(io.open(path, "rb"))
   local text = file:read("a"):gsub("^\xEF\xBB\xBF", "")
   -- "@" marks the rule files, which errors are to name.
-  local is_rule_file = path:find "^rules/" or path:find "/library/"
+  local is_rule_file = path:find "^rules/" or path:find "/library/" or path:find "/optional/"
   local code = string.dump(assert(load(text, (is_rule_file and "@" or "=") .. path)))
   print(("  {%s, %s, %d},"):format(literal(path), literal(code), #code))
 end

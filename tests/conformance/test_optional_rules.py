@@ -1,5 +1,7 @@
 """The rule files that come with moonfuse and are asked for by name."""
 
+import re
+
 import numpy as np
 import onnx
 import onnxruntime as ort
@@ -47,3 +49,14 @@ def test_last_token_slices_before_the_vocabulary(moonfuse, root, tmp_path, name)
     for feed in (case / "feeds").iterdir():
         wanted = run(case / "model.onnx", feed)["logits"][:, -1:]
         np.testing.assert_allclose(run(result, feed)["logits"], wanted, atol=1e-4)
+
+
+def test_float16_takes_attention_that_has_no_mask(moonfuse, root, tmp_path):
+    model, result = root / "tests/cases/exports/llama-dynamo18/model.onnx", tmp_path / "out.onnx"
+    said = moonfuse("rewrite", model, "-o", result, "--rules", "float16", "--assume", "no-padding").stdout
+    assert re.search(r"2 +float16_attention +\S+/float16.lua:\d+", said)
+    moonfuse("verify", model, result, "--runtime", "ort", "--rtol", "0.02")
+
+
+def test_their_examples_pass(moonfuse):
+    assert ", 0 failed" in moonfuse("test", "float16", "last_token", "--examples-only").stdout

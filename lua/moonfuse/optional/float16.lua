@@ -49,6 +49,7 @@ local function any_of(names, y, inputs, attrs)
     pattern, by_op[name] = pattern and pattern | one or one, op_named(name)
   end
   trust "rounding to float16 is what was asked for"
+  tolerance(1e-2) -- for the examples
   need(function(m) return is_wide(m.y) and not m.y[2] end, "the result is not one tensor of float32")
   return named(y, pattern), function(m)
     local node, arguments = m.y.producer, {}
@@ -94,15 +95,19 @@ end
 -- Attention on float16 queries => attention in float16. A mask's lowest number becomes float16's.
 function rule.float16_attention(q, k, v, mask, past_k, past_v, attrs)
   trust "rounding to float16 is what was asked for"
+  tolerance(1e-2) -- for the examples
   need(function(m) return is_wide(m.q) and source_of(m.q) end, "the queries are not float16")
   need(function(m) return not m.mask or m.mask.type end, "the mask's type is not known")
   local y = fused.SDPA(q, k, v, optional(mask), optional(past_k), optional(past_v), attrs)
   return {y, y[3], y[4]}, function(m)
     local bias = m.mask
-    if is_wide(bias) and not source_of(bias) then bias = Where(Equal(bias, -math.huge), bias, Max(bias, -LARGEST)) end
+    if is_wide(bias) and not source_of(bias) then
+      bias = Cast(Where(Equal(bias, -math.huge), bias, Max(bias, -LARGEST)), {to = "float16"})
+    else
+      bias = narrowed(bias)
+    end
     local fill = m.attrs.mask_fill == -math.huge and -math.huge or math.max(m.attrs.mask_fill, -LARGEST)
-    local new = fused.SDPA(narrowed(m.q), narrowed(m.k), narrowed(m.v), bias == m.mask and narrowed(bias) or
-                           Cast(bias, {to = "float16"}), narrowed(m.past_k), narrowed(m.past_v),
+    local new = fused.SDPA(narrowed(m.q), narrowed(m.k), narrowed(m.v), bias, narrowed(m.past_k), narrowed(m.past_v),
                            attrs{mask_fill = fill})
     return {widened(new), widened(new[3]), widened(new[4])}
   end
