@@ -132,8 +132,8 @@ static void offer_fusion(finder *f, mf_nodes nodes) {
   double saved = region.bytes > needed ? 1 - needed / region.bytes : 0;
   region.gain = region.seconds * saved;
   region.advice =
-      saved > 0 ? mf_format(f->arena, "as one pass, these ops would move %.0f%% fewer bytes", 100 * saved)
-                : "these ops already run as one pass here, but may not on another runtime";
+      saved > 0.01 ? mf_format(f->arena, "as one pass, these ops would move %.0f%% fewer bytes", 100 * saved)
+                   : "these ops already run as one pass here, but may not on another runtime";
   keep(f, region);
 }
 

@@ -5,7 +5,10 @@ import threading
 from collections.abc import Iterable
 from pathlib import Path
 
+from ._calls import PathLike
+from ._engine import RuleText
 from ._errors import ArgumentError, UnsupportedError
+from ._results import Rule
 
 _PROVIDER = "MoonfuseExecutionProvider"
 _registering = threading.Lock()
@@ -26,8 +29,20 @@ def ort_library() -> str:
     return _library("libmoonfuse_ort.so")
 
 
+def rule_paths(rules: Iterable[PathLike] | PathLike) -> list[str]:
+    """The provider reads its rules from files, whose paths it gets joined by colons."""
+    paths = []
+    for rule in [rules] if isinstance(rules, str | os.PathLike | RuleText) else rules:
+        if isinstance(rule, Rule | RuleText):
+            raise ArgumentError("the provider reads its rules from files, so save this text in one")
+        paths.append(os.fspath(rule))
+        if ":" in paths[-1]:
+            raise ArgumentError(f"the provider cannot take a rule file with a colon in its path: {paths[-1]}")
+    return paths
+
+
 def provider(
-    rules: Iterable[str | os.PathLike[str]] | str | os.PathLike[str] = (),
+    rules: Iterable[PathLike] | PathLike = (),
     *,
     watch: bool = False,
     threads: int | None = None,
@@ -42,10 +57,7 @@ def provider(
     """
     import onnxruntime  # type: ignore[import-untyped]
 
-    paths = [os.fspath(path) for path in ([rules] if isinstance(rules, str | os.PathLike) else rules)]
-    for path in paths:
-        if ":" in path:
-            raise ArgumentError(f"the provider cannot take a rule file with a colon in its path: {path}")
+    paths = rule_paths(rules)
     if not hasattr(onnxruntime, "register_execution_provider_library"):
         raise UnsupportedError(f"the provider needs onnxruntime 1.24 or newer, not {onnxruntime.__version__}")
     with _registering:

@@ -24,6 +24,7 @@ from ._calls import (
 )
 from ._engine import Engine, Rules, check_keywords, engine_options
 from ._model import Model, Source, Value, load
+from ._onnxruntime import rule_paths
 from ._results import Benchmark, ExampleResults, Rule, Suggestions, Verification
 
 Feed = Mapping[str, Any]
@@ -92,8 +93,7 @@ def _try(
 def _provider_settings(provider: bool | Iterable[PathLike]) -> dict[str, object]:
     if isinstance(provider, bool):
         return {"provider": provider}
-    paths = [provider] if isinstance(provider, str | os.PathLike) else provider
-    return {"provider": True, "provider_rules": [os.fsencode(path) for path in paths]}
+    return {"provider": True, "provider_rules": [os.fsencode(path) for path in rule_paths(provider)]}
 
 
 def verify(
