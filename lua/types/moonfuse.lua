@@ -290,7 +290,7 @@ function Tensor:bytes() end
 ---@field log? fun(line: string) Gets what rules print; `print` by default.
 
 ---@class moonfuse.RewriteOptions
----@field target? "ort"|"cpu"|"cuda"|"onnx"|"moonfuse"|string
+---@field target? "ort"|"cpu"|"cuda"|"onnx"|"moonfuse"|"executor"|string
 ---@field check? boolean True by default.
 ---@field explain? string A rule whose matches and misses the report is to list.
 ---@field skip? string|string[] Rules to leave out.

@@ -69,7 +69,7 @@ function stage(name) end
 ---@field grants fun(name: string): boolean Whether the user gave `--assume NAME`.
 ---@field allows fun(op: string, type?: string): boolean
 ---@field [string] moonfuse.TargetRecord
----@overload fun(...: "ort"|"cpu"|"cuda"|"onnx"|"moonfuse"|string|{except?: string, has?: string})
+---@overload fun(...: "ort"|"cpu"|"cuda"|"onnx"|"moonfuse"|"executor"|string|{except?: string, has?: string})
 target = {}
 
 ---An input that may be absent.

@@ -6,7 +6,7 @@
 /* For a command's table of flags. */
 /* clang-format off */
 #define CLI_FLAGS_TARGET_AND_RULES \
-  {.name = "target", .argument = "TARGET", .help = "ort (the default), cpu, cuda, onnx or moonfuse"}, \
+  {.name = "target", .argument = "TARGET", .help = "ort (the default), cpu, cuda, onnx, moonfuse or executor"}, \
   {.name = "rules", .argument = "FILE_OR_DIR", .help = "also use these rules; may repeat", .repeats = true}
 #define CLI_FLAGS_RULES CLI_FLAGS_TARGET_AND_RULES, \
   {.name = "assume", .argument = "NAME", .help = "grant a condition on the inputs, such as no-padding; may repeat", .repeats = true}, \

@@ -14,6 +14,7 @@ def blocks_of(page):
     return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
+@pytest.mark.usefixtures("provider")
 def test_the_tutorial_goes_as_written(root, build, tmp_path):
     (tmp_path / "examples").symlink_to(root / "examples")
     shell = {"cwd": tmp_path, "env": {**os.environ, "PATH": f"{build}{os.pathsep}{os.environ['PATH']}"}}
@@ -23,6 +24,8 @@ def test_the_tutorial_goes_as_written(root, build, tmp_path):
             (tmp_path / re.match(r"-- (\S+)\n", text)[1]).write_text(text)
         elif kind == "text":
             assert all(line in said.splitlines() for line in text.splitlines()), said
+        elif kind == "timing":  # the figures vary, but the gain is far beyond noise
+            assert float(re.search(r"is ([\d.]+) times as fast", said)[1]) > 1.2, said
         elif text.startswith("moonfuse watch"):
             with watching(shlex.split(text), **shell) as output:
                 said = read_until(output, "Watching")
@@ -38,6 +41,15 @@ def test_the_references_rules_load_and_pass_their_examples(moonfuse, root, tmp_p
     for number, text in enumerate(blocks):
         (tmp_path / f"{number}.lua").write_text(text)
     assert json.loads(moonfuse("test", tmp_path, "--json").stdout)["passed"] >= 1
+
+
+def test_the_reference_has_every_word_of_the_language(root):
+    words = re.findall(
+        r"^(?:function )?([\w.]+)(?:\(| =)", (root / "lua/types/rules.lua").read_text(), re.MULTILINE
+    )
+    code = " ".join(re.findall(r"`[^`\n]+`", (root / "docs/rules.md").read_text()))
+    assert len(words) > 30
+    assert [word for word in words if word != "rule" and not re.search(rf"\b{word}\b", code)] == []
 
 
 def test_each_example_rule_passes_its_examples(moonfuse, root):

@@ -18,9 +18,10 @@ static mf_status check_target(const mf_ruleset *set, const char *target, mf_erro
   if (is_among(&set->targets, target)) return MF_OK;
   mf_suggestion suggestion = {.typed = target};
   MF_EACH (name, &set->targets) mf_suggestion_offer(&suggestion, *name);
-  return mf_fail(err, MF_EINVAL,
-                 "there is no target \"%s\" (ort, cpu, cuda, onnx, moonfuse, or one that a rule names)%s",
-                 target, mf_suggestion_text(&suggestion).text);
+  return mf_fail(
+      err, MF_EINVAL,
+      "there is no target \"%s\" (ort, cpu, cuda, onnx, moonfuse, executor, or one that a rule names)%s",
+      target, mf_suggestion_text(&suggestion).text);
 }
 
 static bool runs_for(const mf_loaded_rule *rule, const char *target) {
