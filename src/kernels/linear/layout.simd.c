@@ -9,9 +9,13 @@ VEC_INLINE vec load_as(const char *from, mf_type type) {
                               : vec_load_bfloat16(from);
 }
 
-/* A square of VEC_LANES columns that are each contiguous, and `column_bytes` apart. */
-VEC_INLINE void read_square(float *to, int64_t pitch, const char *from, int64_t column_bytes, mf_type type) {
+/* A square of VEC_LANES columns that are each contiguous, and `column_bytes` apart. Those that lie `ahead`
+ * bytes on are prefetched, since the processor cannot follow so many short runs. */
+VEC_INLINE void read_square(float *to, int64_t pitch, const char *from, int64_t column_bytes, int64_t ahead,
+                            mf_type type) {
   vec x[VEC_LANES];
+  VEC_UNROLL for (int i = 0; i < VEC_LANES; i++)
+      __builtin_prefetch((const void *)((uintptr_t)from + i * column_bytes + ahead), 0, 2);
   VEC_UNROLL for (int i = 0; i < VEC_LANES; i++) x[i] = load_as(from + i * column_bytes, type);
   VEC_UNROLL for (int n = 1; n < VEC_LANES; n *= 2) VEC_UNROLL for (int i = 0; i < VEC_LANES; i++) {
     if (!(i & n)) vec_exchange(&x[i], &x[i ^ n], n);
@@ -38,7 +42,8 @@ VEC_INLINE void read_squares(float *to, int64_t pitch, mf_matrix from, mf_type t
   for (int64_t column = 0; column < from.columns; column += VEC_LANES)
     for (int64_t row = 0; row < from.rows; row += VEC_LANES) {
       int64_t i = mf_min(row, from.rows - VEC_LANES), j = mf_min(column, from.columns - VEC_LANES);
-      read_square(to + i * pitch + j, pitch, from.data + j * column_bytes + i * size, column_bytes, type);
+      read_square(to + i * pitch + j, pitch, from.data + j * column_bytes + i * size, column_bytes,
+                  from.columns * column_bytes, type);
     }
 }
 

@@ -104,7 +104,7 @@ VEC_INLINE void copy_operand(vec *to, const strip *from, hand h) {
 #define PRODUCT vec_held(b *vec_load(vector_at(place_in(&strips[link->factor], h), h, i)))
 #define COMMON(name, expression)                                                                             \
   case MF_LINK_CODE(MF_DO_##name, false):                                                                    \
-    if (h.width < MOST_IN_HAND) goto in_memory;                                                              \
+    if (h.width < MOST_IN_HAND / 2) goto in_memory;                                                          \
     MAP_HAND(a, expression)                                                                                  \
     break;
 #define EITHER(name)                                                                                         \
@@ -162,7 +162,7 @@ VEC_INLINE void run_links(chain_run *run, const mf_link *link, const strip *stri
       break;
     }
     case MF_LINK_CODE(MF_DO_SIN, false):
-      if (h.width < MOST_IN_HAND || !are_usual_angles(x, count)) goto in_memory;
+      if (h.width < MOST_IN_HAND / 2 || !are_usual_angles(x, count)) goto in_memory;
       MAP_HAND(a, sine(a))
       break;
     case MF_LINK_CODE(MF_DO_STORE, false): {
