@@ -47,7 +47,8 @@ def is_evaluated(case):
     graph = case.model.graph
     types = [value.type.tensor_type.elem_type for value in [*graph.input, *graph.output]]
     return not {TensorProto.UNDEFINED, TensorProto.STRING} & set(types) and all(
-        node.domain == "" and node.op_type not in NOT_EVALUATED for node in nodes_of(graph)
+        node.domain in ("", "ai.onnx.preview") and node.op_type not in NOT_EVALUATED
+        for node in nodes_of(graph)
     )
 
 
