@@ -115,6 +115,13 @@ static const struct {
     {"region*4",
      "g ($[a,12,3,5] x) => (y, z) { n = Neg(x) w = DepthToSpace<blocksize = 2, mode = \"CRD\">(n) "
      "y = SpaceToDepth<blocksize = 2>(w) z = DepthToSpace<blocksize = 2>(n) }"},
+    {"region*6",
+     "g ($[2,30,40] x) => (y) <int64[6] p = {0,2,1,0,0,0}, int64[2] s = {0,0}, int64[2] e = {30,40}, "
+     "int64[2] s2 = {1,1}, int64[2] e2 = {31,41}, int64[2] a = {1,2}> { w = Pad(x, p) l = Slice(w, s, e, a) "
+     "r = Slice(w, s2, e2, a) d = Sub(l, r) m = Mul(d, x) y = Softmax(m) }"},
+    {"region*4",
+     "g ($[9,20] x, $[9,30] z, $[50,9] u) => (y, s) { c = Concat<axis = 1>(x, z) t = Transpose(c) "
+     "y = Mul(t, u) s = ReduceMax(y) }"},
     {"region*2", "g ($[a,3,7] x, $[3,7] s, $[7] r) => (y) { n = LayerNormalization<axis = 1>(x, s, s) y = "
                  "RMSNormalization(n, r) }"},
     {"region", "g ($[a,7] x, $[a,1] s) => (y) { y = LayerNormalization(x, s) }"},

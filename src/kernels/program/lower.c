@@ -7,6 +7,8 @@
 
 /* This bounds the depth of the recursion below, and the memory that a loop needs. */
 enum { MOST_EXPRS_IN_LOOP = 48 };
+/* For reading a join in place: its least elements, and the most times that one loop is cut for that. */
+enum { LEAST_JOIN = 256, MOST_CUTS = 8 };
 enum { NO_LOOP = 0, MANY_LOOPS = -1, FAILED = -1 };
 
 typedef struct {
@@ -41,14 +43,30 @@ typedef struct {
   mf_loop *loop;
   const mf_expr *root; /* of the loop */
   MF_VEC(emitted) emitted;
-  /* After a failure: the view whose strides did not compose, and the split that would help. */
+  /* After a failure: the view whose strides did not compose, and the split that would help. Or the join whose
+   * parts meet inside the loop, and the index of the loop at which they do. */
   const mf_expr *obstacle;
   mf_split split;
+  struct {
+    int axis;
+    int64_t at;
+  } cut;
+  int cuts_left;
 } lowering;
 
 /* ---- What is stored ---- */
 
 static bool is_computed(const mf_expr *x) { return x->kind != MF_EXPR_VIEW && x->operand_count > 0; }
+
+/* A join of inputs and numbers, as padding is, would only be a copy. */
+static bool is_read_in_place(const mf_expr *join, const usage *used) {
+  for (int i = 0; i < join->operand_count; i++) {
+    const mf_expr *part = join->operands[i];
+    while (part->kind == MF_EXPR_VIEW) part = part->operands[0];
+    if (part->operand_count > 0) return false;
+  }
+  return !used->is_table && !used->repeated && mf_layout_count(&join->layout) >= LEAST_JOIN;
+}
 
 /* One step with a number or a statistic, such as x - mean, costs less to do again than to store. That holds
  * if x is in memory anyway, as it is where a reduction reads it too. */
@@ -60,7 +78,8 @@ static bool is_cheap_to_repeat(const lowering *l, const mf_expr *x) {
 }
 
 static bool must_be_stored(const lowering *l, const mf_expr *x, const usage *used) {
-  if (x->kind == MF_EXPR_JOIN || x->kind == MF_EXPR_REDUCE) return true;
+  if (x->kind == MF_EXPR_JOIN) return !is_read_in_place(x, used);
+  if (x->kind == MF_EXPR_REDUCE) return true;
   if (used->is_table) return x->kind != MF_EXPR_VIEW && x->opcode != MF_DO_LOAD;
   return is_computed(x) && ((used->loop == MANY_LOOPS && !is_cheap_to_repeat(l, x)) || used->repeated ||
                             (used->viewed && used->uses > 1));
@@ -169,8 +188,40 @@ static int emit_arithmetic(lowering *l, const mf_expr *x, const mf_layout *windo
   return add_instruction(l, instruction);
 }
 
+/* The part of a join that the window lies in. If it spans several, the loop has to be cut. */
+static int emit_part(lowering *l, const mf_expr *join, const mf_layout *window) {
+  mf_layout along = join->layout, places = *window;
+  for (int axis = 0; axis < along.rank; axis++) along.strides[axis] = axis == join->axis;
+  if (!compose(l, join, &along, &places)) return FAILED;
+  int moving = FAILED; /* the axis of the loop that goes along the join */
+  l->obstacle = join;
+  l->split = (mf_split){0};
+  for (int axis = 0; axis < places.rank; axis++) {
+    if (places.shape[axis] == 1 || places.strides[axis] == 0) continue;
+    if (moving != FAILED || places.strides[axis] != 1) return FAILED;
+    moving = axis;
+  }
+  mf_expr *const *part = join->operands;
+  int64_t begin = 0;
+  for (; begin + (*part)->layout.shape[join->axis] <= places.offset; part++)
+    begin += (*part)->layout.shape[join->axis];
+  const int64_t left = begin + (*part)->layout.shape[join->axis] - places.offset;
+  if (moving != FAILED && places.shape[moving] > left) {
+    l->cut.axis = moving;
+    l->cut.at = left;
+    return FAILED;
+  }
+  mf_layout in_part = mf_layout_dense(along.rank, (*part)->layout.shape);
+  in_part.shape[join->axis] = along.shape[join->axis];
+  in_part.offset = -begin * in_part.strides[join->axis];
+  mf_layout *moved = mf_arena_copy(l->scratch, window, 1, sizeof *window);
+  l->obstacle = NULL;
+  return moved && compose(l, join, &in_part, moved) ? emit(l, *part, moved) : FAILED;
+}
+
 static int emit_anew(lowering *l, const mf_expr *x, const mf_layout *window) {
   const bool is_read = is_read_back(l, x);
+  if (!is_read && x->kind == MF_EXPR_JOIN) return emit_part(l, x, window);
   if (!is_read && is_computed(x)) return emit_arithmetic(l, x, window);
   mf_instruction source = {.opcode = is_read ? MF_DO_LOAD : x->opcode, .bounds = x->bounds};
   if (source.opcode != MF_DO_NUMBER && (source.access = add_access(l, x, *window)) == FAILED) return FAILED;
@@ -192,24 +243,47 @@ static int emit(lowering *l, const mf_expr *x, const mf_layout *window) {
 
 /* ---- Loops ---- */
 
-/* A loop over the elements of `value`, which go to `target`. */
-static bool add_loop(lowering *l, const mf_expr *value, mf_access target, mf_opcode fold) {
-  mf_layout window = mf_layout_dense(value->layout.rank, value->layout.shape);
-  memcpy(target.layout.shape, window.shape, sizeof window.shape);
+static void keep_range(mf_layout *layout, int axis, int64_t first, int64_t count) {
+  layout->offset += first * layout->strides[axis];
+  layout->shape[axis] = count;
+}
+
+/* A loop over those elements of `value` that the window has, which go to `target`. */
+static bool add_loop_over(lowering *l, const mf_expr *value, mf_layout window, mf_access target,
+                          mf_opcode fold) {
   for (;;) {
     mf_loop loop = {.fold = fold};
     l->loop = &loop;
     l->emitted.count = 0;
     l->obstacle = NULL;
+    l->cut.at = 0;
     bool done = MF_PUSH(l->arena, &loop.accesses, target) && emit(l, value, &window) != FAILED;
     l->loop = NULL;
     if (done) return MF_PUSH(l->arena, &l->program->loops, loop);
+    if (l->cut.at) {
+      const int axis = l->cut.axis;
+      const int64_t at = l->cut.at, rest = window.shape[axis] - at;
+      mf_layout first = window;
+      mf_access first_target = target;
+      first.shape[axis] = first_target.layout.shape[axis] = at;
+      if (fold || l->cuts_left-- <= 0 || !add_loop_over(l, value, first, first_target, fold)) return false;
+      keep_range(&window, axis, at, rest);
+      keep_range(&target.layout, axis, at, rest);
+      continue;
+    }
     /* The last axis is kept for a lookup's index, which cannot be split. */
     if (!l->obstacle || !l->split.inner || l->split.axis == window.rank || window.rank >= MF_LAYOUT_AXES - 1)
       return false;
     mf_layout_split(&window, l->split.axis, l->split.inner);
     mf_layout_split(&target.layout, l->split.axis, l->split.inner);
   }
+}
+
+static bool add_loop(lowering *l, const mf_expr *value, mf_access target, mf_opcode fold) {
+  const mf_layout window = mf_layout_dense(value->layout.rank, value->layout.shape);
+  memcpy(target.layout.shape, window.shape, sizeof window.shape);
+  l->cuts_left = MOST_CUTS;
+  return add_loop_over(l, value, window, target, fold);
 }
 
 static bool add_loops(lowering *l, const mf_expr *x) {
@@ -281,7 +355,8 @@ bool mf_lower(mf_program *program, mf_arena *arena, const mf_exprs *exprs, const
   }
   MF_EACH (x, &exprs->all)
     if ((*x)->kind == MF_EXPR_REDUCE) l.places[(*x)->operands[0]->id].is_reduced = true;
-  /* Any view of a stored expression composes, so each failure is mended by storing one more. */
+  /* Any view of a stored expression composes and needs no cut, so each failure is mended by storing one more.
+   */
   while (!lower_all(&l)) {
     if (!l.obstacle || l.places[l.obstacle->id].stored) return false;
     l.places[l.obstacle->id].stored = true;
