@@ -195,6 +195,14 @@ mf_status mf_try_all_weights(mf_runner *r, mf_shrinking base, bool is_generic, d
   if (shrinking.tile.extent) return try_tiles(r, shrinking, err);
   mf_sizing_shrink(r->sizing, shrinking);
   if (mf_runner_work(r, r->usual) <= most_work) return try_tile(r, 0, true, err);
+  /* The large weights need no trial, so their axes may shrink. That frees the sizes that constants mention
+   * too, so only agreement counts. */
+  shrinking.held = MF_HOLD_OPAQUE;
+  mf_sizing_shrink(r->sizing, shrinking);
+  if (is_ordinary && mf_runner_work(r, r->usual) <= most_work) {
+    MF_TRY(try_tile(r, 0, false, err));
+    if (r->last.result == MF_TRIAL_AGREED) return MF_OK;
+  }
   mf_runner_note_unreached(
       r, "the weights are too large to try whole and have no axis to cut, so only a corner was tried");
   return MF_OK;

@@ -67,6 +67,12 @@ def adapter(dtype: Any) -> dict[str, np.ndarray]:
 F16 = np.float16
 CASES = {
     "an adapter": (True, MERGE, ADAPTED, lambda: adapter(np.float32)),
+    "an adapter too wide to try whole": (
+        True,
+        MERGE,
+        ADAPTED,
+        lambda: {"w": normal(4096, 4096), "a": normal(4096, 8), "b": normal(8, 4096)},
+    ),
     "an adapter in float16": (True, MERGE, ADAPTED, lambda: adapter(F16)),
     "a gain in float16": (True, FOLD_GAIN, GAINED, lambda: {"g": gain(F16), "w": square(F16)}),
     "a gain that overflows one weight": (
