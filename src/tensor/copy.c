@@ -66,6 +66,12 @@ static void copy_run(const mf_tensor *to, const mf_tensor *from, int64_t to_at, 
     CONVERT_RUN(float, double)
   } else if (to->type == MF_BOOL && from->type == MF_INT64) { /* masks, which grow as a length's square */
     CONVERT_RUN(bool, int64_t)
+  } else if (to->type == MF_INT64 && from->type == MF_INT8) { /* quantized weights, which checks widen */
+    CONVERT_RUN(int64_t, int8_t)
+  } else if (to->type == MF_INT64 && from->type == MF_UINT8) {
+    CONVERT_RUN(int64_t, uint8_t)
+  } else if ((to->type == MF_INT8 || to->type == MF_UINT8) && from->type == MF_INT64) {
+    CONVERT_RUN(uint8_t, int64_t)
   } else if (mf_type_is_float(from->type) || (from->type == MF_UINT64 && mf_type_is_float(to->type))) {
     for (int64_t i = 0; i < run.size; i++)
       mf_tensor_set_float(to, to_at + i * run.to, mf_tensor_float(from, from_at + i * run.from));
