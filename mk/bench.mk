@@ -9,11 +9,12 @@ bench:
 bench-embedding: python $(VENV)/made-from.txt
 	PYTHONPATH=$(BUILD)/python $(VENV)/bin/python tests/bench/embedding.py $(BENCH_MODELS)
 
-# With PEERS_PYTHON, a Python that has onnxscript, the models are also timed beside it.
+# With PEERS_PYTHON, a Python that has them, the models are also timed beside BENCH_PEERS: onnxscript, onnxslim or onnxsim.
+BENCH_PEERS ?= onnxscript
 BENCHMARKS += bench-rewriting
 .PHONY: bench-rewriting
 bench-rewriting: $(BUILD)/moonfuse $(VENV)/made-from.txt
-	$(or $(PEERS_PYTHON),$(VENV)/bin/python) tests/bench/rewriting.py $< $(dir $(BENCH_MODELS))
+	$(or $(PEERS_PYTHON),$(VENV)/bin/python) tests/bench/rewriting.py $< $(dir $(BENCH_MODELS)) --peers $(BENCH_PEERS)
 
 # Rewritten models in onnxruntime. With PEERS_PYTHON, a Python that has torch, transformers and onnxscript, two whole
 # models are exported and timed beside the peers' output.

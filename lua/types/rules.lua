@@ -160,6 +160,11 @@ function analysis.can_be_dead(mask, queries, keys) end
 ---@return {least: number, most: number}
 function analysis.magnitudes(x) end
 
+---The least and the greatest element of a constant; -inf and inf if one is NaN.
+---@param constant moonfuse.Value
+---@return number?, number?
+function analysis.range(constant) end
+
 ---The two sizes that were broadcast to give this one, if it arose so.
 ---@param size any
 ---@return any?, any?

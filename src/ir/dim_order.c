@@ -94,12 +94,19 @@ static bool never_negative(mf_sizes *sizes, mf_dim d, int *effort) {
   return never_negative(sizes, mf_dim_add(sizes, rest, mf_dim_expand(sizes, times, symbol->right)), effort);
 }
 
+/* Whether its bounds are all that can be proved of the size beside a number. */
+static bool has_only_bounds(mf_dim d) {
+  const mf_symbol *lone = mf_dim_lone_symbol(d);
+  return lone && (lone->kind == MF_SYMBOL_FREE || lone->kind == MF_SYMBOL_BROADCAST);
+}
+
 mf_answer mf_dim_at_most(mf_sizes *sizes, mf_dim a, mf_dim b) {
   if (mf_dim_is_unknown(a) || mf_dim_is_unknown(b)) return MF_UNKNOWN;
   if (a.poly == b.poly) return a.constant <= b.constant ? MF_YES : MF_NO;
   mf_bounds left = mf_dim_bounds(a), right = mf_dim_bounds(b);
   if (left.high != MF_UNBOUNDED && right.low != -MF_UNBOUNDED && left.high <= right.low) return MF_YES;
   if (right.high < left.low && left.low != -MF_UNBOUNDED) return MF_NO;
+  if (has_only_bounds(a.poly ? a : b) && (!a.poly || !b.poly)) return MF_UNKNOWN;
   if (never_negative(sizes, mf_dim_sub(sizes, b, a), &(int){PROOF_EFFORT})) return MF_YES;
   mf_dim excess = mf_dim_sub(sizes, mf_dim_sub(sizes, a, b), mf_dim_of(1));
   return never_negative(sizes, excess, &(int){PROOF_EFFORT}) ? MF_NO : MF_UNKNOWN;
@@ -191,7 +198,8 @@ static bool supposed_value(const supposition *all, mf_dim d, int64_t *out) {
 bool mf_dim_one_forces_one(mf_sizes *sizes, mf_dim a, mf_dim b) {
   if (mf_dim_same(sizes, a, mf_dim_of(1)) == MF_NO) return true;
   if (mf_dim_is_unknown(a) || mf_dim_is_unknown(b)) return false;
-  supposition all = {0};
+  supposition all;
+  all.count = 0;
   suppose(&all, a, 1);
   int64_t value;
   return supposed_value(&all, b, &value) && value == 1;

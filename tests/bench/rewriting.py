@@ -1,6 +1,6 @@
-"""Times `moonfuse rewrite` as a whole process: start-up, idle rules, growth with the graph, and the peer.
+"""Times `moonfuse rewrite` as a whole process: start-up, idle rules, growth with the graph, and the peers.
 
-Give it folders that hold a model.onnx to time those beside onnxscript, if that is installed.
+Give it folders that hold a model.onnx to time those beside the peers that are installed.
 Contenders take turns, and the least time of each counts.
 """
 
@@ -90,11 +90,39 @@ def onnxscript_rewrite(source, result):
     onnx_ir.save(model, result)
 
 
+def onnxslim_rewrite(source, result):
+    import onnxslim
+
+    onnx.save(onnxslim.slim(onnx.load(source)), result)
+
+
+def onnxsim_rewrite(source, result):
+    import onnxsim
+
+    onnx.save(onnxsim.simplify(onnx.load(source))[0], result)
+
+
+PEERS = {"onnxscript": onnxscript_rewrite, "onnxslim": onnxslim_rewrite, "onnxsim": onnxsim_rewrite}
+
+
+def time_peers(names, source, result):
+    """Without their imports. A peer that fails on the model has no time."""
+    times = {}
+    for name in filter(importlib.util.find_spec, names):
+        importlib.import_module(name)
+        try:
+            times |= least_times({name: lambda name=name: PEERS[name](source, result)}, 2)
+        except Exception as error:
+            print(f"{name} fails: {str(error)[:100]}")
+    return times
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("command", type=Path)
     parser.add_argument("cases", nargs="*", type=Path)
     parser.add_argument("--nodes", type=int, default=500_000, help="size of the largest generated graph")
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=["onnxscript"], help="the fastest counts")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
@@ -128,13 +156,13 @@ def main():
                 f"({ms['unchecked']:.1f} unchecked; 1000 idle rules add {ms['idle'] / ms['ours'] - 1:.0%}); "
                 f"loading and saving from Python {ms['floor']:.1f} ms"
             )
-            if importlib.util.find_spec("onnxscript"):
-                peer = least_times({"": lambda model=model: onnxscript_rewrite(model, out)}, 2)[""]
-                ratios.append(peer / ms["ours"])
-                line += f"; onnxscript {peer:.0f} ms, {ratios[-1]:.0f}x"
+            if peers := time_peers(args.peers, model, out):
+                ratios.append(min(peers.values()) / ms["ours"])
+                line += "".join(f"; {name} {taken:.0f} ms" for name, taken in peers.items())
+                line += f": {ratios[-1]:.0f}x"
             print(line, flush=True)
         if ratios:
-            print(f"{statistics.geometric_mean(ratios):.0f}x onnxscript (geometric mean)")
+            print(f"{statistics.geometric_mean(ratios):.0f}x the fastest peer (geometric mean)")
 
         for name, step in STEPS.items() if args.nodes else ():
             ms = least_times(

@@ -32,7 +32,7 @@ function analysis.can_be_dead(mask, queries, keys)
   return answer
 end
 
-analysis.magnitudes, analysis.broadcast_of = native.magnitudes, native.broadcast_of
+analysis.magnitudes, analysis.range, analysis.broadcast_of = native.magnitudes, native.range, native.broadcast_of
 
 -- Every rule file shares it, so none may change it.
 return setmetatable({}, {

@@ -27,7 +27,7 @@ function language.load_own(with_builtin)
   definitions.learn_all()
   for _, layer in ipairs{builtin, library} do
     for _, rule in ipairs(layer.rules) do
-      if not rule.is_pass then trace.run(rule) end
+      if not rule.is_pass then trace.run(rule, layer == builtin) end
     end
   end
 end

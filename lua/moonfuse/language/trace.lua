@@ -143,6 +143,17 @@ local function check_variables(rule, bound, sizes)
   for name in pairs(sizes) do rule.names[name] = rule.names[name] or true end
 end
 
+-- What check_variables finds out, for a rule without faults. False if it takes the pattern to tell a parameter from a
+-- size of its name.
+local function name_sizes(rule)
+  for _, variable in ipairs(rule.variables) do
+    if terms.sizes_named[variable.name] and not variable.first_use then return false end
+    variable.is_size = variable.first_use and true
+  end
+  for name in pairs(terms.sizes_named) do rule.names[name] = rule.names[name] or true end
+  return true
+end
+
 local function one_result(rule, returned)
   if type(returned) == "string" then fail("the replacement of rule " .. rule.name .. " is a string", rule) end
   if type(returned) == "table" and not is_term(returned) and is_term(returned[1]) then
@@ -165,7 +176,8 @@ end
 
 -- Fills in the rule's `variables`, `pattern`, `needs` and `chains`, and either its `replacement`, which is terms, or
 -- its `build`, which is a function of the match. `names` has all that such a function may read of the match.
-function trace.run(rule)
+-- The built-in rules are searched for faults by their tests, and not at each start: for them, `is_tested` is true.
+function trace.run(rule, is_tested)
   rule.variables, rule.names, rule.needs, rule.chains, rule.unrepeated = {}, {}, {}, {}, {}
   local arguments = {}
   for i, name in ipairs(terms.parameters(rule)) do arguments[i] = trace.add_variable(rule, name) end
@@ -184,13 +196,14 @@ function trace.run(rule)
   end
   trace.rule = nil
 
+  rule.consults = rule.build ~= nil or #rule.needs > 0
+  if is_tested and name_sizes(rule) then return end
   local bound, sizes = check_pattern(rule)
   check_variables(rule, bound, sizes)
   local seen = setmetatable({}, {__index = bound})
   for _, result in ipairs(rule.replacement or {}) do
     walk(result, seen, function(term) check_replacement_term(term, sizes, bound) end)
   end
-  rule.consults = rule.build ~= nil or #rule.needs > 0
 end
 
 return trace

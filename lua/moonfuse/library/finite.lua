@@ -29,13 +29,7 @@ local KEEPS_FINITE = set_of(VIEWS .. PRODUCTS .. [[
 local function range_of(constant)
   local count = 1
   for _, size in ipairs(constant.shape) do count = count * size end
-  if count > LARGEST_READ then return nil end
-  local least, greatest = math.huge, -math.huge
-  for _, element in ipairs(constant.tensor:reshape{count}:totable()) do
-    if element ~= element then return -math.huge, math.huge end
-    least, greatest = math.min(least, element), math.max(greatest, element)
-  end
-  return least, greatest
+  if count <= LARGEST_READ then return analysis.range(constant) end
 end
 
 -- 1 if `x` is proved positive, 0 if it is proved not negative, and otherwise -1.

@@ -30,6 +30,23 @@ static mf_magnitudes of_constant(const mf_constant *constant) {
   return found;
 }
 
+bool mf_constant_range(const mf_constant *constant, double *least, double *greatest) {
+  mf_arena scratch = {0};
+  mf_tensor values;
+  bool is_read = load(constant, &scratch, &values), has_nan = false;
+  double low = INFINITY, high = -INFINITY;
+  for (int64_t at = is_read ? mf_tensor_count(&values) : 0; at--;) {
+    double element = mf_tensor_float(&values, at);
+    has_nan |= isnan(element);
+    low = element < low ? element : low;
+    high = element > high ? element : high;
+  }
+  mf_arena_free(&scratch);
+  *least = has_nan ? -INFINITY : low;
+  *greatest = has_nan ? INFINITY : high;
+  return is_read;
+}
+
 static mf_magnitudes either(mf_magnitudes a, mf_magnitudes b) {
   return (mf_magnitudes){fmin(a.least, b.least), fmax(a.most, b.most), a.is_finite && b.is_finite,
                          a.is_whole && b.is_whole};

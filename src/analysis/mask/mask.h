@@ -30,3 +30,6 @@ mf_magnitudes mf_value_magnitudes(const mf_value *value);
 
 /* False if each query is proved to have a key at which the mask is neither false nor -inf. */
 bool mf_mask_may_have_dead_row(const mf_value *mask, mf_dim queries, mf_dim keys);
+
+/* The least and the greatest element, or -inf and inf if one is NaN. False if they cannot be read. */
+bool mf_constant_range(const mf_constant *constant, double *least, double *greatest);

@@ -45,6 +45,16 @@ static int native_magnitudes(lua_State *L) {
   return 1;
 }
 
+/* range(constant): its least and greatest element, or nothing. */
+static int native_range(lua_State *L) {
+  const mf_constant *constant = mf_lua_check_value(L, 1)->facts.constant;
+  double least, greatest;
+  if (!constant || !mf_constant_range(constant, &least, &greatest)) return 0;
+  lua_pushnumber(L, least);
+  lua_pushnumber(L, greatest);
+  return 2;
+}
+
 /* broadcast_of(size): the two sizes, or nothing. */
 static int native_broadcast_of(lua_State *L) {
   const mf_symbol *symbol = mf_dim_symbol(check_size(L, 1));
@@ -78,5 +88,6 @@ const luaL_Reg mf_rule_analysis_functions[] = {{"bands", native_bands},
                                                {"broadcast_of", native_broadcast_of},
                                                {"can_be_dead", native_can_be_dead},
                                                {"magnitudes", native_magnitudes},
-                                               {"same_axis", native_same_axis},
+                                               {"range", native_range},
+{"same_axis", native_same_axis},
                                                {NULL, NULL}};

@@ -1,6 +1,5 @@
 #include "script/sandbox/budget.h"
 
-#include <stdlib.h>
 #include <time.h>
 
 /* A pass that replaces every node takes a few microseconds and about a kilobyte for each. */
@@ -84,9 +83,8 @@ static void *allocate(void *context, void *block, size_t old_size, size_t size) 
   mf_budget *budget = context;
   if (!block) old_size = 0; /* it then gives the kind of object */
   if (size == 0) {
-    free(block);
     budget->memory_used -= old_size;
-    return NULL;
+    return mf_object_pool_resize(&budget->objects, block, old_size, 0);
   }
   if (size > old_size && size - old_size > memory_left(budget))
     return refuse(budget, block && size <= LARGEST_STACK);
@@ -95,7 +93,7 @@ static void *allocate(void *context, void *block, size_t old_size, size_t size) 
     mf_place_find(budget->main, &budget->place);
   /* Filling a large block takes long, so look at the clock straight after it. */
   if (size >= LARGE_BLOCK && budget->main) lua_sethook(budget->main, hook, lua_gethookmask(budget->main), 1);
-  void *moved = realloc(block, size);
+  void *moved = mf_object_pool_resize(&budget->objects, block, old_size, size);
   if (moved)
     budget->memory_used += size - old_size;
   else

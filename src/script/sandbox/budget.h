@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/graph.h"
+#include "script/sandbox/object_pool.h"
 #include "script/sandbox/vm.h"
 
 /* What one mf_vm_call has spent. */
@@ -19,6 +20,7 @@ typedef struct {
 typedef struct {
   mf_vm_options options;
   lua_State *main;
+  mf_object_pool objects;
   const mf_model *model; /* the one that is lent, or NULL */
   size_t memory_limit, memory_used;
   double time_limit;

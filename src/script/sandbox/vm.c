@@ -110,6 +110,7 @@ mf_status mf_vm_new(const mf_vm_options *options, lua_State **out, mf_error *err
   lua_State *L = mf_budget_new_state(budget);
   if (!L) {
     mf_status status = mf_budget_memory_error(budget, err);
+    mf_object_pool_free(&budget->objects);
     free(budget);
     return status;
   }
@@ -129,5 +130,6 @@ void mf_vm_free(lua_State *L) {
   budget->memory_limit = SIZE_MAX; /* finalizers must be able to run */
   lua_sethook(L, NULL, 0, 0);
   lua_close(L);
+  mf_object_pool_free(&budget->objects);
   free(budget);
 }
