@@ -4,6 +4,7 @@ local finite = require "moonfuse.finite"
 local forms = require "lower.attention.forms"
 local masks = require "moonfuse.masks"
 local opsets = require "lower.opsets"
+local plain = require "moonfuse.plain"
 
 stage "lower"
 target{except = "moonfuse"}
@@ -13,6 +14,18 @@ local function need_some_form(a, changes)
   local opset = (target.prefers.newer_opset_for or {}).Attention and opsets.NEWEST or a.graph:opset()
   if not forms.choose(setmetatable(changes or {}, {__index = a}), opset) then
     decline "the target has no op for the result"
+  end
+end
+
+-- The logsumexp of an SDPA => plain ops, since no target's op gives it. The SDPA is then lowered for its other results.
+function rule.sdpa_logsumexp_outside(y, q, k, v, mask, past_k, past_v, attrs)
+  local z = fused.SDPA(q "b (hkv g) s d", k "b hkv l d", v "b hkv l dv", optional(mask), optional(past_k "b hkv p d"),
+                       optional(past_v), attrs)
+  local function is_read(x) return x and (x.is_output or x.readers[1]) end
+  need(function(m) return is_read(m.y.producer.outputs[2]) and is_read(m.y) end, "not both results are read")
+  return {named(y, z), z[2]}, function(m)
+    need_some_form(forms.describe(m.y.producer))
+    return {m.y, plain.attention(m)[2]}
   end
 end
 

@@ -57,3 +57,15 @@ example.sdpa_unless_empty {
   }]],
 }
 example.sdpa_unless_empty {name = "the batch of an input", before = ROWS .. "{ y = fused.SDPA(x, x, x) }"}
+
+local PAIR = "g (float[2, 2, 3, 8] q, float[2, 2, 5, 8] k, float[2, 2, 5, 8] v) => (y, total)"
+
+example.sdpa_logsumexp_outside {
+  name = "both results are read",
+  before = PAIR .. "{ y, total = fused.SDPA <scale = 0.5> (q, k, v) }",
+  after = PAIR .. [[<float half = {0.5}, int64[1] last = {-1}> {
+    y, unread = fused.SDPA <scale = 0.5> (q, k, v)
+    scaled = Mul(q, half)  kt = Transpose <perm = [0, 1, 3, 2]> (k)  scores = MatMul(scaled, kt)
+    total = ReduceLogSumExp <keepdims = 0> (scores, last)
+  }]],
+}

@@ -328,7 +328,7 @@ static void outgrow_strides(mf_sizing *s) {
       if (is_leaf(&s->extents, i) && lone_variable(s, i) == variable) wanted = mf_min(wanted, 1);
     if (!wanted || shortest_strided(s, variable) >= wanted) continue;
     while (high - low > 1) {
-      variable->size = low + (high - low) / 2;
+      variable->size = mf_min(2 * low, low + (high - low) / 2);
       *(shortest_strided(s, variable) >= wanted ? &high : &low) = variable->size;
     }
     variable->size = high;

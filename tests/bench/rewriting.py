@@ -122,7 +122,9 @@ def main():
     parser.add_argument("command", type=Path)
     parser.add_argument("cases", nargs="*", type=Path)
     parser.add_argument("--nodes", type=int, default=500_000, help="size of the largest generated graph")
-    parser.add_argument("--peers", nargs="+", choices=PEERS, default=["onnxscript"], help="the fastest counts")
+    parser.add_argument(
+        "--peers", nargs="+", choices=PEERS, default=["onnxscript"], help="the fastest counts"
+    )
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)

@@ -4,11 +4,17 @@
 /* ---- Multiplying ---- */
 
 /* y [n] += a [k] b [k,n]. Four rows of b at a time spare most loads and stores of y. */
+#define FOUR_TERMS(at)                                                                                       \
+  ((a0 * at(b + j) + a1 * at(b + n + j)) + (a2 * at(b + 2 * n + j) + a3 * at(b + 3 * n + j)))
 #define DEFINE_ROW_PRODUCT(name, type)                                                                       \
   static void name(type *restrict y, const type *a, const type *b, int64_t k, int64_t n) {                   \
-    for (; k >= 4; k -= 4, a += 4, b += 4 * n)                                                               \
-      for (int64_t j = 0; j < n; j++)                                                                        \
-        y[j] += (a[0] * b[j] + a[1] * b[n + j]) + (a[2] * b[2 * n + j] + a[3] * b[3 * n + j]);               \
+    typedef type pair __attribute__((vector_size(16), aligned(8), may_alias));                               \
+    for (; k >= 4; k -= 4, a += 4, b += 4 * n) {                                                             \
+      const type a0 = a[0], a1 = a[1], a2 = a[2], a3 = a[3];                                                 \
+      int64_t j = 0;                                                                                         \
+      for (; j + 2 <= n; j += 2) *(pair *)(y + j) += FOUR_TERMS(*(const pair *));                            \
+      if (j < n) y[j] += FOUR_TERMS(*);                                                                      \
+    }                                                                                                        \
     for (; k > 0; k--, a++, b += n)                                                                          \
       for (int64_t j = 0; j < n; j++) y[j] += a[0] * b[j];                                                   \
   }

@@ -89,5 +89,5 @@ const luaL_Reg mf_rule_analysis_functions[] = {{"bands", native_bands},
                                                {"can_be_dead", native_can_be_dead},
                                                {"magnitudes", native_magnitudes},
                                                {"range", native_range},
-{"same_axis", native_same_axis},
+                                               {"same_axis", native_same_axis},
                                                {NULL, NULL}};

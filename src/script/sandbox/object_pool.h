@@ -1,5 +1,6 @@
-/* Memory for a VM's small objects. Rules make and drop them by the hundred thousand, which costs the C library
- * more than it costs Lua to run them. The pool has a fixed size, and what does not fit comes from malloc. */
+/* Memory for a VM's small objects. Rules make and drop them by the hundred thousand, which costs the C
+ * library more than it costs Lua to run them. The pool has a fixed size, and what does not fit comes from
+ * malloc. */
 #pragma once
 
 #include <stddef.h>
