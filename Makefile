@@ -11,7 +11,8 @@ VERSION := $(shell sed -n 's/^.define MF_VERSION "\(.*\)"/\1/p' src/moonfuse/bas
 # Raise this when a change to moonfuse.h breaks programs built against the last release.
 SONAME := libmoonfuse.so.0
 
-WARNINGS := -Wall -Wextra -Werror
+# clang also warns of fields that an initializer leaves zero on purpose.
+WARNINGS := -Wall -Wextra -Werror $(if $(findstring clang,$(CC)),-Wno-missing-field-initializers)
 ALL_CPPFLAGS = -D_GNU_SOURCE -Isrc -I$(BUILD)/gen $(PACKAGE_CFLAGS) $(CPPFLAGS)
 ALL_CFLAGS = -std=gnu11 -fPIC -fvisibility=hidden -ffunction-sections -pthread $(WARNINGS) $(CFLAGS)
 ALL_LDFLAGS = -Wl,--gc-sections -Wl,--as-needed $(LDFLAGS)
