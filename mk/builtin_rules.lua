@@ -20,7 +20,7 @@ for _, stage in ipairs{"none", "cleanup", "raise", "absorb", "lower", "finish"} 
     if entry.stage == stage and entry.kind ~= "op" then
       rows[#rows + 1] = ("| [`%s`](../%s)%s | %s | %s%s |"):format(
         entry.name, entry.file, entry.kind == "pass" and " (pass)" or "",
-        #entry.targets == 5 and "all" or table.concat(entry.targets, ", "), text_of(entry),
+        #entry.targets == 7 and "all" or table.concat(entry.targets, ", "), text_of(entry),
         entry.trust and (" Not checked: %s."):format(entry.trust)
           or entry.trust_if_unchecked and " Applied even where its check cannot run." or "")
     end

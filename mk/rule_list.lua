@@ -1,7 +1,7 @@
 -- Lists the shipped rules, passes and internal ops, with what their files say about them.
 local mf = require "moonfuse"
 
-local TARGETS = {"ort", "cpu", "cuda", "onnx", "moonfuse"}
+local TARGETS = {"ort", "cpu", "cuda", "onnx", "moonfuse", "executor", "provider"}
 local LIBRARY = {"lua/moonfuse/library/ops.lua", "lua/moonfuse/library/fallback.lua"}
 
 local function lines_of(file)
@@ -56,11 +56,11 @@ end)
 
 -- A report names the library's rules only if they have done something.
 for _, file in ipairs(LIBRARY) do
-  local excepted
+  local targets = TARGETS
   for at, text in ipairs(lines_of(file)) do
-    excepted = text:match '^target{except = "(%l+)"}' or excepted
-    local name, targets = text:match "^function %l+%.([%w_]+)", {}
-    for _, target in ipairs(TARGETS) do targets[#targets + 1] = target ~= excepted and target or nil end
+    if text == 'target{except = "moonfuse"}' then targets = {table.unpack(TARGETS, 1, 4)} end -- nor its children
+    if text == 'target "moonfuse"' then targets = {"moonfuse"} end
+    local name = text:match "^function %l+%.([%w_]+)"
     entries[#entries + 1] = name and describe(name, file, at, targets)
   end
 end

@@ -15,3 +15,10 @@ example.sdpa_from_attention {
   name = "causal, with more keys than queries",
   before = G .. "{ y = Attention <is_causal = 1> (q, k, v) }",
 }
+
+example.sdpa_as_the_runtime {
+  name = "a mask that is added",
+  target = "provider_before_1_28",
+  before = G .. "{ y = Attention(q, k, v, mask) }",
+  after = G .. "{ y = fused.SDPA <scale = 0.25> (q, k, v, mask) }",
+}

@@ -5,6 +5,8 @@ import onnx
 import onnxruntime as ort
 import pytest
 
+from moonfuse import provider
+
 CAPACITY = 24
 
 
@@ -64,11 +66,14 @@ def step(session, buffers, feed):
 
 @pytest.mark.parametrize("name", ["llama-dynamo18", "gemma3-dynamo23"])
 @pytest.mark.parametrize(("assumption", "prompts"), [("right-padding", [9, 4, 6]), ("no-padding", [7, 7])])
-def test_a_decoder_generates_in_one_buffer(rewrite, root, tmp_path, name, assumption, prompts):
+@pytest.mark.parametrize("on_provider", [False, True])
+def test_a_decoder_generates_in_one_buffer(rewrite, root, tmp_path, name, assumption, prompts, on_provider):
     model = root / "tests/cases/exports" / name / "model.onnx"
     if assumption == "no-padding":
         model = without_position_ids(model, tmp_path / "in.onnx")
     nodes, session = rewrite(model, assumption)
+    if on_provider:
+        session = ort.InferenceSession(tmp_path / "out.onnx", providers=[provider()], enable_fallback=False)
     attention = [node for node in nodes if "Attention" in node.op_type]
     assert {(node.op_type, len(node.input)) for node in attention} == {("GroupQueryAttention", 7)}
 

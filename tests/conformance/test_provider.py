@@ -174,6 +174,21 @@ def test_a_model_that_was_rewritten_for_the_plugin(plugin, by_device, with_plugi
     assert_same_results(session, parse(f"g ({QKV}) => (float[b, 2, n, 8] a) {{ {ATTEND} }}"), qkv())
 
 
+@pytest.mark.parametrize("attributes", ["", "<is_causal = 1>", "<softcap = 2.0>"])
+@pytest.mark.parametrize("hidden", [False, -np.inf, np.finfo(np.float32).min])
+@pytest.mark.parametrize(("queries", "keys"), [(5, 5), (1, 5)])
+def test_the_standard_attention_gives_what_this_release_does(open_session, attributes, hidden, queries, keys):
+    model = parse(f"""g (float[2, 2, {queries}, 8] q, float[2, 2, {keys}, 8] k,
+                         {"bool" if hidden is False else "float"}[2, 1, {queries}, {keys}] mask)
+                      => (float[2, 2, {queries}, 8] y) {{ y = Attention {attributes} (q, k, k, mask) }}""")
+    model.opset_import[0].version = 23
+    is_kept = np.broadcast_to(np.arange(keys) >= np.reshape([2, keys], (2, 1, 1, 1)), (2, 1, queries, keys))
+    mask = is_kept.copy() if hidden is False else np.where(is_kept, 0, hidden).astype(np.float32)
+    feed = {"q": normal(2, 2, queries, 8), "k": normal(2, 2, keys, 8), "mask": mask}
+    (wanted,) = ort.InferenceSession(model.SerializeToString()).run(None, feed)
+    np.testing.assert_allclose(open_session(model).run(None, feed)[0], wanted, atol=1e-5)
+
+
 def test_it_says_what_it_left_and_why(open_session, capfd):
     text = """g (float[1, 2, 5, 8] x) => (float[1, 2, 5, 8] a) {
       [mixing] c = Conv(x, w) q = Relu(c) k = Neg(q) v = Abs(q) """

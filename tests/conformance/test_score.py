@@ -22,7 +22,8 @@ def score(build):
     def run(cases, flags, *options):
         assert any(cases.glob("*/case.json")), f"{cases} holds no case"
         command = f"{shlex.quote(str(build / 'moonfuse'))} rewrite {{in}} -o {{out}} {flags}"
-        arguments = [sys.executable, HERE / "score.py", cases, "--command", command, *options]
+        rewriter = ["--command", command] if flags else ["--tool", "identity"]
+        arguments = [sys.executable, HERE / "score.py", cases, *rewriter, *options]
         done = subprocess.run(arguments, capture_output=True, text=True, check=False)
         assert done.returncode == 0, done.stdout + done.stderr
 
@@ -60,6 +61,11 @@ def test_target_moonfuse_is_correct_on_the_plugin(score, folder, plugin, kind, s
         models = [m for m in models if all(node.op_type != "Attention" for node in onnx.load(m).graph.node)]
     only = ["--only", *(model.parent.name for model in models)]
     score(folder / kind, "--strict --target moonfuse", "--plugin", plugin, "--require", share_fused, *only)
+
+
+@pytest.mark.parametrize("kind", ["exports", "traps", "reports", "gpu"])
+def test_the_provider_is_correct_and_fused_on_the_models_as_they_are(score, folder, provider, kind):
+    score(folder / kind, None, "--provider", provider, "--require", "1")
 
 
 def test_users_rules_give_the_stated_reports(score, folder):

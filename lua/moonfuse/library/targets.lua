@@ -76,3 +76,7 @@ target.moonfuse = {types = FLOATS, ops = ops(BESIDE_ATTENTION .. "fused.SDPA")}
 
 -- The same, where SDPA may also have functions, which no plugin of onnxruntime could read.
 target.executor = {parent = "moonfuse", prefers = {functions = true}}
+
+-- The provider must give onnxruntime's results, and its releases treat the masks of Attention each in their own way.
+target.provider = {parent = "executor", prefers = {lowest_float = "is_dead"}}
+target.provider_before_1_28 = {parent = "provider", prefers = {lowest_float = "hides"}}

@@ -36,7 +36,8 @@ static OrtStatus *create_provider(OrtEpFactory *base, const OrtHardwareDevice *c
                                   const OrtKeyValuePairs *const *metadata, size_t count,
                                   const OrtSessionOptions *options, const OrtLogger *logger, OrtEp **out) {
   (void)hardware, (void)metadata, (void)count;
-  return provider_new(((factory *)base)->api, options, logger, out);
+  const factory *self = (factory *)base;
+  return provider_new(self->api, self->api_base->GetVersionString(), options, logger, out);
 }
 
 static void release_provider(OrtEpFactory *base, OrtEp *ep) {

@@ -49,7 +49,7 @@ static mf_status copy_with_shapes(part *self, mf_model **out, mf_error *err) {
 static mf_status rewrite(part *self, mf_engine *engine, version *out, mf_result **result, mf_error *err) {
   mf_model *model = NULL;
   if (copy_with_shapes(self, &model, err) != MF_OK ||
-      rewrite_for_executor(model, engine, result, err) != MF_OK) {
+      rewrite_for_executor(self->owner, model, engine, result, err) != MF_OK) {
     mf_model_free(model);
     return err->status;
   }

@@ -21,8 +21,9 @@ void provider_log(const provider *self, OrtLoggingLevel level, const char *forma
   free(message);
 }
 
-mf_status rewrite_for_executor(mf_model *model, mf_engine *engine, mf_result **out, mf_error *err) {
-  return mf_model_rewrite(model, engine, &(mf_rewrite_settings){.target = "executor"}, out, err);
+mf_status rewrite_for_executor(const provider *self, mf_model *model, mf_engine *engine, mf_result **out,
+                               mf_error *err) {
+  return mf_model_rewrite(model, engine, &(mf_rewrite_settings){.target = self->target}, out, err);
 }
 
 /* ---- Rules ---- */
@@ -152,8 +153,8 @@ static OrtStatus *read_options(provider *self, const OrtSessionOptions *options)
   return status;
 }
 
-OrtStatus *provider_new(const OrtApi *api, const OrtSessionOptions *options, const OrtLogger *logger,
-                        OrtEp **out) {
+OrtStatus *provider_new(const OrtApi *api, const char *release, const OrtSessionOptions *options,
+                        const OrtLogger *logger, OrtEp **out) {
   *out = NULL;
   provider *self = malloc(sizeof *self);
   if (!self) return out_of_memory(api);
@@ -167,6 +168,7 @@ OrtStatus *provider_new(const OrtApi *api, const OrtSessionOptions *options, con
                      .logger = logger,
                      .memory.api = api,
                      .threads = most_session_threads(),
+                     .target = strverscmp(release, "1.28") < 0 ? "provider_before_1_28" : "provider",
                      .reloading = PTHREAD_MUTEX_INITIALIZER};
   OrtStatus *status = read_options(self, options);
   if (!status) status = load_first_rules(self);

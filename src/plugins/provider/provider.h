@@ -29,6 +29,7 @@ typedef struct {
   memory memory;
   int threads;
   bool watches, explains;
+  const char *target; /* for this release of onnxruntime */
 
   pthread_mutex_t reloading; /* guards the next three, once the session runs */
   rule_files files;
@@ -39,8 +40,8 @@ typedef struct {
   edge *edges;          /* from the claim of a graph to the compilation of its parts; latest first */
 } provider;
 
-OrtStatus *provider_new(const OrtApi *api, const OrtSessionOptions *options, const OrtLogger *logger,
-                        OrtEp **out);
+OrtStatus *provider_new(const OrtApi *api, const char *release, const OrtSessionOptions *options,
+                        const OrtLogger *logger, OrtEp **out);
 void provider_free(OrtEp *ep);
 
 /* Writes to onnxruntime's log. With the option `explain`, information is logged as a warning, so that it
@@ -48,6 +49,7 @@ void provider_free(OrtEp *ep);
 __attribute__((format(printf, 3, 4))) void provider_log(const provider *self, OrtLoggingLevel level,
                                                         const char *format, ...);
 /* Applies the rules of `engine` for the executor. `out` may be NULL. */
-mf_status rewrite_for_executor(mf_model *model, mf_engine *engine, mf_result **out, mf_error *err);
+mf_status rewrite_for_executor(const provider *self, mf_model *model, mf_engine *engine, mf_result **out,
+                               mf_error *err);
 
 OrtStatus *claim_nodes(provider *self, const OrtGraph *handle, OrtEpGraphSupportInfo *claims);

@@ -74,6 +74,8 @@ static void mark_nodes(graph *g) {
     node->cannot_run = !has_only_numbers(node) || !mf_node_describe(node->imported).can_run;
     if (node->cannot_run)
       node->slow_because = "moonfuse cannot run the op, or its types";
+    else if (IS_ANY(node, "Attention") && !*node->domain)
+      node->slow_because = "onnxruntime departs from the specification on such forms";
     else if (node->makes_data && !mf_node_has_kernel(node->imported, NULL))
       node->slow_because = "moonfuse has no kernel for it";
   }
@@ -107,7 +109,7 @@ static void try_rules(provider *self, graph *g, mf_model *model) {
   mf_result *result = NULL;
   mf_error err;
   self->is_trying_rules = true;
-  bool worked = rewrite_for_executor(model, self->engine, &result, &err) == MF_OK;
+  bool worked = rewrite_for_executor(self, model, self->engine, &result, &err) == MF_OK;
   self->is_trying_rules = false;
   EACH_NODE (node, g) {
     mf_node_info info = mf_node_describe(node->imported);

@@ -31,36 +31,45 @@ static int place_in(const mf_values *values, const mf_value *value) {
   return -1;
 }
 
+/* That one of the values is computed from another, by their places. */
+typedef struct {
+  int result, input;
+} edge;
+typedef MF_VEC(edge) edges;
+
 /* Takes the nodes of those values that are computed from `source`. */
-static void take_nodes(mf_match *m, const mf_values *values, int source) {
+static void take_nodes(mf_match *m, const mf_values *values, const edges *all, int source) {
   bool is_after[MOST_VALUES] = {false};
   is_after[source] = true;
   for (bool has_grown = true; has_grown;) {
     has_grown = false;
-    for (int at = values->count - 1; at >= 0; at--)
-      for (int i = 0; !is_after[at] && i < followed_inputs(values->items[at]); i++) {
-        const int input = place_in(values, values->items[at]->producer->inputs[i].value);
-        if (input < 0 || !is_after[input]) continue;
-        has_grown = is_after[at] = true;
-        (void)MF_PUSH(m->arena, &m->nodes, values->items[at]->producer);
-      }
+    for (int i = all->count - 1; i >= 0; i--) {
+      const edge at = all->items[i];
+      if (is_after[at.result] || !is_after[at.input]) continue;
+      has_grown = is_after[at.result] = true;
+      (void)MF_PUSH(m->arena, &m->nodes, values->items[at.result]->producer);
+    }
   }
 }
 
 /* Tries the values that the goal's is computed from, itself first and then the nearest. */
 bool mf_match_elementwise(mf_match *m, const mf_goal *g) {
   mf_values values = {0};
+  edges all = {0};
   const mf_checkpoint before = mf_match_save(m);
   (void)MF_PUSH(m->scratch, &values, g->value);
   for (int at = 0; at < values.count; at++)
-    for (int i = 0; i < followed_inputs(values.items[at]) && values.count < MOST_VALUES; i++) {
+    for (int i = 0, count = followed_inputs(values.items[at]); i < count; i++) {
       mf_value *input = values.items[at]->producer->inputs[i].value;
-      if (input && !input->facts.constant && place_in(&values, input) < 0)
-        (void)MF_PUSH(m->scratch, &values, input);
+      if (!input || input->facts.constant) continue;
+      int place = place_in(&values, input);
+      if (place < 0 && values.count < MOST_VALUES && MF_PUSH(m->scratch, &values, input))
+        place = values.count - 1;
+      if (place >= 0) (void)MF_PUSH(m->scratch, &all, (edge){at, place});
     }
   for (int at = 0; at < values.count; at++) {
     mf_match_bind(m, g->term, (mf_binding){MF_BOUND_VALUE, .value = g->value});
-    take_nodes(m, &values, at);
+    take_nodes(m, &values, &all, at);
     if (mf_match_solve(m, &(mf_goal){g->term->args[0], values.items[at], .next = g->next})) return true;
     mf_match_restore(m, before);
   }
