@@ -27,11 +27,13 @@ static mf_status new_input(mf_arena *arena, mf_input_sizes *sizing, const mf_val
   return mf_tensor_new(arena, facts->type, facts->rank, shape, out, err);
 }
 
-/* Adds the input's named sizes to the text, unless it has them. */
+/* Adds the input's named sizes to the sample's text, unless that has them. */
 static void describe_sizes(mf_arena *arena, const mf_value *input, const mf_tensor *tensor, mf_map *told,
-                           const char **text) {
+                           mf_sample *sample) {
+  const char **text = &sample->sizes;
   for (int axis = 0; input->declared && axis < input->declared->rank && axis < tensor->rank; axis++) {
     mf_dim dim = input->declared->dims[axis];
+    sample->has_unnamed_size |= mf_dim_is_unknown(dim);
     if (mf_dim_is_fixed(dim) || mf_dim_is_unknown(dim)) continue;
     void **slot = mf_map_slot(told, arena, &dim.poly, sizeof(const mf_poly *));
     if (!slot || *slot || !*text) continue;
@@ -75,7 +77,7 @@ mf_status mf_sample_inputs(mf_arena *arena, const mf_model *model, const mf_samp
     mf_draw(&sampler, input, mf_role_of(&roles, input), &made->tensor);
     MF_EACH (assumption, &assumed)
       if (assumption->value == input) mf_assumption_impose(assumption, &made->tensor, &sampler.random);
-    describe_sizes(arena, input, &made->tensor, &told, &out->sizes);
+    describe_sizes(arena, input, &made->tensor, &told, out);
   }
   return arena->failed ? mf_fail_memory(err) : MF_OK;
 }

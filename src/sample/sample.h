@@ -23,16 +23,16 @@ typedef struct {
   uint64_t seed;
   const mf_given_size *sizes; /* these are as given; MF_EINVAL names one that no input has */
   int size_count;
-  int64_t usual_size; /* unless 0, in place of `setting`: a batch is 1, and any other size is this */
-  int64_t long_size;  /* likewise: a cache, or else one sequence, is at least this long, and a batch is 1 */
-  bool unnamed_are_least;    /* sizes that have no name are as small as they can be */
+  int64_t usual_size;   /* unless 0, in place of `setting`: a batch is 1, and any other size is this */
+  int64_t long_size;    /* likewise: a cache, or else one sequence, is at least this long, and a batch is 1 */
+  int64_t unnamed_size; /* unless 0, about what the sizes that have no name are */
   const mf_model *rewritten; /* or NULL: a form of the model whose recorded assumptions the inputs meet too */
 } mf_sample_options;
 
 typedef struct {
   mf_named_tensors inputs; /* one for each input that has no default */
   const char *sizes;       /* "batch=2 seq=5", for messages */
-  bool has_cache;
+  bool has_cache, has_unnamed_size;
 } mf_sample;
 
 /* For a model that has been inferred, and that no other thread is reading. All of *out is in the arena. */

@@ -279,7 +279,8 @@ static void lengthen(mf_input_sizes *sizing, int64_t size) {
 
 static int64_t choose_value(const symbol_info *info, const mf_sample_options *options, bool has_cache,
                             int *chosen) {
-  if (options->unnamed_are_least && !info->symbol->name) return 1;
+  if (options->unnamed_size && !info->symbol->name && !info->leads)
+    return multiples_for(info, options->unnamed_size);
   if (options->usual_size) return info->leads ? 1 : multiples_for(info, options->usual_size);
   if (options->long_size) return info->leads ? 1 : 2;
   int64_t distinct = distinct_sizes[(info->tied ? *chosen : (*chosen)++) % MF_COUNT(distinct_sizes)];

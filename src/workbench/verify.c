@@ -22,7 +22,7 @@ typedef struct {
   mf_tolerance tolerance;
   model_pair pair;
   json_t *runs;
-  bool has_compared, was_refused, has_cache, has_open_size;
+  bool has_compared, was_refused, has_cache, has_open_size, has_unnamed_size;
   mf_error refusal; /* the first time that the first model refused made-up inputs */
 } verification;
 
@@ -192,6 +192,7 @@ static mf_status compare_on_sample(verification *work, const mf_sample_options *
     status = compare_on(work, sample.inputs, *sample.sizes ? sample.sizes : "made-up inputs", err);
     work->has_compared |= status == MF_OK;
     work->has_cache |= sample.has_cache;
+    work->has_unnamed_size |= sample.has_unnamed_size;
     work->has_open_size |= *sample.sizes != '\0';
     work->was_refused = status == MF_EINVAL;
     if (work->was_refused) status = MF_OK;
@@ -201,10 +202,11 @@ static mf_status compare_on_sample(verification *work, const mf_sample_options *
 }
 
 /* A graph does not tell all that its inputs must be, so the first model may refuse them. A size with no name
- * is often one that is really fixed, such as the height of a line of text, so those get a second try. */
+ * is often really fixed, as the height of a line of text is, so some usual values are tried for those. */
 static mf_status try_setting(verification *work, mf_sample_options options, mf_error *err) {
-  for (int attempt = 0; attempt < 2; attempt++) {
-    options.unnamed_are_least = attempt;
+  static const int64_t unnamed_sizes[] = {0, 1, 32, 48, 64};
+  for (int i = 0; i < (work->has_unnamed_size ? MF_COUNT(unnamed_sizes) : 1); i++) {
+    options.unnamed_size = unnamed_sizes[i];
     MF_TRY(compare_on_sample(work, &options, err));
     if (!work->was_refused) return MF_OK;
   }

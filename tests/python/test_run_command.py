@@ -209,7 +209,7 @@ def test_verify_reaches_past_a_window(moonfuse, model, cache):
     assert "not tried lengths past 100000" in moonfuse("verify", huge, huge).stdout
 
 
-def test_verify_tries_small_sizes_where_they_have_no_name(moonfuse, model):
+def test_verify_tries_other_sizes_where_they_have_no_name(moonfuse, model):
     line = model(
         "g (float[n, ?] x) => (y) { s = Mul(x, x)  h = Shape <end = 1> (x)  k = Abs(h)  y = Reshape(s, k) }"
     )
