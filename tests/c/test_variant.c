@@ -107,8 +107,9 @@ static double apply(const mf_expr_step *step, const double *x) {
   IS(">=", a >= b)
   IS("==", a == b)
   IS("!=", a != b)
-  IS("and", a && b) IS("or", a || b) IS("abs", fabs(a)) IS("max", fmax(a, b)) IS("min", fmin(a, b))
-      IS("tanh", tanh(a)) IS("sin", sin(a)) IS("erf", erf(a)) IS("sigmoid", 1 / (1 + exp(-a)))
+  IS("and", a && b)
+  IS("or", a || b) IS("abs", fabs(a)) IS("max", fmax(a, b)) IS("min", fmin(a, b)) IS("tanh", tanh(a))
+      IS("sin", sin(a)) IS("erf", erf(a)) IS("sigmoid", 1 / (1 + exp(-a)))
           IS("where", a ? b : x[step->operands[2]]) return value_at(
               &step->table, (int64_t)a * step->table.shape[1] + (int64_t)b);
 }
