@@ -94,24 +94,30 @@ static double apply(const mf_expr_step *step, const double *x) {
   const char *name = step->operation;
   const double a = x[step->operands[0]], b = x[step->operands[1]];
 #define IS(operation, value)                                                                                 \
-  if (name[0] == (operation)[0] && strcmp(name, operation) == 0) return value;
-  IS("number", step->number)
-  IS("+", a + b)
-  IS("-", a - b)
-  IS("*", a * b)
-  IS("//", floor(a / b))
-  IS("%", a - floor(a / b) * b)
-  IS("<", a < b)
-  IS("<=", a <= b)
-  IS(">", a > b)
-  IS(">=", a >= b)
-  IS("==", a == b)
-  IS("!=", a != b)
-  IS("and", a && b)
-  IS("or", a || b) IS("abs", fabs(a)) IS("max", fmax(a, b)) IS("min", fmin(a, b)) IS("tanh", tanh(a))
-      IS("sin", sin(a)) IS("erf", erf(a)) IS("sigmoid", 1 / (1 + exp(-a)))
-          IS("where", a ? b : x[step->operands[2]]) return value_at(
-              &step->table, (int64_t)a * step->table.shape[1] + (int64_t)b);
+  if (name[0] == (operation)[0] && strcmp(name, operation) == 0) return value
+  IS("number", step->number);
+  IS("+", a + b);
+  IS("-", a - b);
+  IS("*", a * b);
+  IS("//", floor(a / b));
+  IS("%", a - floor(a / b) * b);
+  IS("<", a < b);
+  IS("<=", a <= b);
+  IS(">", a > b);
+  IS(">=", a >= b);
+  IS("==", a == b);
+  IS("!=", a != b);
+  IS("and", a && b);
+  IS("or", a || b);
+  IS("abs", fabs(a));
+  IS("max", fmax(a, b));
+  IS("min", fmin(a, b));
+  IS("tanh", tanh(a));
+  IS("sin", sin(a));
+  IS("erf", erf(a));
+  IS("sigmoid", 1 / (1 + exp(-a)));
+  IS("where", a ? b : x[step->operands[2]]);
+  return value_at(&step->table, (int64_t)a * step->table.shape[1] + (int64_t)b);
 }
 
 /* `x` starts with the places. */

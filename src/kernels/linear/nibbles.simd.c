@@ -121,11 +121,18 @@ static void stage_piece(stage *to, const mf_nibbles *weights, const piece *at) {
                at->depth / 8);
   read_columns(to->scales, weights->scales, weights->scale_type, blocks, at, first, count);
   if (weights->zero_points) stage_zero_points(to, weights, at, first, count);
-  for (int64_t i = 0, end = weights->rounds_left ? at->depth / 8 : 0; i < end; i++)
-    VEC_UNROLL for (int v = 0; v < PANEL_VECTORS; v++) {
-      uvec word = to->words[i][v];
-      to->codes[2 * i][v] = word & 0x0f0f0f0f;
-      to->codes[2 * i + 1][v] = word >> 4 & 0x0f0f0f0f;
+}
+
+/* Row `four` of the codes as bytes, which is half of a row of words. */
+VEC_INLINE uvec codes_as_bytes(const uvec *words, int64_t four, int v) {
+  return words[four / 2 * PANEL_VECTORS + v] >> (uint32_t)(four % 2 * 4) & 0x0f0f0f0f;
+}
+
+/* For several rows of the left operand. A lone one, as in decoding, reads the words. */
+static void stage_bytes(stage *to, int64_t depth) {
+  for (int64_t word = 0; word < depth / 8; word++) VEC_UNROLL for (int v = 0; v < PANEL_VECTORS; v++) {
+      to->codes[2 * word][v] = codes_as_bytes(to->words[word], 0, v);
+      to->codes[2 * word + 1][v] = codes_as_bytes(to->words[word], 1, v);
     }
 }
 
@@ -188,7 +195,12 @@ VEC_INLINE void sum_integers(const strip_work *work, vec totals[HEIGHT][PANEL_VE
     }
     VEC_UNROLL for (int64_t k = 0; k < size; k += 4, codes += PANEL_VECTORS) {
       uvec four[PANEL_VECTORS];
-      VEC_UNROLL for (int v = 0; v < PANEL_VECTORS; v++) four[v] = (uvec)vec_held((vec)codes[v]);
+      VEC_UNROLL for (int v = 0; v < PANEL_VECTORS; v++) {
+        if (height == 1)
+          four[v] = codes_as_bytes(work->weights->words[g * size / 8], k / 4, v);
+        else
+          four[v] = (uvec)vec_held((vec)codes[v]);
+      }
       VEC_UNROLL for (int i = 0; i < height; i++) {
         uvec values = splat_word(left + i * pitch + k);
         VEC_UNROLL for (int v = 0; v < PANEL_VECTORS; v++) {
@@ -302,6 +314,7 @@ static void multiply(const mf_block *tile, const mf_nibbles *weights, int64_t co
       block.columns = at.columns;
       block.accumulate = first > 0;
       stage_piece(staged, weights, &at);
+      if (weights->rounds_left && tile->rows > 1) stage_bytes(staged, at.depth);
       if (weights->rounds_left || (tile->rows <= HEIGHT && depth == weights->depth))
         multiply_strips(&block, weights, staged, &at);
       else

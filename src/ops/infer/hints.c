@@ -15,7 +15,8 @@ static bool share_name(const mf_symbol *a, const mf_symbol *b) {
 static void drop_wrong_name(mf_dim size, mf_dim sum) {
   const mf_symbol *symbol = mf_dim_symbol(size);
   bool holds_namesake = false;
-  for (const mf_monomial *term = sum.poly->terms; term < sum.poly->terms + sum.poly->count; term++) {
+  for (int i = 0; i < sum.poly->count; i++) {
+    const mf_monomial *term = &sum.poly->terms[i];
     if (term->coefficient < 0) return;
     holds_namesake |= term->degree == 1 && share_name(symbol, term->symbols[0]);
   }
