@@ -120,8 +120,7 @@ local function turn(graph, set, order)
   end
 end
 
--- Transposes that undo each other across elementwise ops, Concats and Pads go.
-function pass.cancel_transposes(model)
+local function cancel(model)
   local tried = {}
   for node in model:nodes("Transpose", "") do
     local start, order = node.inputs[1].producer, node.is_known and node.attrs.perm
@@ -132,3 +131,11 @@ function pass.cancel_transposes(model)
     end
   end
 end
+
+-- Transposes that undo each other across elementwise ops, Concats and Pads go.
+function pass.cancel_transposes(model) cancel(model) end
+
+stage "finish"
+
+-- The same, for the Transposes that lowering has made.
+function pass.cancel_new_transposes(model) cancel(model) end

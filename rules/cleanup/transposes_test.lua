@@ -9,3 +9,9 @@ example.cancel_transposes {
   after = graph("r = Relu(x)  p = Mul(r, two)  " .. flip("t", "p") .. flip("y", "t")),
 }
 example.cancel_transposes {name = "it would only move", before = graph("r = Relu(z)  " .. flip("y", "r"))}
+
+example.cancel_new_transposes {
+  name = "the pair is left for no_op_view",
+  before = graph(flip("t", "x") .. "p = Mul(t, two)  " .. flip("y", "p")),
+  after = graph("p = Mul(x, two)  " .. flip("t", "p") .. flip("y", "t")),
+}

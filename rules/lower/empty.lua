@@ -60,12 +60,12 @@ function empty.may_arise(graph, sizes)
 end
 
 -- Zeros, from a Gather that fails if one of the sizes is 0; nil if all are fixed. These ops stay off a GPU.
--- An op that is gone by now may have taught inference that a size is not 0, so a Cast to bool hides it from there.
+-- An op that is gone by now may have taught inference that a size is not 0, so a detour through floats hides it.
 function empty.test(graph, sizes)
   local open = {}
   for _, size in ipairs(sizes) do open[#open + 1] = not math.type(size) and size ~= open[#open] and size or nil end
   if #open == 0 or is_protected(graph) then return nil end
-  local is_some = Cast(Cast(shape(open), {to = "bool"}), {to = "int64"})
+  local is_some = Cast(Cast(Cast(shape(open), {to = "float32"}), {to = "bool"}), {to = "int64"})
   return Gather(constant({0}, "int64"), 1 - is_some)
 end
 

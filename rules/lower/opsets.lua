@@ -71,12 +71,22 @@ local function dropout(node)
   return to_input("ratio", 2, "float32")(node)
 end
 
+-- Inference stops at an op in an old form. Before opset 11, a float's type is that of its producer's data input.
+local function float_type(x)
+  while x and not x.type and x.producer and x.producer.domain == "" do
+    x = x.producer.inputs[x.producer.op == "Where" and 2 or 1]
+  end
+  return x and x.type and x.type:find "^float" and x.type
+end
+
 -- Each of these attributes becomes an input, from the second on. Numbers take the type of the first input.
 local function to_inputs(...)
   local attrs = {...}
   return function(node)
-    local values, type = node.attrs, node.inputs[1].type
-    if not type then return nil, "the type of its input is not known" end
+    local values, type = node.attrs, float_type(node.inputs[1])
+    for _, attr in ipairs(attrs) do
+      if attr ~= "k" and math.type(values[attr]) and not type then return nil, "the type of its input is not known" end
+    end
     return function()
       for i, attr in ipairs(attrs) do
         local value = attr == "k" and {values.k} or values[attr]
@@ -219,6 +229,14 @@ function opsets.plan(model, to, lost)
     model:set_opset("", to)
     for _, mend in ipairs(mends) do mend() end
   end
+end
+
+-- Whether the model has an op in a form that is too old for rules and inference to know.
+function opsets.has_old_form(model)
+  for op, since in pairs(UNKNOWN_WHEN_OLD) do
+    if (model.graph:opset() or since) < since and model:nodes(op, "")() then return true end
+  end
+  return false
 end
 
 local answers = setmetatable({}, {__mode = "k"})

@@ -3,16 +3,18 @@ local parts = {}
 
 local KERNEL_TYPES = {float32 = true, float16 = true, bfloat16 = true}
 
+-- A reduction over the last axis, which it keeps or gets back.
+local function reduced(op, x) return op(x, {-1}) | view(op(x, {-1}, {keepdims = 0}), "... -> ... 1") end
+
 -- The mean of x over the last axis. `count` is the divisor of a sum.
 function parts.mean(x, count)
-  return ReduceMean(x, {-1}) | ReduceSum(x, {-1}) / scalar(count) | GlobalAveragePool(x "_ _ _")
+  return reduced(ReduceMean, x) | reduced(ReduceSum, x) / scalar(count) | GlobalAveragePool(x "_ _ _")
 end
 
 function parts.square(x) return x ^ 2 | x * x end
 
 function parts.mean_square(x, count)
-  local sum = ReduceSumSquare(x, {-1}) | view(ReduceSumSquare(x, {-1}, {keepdims = 0}), "... -> ... 1")
-  return parts.mean(parts.square(x), count) | sum / scalar(count)
+  return parts.mean(parts.square(x), count) | reduced(ReduceSumSquare, x) / scalar(count)
 end
 
 -- A mean of squares that is left over gets a note, if its root divides something.

@@ -3,6 +3,8 @@
 Each graph is rewritten for each target, and both versions run in onnxruntime.
 """
 
+import contextlib
+import itertools
 import multiprocessing
 
 import numpy as np
@@ -235,3 +237,47 @@ def test_the_quantizer_finds_every_weight_and_keeps_the_mask(moonfuse, root, tmp
         counts[target] = list(op_types(onnx.load(result).graph)).count("MatMulInteger")
         np.testing.assert_allclose(run(result, feed)[0], run(case / "model.onnx", feed)[0], atol=0.25)
     assert counts["ort"] == counts["none"]
+
+
+@pytest.mark.parametrize("opset", [7, 10])
+def test_attention_after_ops_in_old_forms(rewrite, opset):
+    before = "a = Clip <min = -3.0, max = 3.0> (x)  b = Dropout(a)  q = Clip <min = -1.0> (b)"
+    text = attention("float[B, 2, 3, 8] x, float[B, 2, 3, 8] k, float[B, 2, 3, 8] v", before)
+    result = rewrite(text, opset, ir_version=4)
+    assert result.is_fused
+    result.assert_agrees(**{name: normal(2, 2, 3, 8) for name in "xkv"})
+
+
+@pytest.mark.parametrize("case", ["llama-dynamo18", "bert-ts17"])
+def test_a_second_rewrite_neither_adds_nor_drops_a_guard(moonfuse, root, tmp_path, case):
+    paths = [root / "tests/cases/exports" / case / "model.onnx", tmp_path / "1.onnx", tmp_path / "2.onnx"]
+    for source, result in itertools.pairwise(paths):
+        moonfuse("rewrite", source, "-o", result)
+    once, twice = ([n.name for n in onnx.load(p).graph.node if "size_guard" in n.name] for p in paths[1:])
+    assert "size_guard_not_empty" in once
+    assert once == twice
+
+
+def test_a_pool_that_leaves_nothing_gives_the_same(rewrite):
+    pools = "".join(f"{x} = MaxPool <kernel_shape = [2, 1]> ({x}0) " for x in "qkv")
+    result = rewrite(attention("float[1, 2, S, 8] q0, float[1, 2, T, 8] k0, float[1, 2, T, 8] v0", pools))
+    for s in [1, 4]:
+        result.assert_agrees(q0=normal(1, 2, s, 8), k0=normal(1, 2, 3, 8), v0=normal(1, 2, 3, 8))
+
+
+@pytest.mark.parametrize("target", ["ort", "cpu"])
+@pytest.mark.parametrize("case", ["exports/bert-ts17", "gpu/causal_cache"])
+def test_an_empty_batch_does_not_kill_an_export(moonfuse, root, tmp_path, case, target):
+    """A Reshape with -1 refuses it in the original. The rewrite takes that Reshape away."""
+    folder = root / "tests/cases" / case
+    moonfuse("rewrite", folder / "model.onnx", "-o", tmp_path / "fused.onnx", "--target", target)
+    feed = {name: array[:0] for name, array in np.load(min((folder / "feeds").iterdir())).items()}
+
+    def attempt():
+        with contextlib.suppress(Exception):
+            run(tmp_path / "fused.onnx", feed)
+
+    child = multiprocessing.get_context("fork").Process(target=attempt)
+    child.start()
+    child.join()
+    assert child.exitcode == 0

@@ -45,6 +45,7 @@ local function least_sign(x, depth)
   if is_square or NEVER_NEGATIVE[op] then return 0 end
   if KEEPS_SIGN[op] then return least_sign(a, depth - 1) end
   if op ~= "Max" and op ~= "Clip" and op ~= "Add" then return -1 end
+  if op == "Clip" and (not node.is_known or node.inputs[3] and least_sign(node.inputs[3], 0) < 1) then return -1 end
   local first, second = least_sign(a, depth - 1), least_sign(b, depth - 1)
   return op == "Add" and math.min(first, second) < 0 and -1 or math.max(first, second)
 end

@@ -124,6 +124,17 @@ static mf_status build_guard(guard *g) {
   return mf_edit_commit(&b->edit, b->err);
 }
 
+/* A guard from an earlier run enforces that the two lists which it subtracts are equal. */
+static void learn_from_guards(mf_model *model) {
+  MF_EACH_NODE (node, model->graph) {
+    if (mf_node_kind(node) != MF_KIND_SUB || !mf_is_size_guard(node)) continue;
+    const mf_facts *left = &node->inputs[0].value->facts, *right = &node->inputs[1].value->facts;
+    if (!left->elements || !right->elements || mf_facts_count(left) != mf_facts_count(right)) continue;
+    for (int64_t i = mf_facts_count(left); i--;)
+      mf_sizes_learn_equal(model->sizes, left->elements[i], right->elements[i]);
+  }
+}
+
 static mf_status guard_hints(guard *g, mf_model *model, mf_error *err) {
   int count = model->hints.count;
   const mf_hint *hints =
@@ -131,6 +142,7 @@ static mf_status guard_hints(guard *g, mf_model *model, mf_error *err) {
   if (!hints) return mf_fail_memory(err);
   MF_TRY(mf_forget_hints(model, err));
   mf_sizes_mark proved = mf_sizes_now(model->sizes);
+  learn_from_guards(model);
   mf_status status = list_unproved(g, hints, count);
   mf_sizes_forget(model->sizes, proved);
   return status == MF_OK && g->left.count ? build_guard(g) : status;

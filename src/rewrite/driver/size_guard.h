@@ -1,8 +1,8 @@
 /* The size guard: a few nodes that make a run fail where the inputs' sizes break a hint that rewrites relied
  * on.
  *
- * It takes the sum of the differences, and reshapes one input to [-2 * sum, 0, ...]. That copies nothing and
- * keeps the shape if the sum is 0, and is an error in every runtime if it is not. */
+ * It looks the squares of the differences up in a list of one 0, and reshapes one input to those zeros. That
+ * copies nothing and keeps the shape if the sizes are equal, and is an error in every runtime if not. */
 #pragma once
 
 #include "ir/graph.h"
