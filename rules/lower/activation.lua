@@ -11,10 +11,20 @@ end
 
 target{has = "ms.Gelu"}
 
+-- onnxruntime adds the bias inside such a product, which is faster still.
+local function is_quantized_product(x)
+  local function made_by(value, op) return value.producer and value.producer.op == op and value.producer end
+  for _, factor in ipairs(made_by(x, "Mul") and x.producer.inputs or {}) do
+    if made_by(factor, "Cast") and made_by(factor.producer.inputs[1], "MatMulInteger") then return true end
+  end
+  return made_by(x, "MatMulNBits")
+end
+
 -- Gelu => com.microsoft Gelu, BiasGelu or FastGelu, with the bias that comes before it.
 function rule.gelu_ort(x, bias, approximate)
   need_legal("ms.Gelu", "x")
   need(function(m) return m.approximate ~= "tanh" or (m.x.rank or 0) > 0 end, "FastGelu refuses a scalar")
+  need(function(m) return not (m.bias and is_quantized_product(m.x)) end, "the bias belongs to the product")
   return fused.Gelu(x "... d" + bias "d" | x, {approximate = approximate}), function(m)
     if m.approximate == "tanh" then return ms.FastGelu(m.x, m.bias) end
     return m.bias and ms.BiasGelu(m.x, m.bias) or ms.Gelu(m.x)

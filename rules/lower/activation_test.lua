@@ -30,3 +30,15 @@ example.gelu_onnx {
   after = G .. '{ y = Gelu <approximate = "tanh"> (x) }',
 }
 example.gelu_onnx {name = "float64 has no kernel", before = G .. "{ y = fused.Gelu(d) }"}
+
+local function after_integers(gelu)
+  return ([[g (uint8[N, 8] a, uint8[8, 8] w, float unit, float[8] bias) => (y) {
+    sums = MatMulInteger(a, w)  f = Cast <to = 1> (sums)  x = Mul(f, unit)  b = Add(x, bias)  y = %s(b)
+  }]]):format(gelu)
+end
+
+example.gelu_ort {
+  name = "a quantized product keeps its bias",
+  before = after_integers "fused.Gelu",
+  after = after_integers "com.microsoft.Gelu",
+}

@@ -1,4 +1,5 @@
 local need_legal = require "lower.legal"
+local parts = require "norm.parts"
 
 stage "lower"
 
@@ -43,6 +44,8 @@ end
 function rule.centre_layer_norm(x, gain, bias, attrs)
   need(function(m) return m.x.type == "float32" end, "the kernels compute in a wider type")
   need(function(m) return not is_centred(m.x) end, "the mean has been subtracted")
+  need(function(m) return m.x.graph:opset() >= 17 or not parts.was_usual[m.x] end,
+       "it goes back to the very ops that it came from")
   return fused.LayerNorm(x, gain, optional(bias), attrs), fused.LayerNorm(x - ReduceMean(x, {-1}), gain, bias, attrs)
 end
 

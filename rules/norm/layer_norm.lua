@@ -2,6 +2,21 @@ local parts = require "norm.parts"
 
 stage "raise"
 
+-- Whether `y` comes from such ops, each from an input of the one before it.
+local function comes_through(y, op, ...)
+  if not y.producer or y.producer.op ~= op then return false end
+  for _, input in ipairs(y.producer.inputs) do
+    if not ... or input and comes_through(input, ...) then return true end
+  end
+  return false
+end
+
+local function is_usual(m)
+  local function is_stored_vector(x) return x and x.is_constant and x.rank == 1 end
+  return is_stored_vector(m.gain) and is_stored_vector(m.bias)
+      and comes_through(m.y, "Add", "Mul", "Div", "Sqrt", "Add", "ReduceMean", "Pow", "Sub", "ReduceMean")
+end
+
 -- (x - mean) / sqrt(variance + epsilon) * gain + bias => LayerNorm, also where narrow floats are widened for it.
 function rule.layer_norm(x, gain, bias, epsilon, count, y, narrow)
   parts.expect_none()
@@ -20,6 +35,7 @@ function rule.layer_norm(x, gain, bias, epsilon, count, y, narrow)
   need(function(m) return not m.gain or parts.is_per_channel(m.gain, m) end, "the gain is not one for each channel")
   need(function(m) return not m.bias or parts.is_per_channel(m.bias, m) end, "the bias is not one for each channel")
   return named(y, scaled + bias | wide * factor + (bias - mean * factor) | scaled | norm), function(m)
+    parts.was_usual[m.x] = is_usual(m) or nil
     return fused.LayerNorm(m.x, parts.gain(m), m.bias and reshape(m.bias, {m.d}), {epsilon = m.epsilon})
   end
 end

@@ -14,7 +14,10 @@ end
 function parts.square(x) return x ^ 2 | x * x end
 
 function parts.mean_square(x, count)
-  return parts.mean(parts.square(x), count) | reduced(ReduceSumSquare, x) / scalar(count)
+  -- The inputs of the LayerNorms that were spelt as onnxruntime's optimizer looks for them.
+parts.was_usual = setmetatable({}, {__mode = "k"})
+
+return parts.mean(parts.square(x), count) | reduced(ReduceSumSquare, x) / scalar(count)
 end
 
 -- A mean of squares that is left over gets a note, if its root divides something.

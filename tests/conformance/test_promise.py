@@ -281,3 +281,15 @@ def test_an_empty_batch_does_not_kill_an_export(moonfuse, root, tmp_path, case, 
     child.start()
     child.join()
     assert child.exitcode == 0
+
+
+def test_a_norm_that_goes_back_to_its_own_ops_gains_none(rewrite):
+    result = rewrite(
+        """g (float[N, 2] x) => (float[N, 2] y) <float epsilon = {1e-5}, float two = {2}, float[2] w = {2, 3}> {
+          mean = ReduceMean <axes = [-1]> (x)  c = Sub(x, mean)  square = Pow(c, two)
+          variance = ReduceMean <axes = [-1]> (square)  a = Add(variance, epsilon)  b = Sqrt(a)  d = Div(c, b)
+          e = Mul(d, w)  y = Add(e, w)
+        }""",
+        13,
+    )
+    assert list(result.ops).count("Sub") == 1
