@@ -26,13 +26,13 @@ stage "finish"
 -- x * HardSigmoid(x) => HardSwish, from opset 14 on.
 function rule.hard_swish(x)
   need_floats()
-  return x * HardSigmoid(x, {alpha = 1 / 6, beta = 0.5}), HardSwish(x)
+  return x * HardSigmoid(x, {alpha = 1 / 6, beta = 0.5}), domain("").HardSwish(x)
 end
 
 -- x * tanh(softplus(x)) => Mish, from opset 18 on.
 function rule.mish(x)
   need_floats()
-  return x * Tanh(Softplus(x)), Mish(x)
+  return x * Tanh(Softplus(x)), domain("").Mish(x)
 end
 
 -- x / (1 + |x|) => Softsign.

@@ -94,6 +94,10 @@ mf_status mf_run_body(mf_plan *plan, const mf_graph *graph, const mf_tensor *inp
 
 /* ---- The main graph ---- */
 
+static void copy_output(const mf_plan *plan, const mf_tensor *to, const mf_tensor *from) {
+  mf_task_copy(&(mf_task){.parallel = plan->options.parallel}, to, from);
+}
+
 /* Makes an output row-major: in the caller's memory if it gives some, or else in a buffer of the plan's. */
 static mf_status own_output(mf_plan *plan, int index, mf_error *err) {
   const mf_value *value = mf_graph_output(plan->model->graph, index);
@@ -110,14 +114,14 @@ static mf_status own_output(mf_plan *plan, int index, mf_error *err) {
        memcmp(placed->shape, tensor->shape, (size_t)tensor->rank * sizeof *tensor->shape) != 0))
     return mf_fail(err, MF_EUNSUPPORTED, "output \"%s\" changed its shape after it was placed", value->name);
   if (placed->data) {
-    if (placed->data != tensor->data) mf_tensor_copy(placed, tensor);
+    if (placed->data != tensor->data) copy_output(plan, placed, tensor);
     return MF_OK;
   }
   if (slot->buffer && mf_tensor_is_contiguous(tensor)) return MF_OK;
   mf_slot owned = {.buffer = mf_buffers_take(&plan->buffers, mf_tensor_bytes(tensor))};
   if (!owned.buffer) return mf_fail_memory(err);
   owned.tensor = mf_tensor_over(owned.buffer->data, tensor->type, tensor->rank, tensor->shape);
-  mf_tensor_copy(&owned.tensor, tensor);
+  copy_output(plan, &owned.tensor, tensor);
   clear_slot(plan, value);
   plan->slots[value->id] = owned;
   return MF_OK;

@@ -86,7 +86,9 @@ struct mf_term {
   int index;
   int depth; /* how many functions around it become subgraphs */
   mf_type type;
-  bool is_size;    /* the variable is one of the sizes that the pattern names */
+  bool is_size;  /* the variable is one of the sizes that the pattern names */
+  bool by_opset; /* of alternatives: the first is a standard op, and the second is built where that is lacking
+                  */
   bool is_integer; /* the number was written as one: `size` has it exactly */
   double number;
   mf_dim size;

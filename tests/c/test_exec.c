@@ -94,6 +94,8 @@ static const struct {
     {"expression", "g ($[a,k] x, $[k,n] w, $[a,1] c) => (y) { y = Gemm<alpha = 0.5, beta = 2.0>(x, w, c) }"},
     {"expression", "g ($[a,20,k] x, $[k,n] w) => (y) { y = MatMul(x, w) }"},
     {"expression", "g ($[20,k] x, $[k,n] w, $[n] c) => (y) { y = Gemm(x, w, c) }"},
+    {"expression", "g ($[b,1,s,40] x, $[h,40,1] w) => (y) { y = MatMul(x, w) }"},
+    {"expression", "g ($[40,s] x, $[1,40] w) => (y) { y = Gemm<transA = 1, transB = 1, alpha = 0.5>(x, w) }"},
     {"expression expression", "g ($[k] v, $[b,k,n] w, $[n] u) => (y) { h = MatMul(v, w) y = MatMul(h, u) }"},
     {"expression",
      "g ($[b,1,s,k] x, $[h,n,k] w) => (y) { y = com.microsoft.FusedMatMul<transB = 1, alpha = 0.25>(x, w) }"},

@@ -2,6 +2,7 @@
 local core = require "moonfuse.core"
 local native = require "moonfuse.language.native"
 local ops = require "moonfuse.language.ops"
+local standard = require "moonfuse.language.standard"
 local targets = require "moonfuse.language.targets"
 local terms = require "moonfuse.language.terms"
 local trace = require "moonfuse.language.trace"
@@ -99,7 +100,7 @@ return function(layer, require_module)
 
   return setmetatable(globals, {__metatable = "globals", __index = function(_, key)
     local name = tostring(key)
-    local found = words[name] or ops.known("", name)
+    local found = words[name] or standard(name, globals.fused)
     if found then rawset(globals, key, found) end
     return found or presumed_size(name) or fail_undefined(globals, name)
   end})

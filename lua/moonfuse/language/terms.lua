@@ -210,6 +210,7 @@ function Term.__index(term, key)
   end
   if math.type(key) ~= "integer" then return nil end
   if term.kind == "view" then return part_of(term, key) end
+  if term.by_opset then return key == 1 and term or term.args[1][key] end
   if term.kind ~= "op" then terms.fail("only an op has outputs to choose from") end
   if key < 1 or key > math.min(term.max_outputs or 1, 64) then
     terms.fail(("%s has no output %d; they count from 1"):format(term.name, key))

@@ -23,10 +23,11 @@ VEC_INLINE int64_t lines_in_row(mf_type type) {
   return mf_ceil_div(PANEL_WIDTH * mf_float_bytes(type), MF_CACHE_LINE);
 }
 
+/* It takes the first `across` vectors of each panel. */
 VEC_INLINE void multiply_registers(const mf_block *block, const strip *rows, const char *b, float *out,
-                                   int64_t out_pitch, mf_type type, int height, int panels) {
+                                   int64_t out_pitch, mf_type type, int height, int panels, int across) {
   const int64_t a_pitch = block->a_pitch, row_bytes = block->b.row_bytes, panel_bytes = block->b.panel_bytes;
-  const int vectors = panels * PANEL_VECTORS;
+  const int vectors = panels * across;
   const float *a = block->a + rows->row * a_pitch;
   /* Several panels at once are as many streams, which the processor follows better by itself. */
   const int64_t step = rows->step, lines = panels > 1 ? 0 : lines_in_row(type);
@@ -47,12 +48,10 @@ VEC_INLINE void multiply_registers(const mf_block *block, const strip *rows, con
         __builtin_prefetch((const void *)next, 0, 2);
     VEC_UNROLL for (int p = 0; p < panels; p++) {
       vec weights[PANEL_VECTORS];
-      VEC_UNROLL for (int v = 0; v < PANEL_VECTORS; v += 2)
-          load_pair(weights + v, b + p * panel_bytes, v, type);
+      VEC_UNROLL for (int v = 0; v < across; v += 2) load_pair(weights + v, b + p * panel_bytes, v, type);
       VEC_UNROLL for (int i = 0; i < height; i++) {
         vec factor = vec_splat(a[i * a_pitch]);
-        VEC_UNROLL for (int v = 0; v < PANEL_VECTORS; v++) sums[i][p * PANEL_VECTORS + v] +=
-            factor * weights[v];
+        VEC_UNROLL for (int v = 0; v < across; v++) sums[i][p * across + v] += factor * weights[v];
       }
     }
   }
@@ -68,26 +67,39 @@ static void copy_sums(float *to, int64_t to_pitch, const float *from, int64_t fr
       vec_store_some(to + j, vec_load_some(from + j, columns - j), columns - j);
 }
 
+/* `left` columns remain, which may be fewer than the vectors hold. */
+VEC_INLINE void multiply_panel(const mf_block *block, const strip *rows, const char *b, float *sums,
+                               int64_t left, mf_type type, int height, int across) {
+  float edge[MF_STRIP_ROWS * PANEL_WIDTH]; /* stands in for the sums then */
+  const bool whole = left >= across * (int64_t)VEC_LANES;
+  if (!whole && block->accumulate) {
+    memset(edge, 0, sizeof edge);
+    copy_sums(edge, PANEL_WIDTH, sums, block->sums_pitch, height, left);
+  }
+  multiply_registers(block, rows, b, whole ? sums : edge, whole ? block->sums_pitch : PANEL_WIDTH, type,
+                     height, 1, across);
+  if (!whole) copy_sums(sums, block->sums_pitch, edge, PANEL_WIDTH, height, left);
+}
+
 VEC_INLINE void multiply_strip(const mf_block *block, const strip *rows, mf_type type, int height) {
   const int together = PANELS_AT_ONCE(height);
   const char *b = block->b.data;
   float *sums = block->sums + rows->row * block->sums_pitch;
   int64_t left = block->columns;
   for (; together > 1 && left >= together * PANEL_WIDTH; left -= together * PANEL_WIDTH) {
-    multiply_registers(block, rows, b, sums, block->sums_pitch, type, height, together);
+    multiply_registers(block, rows, b, sums, block->sums_pitch, type, height, together, PANEL_VECTORS);
     b += together * block->b.panel_bytes;
     sums += together * PANEL_WIDTH;
   }
   for (; left > 0; left -= PANEL_WIDTH, b += block->b.panel_bytes, sums += PANEL_WIDTH) {
-    float edge[MF_STRIP_ROWS * PANEL_WIDTH]; /* stands in for sums that are narrower than a panel */
-    bool whole = left >= PANEL_WIDTH;
-    if (!whole && block->accumulate) {
-      memset(edge, 0, sizeof edge);
-      copy_sums(edge, PANEL_WIDTH, sums, block->sums_pitch, height, left);
-    }
-    multiply_registers(block, rows, b, whole ? sums : edge, whole ? block->sums_pitch : PANEL_WIDTH, type,
-                       height, 1);
-    if (!whole) copy_sums(sums, block->sums_pitch, edge, PANEL_WIDTH, height, left);
+    /* Full strips do nearly all the work, so only they have code for a part of a panel. */
+    const bool has_parts = height == MF_STRIP_ROWS;
+    if (has_parts && left <= VEC_LANES)
+      multiply_panel(block, rows, b, sums, left, type, height, 1);
+    else if (has_parts && PANEL_VECTORS > 2 && left <= 2 * (int64_t)VEC_LANES)
+      multiply_panel(block, rows, b, sums, left, type, height, 2);
+    else
+      multiply_panel(block, rows, b, sums, left, type, height, PANEL_VECTORS);
   }
 }
 

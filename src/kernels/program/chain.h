@@ -67,8 +67,16 @@ VEC_INLINE void fold_columns(chain_run *run, vec *x, hand h, mf_opcode fold) {
   }
 }
 
-/* One after another, since the rows may have one place. */
-VEC_INLINE void fold_into(place to, const vec *x, hand h, mf_opcode fold) {
+VEC_INLINE void fold_into(place to, vec *x, hand h, mf_opcode fold) {
+  if (h.rows > 1 && !to.pitch) { /* the rows have one place */
+    VEC_UNROLL for (int i = h.rows * h.width - 1; i >= h.width; i--) {
+      vec *parent = &x[(i / h.width - 1) / 2 * h.width + i % h.width]; /* in a tree of the rows */
+      *parent = fold_in(*parent, x[i], fold);
+    }
+    VEC_UNROLL for (int i = 0; i < h.width; i++)
+        vec_store(vector_at(to, h, i), fold_in(vec_load(vector_at(to, h, i)), x[i], fold));
+    return;
+  }
   EACH_IN_HAND vec_store(vector_at(to, h, i), fold_in(vec_load(vector_at(to, h, i)), x[i], fold));
 }
 
@@ -206,19 +214,20 @@ DEFINE_HANDS(run_by_row, 1, MOST_IN_HAND)
 DEFINE_HANDS(run_by_2_rows, 2, MOST_IN_HAND / 2)
 DEFINE_HANDS(run_by_4_rows, 4, MOST_IN_HAND / 4)
 DEFINE_HANDS(run_by_8_rows, 8, MOST_IN_HAND / 8)
+DEFINE_HANDS(run_by_column, MOST_IN_HAND, 1)
 DEFINE_HANDS(run_by_4_vectors, 1, 4)
 DEFINE_HANDS(run_by_vector, 1, 1)
 
 /* The widest hands come first, and the rows that fill no hand go one by one. False if a check has failed. */
 static bool run_chain(chain_run *run) {
   static void (*const full_hands[])(chain_run *, const block *) = {run_by_row, run_by_2_rows, run_by_4_rows,
-                                                                   run_by_8_rows};
+                                                                   run_by_8_rows, run_by_column};
   const int64_t bytes = run->size.width * (int64_t)sizeof(float), rows = run->size.rows;
   for (int64_t start = 0, end; start < bytes; start = end) {
     const int64_t left = (bytes - start) / (int64_t)sizeof(vec);
     const int kind = left >= MOST_IN_HAND ? 0 : __builtin_clzl(left) - __builtin_clzl(MOST_IN_HAND),
               width = MOST_IN_HAND >> kind;
-    const int64_t whole_rows = kind < MF_COUNT(full_hands) ? rows & -(1 << kind) : 0;
+    const int64_t whole_rows = rows & -(1 << kind);
     end = start + (left & -width) * (int64_t)sizeof(vec);
     if (whole_rows) full_hands[kind](run, &(block){0, whole_rows, start, end});
     if (whole_rows < rows)

@@ -152,6 +152,8 @@ static __attribute__((noinline)) bool stage(strip *out, patch from, extent size,
   int64_t row = 0;
   if (from.type == MF_FLOAT32 && from.row_bytes == 4 && size.columns == size.width)
     read_transposed(room, from, row = rows - rows % VEC_LANES, width);
+  for (; from.type == MF_FLOAT32 && from.stride == 1 && row < rows; row++) /* less than a vector, then */
+    vec_store(room + row * width, vec_load_first(from.at + row * from.row_bytes, (int)size.columns));
   bool exact = true;
   for (; row < rows; row++)
     exact &= read_row(room + row * width, from.at + row * from.row_bytes, from.type, from.stride,

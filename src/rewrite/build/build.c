@@ -135,6 +135,8 @@ static mf_status build_kind(mf_builder *b, const mf_term *term, mf_literal_form 
   case MF_TERM_REPEATED: return MF_OK; /* of a branch that was not taken */
   case MF_TERM_VARIABLE: return build_variable(b, term, out);
   case MF_TERM_EITHER:
+    if (term->by_opset && !mf_build_find_op(b->edit.graph, "", term->args[0]->name))
+      return mf_build_term(b, term->args[1], form, out);
     MF_TRY(mf_build_term(b, term->args[0], form, out));
     return *out ? MF_OK : mf_build_term(b, term->args[1], form, out);
   case MF_TERM_GUARD:

@@ -125,6 +125,14 @@ static mf_status keep_attr(mf_builder *b, mf_node *node, mf_attr attr) {
   return !arena->failed && mf_node_set_attr(node, attr) ? MF_OK : mf_fail_memory(b->err);
 }
 
+const mf_op *mf_build_find_op(const mf_graph *graph, const char *domain, const char *name) {
+  const mf_op *op = mf_op_find(graph->model->host_ops, domain, name, mf_graph_opset(graph, domain));
+  /* onnxruntime would run it, but onnx.checker would refuse a file that it had accepted. */
+  const bool is_refused =
+      op && op->flags & MF_OP_NONSTANDARD && !mf_map_get(&graph->model->faulty_ops, name, strlen(name));
+  return is_refused ? NULL : op;
+}
+
 /* The entry of the draft's op in this graph, whose domain it imports. */
 static mf_status find_entry(mf_builder *b, const mf_node_draft *draft, const mf_op **op) {
   mf_graph *graph = b->edit.graph;
@@ -136,11 +144,7 @@ static mf_status find_entry(mf_builder *b, const mf_node_draft *draft, const mf_
     if (!mf_graph_set_opset(graph, draft->domain, opset)) return mf_fail_memory(b->err);
   }
   if (term && (term->definition || !term->op)) return MF_OK;
-  *op = mf_op_find(graph->model->host_ops, draft->domain, draft->name, opset);
-  /* onnxruntime would run it, but onnx.checker would refuse a file that it had accepted. */
-  if (*op && (*op)->flags & MF_OP_NONSTANDARD &&
-      !mf_map_get(&graph->model->faulty_ops, draft->name, strlen(draft->name)))
-    *op = NULL;
+  *op = mf_build_find_op(graph, draft->domain, draft->name);
   return *op ? MF_OK
              : mf_fail(b->err, MF_EUNSUPPORTED, "the model's opset, %d, has no %s", opset, draft->name);
 }

@@ -174,7 +174,10 @@ static void read_kind(lua_State *L, int index, mf_term_reader *reader, mf_term *
     for (int i = 0; i < term->index; i++) require(L, term->args[i]->kind == MF_TERM_PARAMETER);
     break;
   case MF_TERM_RESHAPE:
-  case MF_TERM_EITHER: require(L, term->count == 2); break;
+  case MF_TERM_EITHER:
+    term->by_opset = mf_field_flag(L, index, "by_opset");
+    require(L, term->count == 2 && (!term->by_opset || term->args[0]->kind == MF_TERM_OP));
+    break;
   default: break;
   }
 }

@@ -159,7 +159,8 @@ describe("a defined op", function()
   end)
 
   it("is no match where the model's opset lacks its body", function()
-    leaves("function op.M(x) return Mish(x) end function rule.r(x) return x * Tanh(Softplus(x)), fused.M(x) end",
+    leaves("function op.M(x) return domain('').Mish(x) end\n"
+           .. "function rule.r(x) return x * Tanh(Softplus(x)), fused.M(x) end",
            "g (float[n] x) => (y) { s = Softplus(x)  t = Tanh(s)  y = Mul(x, t) }", { opset = 13 })
   end)
 

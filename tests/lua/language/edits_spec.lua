@@ -36,7 +36,7 @@ describe("conditions and replacement functions", function()
     local model = gives("Squeeze(Mul(Unsqueeze(x, {0}), 2), {0})", [[function rule.r(x)
       return x "b d" + x, function(m)
         local row = Unsqueeze(x, {0})
-        assert(row.rank == 3 and row.shape[2] == m.b and ms.Gelu(row).type == "float32" and Mish(x).rank == nil)
+        assert(row.rank == 3 and row.shape[2] == m.b and ms.Gelu(row).type == "float32" and Swish(x).rank == nil)
         return Squeeze(row * (row.shape[3] // 2), {0})
       end
     end]], GRAPH, { opset = 13 })
