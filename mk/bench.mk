@@ -1,6 +1,8 @@
 # `make bench` runs each benchmark that a file of mk/ adds to BENCHMARKS, one at a time.
 BENCHMARKS += bench-embedding
 BENCH_MODELS ?= $(wildcard tests/cases/exports/*/model.onnx)
+WITH_PEERS = PYTHONPATH=tests/conformance $(PEERS_PYTHON)
+ON_PROVIDER = --provider $(BUILD)/libmoonfuse_provider.so
 
 .PHONY: bench bench-embedding
 bench:
@@ -24,7 +26,8 @@ bench-models: all $(VENV)/made-from.txt $(if $(PEERS_PYTHON),$(BUILD)/wide/expor
 	$(VENV)/bin/python tests/bench/forms.py
 	PYTHONPATH=$(abspath $(VENV))/oldest $(VENV)/bin/python tests/bench/forms.py
 ifdef PEERS_PYTHON
-	$(PEERS_PYTHON) tests/bench/models.py $(BUILD)/moonfuse $(BUILD)/libmoonfuse_ort.so $(BUILD)/wide/*/
+	for target in ort cpu; do for threads in 1 2; do $(WITH_PEERS) tests/bench/bench_model.py $(BUILD)/wide/*/ \
+	  --command "$(BUILD)/moonfuse rewrite {in} -o {out} --target $$target" --threads $$threads || exit; done; done
 endif
 
 EXPORT_WIDE = $(PEERS_PYTHON) $< --out $(@D) --layers 4 --intermediate 1536
@@ -32,3 +35,19 @@ $(BUILD)/wide/exported: tests/bench/export_models.py
 	$(EXPORT_WIDE) llama-dynamo18 --hidden 576 --heads 9 --kv-heads 3 --positions 4096
 	$(EXPORT_WIDE) bert-ts17 --hidden 384 --heads 12 --positions 512
 	touch $@
+
+# The provider beside the peers, so these need PEERS_PYTHON. It also needs openvino, onnxslim and huggingface_hub.
+BENCHMARKS += $(if $(PEERS_PYTHON),bench-provider bench-variants bench-fusions)
+.PHONY: bench-provider bench-variants bench-fusions
+bench-provider: all $(BUILD)/published/fetched
+	for threads in 1 2; do $(WITH_PEERS) tests/bench/bench_model.py $(BUILD)/published/*/ $(ON_PROVIDER) \
+	  --rivals openvino --threads $$threads || exit; done
+	$(PEERS_PYTHON) tests/bench/first_token.py $(BUILD)/libmoonfuse_provider.so $(BUILD)/published/*/
+
+$(BUILD)/published/fetched: tests/bench/published_models.py
+	$(WITH_PEERS) $< $(@D)
+	touch $@
+
+bench-variants bench-fusions: bench-%: all
+	for work in $* more_$*; do for threads in 1 2; do $(WITH_PEERS) tests/bench/bench_$*.py $(ON_PROVIDER) \
+	  --work tests/bench/$$work.py --threads $$threads || exit; done; done
