@@ -124,6 +124,9 @@ static const struct {
     {"region*4",
      "g ($[9,20] x, $[9,30] z, $[50,9] u) => (y, s) { c = Concat<axis = 1>(x, z) t = Transpose(c) "
      "y = Mul(t, u) s = ReduceMax(y) }"},
+    {"region*5",
+     "g ($[a,70] x) => (y, z) <float cap = {30}> { t = Tanh(x) w = Cast<to = 1>(t) c = Mul(w, cap) "
+     "y = Softmax(c) z = LogSoftmax(c) }"},
     {"region*2", "g ($[a,3,7] x, $[3,7] s, $[7] r) => (y) { n = LayerNormalization<axis = 1>(x, s, s) y = "
                  "RMSNormalization(n, r) }"},
     {"region", "g ($[a,7] x, $[a,1] s) => (y) { y = LayerNormalization(x, s) }"},

@@ -102,6 +102,9 @@ static unsigned softmax_axes(const mf_formula_call *call) {
 }
 
 static mf_expr *below_top(const mf_formula_call *call) {
+  /* Exponentials of capped numbers can neither overflow nor vanish, so they need no pass to find the top. */
+  enum { SAFE = 32 };
+  if (call->in[0]->bounds.low >= -SAFE && call->in[0]->bounds.high <= SAFE) return call->in[0];
   mf_expr *x = MF_APPLY(SUB, call->in[0], mf_expr_reduce(MF_DO_MAX, call->in[0], softmax_axes(call)));
   if (x) x->bounds.high = 0; /* which allows a cheaper exp */
   return x;
