@@ -69,6 +69,13 @@ local function hides_nothing(m, ones)
   return bands and #bands == 1 and (bands[1] ~= 0) == (m.mask.type == "bool")
 end
 
+-- SDPA with a mask that is all zeros, or all true => SDPA without it.
+function rule.sdpa_idle_mask(q, k, v, mask, past_k, past_v, attrs)
+  need(function(m) return m.attrs.dead_row ~= "runtime" and hides_nothing(m) end, "the mask may change a score")
+  local y = fused.SDPA(q "b h s d", k "b hkv l d", v, mask, optional(past_k "b hkv p d"), optional(past_v), attrs)
+  return all_outputs(y), all_outputs(fused.SDPA(q, k, v, nil, past_k, past_v, attrs))
+end
+
 -- With `--assume`: SDPA whose mask is causal, or hides nothing, once the padding is gone => SDPA without the mask.
 -- Causality hides the padding on the right from every real token; only the padding's own results change.
 function rule.sdpa_without_padding(q, k, v, mask, past_k, past_v, attrs)

@@ -99,3 +99,14 @@ example.sdpa_without_padding {
 
 example.sdpa_without_padding {name = "another input", before = padded("other", "mask = Identity(real)")}
 example.sdpa_without_padding {name = "it hides the real tokens", before = padded("attention_mask", "mask = Not(real)")}
+
+local function with_stored(mask, inputs)
+  return ("g (float[1, 2, 2, 4] q) => (y) <float[2, 2] mask = {%s}> { y = fused.SDPA(%s) }"):format(mask, inputs)
+end
+
+example.sdpa_idle_mask {
+  name = "zeros, as the standard's expansion of Attention adds",
+  before = with_stored("0, 0, 0, 0", "q, q, q, mask"),
+  after = with_stored("0, 0, 0, 0", "q, q, q"),
+}
+example.sdpa_idle_mask {name = "one key is hidden", before = with_stored("0, 0, -inf, 0", "q, q, q, mask")}

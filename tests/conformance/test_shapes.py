@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnx.parser
 import onnxruntime
 import pytest
 from onnx import helper, numpy_helper
@@ -98,6 +99,23 @@ def check_export(moonfuse, folder):
 )
 def test_every_size_of_an_export_follows_from_its_inputs(moonfuse, folder):
     check_export(moonfuse, folder)
+
+
+def test_an_image_that_is_padded_to_windows_and_shifted_keeps_its_sizes(moonfuse, tmp_path):
+    text = """<ir_version: 10, opset_import: ["" : 18]> g (float[1, 1, height] x) => (float[?, ?] y)
+      <float[1, 1, 2] w = {1, 2}, int64[1] four = {4}, int64[1] two = {2}, int64[1] zero = {0}, int64[1] end = {9999999999},
+       int64[2] windows = {-1, 4}> {
+        patches = Conv <strides = [2]> (x, w)  n = Shape <start = 2> (patches)
+        rest = Mod(n, four)  lack = Sub(four, rest)  more = Mod(lack, four)  pads = Concat <axis = 0> (zero, more)
+        padded = Pad(patches, pads, "", two)  back = Slice(padded, two, end, two)  front = Slice(padded, zero, two, two)
+        rolled = Concat <axis = 2> (back, front)  y = Reshape(rolled, windows)
+      }"""
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "model.onnx")
+    (tmp_path / "feeds").mkdir()
+    for height in range(2, 12):
+        np.savez(tmp_path / "feeds" / f"{height}.npz", x=np.ones((1, 1, height), np.float32))
+    assert "min" not in check_case(moonfuse, tmp_path)["y"][1][0]
+    check_export(moonfuse, tmp_path)
 
 
 def test_the_larger_set_of_cases(moonfuse, cases):

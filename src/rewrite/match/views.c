@@ -3,6 +3,8 @@
 #include "rewrite/match/literal.h"
 #include "rewrite/match/search.h"
 
+#include <string.h>
+
 enum { LONGEST_CHAIN = 32 };
 
 /* values[0] is the end of a chain of views, and values[length] its source. */
@@ -105,12 +107,29 @@ static bool match_parts(mf_match *m, const mf_goal *g, mf_value *joined, const m
   return mf_match_fit(m, &(mf_open_fit){term, joined, g->value, joined, like}) && mf_match_advance(m, next);
 }
 
+/* Far quicker than proving the views: a part that is an op must be on the way to the Concat. */
+static bool may_have_parts(const mf_term *join, const mf_node *concat) {
+  for (int i = 0; i < join->count; i++) {
+    if (join->args[i]->kind != MF_TERM_OP) continue;
+    chain part;
+    follow_back(&part, concat->inputs[i].value, 0);
+    bool is_found = false;
+    for (int at = 0; at <= part.length; at++) {
+      const mf_node *node = part.values[at]->producer;
+      is_found |= node && strcmp(node->op_type, join->args[i]->name) == 0;
+    }
+    if (!is_found) return false;
+  }
+  return true;
+}
+
 bool mf_match_join(mf_match *m, const mf_goal *g) {
   chain c, part;
   follow_back(&c, g->value, 0);
   mf_value *joined = c.values[c.length];
   if (mf_node_kind(joined->producer) != MF_KIND_CONCAT || joined->producer->input_count != g->term->count)
     return mf_match_mismatch(m, g, MF_FAR);
+  if (!m->missed && !may_have_parts(g->term, joined->producer)) return false;
   bind_chain(m, g, &c, c.length);
   (void)MF_PUSH(m->arena, &m->nodes, joined->producer);
   mf_checkpoint before = mf_match_save(m);
