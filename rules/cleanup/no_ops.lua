@@ -57,8 +57,9 @@ end
 function rule.no_op_slice(x, y, from, to, axes, steps)
   trust_if_unchecked "inference has proved the sizes equal"
   need(function(m)
+    local kept = m.y.shape
     for axis, size in ipairs(m.x.shape or {}) do
-      if not m.y.rank or m.y.shape[axis] ~= size then return false end
+      if not kept or kept[axis] ~= size then return false end
     end
     for _, step in ipairs(m.steps and (m.steps.elements or {0}) or {}) do
       if step ~= 1 then return false, "a step is not 1" end

@@ -11,11 +11,11 @@ end
 -- A Transpose that moves only axes of size 1 => a Reshape, which copies nothing.
 function rule.transpose_as_reshape(x, y, perm)
   need(function(m)
-    local last = -1
+    local last, sizes = -1, m.y.shape
     for at, axis in ipairs(m.perm) do
-      if not m.y.rank or not math.type(m.y.shape[at]) then return false, "a size is not fixed" end
-      if m.y.shape[at] ~= 1 and axis < last then return false end
-      last = m.y.shape[at] == 1 and last or axis
+      if not sizes or not math.type(sizes[at]) then return false, "a size is not fixed" end
+      if sizes[at] ~= 1 and axis < last then return false end
+      last = sizes[at] == 1 and last or axis
     end
     return true
   end, "it moves elements")

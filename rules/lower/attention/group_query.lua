@@ -40,6 +40,7 @@ end
 
 -- Causal SDPA => com.microsoft GroupQueryAttention.
 function rule.sdpa_via_group_query(y, q, k, v, mask, keep, fill, past_k, past_v, attrs)
+  need(function(m) return m.attrs.causal == 1 end, "it is not proved causal")
   local pattern, describe = forms.pattern("ms.GroupQueryAttention", y, q, k, v, mask, keep, fill, past_k, past_v, attrs)
   return pattern, function(m)
     local a = describe(m)

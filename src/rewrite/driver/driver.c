@@ -130,20 +130,22 @@ static mf_status drain(mf_run *run, mf_active_rule *rule) {
   return MF_OK;
 }
 
-/* Runs the rules from `first` up to `end` until none of them matches. */
-static mf_status settle(mf_run *run, mf_active_rule *first, mf_active_rule *end) {
+/* Runs the rules from `first` up to `end` until none of them matches. Those before `fresh` are known not to.
+ */
+static mf_status settle(mf_run *run, mf_active_rule *first, mf_active_rule *fresh, mf_active_rule *end) {
   bool has_patterns = false;
   for (const mf_active_rule *rule = first; rule < end; rule++) has_patterns |= !rule->rule->pass;
   for (int swept = -1; has_patterns && swept != run->rewrites;) {
     swept = run->rewrites;
     mf_worklist_fill(&run->worklist, run->model, first->rule->stage == MF_STAGE_FINISH);
     for (mf_active_rule *rule = first; rule < end; rule++) mf_subscription_rewind(&rule->subscription);
-    for (mf_active_rule *rule = first; rule < end;) {
+    for (mf_active_rule *rule = fresh; rule < end;) {
       int before = run->rewrites;
       MF_TRY(drain(run, rule));
       rule = run->rewrites == before ? rule + 1 : first;
     }
     if (run->arena.failed) return mf_fail_memory(run->err);
+    fresh = first;
   }
   return MF_OK;
 }
@@ -174,17 +176,18 @@ static mf_status run_pass(mf_run *run, mf_active_rule *active) {
 static mf_status run_stage(mf_run *run, mf_stage stage) {
   mf_active_rule *first = run->rules.items, *all_end = first + run->rules.count;
   while (first < all_end && first->rule->stage < stage) first++;
-  mf_active_rule *end = first;
+  mf_active_rule *end = first, *fresh = first;
   bool is_settled = true;
   for (; end < all_end && end->rule->stage == stage; end++) {
     if (!end->rule->pass) is_settled = false;
     if (!end->rule->pass || end->has_run) continue;
-    if (!is_settled) MF_TRY(settle(run, first, end));
-    int before = run->rewrites;
+    if (!is_settled) MF_TRY(settle(run, first, fresh, end));
+    int before = run->rewrites, opset = mf_graph_opset(run->model->graph, "");
     MF_TRY(run_pass(run, end));
-    is_settled = run->rewrites == before;
+    is_settled = run->rewrites == before && opset == mf_graph_opset(run->model->graph, "");
+    fresh = is_settled && !end->rule->is_users ? end : first; /* a user's may have changed what Lua holds */
   }
-  return is_settled ? MF_OK : settle(run, first, end);
+  return is_settled ? MF_OK : settle(run, first, fresh, end);
 }
 
 /* Runs a stage, and cleans up after it. */
