@@ -55,7 +55,7 @@ static void add_instruction(chaining *c, int index) {
     second = first;
     first = c->in_hand;
   }
-  if (opcode == MF_DO_EXP && instruction->bounds.high <= 1e30F) opcode = MF_DO_SMALL_EXP;
+  if (opcode == MF_DO_EXP && c->loop->code.items[first].bounds.high <= 88) opcode = MF_DO_SMALL_EXP;
   c->readers[first]--;
   const int held = c->in_hand;
   if (held != NOTHING && c->readers[held] > 0 && !mf_is_source(c->loop->code.items[held].opcode))
