@@ -15,8 +15,7 @@ $(PRIVATE)/lib%.a:
 OBJCOPY ?= objcopy
 
 # luaopen_moonfuse works on the host's Lua, so it cannot be linked with ours.
-MODULE_ENTRY := $(BUILD)/src/module/module.o
-PRIVATE_OBJECTS = $(filter-out $(MODULE_ENTRY),$(LIB_OBJECTS))
+PRIVATE_OBJECTS = $(filter-out $(BUILD)/src/module/%,$(LIB_OBJECTS))
 
 $(BUILD)/$(SONAME): $$(PRIVATE_OBJECTS) $(BUILD)/src/plugins/private/open_module.o $(PRIVATE_LIBS)
 	$(LINK_PRIVATELY) -Wl,-soname,$(SONAME) -Wl,-z,defs $^ $(SYSTEM_LIBS) -o $@

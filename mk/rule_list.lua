@@ -2,7 +2,7 @@
 local mf = require "moonfuse"
 
 local TARGETS = {"ort", "cpu", "cuda", "onnx", "moonfuse", "executor", "provider"}
-local LIBRARY = {"lua/moonfuse/library/ops.lua", "lua/moonfuse/library/fallback.lua"}
+local LIBRARY = {"lua/moonfuse/library/ops.lua", "lua/moonfuse/library/fallback.lua", "lua/moonfuse/library/halves.lua"}
 
 local function lines_of(file)
   local lines = {}
@@ -59,7 +59,7 @@ for _, file in ipairs(LIBRARY) do
   local targets = TARGETS
   for at, text in ipairs(lines_of(file)) do
     if text == 'target{except = "moonfuse"}' then targets = {table.unpack(TARGETS, 1, 4)} end -- nor its children
-    if text == 'target "moonfuse"' then targets = {"moonfuse"} end
+    if text:find '^target "' then targets = {text:match '"(.*)"'} end
     local name = text:match "^function %l+%.([%w_]+)"
     entries[#entries + 1] = name and describe(name, file, at, targets)
   end

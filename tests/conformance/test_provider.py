@@ -189,6 +189,32 @@ def test_the_standard_attention_gives_what_this_release_does(open_session, attri
     np.testing.assert_allclose(open_session(model).run(None, feed)[0], wanted, atol=1e-5)
 
 
+HALVES = {
+    "squares": "s = Mul(x, x)  t = ReduceSum(s, last)  r = Sqrt(t)  y = Div(x, r)",
+    "products": "t = Transpose <perm = [0, 1, 3, 2]> (x)  p = MatMul(x, t)  y = Div(p, big)",
+    "masks": """q = Div(x, big)  kt = Transpose <perm = [0, 1, 3, 2]> (q)  s = MatMul(q, kt)  both = Add(low, low)
+                masked = Add(s, both)  w = Softmax(masked)  y = MatMul(w, x)""",
+    "scores": """q = Div(x, big)  kt = Transpose <perm = [0, 1, 3, 2]> (q)  s = MatMul(q, kt)  a = Sub(s, big)
+                 t = Abs(a)  n = Neg(t)  masked = Add(n, low)  w = Softmax(masked)  y = MatMul(w, x)""",
+}
+
+
+@pytest.mark.parametrize("name", HALVES)
+def test_float16_has_the_range_that_onnxruntime_gives_it(open_session, name):
+    model = parse(
+        f"g (float16[1, 2, 8, 8] x, float16[8, 8] low) => (float16[1, 2, 8, 8] y) {{ {HALVES[name]} }}",
+        last=np.int64([-1]),
+        big=np.float16(128),
+    )
+    feed = {
+        "x": (100 + 10 * normal(1, 2, 8, 8)).astype(np.float16),
+        "low": np.full((8, 8), -65504, np.float16),
+    }
+    (wanted,) = ort.InferenceSession(model.SerializeToString()).run(None, feed)
+    assert np.isfinite(wanted).all()
+    np.testing.assert_allclose(open_session(model).run(None, feed)[0], wanted, rtol=1e-2)
+
+
 def test_it_says_what_it_left_and_why(open_session, capfd):
     text = """g (float[1, 2, 5, 8] x) => (float[1, 2, 5, 8] a) {
       [mixing] c = Conv(x, w) q = Relu(c) k = Neg(q) v = Abs(q) """

@@ -8,7 +8,7 @@ local loader = {}
 
 local LIBRARY, BUILTIN, OPTIONAL = "lua/moonfuse/library/", "rules/", "lua/moonfuse/optional/"
 -- The files of the library that always run; the others are modules.
-local ALWAYS = {"targets.lua", "ops.lua", "fallback.lua"}
+local ALWAYS = {"targets.lua", "ops.lua", "fallback.lua", "halves.lua"}
 
 local function new_layer(beneath)
   local layer = {rules = {}, examples = {}, definitions = definitions.scope(beneath and beneath.definitions)}
