@@ -29,7 +29,7 @@ local function keys_and_values(a)
   end
   local is_flat = a.dv ~= a.d or is_transposed(a.k) and is_transposed(a.v) or a.p and target.prefers.gpu_safe
   local function given(x) return is_flat and view(x, "b hkv n e -> b n (hkv e)") or x end
-  return {k = given(keys), v = given(values), rank = is_flat and 3 or 4, past_k = past_k, past_v = past_v,
+  return {k = given(keys), v = given(values), past_k = past_k, past_v = past_v,
           joined = a.p and not past_k and {keys, values}}
 end
 
@@ -54,9 +54,6 @@ function rule.sdpa_via_mha(y, q, k, v, mask, keep, fill, past_k, past_v, attrs)
         local padded = Concat(Range(0, rows, 1), Expand(constant(0, "int64"), spare), {axis = 0})
         queries, added = Gather(queries, padded, {axis = 1}), Gather(added, padded, {axis = 2})
       end
-      added = empty.refuse(a.graph, {a.b}, added, 4)
-    else
-      kv.k = empty.refuse(a.graph, a.p and {a.b} or {a.b, a.s, a.l}, kv.k, kv.rank)
     end
     local z = ms.MultiHeadAttention(queries, kv.k, kv.v, nil, nil, added, kv.past_k, kv.past_v,
                                     {num_heads = a.hkv, scale = a.scale, unidirectional = is_flagged and 1 or nil})
@@ -64,5 +61,23 @@ function rule.sdpa_via_mha(y, q, k, v, mask, keep, fill, past_k, past_v, attrs)
     if spare then z = Gather(z, Range(0, rows, 1), {axis = 1}) end
     local out = view(z, "b (g s) (hkv dv) -> b (hkv g) s dv", group)
     return {bias.settle(a, out, factor, a.p and presents[2] or a.v), presents[1], presents[2]}
+  end
+end
+
+-- Such a MultiHeadAttention => the same behind a test that no tensor is empty, on which its kernel would crash.
+function rule.mha_unless_empty(y, q, k, v, added, past_k, past_v, attrs)
+  trust "it adds only a Reshape to the same sizes, which would keep a check from shrinking them"
+  need(function(m) return m.y.producer.made_by == "sdpa_via_mha" end, "it is the model's own, or has the test")
+  local z = ms.MultiHeadAttention(q "b rows _", k, v, nil, nil, optional(added), optional(past_k), optional(past_v),
+                                  attrs)
+  return {named(y, z), z[2], z[3]}, function(m)
+    local graph, keys, mask = m.y.graph, m.k, m.added
+    if mask then
+      mask = empty.refuse(graph, {m.b}, mask, 4)
+    else
+      keys = empty.refuse(graph, m.past_k and {m.b} or {m.b, m.rows, keys.shape[keys.rank - 1]}, keys, keys.rank)
+    end
+    local guarded = ms.MultiHeadAttention(q, keys, v, nil, nil, mask, past_k, past_v, attrs)
+    return {guarded, guarded[2], guarded[3]}
   end
 end

@@ -14,3 +14,8 @@ example.sdpa_via_mha {
 
 example.sdpa_via_mha {name = "scale 0", before = G .. "{ y = fused.SDPA <scale = 0.0> (q, k, v) }"}
 example.sdpa_via_mha {name = "a soft cap", before = G .. "{ y = fused.SDPA <scale = 0.5, softcap = 30.0> (q, k, v) }"}
+
+example.mha_unless_empty {
+  name = "a model's own",
+  before = "g (float[B, S, 8] x) => (y) { y = com.microsoft.MultiHeadAttention <num_heads = 2> (x, x, x) }",
+}
