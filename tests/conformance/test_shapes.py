@@ -103,8 +103,8 @@ def test_every_size_of_an_export_follows_from_its_inputs(moonfuse, folder):
 
 def test_an_image_that_is_padded_to_windows_and_shifted_keeps_its_sizes(moonfuse, tmp_path):
     text = """<ir_version: 10, opset_import: ["" : 18]> g (float[1, 1, height] x) => (float[?, ?] y)
-      <float[1, 1, 2] w = {1, 2}, int64[1] four = {4}, int64[1] two = {2}, int64[1] zero = {0}, int64[1] end = {9999999999},
-       int64[2] windows = {-1, 4}> {
+      <float[1, 1, 2] w = {1, 2}, int64[1] four = {4}, int64[1] two = {2}, int64[1] zero = {0},
+       int64[1] end = {9999999999}, int64[2] windows = {-1, 4}> {
         patches = Conv <strides = [2]> (x, w)  n = Shape <start = 2> (patches)
         rest = Mod(n, four)  lack = Sub(four, rest)  more = Mod(lack, four)  pads = Concat <axis = 0> (zero, more)
         padded = Pad(patches, pads, "", two)  back = Slice(padded, two, end, two)  front = Slice(padded, zero, two, two)
