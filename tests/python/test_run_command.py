@@ -227,7 +227,7 @@ def test_verify_seeds_random_ops_on_onnxruntime(moonfuse, model):
     assert 'they part at "r"' in moonfuse("verify", noisy, louder, "--runtime", "ort", status=1).stdout
 
 
-def test_verify_leaves_activations_unrounded_unless_given_a_tolerance(moonfuse, model):
+def test_verify_on_onnxruntime_leaves_activations_unrounded_without_a_tolerance(moonfuse, model):
     text = """g (float[n, 32] x) => (y) <uint8[4, 1, 16] w = {%s}, float[4] scales = {1, 2, 3, 4}> {
       y = com.microsoft.MatMulNBits <K = 32, N = 4, bits = 4, block_size = 32, accuracy_level = %d> (x, w, scales) }"""
     codes = ", ".join(map(str, range(0, 256, 4)))
