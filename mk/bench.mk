@@ -1,7 +1,8 @@
 # `make bench` runs each benchmark that a file of mk/ adds to BENCHMARKS, one at a time.
 BENCHMARKS += bench-embedding
 BENCH_MODELS ?= $(wildcard tests/cases/exports/*/model.onnx)
-WITH_PEERS = PYTHONPATH=tests/conformance $(PEERS_PYTHON)
+# PyTorch's idle threads would otherwise spin while the next contender runs.
+WITH_PEERS = OMP_WAIT_POLICY=passive KMP_BLOCKTIME=0 PYTHONPATH=tests/conformance $(PEERS_PYTHON)
 ON_PROVIDER = --provider $(BUILD)/libmoonfuse_provider.so
 
 .PHONY: bench bench-embedding
