@@ -54,4 +54,5 @@ def test_agrees_with_onnxruntime(moonfuse, case, tmp_path):
 def test_verify_makes_inputs_that_the_model_takes(moonfuse, case, tmp_path):
     moonfuse("rewrite", case / "model.onnx", "-o", tmp_path / "fused.onnx", "--target", "moonfuse")
     lines = moonfuse("verify", case / "model.onnx", tmp_path / "fused.onnx").stdout.splitlines()
-    assert [line.split()[0] for line in lines] == ["agree"] * 4, lines
+    assert len(lines) >= 4, lines  # a model with a window gets more
+    assert {line.split()[0] for line in lines} == {"agree"}, lines

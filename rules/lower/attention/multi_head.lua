@@ -72,8 +72,8 @@ function rule.mha_unless_empty(y, q, k, v, added, past_k, past_v, attrs)
                                   attrs)
   return {named(y, z), z[2], z[3]}, function(m)
     local graph, keys, mask = m.y.graph, m.k, m.added
-    if mask then
-      mask = empty.refuse(graph, {m.b}, mask, 4)
+    if mask then -- with no keys at all, onnxruntime 1.26 would leave the result unwritten
+      mask = empty.refuse(graph, m.past_k and {m.b} or {m.b, keys.shape[keys.rank - 1]}, mask, 4)
     else
       keys = empty.refuse(graph, m.past_k and {m.b} or {m.b, m.rows, keys.shape[keys.rank - 1]}, keys, keys.rank)
     end
