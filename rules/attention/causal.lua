@@ -34,12 +34,10 @@ local function causality(m, mask, fill, low, ones)
   return {causal = 1, align = counts_from_end and "end" or "start", offset = offset, window = window}
 end
 
-local function all_outputs(y) return {y, y[2], y[3], y[4]} end
-
 local function masked_attention(q, k, v, mask, past_k, past_v, attrs)
   need(function(m) return m.attrs.dead_row ~= "runtime" end, "a model's own Attention keeps its mask")
   need(function(m) return not plain.has_functions(m.attrs) end, "the flags would move the positions of its functions")
-  return all_outputs(fused.SDPA(q "b h s d", k "b hkv l d", v, mask, optional(past_k "b hkv p d"), optional(past_v),
+  return plain.outputs(fused.SDPA(q "b h s d", k "b hkv l d", v, mask, optional(past_k "b hkv p d"), optional(past_v),
                                   attrs{causal = 0}))
 end
 
@@ -47,7 +45,7 @@ end
 function rule.sdpa_causal(q, k, v, mask, past_k, past_v, attrs)
   return masked_attention(q, k, v, mask, past_k, past_v, attrs), function(m)
     local flags = causality(m, m.mask, m.attrs.mask_fill, NO_WEIGHT)
-    return all_outputs(fused.SDPA(q, k, v, nil, past_k, past_v, attrs(flags)))
+    return plain.outputs(fused.SDPA(q, k, v, nil, past_k, past_v, attrs(flags)))
   end
 end
 
@@ -60,7 +58,7 @@ function rule.sdpa_causal_part(q, k, v, mask, part, other, lengths, fill, past_k
   return masked_attention(q, k, v, whole, past_k, past_v, attrs), function(m)
     local flags = causality(m, m.part, m.fill or m.attrs.mask_fill, -math.huge)
     local rest = m.fill and Where(other, constant(0, m.q.type), fill) or other
-    return all_outputs(fused.SDPA(q, k, v, rest, past_k, past_v, attrs(flags)))
+    return plain.outputs(fused.SDPA(q, k, v, rest, past_k, past_v, attrs(flags)))
   end
 end
 
@@ -73,7 +71,7 @@ end
 function rule.sdpa_idle_mask(q, k, v, mask, past_k, past_v, attrs)
   need(function(m) return m.attrs.dead_row ~= "runtime" and hides_nothing(m) end, "the mask may change a score")
   local y = fused.SDPA(q "b h s d", k "b hkv l d", v, mask, optional(past_k "b hkv p d"), optional(past_v), attrs)
-  return all_outputs(y), all_outputs(fused.SDPA(q, k, v, nil, past_k, past_v, attrs))
+  return plain.outputs(y), plain.outputs(fused.SDPA(q, k, v, nil, past_k, past_v, attrs))
 end
 
 -- With `--assume`: SDPA whose mask is causal, or hides nothing, once the padding is gone => SDPA without the mask.
@@ -82,7 +80,7 @@ function rule.sdpa_without_padding(q, k, v, mask, past_k, past_v, attrs)
   trust "the analysis of the mask has proved it, and no op ties a sample's width to the keys"
   need(function() return padding.is_assumed() or target.prefers.causal_flag end, "it needs --assume")
   local y = fused.SDPA(q "b h s d", k "b hkv l d", v, mask, optional(past_k "b hkv p d"), optional(past_v), attrs)
-  return all_outputs(y), function(m)
+  return plain.outputs(y), function(m)
     local real = padding.input_of(m.mask) or decline "the mask does not come from one input named attention_mask"
     local flags = {causal = m.attrs.causal, align = m.attrs.align, offset = m.attrs.offset, window = m.attrs.window}
     if not hides_nothing(m, real) then
@@ -92,6 +90,6 @@ function rule.sdpa_without_padding(q, k, v, mask, past_k, past_v, attrs)
     if flags.offset < 0 then decline "a query may see no key" end
     assume(flags.causal == 1 and flags.offset == 0 and "right-padding" or "no-padding", real, "ones")
     flags.dead_row = m.attrs.dead_row == "runtime" and "nan" or m.attrs.dead_row
-    return all_outputs(fused.SDPA(q, k, v, nil, past_k, past_v, attrs(flags)))
+    return plain.outputs(fused.SDPA(q, k, v, nil, past_k, past_v, attrs(flags)))
   end
 end

@@ -18,7 +18,7 @@ function rule.sdpa_mask_inside(q, k, v, mask, past_k, past_v, attrs)
     end
     local functions = m.mask.type == "bool" and {keep = computed} or {score = biased}
     local y = fused.SDPA(q, k, v, nil, past_k, past_v, attrs(functions))
-    return {y, y[2], y[3], y[4]}
+    return plain.outputs(y)
   end
 end
 
@@ -32,6 +32,6 @@ function rule.sdpa_functions_outside(q, k, v, mask, past_k, past_v, attrs)
     local others = {}
     for name, value in pairs(m.attrs) do others[name] = name ~= "keep" and value or nil end
     local y = fused.SDPA(q, k, v, plain.call(m, "keep"), past_k, past_v, others)
-    return {y, y[2], y[3], y[4]}
+    return plain.outputs(y)
   end
 end

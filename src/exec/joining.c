@@ -63,16 +63,10 @@ static bool join_by_input(mf_plan *plan, mf_schedule *schedule) {
 /* How many steps away a region is looked for. */
 enum { FURTHEST = 24 };
 
-static int index_of(const mf_values *values, int count, const mf_value *value) {
-  for (int i = 0; value && i < count; i++)
-    if (values->items[i] == value) return i;
-  return -1;
-}
-
 /* One with subgraphs may read anything. */
 static bool may_read(const mf_step *reader, const mf_step *writer) {
   MF_EACH (input, &reader->inputs)
-    if (index_of(&writer->outputs, writer->outputs.count, *input) >= 0) return true;
+    if (mf_values_find(&writer->outputs, *input) >= 0) return true;
   return mf_node_subgraph(reader->segment.nodes[0], 0);
 }
 
@@ -100,7 +94,8 @@ static bool add_member(mf_arena *arena, mf_step *joined, mf_step *step, mf_membe
       (mf_member){step, joined->inputs.count, joined->outputs.count, MF_NEW(arena, int, step->inputs.count)};
   if (!member->products || !mf_region_scheduler.prepare(arena, step)) return false;
   for (int i = 0; i < step->inputs.count; i++) {
-    member->products[i] = index_of(&joined->outputs, joined->weights.count, step->inputs.items[i]);
+    const int output = mf_values_find(&joined->outputs, step->inputs.items[i]);
+    member->products[i] = output < joined->weights.count ? output : -1;
     (void)MF_PUSH(arena, &joined->inputs, member->products[i] < 0 ? step->inputs.items[i] : NULL);
   }
   /* A lone node's evaluator may describe outputs that the node does not have. */
@@ -124,7 +119,7 @@ static void remove_step(mf_schedule *schedule, int at) {
 /* Whether the step reads results of the joined step other than its products. */
 static bool reads_member(const mf_step *step, const mf_step *joined) {
   MF_EACH (input, &step->inputs)
-    if (index_of(&joined->outputs, joined->outputs.count, *input) >= joined->weights.count) return true;
+    if (mf_values_find(&joined->outputs, *input) >= joined->weights.count) return true;
   return false;
 }
 
@@ -158,12 +153,12 @@ static bool take_leader(mf_plan *plan, mf_schedule *schedule, int *at) {
   mf_members *members = joined->state;
   for (int earlier = *at - 1; earlier >= 0 && earlier > *at - FURTHEST; earlier--) {
     mf_step *step = steps[earlier];
-    members->left = index_of(&step->outputs, step->outputs.count, joined->inputs.items[0]);
+    members->left = mf_values_find(&step->outputs, joined->inputs.items[0]);
     if (members->left < 0) continue;
     bool is_needed = !mf_is_region(plan, step);
     for (int i = earlier + 1; i < *at; i++) is_needed |= may_read(steps[i], step);
     for (int i = 1; i < joined->inputs.count; i++)
-      is_needed |= index_of(&step->outputs, step->outputs.count, joined->inputs.items[i]) >= 0;
+      is_needed |= mf_values_find(&step->outputs, joined->inputs.items[i]) >= 0;
     if (is_needed) return true;
     const mf_segment later = joined->segment;
     joined->segment = step->segment;

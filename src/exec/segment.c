@@ -167,12 +167,6 @@ static bool is_read_outside(const segmenter *cut, const mf_part *part, const mf_
   return false;
 }
 
-static bool is_listed(const mf_values *values, const mf_value *value) {
-  MF_EACH (listed, values)
-    if (*listed == value) return true;
-  return false;
-}
-
 static void list_ports(segmenter *cut, const mf_part *part, mf_step *step) {
   mf_arena *arena = &cut->plan->arena;
   const bool is_lone = step->segment.node_count == 1;
@@ -180,7 +174,8 @@ static void list_ports(segmenter *cut, const mf_part *part, mf_step *step) {
     const mf_node *node = step->segment.nodes[n];
     for (int i = 0; i < node->input_count; i++) {
       mf_value *value = node->inputs[i].value;
-      if (is_lone || (value && part_of(cut, value->producer) != part && !is_listed(&step->inputs, value)))
+      if (is_lone ||
+          (value && part_of(cut, value->producer) != part && mf_values_find(&step->inputs, value) < 0))
         (void)MF_PUSH(arena, &step->inputs, value);
     }
     for (int i = 0; i < node->output_count; i++)

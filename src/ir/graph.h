@@ -18,6 +18,13 @@ typedef struct mf_function mf_function;
 typedef MF_VEC(mf_node *) mf_nodes;
 typedef MF_VEC(mf_value *) mf_values;
 
+/* The first place of a value in the list, or -1. An absent value is in no list. */
+static inline int mf_values_find(const mf_values *values, const mf_value *value) {
+  for (int i = 0; value && i < values->count; i++)
+    if (values->items[i] == value) return i;
+  return -1;
+}
+
 /* The standard domain is always spelt "" in the IR. Internal and `op.`-defined ops are in MF_DOMAIN_FUSED. */
 #define MF_DOMAIN_MS "com.microsoft"
 #define MF_DOMAIN_FUSED "moonfuse"

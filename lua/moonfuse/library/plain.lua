@@ -4,11 +4,14 @@ local masks = require "moonfuse.masks"
 
 local plain = {}
 
+---All four outputs of an SDPA.
+function plain.outputs(y) return {y, y[2], y[3], y[4]} end
+
 ---The pattern of any SDPA with all its outputs. The functions below take its match.
 function plain.pattern(q, k, v, mask, past_k, past_v, attrs)
   local y = fused.SDPA(q "b (hkv g) s d", k "b hkv l d", v "b hkv l dv", mask, optional(past_k "b hkv p d"),
                        optional(past_v), attrs)
-  return {y, y[2], y[3], y[4]}
+  return plain.outputs(y)
 end
 
 ---Whether SDPA's attributes hold a function, other than the one called `but`.

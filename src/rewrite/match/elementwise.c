@@ -25,12 +25,6 @@ static int followed_inputs(const mf_value *value) {
   return keeps_order(node) ? 1 : is_elementwise(node, 0) ? node->input_count : 0;
 }
 
-static int place_in(const mf_values *values, const mf_value *value) {
-  for (int i = 0; i < values->count; i++)
-    if (values->items[i] == value) return i;
-  return -1;
-}
-
 /* That one of the values is computed from another, by their places. */
 typedef struct {
   int result, input;
@@ -62,7 +56,7 @@ bool mf_match_elementwise(mf_match *m, const mf_goal *g) {
     for (int i = 0, count = followed_inputs(values.items[at]); i < count; i++) {
       mf_value *input = values.items[at]->producer->inputs[i].value;
       if (!input || input->facts.constant) continue;
-      int place = place_in(&values, input);
+      int place = mf_values_find(&values, input);
       if (place < 0 && values.count < MOST_VALUES && MF_PUSH(m->scratch, &values, input))
         place = values.count - 1;
       if (place >= 0) (void)MF_PUSH(m->scratch, &all, (edge){at, place});
