@@ -22,4 +22,5 @@ sanitize-threads:
 # The tests that reach moonfuse through the command alone, since Python itself is not built with sanitizers.
 test-command: $(BUILD)/moonfuse $(VENV)/made-from.txt
 	$(PYTEST) tests/python/test_command.py tests/python/test_run_command.py tests/conformance/test_score.py \
-	  $(patsubst %,tests/python/test_%.py,explain watch draft show) -k 'not plugin and not browser and not on_onnxruntime'
+	  $(patsubst %,tests/python/test_%.py,explain watch draft show) -m 'not in_process' \
+	  -k 'not browser and not on_onnxruntime'

@@ -9,6 +9,13 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 
 
+def pytest_collection_modifyitems(items):
+    """Marks the tests that load our libraries into Python, which a sanitized build cannot serve."""
+    for item in items:
+        if "plugin" in item.fixturenames:
+            item.add_marker(pytest.mark.in_process)
+
+
 @pytest.fixture(scope="session")
 def root():
     return ROOT
