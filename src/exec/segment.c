@@ -87,7 +87,7 @@ static const char *why_apart(const mf_node *node, mf_value_marks readers) {
 static bool may_end_region(const mf_node *node, mf_value_marks readers) {
   if (!is_free(node)) return true;
   if (mf_computes_sizes(node)) return false;
-  return !readers.first_reader || (node->op->opcode == MF_DO_COPY && node->op->kind != MF_KIND_EXPAND);
+  return !readers.first_reader || mf_node_only_reshapes(node);
 }
 
 static bool place_node(segmenter *cut, const mf_node *node, mf_value_marks readers) {

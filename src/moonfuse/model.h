@@ -89,6 +89,28 @@ MF_API mf_value *mf_node_input_at(const mf_node *node, int index);  /* NULL wher
 MF_API mf_value *mf_node_output_at(const mf_node *node, int index); /* likewise */
 MF_API mf_graph *mf_node_subgraph(const mf_node *node, int index);
 
+/* What a node does, for a host that decides by that and keeps no lists of op names. */
+enum {
+  MF_TRAIT_RANDOM = 1 << 0,      /* may give another result on each run */
+  MF_TRAIT_READS_SHAPE = 1 << 1, /* reads the shape of its input, and not the elements */
+  MF_TRAIT_RESHAPES = 1 << 2,    /* gives the same elements in the same order, as Squeeze does */
+  MF_TRAIT_CASTS = 1 << 3,
+  MF_TRAIT_QUANTIZES = 1 << 4, /* with a given scale and zero point */
+  MF_TRAIT_DEQUANTIZES = 1 << 5,
+  MF_TRAIT_ADDS = 1 << 6,
+  MF_TRAIT_MULTIPLIES = 1 << 7,       /* element by element */
+  MF_TRAIT_CONV_ACTIVATION = 1 << 8,  /* one that onnxruntime's convolutions can apply themselves */
+  MF_TRAIT_CONVOLUTION = 1 << 9,      /* a plain one, neither transposed nor quantized */
+  MF_TRAIT_PRODUCT = 1 << 10,         /* of matrices: MatMul, Gemm, Einsum */
+  MF_TRAIT_INTEGER_PRODUCT = 1 << 11, /* of 8-bit matrices, which gives unscaled sums */
+  MF_TRAIT_LOW_BIT_PRODUCT = 1 << 12, /* of floats with weights that are quantized in blocks */
+  MF_TRAIT_SOFTMAX = 1 << 13,
+  MF_TRAIT_ATTENTION = 1 << 14
+};
+
+/* A set of MF_TRAIT_ bits. It is empty for a node that is not known, and for a call of a function. */
+MF_API unsigned mf_node_traits(const mf_node *node);
+
 /* Numbered as in ONNX. */
 typedef enum {
   MF_ATTR_FLOAT = 1,

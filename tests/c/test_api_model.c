@@ -232,12 +232,31 @@ static void rules_call_the_hosts_function(void **state) {
   }
 }
 
+static void traits_say_what_a_node_does(void **state) {
+  (void)state;
+  static const char text[] = "<ir_version: 10, opset_import: [\"\": 18, \"other\": 1]>"
+                             "g (float[2,2] x, int64[2] s, float r, bool t) => (float[2,2] y) {"
+                             "  a = Flatten(x)  b = Expand(x, s)  c = Dropout(x, r)  d = Dropout(x, r, t)"
+                             "  e = other.Relu(x)  f = Relu(x)  y = MatMul(x, x) }";
+  const unsigned wanted[] = {MF_TRAIT_RESHAPES, 0, 0, MF_TRAIT_RANDOM, 0, MF_TRAIT_CONV_ACTIVATION,
+                             MF_TRAIT_PRODUCT};
+  mf_model *model;
+  SUCCEEDS(mf_model_parse(text, sizeof text - 1, "traits", &model, &err));
+  const mf_node *node = NULL;
+  for (size_t i = 0; i < sizeof wanted / sizeof *wanted; i++) {
+    node = mf_graph_next_node(mf_model_graph(model), node);
+    assert_int_equal(mf_node_traits(node), wanted[i]);
+  }
+  mf_model_free(model);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {cmocka_unit_test(a_made_model_is_rewritten_run_and_saved),
                                      cmocka_unit_test(a_borrowed_weight_is_read_where_it_is),
                                      cmocka_unit_test(outputs_go_into_the_callers_memory),
                                      cmocka_unit_test(a_session_follows_edits_and_a_copy_does_not),
                                      cmocka_unit_test(a_bad_edit_is_named_and_changes_nothing),
+                                     cmocka_unit_test(traits_say_what_a_node_does),
                                      cmocka_unit_test(rules_call_the_hosts_function)};
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

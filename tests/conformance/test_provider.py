@@ -225,6 +225,26 @@ def test_it_says_what_it_left_and_why(open_session, capfd):
     assert "onnxruntime fuses it with a node that it keeps" in log
 
 
+@pytest.mark.parametrize(
+    ("layer", "left"),
+    [
+        (
+            "i, step, zero = DynamicQuantizeLinear(x) sums = MatMulInteger(i, w, zero) both = Mul(step, scale)"
+            " floats = Cast<to = 1>(sums) scaled = Mul(floats, both) z = Add(scaled, bias)",
+            {"DynamicQuantizeLinear", "MatMulInteger", "Cast", "Mul", "Add"},
+        ),
+        ("z = Dropout(x, scale, training)", {"Dropout"}),
+    ],
+)
+def test_it_leaves_what_onnxruntime_fuses_or_draws(open_session, layer, left):
+    text = f"""g (float[1, 2, 5, 8] x, bool training) => (float[1, 2, 5, 8] a) {{
+      {layer} q = Sin(z) k = Neg(q) v = Abs(q) {ATTEND} }}"""
+    model = parse(text, w=RANDOM.integers(-9, 9, (8, 8), np.int8), scale=np.float32(0.1), bias=normal(8))
+    session = open_session(model)
+    assert left_ops(session) == left
+    assert_same_results(session, model, {"x": normal(1, 2, 5, 8), "training": np.array(False)})
+
+
 # ---- Threads, buffers and memory ----
 
 

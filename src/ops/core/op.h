@@ -137,6 +137,7 @@ typedef struct mf_op {
   int min_inputs, max_inputs, min_outputs, max_outputs;
   unsigned flags;
   mf_op_kind kind;
+  unsigned traits;             /* the public MF_TRAIT_ bits that do not follow from its flags and kind */
   const mf_input_spec *inputs; /* MF_INPUTS_WITH_ROLES of them, or NULL */
   const mf_attr_spec *attrs;   /* ends at a NULL name; NULL if there are none */
   /* For an old entry: whether this node means what the newest entry would. NULL: always. */
@@ -174,6 +175,11 @@ static inline mf_op_kind mf_node_kind(const mf_node *node) {
 }
 /* Whether the node has MF_OP_HEAVY, or calls a function that holds such a node. */
 bool mf_node_is_heavy(const mf_node *node);
+/* Whether its result is its first input's elements in their order, as with Reshape, Squeeze and Identity. */
+static inline bool mf_node_only_reshapes(const mf_node *node) {
+  return mf_node_has_flag(node, MF_OP_VIEW) && node->op->opcode == MF_DO_COPY &&
+         node->op->kind != MF_KIND_EXPAND;
+}
 /* In these four, `op` may be NULL. */
 static inline mf_input_role mf_op_role(const mf_op *op, int input) {
   return op && op->inputs && input < MF_INPUTS_WITH_ROLES ? op->inputs[input].role : MF_INPUT_DATA;

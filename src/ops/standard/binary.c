@@ -338,7 +338,7 @@ const mf_op mf_binary_ops[] = {
     {VARIADIC("Sum", floats_shape, sum_eval), .kind = MF_KIND_ADD, .opcode = MF_DO_ADD},
     {VARIADIC("Mean", floats_shape, mean_eval), .formula = mean_formula},
     {MF_OP("Clip", 11, 1, 3, 1, 1), POINTWISE(0, clip_shape, clip_eval), .axes = mf_axes_like_input,
-     .kind = MF_KIND_BOUND, .formula = clip_formula},
+     .kind = MF_KIND_BOUND, .formula = clip_formula, .traits = MF_TRAIT_CONV_ACTIVATION},
     {MF_OP("Where", 9, 3, 3, 1, 1), POINTWISE(0, where_shape, where_eval), .kind = MF_KIND_SELECT,
      MF_ROLES(MF_ROLE(0, CONDITION)), .formula = where_formula},
     MF_END_OF_OPS};

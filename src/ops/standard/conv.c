@@ -132,7 +132,7 @@ static mf_status conv_eval(mf_eval_call *call) {
   MF_WINDOW_ATTRS, MF_ATTR("dilations", INTS), MF_ATTR("kernel_shape", INTS),                                \
       MF_INT_ATTR("group", 1, MF_SIZE_OF(DATA, 1))
 
-const mf_op mf_conv_ops[] = {{CONV("Conv"), MF_ATTRS(COMMON_ATTRS)},
+const mf_op mf_conv_ops[] = {{CONV("Conv"), MF_ATTRS(COMMON_ATTRS), .traits = MF_TRAIT_CONVOLUTION},
                              {CONV("ConvTranspose"), MF_ATTRS(COMMON_ATTRS, MF_ATTR("output_padding", INTS),
                                                               MF_ATTR("output_shape", INTS))},
                              MF_END_OF_OPS};

@@ -405,11 +405,11 @@ static const mf_kernel n_bits_kernel = {.declines = n_bits_declines, .run = n_bi
 #define QUANTIZE(since)                                                                                      \
   MF_OP("QuantizeLinear", since, 2, 3, 1, 1), .flags = MF_OP_SEPARABLE, .shape = quantize_shape,             \
                                               .axes = linear_axes, .eval = quantize_eval,                    \
-                                              .formula = quantize_formula
+                                              .formula = quantize_formula, .traits = MF_TRAIT_QUANTIZES
 #define DEQUANTIZE(since)                                                                                    \
-  MF_OP("DequantizeLinear", since, 2, 3, 1, 1), .flags = MF_OP_SEPARABLE, .shape = dequantize_shape,         \
-                                                .axes = linear_axes, .eval = dequantize_eval,                \
-                                                .formula = dequantize_formula
+  MF_OP("DequantizeLinear", since, 2, 3, 1, 1),                                                              \
+      .flags = MF_OP_SEPARABLE, .shape = dequantize_shape, .axes = linear_axes, .eval = dequantize_eval,     \
+      .formula = dequantize_formula, .traits = MF_TRAIT_DEQUANTIZES
 #define AXIS MF_INT_ATTR("axis", 1, .axis_of = 1)
 #define SATURATE MF_INT_ATTR("saturate", 1)
 #define BLOCK_SIZE MF_INT_ATTR("block_size", 0)
@@ -429,12 +429,12 @@ const mf_op mf_quantize_ops[] = {
     {MF_OP("DynamicQuantizeLinear", 11, 1, 1, 3, 3), .shape = dynamic_shape, .axes = mf_axes_like_input,
      .eval = dynamic_eval},
     {MF_OP("MatMulInteger", 10, 2, 4, 1, 1), .flags = MF_OP_HEAVY, .shape = integer_shape,
-     .axes = integer_axes, .eval = integer_eval},
+     .axes = integer_axes, .eval = integer_eval, .traits = MF_TRAIT_INTEGER_PRODUCT},
     {MF_OP("QLinearMatMul", 10, 8, 8, 1, 1), .flags = MF_OP_HEAVY, .shape = qlinear_shape,
      .axes = qlinear_axes, .eval = qlinear_eval},
     {MF_MS_OP("MatMulNBits", 3, 6, 1, 1),
      MF_ATTRS(REQUIRED("K"), REQUIRED("N", MF_SIZE_OF(B, 0)), REQUIRED("block_size"), MF_INT_ATTR("bits", 4),
               MF_INT_ATTR("accuracy_level", 0)),
      .flags = MF_OP_HEAVY, .shape = n_bits_shape, .axes = n_bits_axes, .eval = n_bits_eval,
-     .kernel = &n_bits_kernel},
+     .kernel = &n_bits_kernel, .traits = MF_TRAIT_LOW_BIT_PRODUCT},
     MF_END_OF_OPS};

@@ -40,6 +40,7 @@ struct graph_node {
   int input_count, output_count;
   bool has_subgraphs;
   mf_node *imported;
+  unsigned traits; /* MF_TRAIT_ bits, from the import */
 
   /* What select.c and claim.c decide. */
   const char *left_because; /* why it stays with onnxruntime, or NULL */

@@ -234,5 +234,6 @@ OrtStatus *import_graph(graph *g, import_purpose purpose, mf_model **out) {
     if (value->is_output && value->producer)
       TRY_MOONFUSE(&im, mf_graph_new_output(im.to, value->imported, &im.err));
   TRY_MOONFUSE(&im, mf_model_infer(*out, &im.err));
+  EACH_NODE (node, g) node->traits = mf_node_traits(node->imported);
   return NULL;
 }

@@ -6,8 +6,7 @@
 #include "import.h"
 #include "sizes.h"
 
-#include <stdio.h>
-
+/* The part as one set of rules has rewritten it, and how many of their rewrites the check rejected. */
 typedef struct {
   runner *runner;
   int rejections;
@@ -45,31 +44,33 @@ static mf_status copy_with_shapes(part *self, mf_model **out, mf_error *err) {
   return status == MF_OK ? declare_sizes(*out, &self->layout, self->input_types, err) : status;
 }
 
-/* The caller frees *result, after a failure too. */
-static mf_status rewrite(part *self, mf_engine *engine, version *out, mf_result **result, mf_error *err) {
-  mf_model *model = NULL;
-  if (copy_with_shapes(self, &model, err) != MF_OK ||
-      rewrite_for_executor(self->owner, model, engine, result, err) != MF_OK) {
-    mf_model_free(model);
-    return err->status;
-  }
-  out->rejections = count_rejections(*result);
-  return runner_new(model, &self->layout, &out->runner, err);
-}
-
 static void log_result(const part *self, const mf_result *result) {
   OrtLoggingLevel level = result->failed ? ORT_LOGGING_LEVEL_WARNING : ORT_LOGGING_LEVEL_INFO;
   provider_log(self->owner, level, "rewrote a part:\n%s%s", result->text, result->remarks);
 }
 
-mf_status part_propose(part *self, mf_engine *engine, mf_error *err) {
+static mf_status rewrite(part *self, mf_engine *engine, version *out, mf_error *err) {
+  mf_model *model = NULL;
   mf_result *result = NULL;
-  mf_status status = rewrite(self, engine, &self->proposed, &result, err);
-  if (status == MF_OK) log_result(self, result);
+  mf_status status = copy_with_shapes(self, &model, err);
+  if (status == MF_OK) status = rewrite_for_executor(self->owner, model, engine, &result, err);
+  if (status == MF_OK)
+    status = runner_new(model, &self->layout, &out->runner, err);
+  else
+    mf_model_free(model);
+  if (status == MF_OK) {
+    out->rejections = count_rejections(result);
+    log_result(self, result);
+  }
   mf_result_free(result);
-  if (status != MF_OK || self->proposed.rejections <= self->in_force.rejections) return status;
-  *err = (mf_error){MF_ERULE, "the check rejected a rewrite"};
-  return err->status;
+  return status;
+}
+
+mf_status part_propose(part *self, mf_engine *engine, mf_error *err) {
+  MF_TRY(rewrite(self, engine, &self->proposed, err));
+  if (self->proposed.rejections > self->in_force.rejections)
+    return mf_fail(err, MF_ERULE, "the check rejected a rewrite");
+  return MF_OK;
 }
 
 void part_settle(part *self, bool accept) {
@@ -173,12 +174,8 @@ static OrtStatus *lay_out_ports(part *self, graph *g, const OrtNode *fused_node)
 
 /* If the rules fail, the part still runs, as it came. */
 static OrtStatus *rewrite_first(part *self) {
-  mf_result *result = NULL;
   mf_error err;
-  mf_status status = rewrite(self, self->owner->engine, &self->in_force, &result, &err);
-  if (status == MF_OK) log_result(self, result);
-  mf_result_free(result);
-  if (status == MF_OK) return NULL;
+  if (rewrite(self, self->owner->engine, &self->in_force, &err) == MF_OK) return NULL;
   provider_log(self->owner, ORT_LOGGING_LEVEL_WARNING, "a part runs without the rules: %s", err.message);
   return plan_fallback(self, &err) == MF_OK ? NULL : pass_on(self->owner->api, &err);
 }

@@ -2,9 +2,9 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdio.h>
 
-/* A session serves one run at a time, so there are as many as there have been runs at once. */
+/* A session of the model, with room for one run's inputs. A session serves one run at a time, so a runner
+ * opens another lane whenever all that it has are busy. */
 typedef struct lane {
   struct lane *next;
   mf_session *session;
@@ -19,23 +19,18 @@ struct runner {
   lane *idle;
 };
 
-static mf_status fail(mf_error *err, mf_status status, const char *message) {
-  snprintf(err->message, sizeof err->message, "%s", message);
-  return err->status = status;
-}
-
 static mf_status take_status(const OrtApi *api, OrtStatus *status, mf_error *err) {
   if (!status) return MF_OK;
-  fail(err, MF_EINVAL, api->GetErrorMessage(status));
+  mf_error_set(err, MF_EINVAL, "%s", api->GetErrorMessage(status));
   api->ReleaseStatus(status);
-  return err->status;
+  return MF_EINVAL;
 }
 
 /* ---- Lanes ---- */
 
 static mf_status open_lane(runner *self, lane **out, mf_error *err) {
   lane *made = calloc(1, sizeof *made + (size_t)self->layout->input_count * sizeof *made->inputs);
-  if (!made) return fail(err, MF_ENOMEM, "out of memory");
+  if (!made) return mf_fail_memory(err);
   for (int i = 0; i < self->layout->input_count; i++) made->inputs[i].name = self->layout->inputs[i].name;
   mf_status status = mf_session_open(self->model, &(mf_session_options){.threads = 1}, &made->session, err);
   if (status == MF_OK)
@@ -67,7 +62,7 @@ mf_status runner_new(mf_model *model, const ports *layout, runner **out, mf_erro
   runner *self = *out = malloc(sizeof *self);
   if (!self) {
     mf_model_free(model);
-    return fail(err, MF_ENOMEM, "out of memory");
+    return mf_fail_memory(err);
   }
   *self = (runner){.holders = 1, .model = model, .layout = layout, .lock = PTHREAD_MUTEX_INITIALIZER};
   if (open_lane(self, &self->idle, err) == MF_OK) return MF_OK;
@@ -122,7 +117,7 @@ static mf_status run_in_lane(run *r, lane *in, int threads, mf_error *err) {
     if (status) return take_status(r->api, status, err);
   }
   if (!has_expected_sizes(r->layout, in->inputs))
-    return fail(err, MF_EINVAL, "its inputs' sizes are not related as the model declares");
+    return mf_fail(err, MF_EINVAL, "its inputs' sizes are not related as the model declares");
   session_threads lent;
   mf_run_settings settings = {.parallel = borrow_threads(&lent, r->api, r->context, threads),
                               .place_output = place_output,
@@ -133,7 +128,7 @@ static mf_status run_in_lane(run *r, lane *in, int threads, mf_error *err) {
 
 mf_status runner_run(runner *self, const OrtApi *api, OrtKernelContext *context, int threads, mf_error *err) {
   lane *taken = NULL;
-  if (take_lane(self, &taken, err) != MF_OK) return err->status;
+  MF_TRY(take_lane(self, &taken, err));
   mf_status status = run_in_lane(&(run){api, context, self->layout}, taken, threads, err);
   return_lane(self, taken);
   return status;

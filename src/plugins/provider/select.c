@@ -3,12 +3,8 @@
 #include "import.h"
 #include "sizes.h"
 
-static bool is_any(const graph_node *node, const char *const *ops) {
-  for (; node && *ops; ops++)
-    if (strcmp(node->op, *ops) == 0) return true;
-  return false;
-}
-#define IS_ANY(node, ...) is_any(node, (const char *const[]){__VA_ARGS__, NULL})
+/* Whether the node has any of these MF_TRAIT_ bits. NULL has none. */
+static bool has_trait(const graph_node *node, unsigned traits) { return node && node->traits & traits; }
 
 static graph_node *producer_of(const graph_node *node, int input) {
   return input < node->input_count && node->inputs[input] ? node->inputs[input]->producer : NULL;
@@ -24,21 +20,15 @@ static bool has_only_numbers(const graph_node *node) {
   return true;
 }
 
-static bool is_random(const graph_node *node) {
-  bool may_be_training = IS_ANY(node, "Dropout") && node->input_count > 2;
-  return may_be_training || strncmp(node->op, "Random", strlen("Random")) == 0 ||
-         IS_ANY(node, "Bernoulli", "Multinomial");
-}
-
 static bool rounds_to_few_bits(const graph_node *node) {
   mf_type type = node->output_count && node->outputs[0] ? node->outputs[0]->type.type : MF_UNDEFINED;
-  return type > MF_BFLOAT16 && IS_ANY(node, "Cast", "CastLike", "QuantizeLinear");
+  return type > MF_BFLOAT16 && has_trait(node, MF_TRAIT_CASTS | MF_TRAIT_QUANTIZES);
 }
 
 static const char *why_impossible(const graph_node *node) {
   if (node->has_subgraphs) return "it has subgraphs, whose nodes are taken on their own";
   if (!mf_node_describe(node->imported).is_known) return "moonfuse does not know the op, or this use of it";
-  if (is_random(node)) return "its random numbers must be onnxruntime's";
+  if (has_trait(node, MF_TRAIT_RANDOM)) return "its random numbers must be onnxruntime's";
   if (rounds_to_few_bits(node)) return "onnxruntime rounds to this type in a way of its own";
   return NULL;
 }
@@ -48,7 +38,9 @@ static const char *why_impossible(const graph_node *node) {
 /* Data is what the model computes on. The rest is sizes, positions and masks, which are small or which the
  * rules mostly do away with. So a node without a kernel matters only if it makes data. */
 static bool is_data_source(const graph_value *value) {
-  enum { MOST_SETTINGS = 512 };
+  enum {
+    MOST_SETTINGS = 512
+  }; /* a constant this small is taken for a setting, such as a list of frequencies */
   const value_type *type = &value->type;
   int64_t count = 1;
   for (int axis = 0; axis < type->rank && count <= MOST_SETTINGS; axis++)
@@ -60,7 +52,7 @@ static bool is_data_source(const graph_value *value) {
 
 static void find_data(graph *g) {
   EACH_NODE (node, g)
-    for (int i = 0; i < node->input_count && !IS_ANY(node, "Shape", "Size"); i++) {
+    for (int i = 0; i < node->input_count && !has_trait(node, MF_TRAIT_READS_SHAPE); i++) {
       const graph_value *input = node->inputs[i];
       if (input) node->makes_data |= input->producer ? input->producer->makes_data : is_data_source(input);
     }
@@ -74,7 +66,7 @@ static void mark_nodes(graph *g) {
     node->cannot_run = !has_only_numbers(node) || !mf_node_describe(node->imported).can_run;
     if (node->cannot_run)
       node->slow_because = "moonfuse cannot run the op, or its types";
-    else if (IS_ANY(node, "Attention") && !*node->domain)
+    else if (has_trait(node, MF_TRAIT_ATTENTION) && !*node->domain)
       node->slow_because = "onnxruntime departs from the specification on such forms";
     else if (node->makes_data && !mf_node_has_kernel(node->imported, NULL))
       node->slow_because = "moonfuse has no kernel for it";
@@ -135,43 +127,47 @@ static graph_node *only_reader(const graph_node *node) {
   return output && output->reader_count == 1 && !output->is_output ? output->reader : NULL;
 }
 
-/* Returns the node after it. */
+/* Leaves the node to onnxruntime, unless one of the host's rules wants it. Returns its only reader, or NULL.
+ */
 static graph_node *leave_fused(graph_node *node) {
   if (!node->left_because && !node->meets_hosts_rule) node->left_because = FUSED_THERE;
   return only_reader(node);
 }
 
+/* Leaves the scale, bias and activation that follow a convolution or a quantized product. */
 static void leave_epilogue(const graph_node *kept) {
   graph_node *next = only_reader(kept);
-  if (IS_ANY(kept, "Conv")) {
-    if (IS_ANY(next, "Add")) next = leave_fused(next);
-    if (IS_ANY(next, "Relu", "LeakyRelu", "Clip", "Sigmoid", "HardSigmoid", "Tanh")) leave_fused(next);
+  if (has_trait(kept, MF_TRAIT_CONVOLUTION)) {
+    if (has_trait(next, MF_TRAIT_ADDS)) next = leave_fused(next);
+    if (has_trait(next, MF_TRAIT_CONV_ACTIVATION)) leave_fused(next);
     return;
   }
-  if (IS_ANY(kept, "MatMulInteger") && IS_ANY(next, "Cast") && IS_ANY(only_reader(next), "Mul")) {
+  if (has_trait(kept, MF_TRAIT_INTEGER_PRODUCT) && has_trait(next, MF_TRAIT_CASTS) &&
+      has_trait(only_reader(next), MF_TRAIT_MULTIPLIES)) {
     graph_node *scaling = leave_fused(next);
     for (int i = 0; i < scaling->input_count; i++)
-      if (IS_ANY(producer_of(scaling, i), "Mul")) leave_fused(producer_of(scaling, i));
+      if (has_trait(producer_of(scaling, i), MF_TRAIT_MULTIPLIES)) leave_fused(producer_of(scaling, i));
     next = leave_fused(scaling);
   }
-  if (IS_ANY(kept, "MatMulInteger", "MatMulNBits") && IS_ANY(next, "Add") && has_constant_input(next))
+  if (has_trait(kept, MF_TRAIT_INTEGER_PRODUCT | MF_TRAIT_LOW_BIT_PRODUCT) &&
+      has_trait(next, MF_TRAIT_ADDS) && has_constant_input(next))
     leave_fused(next);
 }
 
 /* onnxruntime turns a node between DequantizeLinear and QuantizeLinear, or a product with quantized weights,
  * into one that computes on integers. */
 static void leave_quantized(graph_node *node) {
-  bool is_unit = IS_ANY(node, "MatMul", "Gemm") || IS_ANY(only_reader(node), "QuantizeLinear");
+  bool is_unit = has_trait(node, MF_TRAIT_PRODUCT) || has_trait(only_reader(node), MF_TRAIT_QUANTIZES);
   for (int i = 0; is_unit && i < node->input_count; i++)
-    if (IS_ANY(producer_of(node, i), "DequantizeLinear") && producer_of(node, i)->left_because)
+    if (has_trait(producer_of(node, i), MF_TRAIT_DEQUANTIZES) && producer_of(node, i)->left_because)
       leave_fused(node);
 }
 
 /* ---- The whole selection ---- */
 
-static bool leaves_any(const graph *g, bool or_is_slow) {
+static bool leaves_any(const graph *g, bool counts_slow) {
   EACH_NODE (node, g)
-    if (node->left_because || (or_is_slow && node->slow_because)) return true;
+    if (node->left_because || (counts_slow && node->slow_because)) return true;
   return false;
 }
 
@@ -202,11 +198,11 @@ OrtStatus *select_nodes(provider *self, graph *g) {
 /* ---- Parts ---- */
 
 static bool is_free(const graph_node *node) {
-  return !node->makes_data || IS_ANY(node, "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity");
+  return !node->makes_data || has_trait(node, MF_TRAIT_RESHAPES);
 }
 
 static bool is_heavy(const graph_node *node) {
-  return IS_ANY(node, "MatMul", "Gemm", "Softmax", "SDPA") || strstr(node->op, "Attention");
+  return has_trait(node, MF_TRAIT_PRODUCT | MF_TRAIT_SOFTMAX | MF_TRAIT_ATTENTION);
 }
 
 /* Between convolutions of images, onnxruntime keeps a layout of its own, which a part would make it undo. */
@@ -230,7 +226,7 @@ static bool has_result(node_list part) {
 }
 
 const char *why_part_is_left(node_list part, bool is_whole_graph, bool may_get_rules) {
-  enum { FEWEST_PASSES = 3 }; /* over memory, that are worth joining into one */
+  enum { FEWEST_PASSES = 3 }; /* joining fewer passes over memory than this does not pay for a part */
   if (!has_result(part)) return "nothing reads its results";
   int passes = 0;
   bool has_image = false;
