@@ -7,6 +7,10 @@
 mf_status mf_model_prepare(mf_model *model, const mf_host_ops *host_ops, mf_error *err);
 /* Notes that a user has edited the model. */
 void mf_model_touch(mf_model *model);
+/* Whether the value is in the model now: neither removed, nor made by an edit that was never committed. */
+static inline bool mf_value_is_live(const mf_value *value) {
+  return !value->removed && (!value->producer || value->producer->linked);
+}
 /* The values that these names mean, each once, in the arena. An item may be a list joined by commas. */
 mf_status mf_model_find_all(mf_arena *arena, const mf_model *model, mf_strings names, mf_values *out,
                             mf_error *err);

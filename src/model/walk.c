@@ -12,7 +12,7 @@ mf_status mf_model_find(const mf_model *model, const char *name, mf_value **out,
   mf_suggestion nearest = {.typed = name};
   MF_EACH (it, &model->values) {
     mf_value *value = *it;
-    if (value->removed || (value->producer && !value->producer->linked) || !*value->name) continue;
+    if (!mf_value_is_live(value) || !*value->name) continue;
     if (strcmp(value->name, name) == 0 && (!*out || value->graph == model->graph)) *out = value;
   }
   MF_EACH (node, &model->nodes)
@@ -20,7 +20,7 @@ mf_status mf_model_find(const mf_model *model, const char *name, mf_value **out,
       *out = mf_node_output(*node, 0);
   if (*out) return MF_OK;
   MF_EACH (value, &model->values)
-    if (!(*value)->removed) mf_suggestion_offer(&nearest, (*value)->name);
+    if (mf_value_is_live(*value)) mf_suggestion_offer(&nearest, (*value)->name);
   return mf_fail(err, MF_EINVAL, "the model has no value \"%s\"%s", name,
                  nearest.best ? mf_suggestion_text(&nearest).text : "; \"moonfuse show\" lists them");
 }

@@ -3,6 +3,7 @@
  * A saved node records its rule, and a replacement takes over the name of the value that it replaces. So a
  * region is what lies, in each model, between names that both have. */
 #include "ir/edit.h"
+#include "model/model.h"
 #include "workbench/show/picture.h"
 
 #include <string.h>
@@ -22,12 +23,14 @@ static const char *rule_of(const mf_node *node) {
   return NULL;
 }
 
+/* A model that was rewritten in memory still lists the values and nodes that the rules removed. */
 static mf_map values_by_name(mf_arena *arena, const mf_model *model) {
   mf_map map = {0};
-  MF_EACH (value, &model->values) {
-    void **slot =
-        (*value)->graph->function ? NULL : mf_map_slot(&map, arena, (*value)->name, strlen((*value)->name));
-    if (slot) *slot = *value;
+  MF_EACH (it, &model->values) {
+    mf_value *value = *it;
+    if (!mf_value_is_live(value) || value->graph->function) continue;
+    void **slot = mf_map_slot(&map, arena, value->name, strlen(value->name));
+    if (slot) *slot = value;
   }
   return map;
 }
@@ -81,16 +84,22 @@ static bool is_kept(const side *before, const mf_node *node) {
   return node->graph->function;
 }
 
+/* From the last node back, so that a region is met at its end. */
+static void mark_regions(side *before, side *after, const mf_graph *graph) {
+  for (mf_node *node = graph->last; node; node = node->prev) {
+    bool takes_over = false;
+    for (int i = 0; i < node->output_count; i++) takes_over |= counterpart(after, node->outputs[i]) != NULL;
+    if (takes_over && rule_of(node)) mark_region(before, after, node);
+    const mf_graph *inner;
+    for (int i = 0; (inner = mf_node_subgraph(node, i)); i++) mark_regions(before, after, inner);
+  }
+}
+
 static void mark_replaced(mf_arena *arena, const mf_picture *old, const mf_picture *new) {
   side before = {arena, old->marks, .others = values_by_name(arena, new->model)};
   side after = {arena, new->marks, .others = values_by_name(arena, old->model)};
   MF_EACH (node, &old->model->nodes) old->marks[(*node)->id].rule = is_kept(&before, *node) ? NULL : "";
-  for (int id = new->model->nodes.count; id--;) { /* last first, so that a region is met at its end */
-    mf_node *node = new->model->nodes.items[id];
-    bool takes_over = false;
-    for (int i = 0; i < node->output_count; i++) takes_over |= counterpart(&after, node->outputs[i]) != NULL;
-    if (takes_over && rule_of(node)) mark_region(&before, &after, node);
-  }
+  mark_regions(&before, &after, new->model->graph);
 }
 
 void mf_mark_rules(mf_arena *arena, mf_pictures *pictures) {

@@ -76,7 +76,7 @@ static void write_picture(const writer *w) {
       write_value(w, box->edges.count || box->value->facts.constant ? "output" : "input", box->value, 1);
   }
   MF_EACH (function, &picture->model->functions)
-    if (!picture->focus)
+    if (!picture->focus && !(*function)->removed)
       write_graph(w, mf_format(w->arena, "function %s.%s", (*function)->domain, (*function)->name),
                   (*function)->body, 0);
 }
