@@ -16,7 +16,14 @@ static mf_facts *keep_facts(mf_arena *scratch, const mf_node *node) {
   return facts;
 }
 
+/* Ends an edit that has failed, once the node has its old inputs and attributes again. Trying the edit has
+ * also changed the facts inside the node's subgraphs, so those are inferred again. */
 static void restore_facts(mf_node *node, const mf_facts *facts) {
+  if (mf_node_subgraph(node, 0)) {
+    const mf_node kept = *node;
+    (void)mf_infer_node(node, &(mf_error){0});
+    *node = kept;
+  }
   for (int i = 0; i < node->output_count; i++)
     if (node->outputs[i]) node->outputs[i]->facts = facts[i];
 }
@@ -129,10 +136,9 @@ static mf_status infer_as(mf_node *node, const mf_node *trial, const mf_facts *o
   if (status == MF_OK) {
     before.op = node->op;
     before.function = node->function;
-  } else {
-    restore_facts(node, old);
   }
   *node = before;
+  if (status != MF_OK) restore_facts(node, old);
   return status;
 }
 

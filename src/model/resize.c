@@ -41,6 +41,15 @@ static const char *size_name(const mf_value *value, int axis) {
 
 /* ---- Reading the flags ---- */
 
+/* A file is not valid if an input's default contradicts its declared shape. */
+static mf_status check_default(const mf_value *input, int axis, mf_dim size, mf_error *err) {
+  const mf_constant *usual = input->initializer;
+  if (!usual || !mf_dim_is_fixed(size) || (axis < usual->rank && usual->shape[axis] == size.constant))
+    return MF_OK;
+  return mf_fail(err, MF_EINVAL, "input \"%s\" has a default of shape %s, so its axis %d cannot be %lld",
+                 input->name, mf_shape_text(usual->rank, usual->shape).text, axis, (long long)size.constant);
+}
+
 static mf_status fix_size(mf_model *model, const char *text, mf_error *err) {
   mf_suggestion nearest = {0};
   int64_t size;
@@ -51,6 +60,7 @@ static mf_status fix_size(mf_model *model, const char *text, mf_error *err) {
       const char *name = size_name(*it, axis);
       if (name) mf_suggestion_offer(&nearest, name);
       if (!name || strcmp(name, nearest.typed) != 0) continue;
+      MF_TRY(check_default(*it, axis, mf_dim_of(size), err));
       mf_dim *dims = redeclare(*it, (*it)->declared->rank);
       if (!dims) return mf_fail_memory(err);
       dims[axis] = mf_dim_of(size);
@@ -100,6 +110,7 @@ static mf_status set_shape(mf_model *model, const char *text, mf_error *err) {
   }
   if (input->facts.rank >= 0 && input->facts.rank != rank)
     return mf_fail(err, MF_EINVAL, "input \"%s\" has %d axes, not %d", name, input->facts.rank, rank);
+  for (int axis = 0; axis < rank; axis++) MF_TRY(check_default(input, axis, given[axis], err));
   mf_dim *dims = redeclare(input, rank);
   if (!dims) return mf_fail_memory(err);
   memcpy(dims, given, (size_t)rank * sizeof *dims);
@@ -142,7 +153,6 @@ static mf_status infer_resized(mf_model *model, mf_error *err) {
   bool *was_valid = MF_NEW(&model->arena, bool, model->nodes.count);
   if (!was_valid) return mf_fail_memory(err);
   MF_EACH_NODE (node, model->graph) was_valid[node->id] = node->op;
-  mf_model_touch(model);
   MF_TRY(mf_model_prepare(model, NULL, err));
   MF_EACH_NODE (node, model->graph)
     if (was_valid[node->id] && !node->op && mf_infer_node(node, err) != MF_OK)
@@ -151,6 +161,7 @@ static mf_status infer_resized(mf_model *model, mf_error *err) {
 }
 
 mf_status mf_model_resize(mf_model *model, mf_strings sizes, mf_strings shapes, mf_error *err) {
+  mf_model_touch(model); /* first, since a flag that fails leaves the changes of those before it */
   for (int i = 0; i < shapes.count; i++)
     if (set_shape(model, shapes.items[i], err) != MF_OK) return mf_error_prefix(err, "--shape");
   for (int i = 0; i < sizes.count; i++) MF_TRY(fix_size(model, sizes.items[i], err));

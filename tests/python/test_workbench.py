@@ -62,6 +62,18 @@ def test_bad_edits_change_nothing(layers):
     assert layers.text() == before
 
 
+def test_a_refused_input_leaves_the_types_inside_a_loop():
+    model = moonfuse.parse("""g (float[n] x, int64 turns, bool go) => (sizes) {
+      y = Loop(turns, go, x) <body = turn (int64 i, bool c, s) => (bool c2, t) { c2 = Identity(c)  t = Neg(s) }>
+      sizes = Shape(y) }""")
+    loop = model.value("y").producer
+    before = repr(model.value("t"))
+    assert "float32" in before
+    with pytest.raises(moonfuse.Error, match="cycle"):
+        loop.set_input(2, model.value("sizes"))
+    assert repr(model.value("t")) == before
+
+
 def test_a_broken_reload_keeps_the_last_good_rules(layers, tmp_path):
     rules = tmp_path / "rules.lua"
     rules.write_text("function rule.twice(x) return x * 2, x + x end")
@@ -80,6 +92,14 @@ def test_a_model_is_cut_and_resized(layers):
     assert moonfuse.rewrite(layers, shapes={"x": ["rows", 4]})[0].outputs[0].shape == ("rows", 4)
     with pytest.raises(moonfuse.ArgumentError, match="no input has an open size"):
         moonfuse.rewrite(layers, sizes={"m": 3})
+
+
+@pytest.mark.parametrize("option", [{"sizes": {"k": 3}}, {"shapes": {"gain": [3]}}])
+def test_an_input_keeps_the_sizes_of_its_default(option):
+    model = moonfuse.parse("g (float[k] gain) => (y) <float[2] gain = {1, 2}> { y = Neg(gain) }")
+    with pytest.raises(moonfuse.ArgumentError, match=r'"gain" has a default of shape \[2\]'):
+        moonfuse.rewrite(model, **option)
+    assert moonfuse.rewrite(model, sizes={"k": 2})[0].outputs[0].shape == (2,)
 
 
 def test_fixed_sizes_leave_no_shape_arithmetic(root):
@@ -104,6 +124,23 @@ def test_suggest_finds_waste(kind, body, runtime):
     found = {it["kind"]: it for it in moonfuse.suggest(model, seconds=0.05, runtime=runtime)}
     _, report = moonfuse.rewrite(model, rules=found[kind]["rule"])
     assert report["rules"][found[kind]["name"]]["applied"] == 1
+
+
+def test_suggest_takes_a_reader_whose_sizes_depend_on_the_data():
+    model = moonfuse.parse("""g (float[1, 256] x, float[2] r) => (y)
+      <int64[2] wide = {2048, 256}, int64[2] other = {512, 1024}, float zero = {0}> {
+      all = Expand(x, wide)  a = Mul(r, zero)  b = Cast <to = 7> (a)  sizes = Add(other, b)
+      v = Reshape(all, sizes)  y = Softmax(v) }""")
+    found = {it["kind"]: it for it in moonfuse.suggest(model, seconds=0.05)}
+    assert 0 < found["expanded"]["gain"] <= found["expanded"]["share"]
+
+
+def test_a_feed_is_narrowed_to_a_type_that_numpy_lacks():
+    for narrow in ["bfloat16", "int4", "int2", "uint2"]:
+        text = (
+            f'<ir_version: 13, opset_import: ["" : 25]> g ({narrow}[2] x) => (y) {{ y = Cast <to = 1> (x) }}'
+        )
+        assert moonfuse.run(moonfuse.parse(text), {"x": np.int8([0, 1])})["y"].tolist() == [0, 1]
 
 
 def test_the_provider_refuses_rules_that_are_no_files(layers):

@@ -186,8 +186,10 @@ static void find_expansion(finder *f, mf_node *node) {
   double copying = measure(f, "", chain).seconds;
   if (reader && reader->op && !mf_node_subgraph(reader, 0)) (void)MF_PUSH(f->arena, &chain, reader);
   mf_candidate region = measure(f, "expanded", chain);
-  /* The reader could also spare itself the repeats among what it reads. */
-  region.gain = copying + (reader ? (region.seconds - copying) * (large - small) / bytes_read(f, reader) : 0);
+  /* The reader could also spare itself the repeats among what it reads. It reads at least the repeated
+   * tensor, even where a view on the way has hidden its size. */
+  double repeated_share = reader ? (large - small) / fmax(bytes_read(f, reader), large) : 0;
+  region.gain = copying + (region.seconds - copying) * repeated_share;
   region.advice = mf_format(
       f->arena, "a tensor is only repeated, to %.0f times its size, and its reader could take it as it is",
       large / small);

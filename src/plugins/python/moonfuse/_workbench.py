@@ -36,7 +36,7 @@ def _read_feed(model: Model, feed: Feed) -> list[tuple[bytes, tuple[object, str 
     narrow = {
         value.name: value.type
         for value in model.inputs
-        if (value.type or "").startswith(("bfloat", "float8", "float4", "int4", "uint4"))
+        if (value.type or "").startswith(("bfloat", "float8", "float4", "int4", "uint4", "int2", "uint2"))
     }
     return [(encode(name), from_array(array, narrow.get(name))) for name, array in feed.items()]
 
