@@ -23,8 +23,11 @@ const char *mf_path_name(const char *path) {
   return slash ? slash + 1 : path;
 }
 
+/* With its last slash. */
+static int folder_length(const char *path) { return (int)(mf_path_name(path) - path); }
+
 char *mf_path_folder(mf_arena *arena, const char *path) {
-  int length = (int)(mf_path_name(path) - path);
+  int length = folder_length(path);
   return length ? mf_arena_printf(arena, "%.*s", length > 1 ? length - 1 : 1, path)
                 : mf_arena_string(arena, ".");
 }
@@ -96,8 +99,6 @@ mf_status mf_file_read_text(const char *path, size_t limit, mf_bytes *out, mf_er
 }
 
 /* ---- Writing ---- */
-
-static int folder_length(const char *path) { return (int)(mf_path_name(path) - path); }
 
 static bool name_temporary(mf_output *output) {
   unsigned long long tag;

@@ -16,6 +16,11 @@ static inline double mf_random_uniform(uint64_t *state) {
   return ((double)(mf_random_bits(state) >> 12) + 0.5) * 0x1p-52;
 }
 
+/* Between -1 and 1. */
+static inline double mf_random_signed(uint64_t *state) {
+  return (double)(int64_t)mf_random_bits(state) * 0x1p-63;
+}
+
 /* From 0 up to, but not including, a positive bound. */
 static inline int64_t mf_random_below(uint64_t *state, int64_t bound) {
   return (int64_t)((mf_random_bits(state) >> 1) % (uint64_t)bound);

@@ -1,4 +1,4 @@
-#include "base/suggest.h"
+#include "moonfuse/support.h"
 
 #include <ctype.h>
 #include <stdbool.h>

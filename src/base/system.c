@@ -87,6 +87,8 @@ void mf_wait_for_change(atomic_int *word, int value, int milliseconds) {
 
 void mf_wake_waiters(atomic_int *word) { syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT_MAX); }
 
+/* ---- Programs ---- */
+
 bool mf_path_of_code(const void *address, char *path) {
   Dl_info info;
   struct link_map *object;

@@ -48,20 +48,10 @@ void mf_checker_free(mf_checker *checker) {
 
 /* ---- Without running ---- */
 
-static bool proved_to_differ(const mf_facts *a, const mf_facts *b) {
-  if (a->type && b->type && a->type != b->type) return true;
-  if (a->rank < 0 || b->rank < 0) return false;
-  for (int axis = 0; axis < a->rank && a->rank == b->rank; axis++)
-    if (!mf_dim_is_unknown(a->dims[axis]) && a->dims[axis].poly == b->dims[axis].poly &&
-        a->dims[axis].constant != b->dims[axis].constant)
-      return true;
-  return a->rank != b->rank;
-}
-
 static const char *changed_facts(mf_arena *arena, const mf_region *region) {
   MF_EACH (pair, &region->pairs) {
     const mf_facts *old = mf_slot_facts(region, pair->old), *with = mf_slot_facts(region, pair->with);
-    if (proved_to_differ(old, with))
+    if (mf_facts_conflict(old, with))
       return mf_arena_printf(arena, "\"%s\" changes from %s to %s", mf_slot_name(region, pair->old),
                              mf_facts_text(arena, old), mf_facts_text(arena, with));
   }

@@ -8,7 +8,6 @@
 
 #include <float.h>
 #include <math.h>
-#include <string.h>
 
 enum { LEAST_RUNS = 2, MOST_MENDED_RUNS = 24, MOST_JITTERED_RUNS = 12, FEW = 8 };
 
@@ -123,12 +122,12 @@ static const result *judge(comparison *c) {
 
 /* ---- Running again ---- */
 
-static mf_status start_again(comparison *c, mf_run_mode mode, mf_side_run *run, mf_error *err) {
-  mf_arena_reset(c->scratch);
-  size_t count = (size_t)c->trial->region->slots.count;
-  *run = (mf_side_run){.mode = mode,
-                       .arena = c->scratch,
-                       .tensors = mf_arena_copy(c->scratch, c->trial->tensors, count, sizeof(mf_tensor))};
+/* A run on the trial's inputs that leaves the trial's own results as they are. */
+static mf_status start_run(const mf_trial *trial, mf_arena *arena, mf_run_mode mode, mf_side_run *run,
+                           mf_error *err) {
+  size_t count = (size_t)trial->region->slots.count;
+  *run =
+      (mf_side_run){mode, arena, .tensors = mf_arena_copy(arena, trial->tensors, count, sizeof(mf_tensor))};
   return run->tensors ? MF_OK : mf_fail_memory(err);
 }
 
@@ -174,7 +173,8 @@ static mf_status run_jittered(comparison *c, bool replacement, bool alike, mf_er
   mf_trial *trial = c->trial;
   bool ties = trial->recipe.style.kind == MF_DRAW_TIES;
   mf_side_run run;
-  MF_TRY(start_again(c, ties ? MF_RUN_PLAIN : MF_RUN_JITTER, &run, err));
+  mf_arena_reset(c->scratch);
+  MF_TRY(start_run(c->trial, c->scratch, ties ? MF_RUN_PLAIN : MF_RUN_JITTER, &run, err));
   for (int i = 0; i < trial->region->slots.count; i++) {
     const mf_slot *slot = &trial->region->slots.items[i];
     mf_type type = slot->value->facts.type;
@@ -192,7 +192,8 @@ static mf_status excuse_overflows(comparison *c, const result **differing, mf_er
   for (int round = 0, idle = 0; round < MOST_MENDED_RUNS && run.mended && *differing; round++) {
     int64_t before = (*differing)->differing;
     if (idle > LEAST_RUNS + 1 && before > FEW) break;
-    MF_TRY(start_again(c, MF_RUN_MEND, &run, err));
+    mf_arena_reset(c->scratch);
+    MF_TRY(start_run(c->trial, c->scratch, MF_RUN_MEND, &run, err));
     run.stand_in = round < LEAST_RUNS ? extremes[round] : 0;
     MF_TRY(run_again(c, &run, false, err));
     *differing = judge(c);
@@ -283,10 +284,8 @@ static bool loses_accuracy(const comparison *c, result *r, const rounded_result 
 
 static mf_status run_rounded(comparison *c, rounded_result *rounded, mf_error *err) {
   mf_arena *arena = c->trial->arena;
-  mf_side_run run = {.mode = MF_RUN_ROUNDED, .arena = arena};
-  run.tensors =
-      mf_arena_copy(arena, c->trial->tensors, (size_t)c->trial->region->slots.count, sizeof(mf_tensor));
-  if (!run.tensors) return mf_fail_memory(err);
+  mf_side_run run;
+  MF_TRY(start_run(c->trial, arena, MF_RUN_ROUNDED, &run, err));
   MF_TRY(mf_trial_run_side(c->trial, &run, false, err));
   MF_TRY(mf_trial_run_side(c->trial, &run, true, err));
   for (int i = 0; i < c->count; i++) {
@@ -347,8 +346,7 @@ mf_status mf_trial_compare(mf_trial *trial, mf_arena *scratch, mf_trial_outcome 
   out->result = MF_TRIAL_DIFFERED;
   MF_EACH (pair, &region->pairs) {
     const mf_tensor *old = &trial->tensors[pair->old], *with = &trial->tensors[pair->with];
-    if (old->rank != with->rank ||
-        memcmp(old->shape, with->shape, (size_t)old->rank * sizeof *old->shape) != 0) {
+    if (!mf_tensor_same_shape(old, with)) {
       if (mf_tensor_count(old) == mf_tensor_count(with) && contradicts_facts(trial, pair->old)) {
         out->result = MF_TRIAL_VOID;
         return MF_OK;

@@ -51,10 +51,22 @@ static inline int mf_extent_root(const mf_extents *extents, int extent) {
   while (extents->all.items[extent].same_as != extent) extent = extents->all.items[extent].same_as;
   return extent;
 }
+static inline mf_extent *mf_extent_of(const mf_extents *extents, int extent) {
+  return &extents->all.items[mf_extent_root(extents, extent)];
+}
+/* Whether it stands for itself, and is no product or sum. */
+static inline bool mf_extent_is_leaf(const mf_extents *extents, int extent) {
+  return extents->all.items[extent].same_as == extent && !extents->all.items[extent].terms.count;
+}
+/* Without memory it gives extent 0, which does no harm until the arena is tested. */
+static inline int mf_extent_add(mf_extents *extents, mf_dim dim) {
+  int added = extents->all.count;
+  return MF_PUSH(extents->arena, &extents->all, (mf_extent){.dim = dim, .same_as = added}) ? added : 0;
+}
 static inline int mf_extent_at(const mf_extents *extents, int slot, int axis) {
   return mf_extent_root(extents, extents->first_axis[slot] + axis);
 }
 static inline void mf_extent_hold(mf_extents *extents, int extent, mf_hold reason) {
-  mf_extent *root = &extents->all.items[mf_extent_root(extents, extent)];
+  mf_extent *root = mf_extent_of(extents, extent);
   if (root->hold < reason) root->hold = reason;
 }

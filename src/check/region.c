@@ -62,6 +62,14 @@ bool mf_region_only_copies(const mf_region *region) {
   return true;
 }
 
+bool mf_region_has_integer_inputs(const mf_region *region) {
+  MF_EACH (slot, &region->slots)
+    if (mf_type_is_integer(slot->value->facts.type) &&
+        (slot->source == MF_SLOT_INPUT || slot->source == MF_SLOT_WEIGHTS))
+      return true;
+  return false;
+}
+
 bool mf_step_needs_runtime(const mf_region_step *step) {
   const mf_node *node = step->node;
   return !mf_can_eval(node) && !node->function && !mf_node_subgraph(node, 0) &&

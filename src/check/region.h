@@ -69,6 +69,8 @@ bool mf_step_needs_runtime(const mf_region_step *step);
 
 /* Whether every step only moves or casts elements. */
 bool mf_region_only_copies(const mf_region *region);
+/* Whether any of its inputs or weights holds integers. */
+bool mf_region_has_integer_inputs(const mf_region *region);
 
 /* Bytes that are equal only for regions that get one verdict, as long as their weights are sampled. */
 typedef MF_VEC(char) mf_region_key;

@@ -24,15 +24,9 @@ typedef struct {
   bool assumed;                    /* the step at hand is the original's */
 } finder;
 
-static mf_extent *extent(const mf_extents *x, int index) { return &x->all.items[mf_extent_root(x, index)]; }
-static mf_dim dim_of(const mf_extents *x, int index) { return extent(x, index)->dim; }
+static mf_dim dim_of(const mf_extents *x, int index) { return mf_extent_of(x, index)->dim; }
 static int rank_of(const mf_extents *x, int slot) {
   return slot == MF_NO_SLOT ? -1 : mf_slot_facts(x->region, slot)->rank;
-}
-
-/* Without memory it gives extent 0, which does no harm until the arena is tested. */
-static int add_extent(mf_extents *x, mf_dim dim) {
-  return MF_PUSH(x->arena, &x->all, (mf_extent){.dim = dim, .same_as = x->all.count}) ? x->all.count - 1 : 0;
 }
 
 static mf_extent_list list_of(mf_extents *x, const int *items, int count) {
@@ -41,7 +35,7 @@ static mf_extent_list list_of(mf_extents *x, const int *items, int count) {
 }
 
 static void merge(mf_extents *x, int a, int b) {
-  mf_extent *kept = extent(x, a < b ? a : b), *merged = extent(x, a < b ? b : a);
+  mf_extent *kept = mf_extent_of(x, a < b ? a : b), *merged = mf_extent_of(x, a < b ? b : a);
   if (mf_dim_is_unknown(kept->dim)) kept->dim = merged->dim;
   if (kept->hold < merged->hold) kept->hold = merged->hold;
   kept->can_be_empty |= merged->can_be_empty;
@@ -75,14 +69,14 @@ static void add_product(finder *f, const int *left, int left_count, const int *r
 static bool add_multiple(finder *f, int whole, int part, bool part_first) {
   mf_dim rest;
   if (!divide(f->x, whole, part, &rest)) return false;
-  int other = add_extent(f->x, rest);
+  int other = mf_extent_add(f->x, rest);
   add_product(f, &whole, 1, part_first ? (int[]){part, other} : (int[]){other, part}, 2);
   return true;
 }
 
 static void flatten(const mf_extents *x, const mf_extent_list *list, factors *out) {
   MF_EACH (index, list) {
-    const mf_extent *e = extent(x, *index);
+    const mf_extent *e = mf_extent_of(x, *index);
     if (e->terms.count)
       flatten(x, &e->terms, out);
     else if (!mf_dim_is(e->dim, 1) && out->count < MOST_FACTORS)
@@ -107,9 +101,9 @@ static void cancel_common(factors *left, factors *right) {
 static bool split(mf_extents *x, int whole, int part, bool part_first) {
   mf_dim rest;
   if (!divide(x, whole, part, &rest)) return false;
-  int other = add_extent(x, rest);
+  int other = mf_extent_add(x, rest);
   if (x->arena->failed) return false;
-  extent(x, whole)->terms = list_of(x, part_first ? (int[]){part, other} : (int[]){other, part}, 2);
+  mf_extent_of(x, whole)->terms = list_of(x, part_first ? (int[]){part, other} : (int[]){other, part}, 2);
   return true;
 }
 
@@ -141,8 +135,8 @@ static int held_product(mf_extents *x, const factors *list) {
     mf_extent_hold(x, list->items[i], MF_HOLD_RIGID);
     dim = mf_dim_mul(x->region->sizes, dim, dim_of(x, list->items[i]));
   }
-  int product = add_extent(x, dim);
-  if (!x->arena->failed) extent(x, product)->terms = list_of(x, list->items, list->count);
+  int product = mf_extent_add(x, dim);
+  if (!x->arena->failed) mf_extent_of(x, product)->terms = list_of(x, list->items, list->count);
   return product;
 }
 
@@ -163,8 +157,8 @@ static void solve_product(mf_extents *x, const equation *e) {
 /* ---- Sums ---- */
 
 static bool contains(const mf_extents *x, int outer, int inner) {
-  if (extent(x, outer) == extent(x, inner)) return true;
-  MF_EACH (term, &extent(x, outer)->terms)
+  if (mf_extent_of(x, outer) == mf_extent_of(x, inner)) return true;
+  MF_EACH (term, &mf_extent_of(x, outer)->terms)
     if (contains(x, *term, inner)) return true;
   return false;
 }
@@ -176,14 +170,14 @@ static void solve_sum(mf_extents *x, const equation *e) {
   MF_EACH (part, &e->right) {
     total = mf_dim_add(x->region->sizes, total, dim_of(x, *part));
     circular |= contains(x, *part, whole);
-    extent(x, *part)->can_be_empty |= e->right.count > 1;
+    mf_extent_of(x, *part)->can_be_empty |= e->right.count > 1;
   }
   bool proved = mf_dim_equal(total, dim_of(x, whole)) || mf_dim_is_unknown(dim_of(x, whole));
-  int sum = proved && !circular && !extent(x, whole)->terms.count ? whole : add_extent(x, total);
+  int sum = proved && !circular && !mf_extent_of(x, whole)->terms.count ? whole : mf_extent_add(x, total);
   if (x->arena->failed) return;
-  extent(x, sum)->dim = total;
-  extent(x, sum)->terms = e->right;
-  extent(x, sum)->is_sum = true;
+  mf_extent_of(x, sum)->dim = total;
+  mf_extent_of(x, sum)->terms = e->right;
+  mf_extent_of(x, sum)->is_sum = true;
   if (sum != whole && proved) (void)MF_PUSH(x->arena, &x->identities, (mf_agreement){.a = whole, .b = sum});
   if (!proved && e->assumed) (void)MF_PUSH(x->arena, &x->agreements, (mf_agreement){.a = whole, .b = sum});
 }
@@ -249,7 +243,7 @@ static int add_head_size(mf_extents *x, const mf_region_step *step) {
   if (heads <= 0 || rank_of(x, step->writes[0]) != 3) return NONE;
   mf_dim hidden = dim_of(x, mf_extent_at(x, step->writes[0], 2));
   return mf_dim_is_fixed(hidden) && hidden.constant > heads
-             ? add_extent(x, mf_dim_of(hidden.constant / heads))
+             ? mf_extent_add(x, mf_dim_of(hidden.constant / heads))
              : NONE;
 }
 
@@ -295,7 +289,7 @@ static void relate_label(finder *f, const mf_node *node, const mapped_axes *axes
   if (parts.count > 1) {
     mf_dim total = mf_dim_of(0);
     MF_EACH (part, &parts) total = mf_dim_add(x->region->sizes, total, dim_of(x, *part));
-    if (whole == NONE) whole = add_extent(x, total);
+    if (whole == NONE) whole = mf_extent_add(x, total);
     (void)MF_PUSH(x->arena, &f->sums, (equation){list_of(x, &whole, 1), parts, f->assumed});
   }
   MF_EACH (a, axes) {
@@ -321,8 +315,7 @@ static void label_split(const mf_extents *x, const mf_region_step *step, mf_axis
   if (mf_sizing_input(node) < 0 || !mf_slot_facts(x->region, step->reads[1])->elements) return;
   for (int i = 0; i < node->output_count; i++)
     if (step->writes[i] == MF_NO_SLOT) return;
-  int64_t axis = mf_node_int(node, "axis");
-  if (axis < 0) axis += rank_of(x, step->reads[0]);
+  int axis = mf_node_axis(node, rank_of(x, step->reads[0]));
   int label = map->label_count++;
   map->inputs[0][axis] = (mf_axis){label, MF_AXIS_SAME};
   for (int i = 0; i < node->output_count; i++) map->outputs[i][axis] = (mf_axis){label, MF_AXIS_PART};
@@ -374,7 +367,7 @@ static void relate_step(finder *f, const mf_region_step *step) {
 
 /* A rigid sum scales with all its parts, and a rigid product with its largest factor alone. */
 static void pass_rigidity_down(mf_extents *x, int index) {
-  const mf_extent *whole = extent(x, index);
+  const mf_extent *whole = mf_extent_of(x, index);
   const int *largest = whole->terms.items;
   MF_EACH (term, &whole->terms)
     if (dim_of(x, *term).constant > dim_of(x, *largest).constant) largest = term;
@@ -385,7 +378,7 @@ static void pass_rigidity_down(mf_extents *x, int index) {
 }
 
 static void mark_summed(mf_extents *x, int index, bool in_weights) {
-  mf_extent *summed = extent(x, index);
+  mf_extent *summed = mf_extent_of(x, index);
   summed->is_summed = true;
   summed->is_summed_in_weights |= in_weights;
   MF_EACH (term, &summed->terms) mark_summed(x, *term, in_weights);
@@ -407,11 +400,11 @@ static void find_summed(mf_extents *x, const mf_region_step *step) {
 bool mf_extents_build(mf_arena *arena, const mf_region *region, mf_extents *out) {
   *out =
       (mf_extents){.arena = arena, .region = region, .first_axis = MF_NEW(arena, int, region->slots.count)};
-  add_extent(out, mf_dim_of(1));
+  mf_extent_add(out, mf_dim_of(1));
   for (int slot = 0; slot < region->slots.count && !arena->failed; slot++) {
     const mf_facts *facts = mf_slot_facts(region, slot);
     out->first_axis[slot] = out->all.count;
-    for (int axis = 0; axis < facts->rank; axis++) add_extent(out, facts->dims[axis]);
+    for (int axis = 0; axis < facts->rank; axis++) mf_extent_add(out, facts->dims[axis]);
   }
   if (arena->failed) return false;
 

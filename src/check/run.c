@@ -1,5 +1,6 @@
 #include "check/run.h"
 
+#include "base/random.h"
 #include "ops/eval/eval.h"
 #include "runtime/runtime.h"
 
@@ -30,7 +31,7 @@ mf_status mf_trial_jitter(mf_trial *trial, mf_arena *arena, mf_tensor *tensor, m
   /* The lowest number of a type is a mask, not a measurement. */
   double *items = tensor->data, exact = mf_type_max(type) / 2;
   for (int64_t i = mf_tensor_count(tensor) - 1; i >= 0; i--)
-    if (fabs(items[i]) < exact) items[i] *= 1 + relative * (alike ? 0.5 : mf_draw_signed(&trial->random));
+    if (fabs(items[i]) < exact) items[i] *= 1 + relative * (alike ? 0.5 : mf_random_signed(&trial->random));
   return MF_OK;
 }
 
@@ -91,7 +92,7 @@ static mf_status mend(mf_trial *trial, mf_side_run *run, const mf_region_step *s
   for (int64_t i = mf_tensor_count(result) - 1; i >= 0; i--) {
     if (is_sound(items[i]) || has_dead_rows || (inherited[i] && !isfinite(items[i]))) continue;
     items[i] = run->stand_in ? run->stand_in
-                             : mf_draw_signed(&trial->random) * pow(1e3, mf_draw_signed(&trial->random));
+                             : mf_random_signed(&trial->random) * pow(1e3, mf_random_signed(&trial->random));
     run->mended = true;
   }
   return MF_OK;
@@ -131,8 +132,7 @@ static void resize_entry(const mf_trial *trial, const mf_region_step *step, int 
   int result = step->writes[0], axis = mf_slot_facts(trial->region, result)->rank - count + i;
   if (mf_node_kind(node) == MF_KIND_SPLIT) {
     if (i >= node->output_count || (result = step->writes[i]) == MF_NO_SLOT) return;
-    axis = (int)mf_node_int(node, "axis");
-    if (axis < 0) axis += mf_slot_facts(trial->region, result)->rank;
+    axis = mf_node_axis(node, mf_slot_facts(trial->region, result)->rank);
   }
   if (axis < 0 || axis >= mf_slot_facts(trial->region, result)->rank) return;
   int64_t size = mf_sizing_axis(trial->sizing, result, axis);

@@ -1,8 +1,8 @@
 #include "check/runner.h"
 
 #include "check/compare.h"
+#include "check/inputs.h"
 #include "check/run.h"
-#include "check/sample.h"
 
 #include <math.h>
 #include <string.h>
@@ -36,14 +36,6 @@ static mf_status run_trial(mf_trial *trial, mf_arena *scratch, mf_trial_outcome 
   return trial->arena->failed ? mf_fail_memory(err) : MF_OK;
 }
 
-static bool samples_integers(const mf_region *region) {
-  MF_EACH (slot, &region->slots)
-    if (mf_type_is_integer(slot->value->facts.type) &&
-        (slot->source == MF_SLOT_INPUT || slot->source == MF_SLOT_WEIGHTS))
-      return true;
-  return false;
-}
-
 double mf_runner_work(mf_runner *r, mf_size_pattern sizes) {
   return mf_sizing_choose(r->sizing, sizes) ? mf_sizing_work(r->sizing) : INFINITY;
 }
@@ -63,7 +55,7 @@ mf_status mf_runner_probe(mf_runner *r, mf_size_pattern sizes, mf_recipe recipe,
     mf_trial trial = {mf_runner_region(r), r->sizing, &r->constants,    recipe,
                       r->real_weights,     r->seed,   .arena = r->trial};
     MF_TRY(run_trial(&trial, r->rerun, &r->last, err));
-    if (r->last.result != MF_TRIAL_VOID || !samples_integers(trial.region) ||
+    if (r->last.result != MF_TRIAL_VOID || !mf_region_has_integer_inputs(trial.region) ||
         limit + 1 == MF_COUNT(integer_limits))
       break;
   }

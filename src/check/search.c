@@ -15,11 +15,6 @@ static const double MOST_WORK = 1e7;     /* worth it to reach a verdict at all *
 
 static const mf_shrinking WHOLE = {.held = MF_HOLD_NONE};
 
-static double work_at(mf_sizing *sizing, mf_shrinking shrinking) {
-  mf_sizing_shrink(sizing, shrinking);
-  return mf_series_work(sizing);
-}
-
 /* The safest shrinking that is cheap, or else the cheapest. */
 static mf_shrinking first_shrinking(mf_sizing *sizing) {
   static const mf_shrinking choices[] = {{.held = MF_HOLD_MENTIONED},
@@ -27,11 +22,11 @@ static mf_shrinking first_shrinking(mf_sizing *sizing) {
                                          {.held = MF_HOLD_RIGID, .opaque_upto = 256},
                                          {.held = MF_HOLD_RIGID, .opaque_upto = 32},
                                          {.held = MF_HOLD_RIGID, .opaque_upto = 32, .scaled = true}};
-  if (work_at(sizing, WHOLE) <= TRIVIAL_WORK) return WHOLE;
+  if (mf_series_work(sizing, WHOLE) <= TRIVIAL_WORK) return WHOLE;
   int cheapest = 0;
   double least = INFINITY;
   for (int i = 0; i < MF_COUNT(choices) && least > FAIR_WORK; i++) {
-    double work = work_at(sizing, choices[i]);
+    double work = mf_series_work(sizing, choices[i]);
     if (work >= least) continue;
     cheapest = i;
     least = work;
@@ -44,7 +39,8 @@ static mf_status run_series(mf_search *s, mf_shrinking shrinking, double most_wo
                             mf_error *err) {
   mf_runner *r = &s->runner;
   if (mf_search_is_settled(s)) return MF_OK;
-  if (work_at(r->sizing, shrinking) > (s->verdict == MF_REJECTED ? most_work : MOST_WORK)) return MF_OK;
+  if (mf_series_work(r->sizing, shrinking) > (s->verdict == MF_REJECTED ? most_work : MOST_WORK))
+    return MF_OK;
   size_t bytes = (size_t)r->sizing->extents.all.count * sizeof(int64_t);
   MF_EACH (sizes, &s->tried)
     if (memcmp(*sizes, r->sizing->sizes, bytes) == 0) return MF_OK;
@@ -77,11 +73,11 @@ static mf_status restore_each(mf_search *s, mf_shrinking base, bool pointed_to, 
     if (pointed_to != (extent->hold == MF_HOLD_HINTED || extent->hold == MF_HOLD_MENTIONED)) continue;
     mf_shrinking shrinking = base;
     shrinking.size = extent->dim.constant;
-    if (work_at(sizing, shrinking) > RETRY_WORK) {
+    if (mf_series_work(sizing, shrinking) > RETRY_WORK) {
       shrinking.size = 0;
       shrinking.extent = i;
     }
-    if (work_at(sizing, shrinking) <= most_work) MF_TRY(attempt(s, shrinking, most_work, err));
+    if (mf_series_work(sizing, shrinking) <= most_work) MF_TRY(attempt(s, shrinking, most_work, err));
   }
   return MF_OK;
 }
@@ -92,7 +88,7 @@ mf_status mf_search_sizes(mf_search *s, mf_error *err) {
   mf_shrinking base = first_shrinking(sizing);
   MF_TRY(attempt(s, base, MOST_WORK, err));
   if (mf_search_is_settled(s)) return MF_OK;
-  if (work_at(sizing, WHOLE) <= FAIR_WORK) return attempt(s, WHOLE, MOST_WORK, err);
+  if (mf_series_work(sizing, WHOLE) <= FAIR_WORK) return attempt(s, WHOLE, MOST_WORK, err);
   base.scaled = false;
   mf_shrinking aligned = base, small = base;
   aligned.aligned = true;

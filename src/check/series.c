@@ -43,7 +43,8 @@ static const struct {
 static const mf_size_pattern starts[] = {{.first = 2, .step = 1}, {.first = 4},  {.first = 4, .step = 4},
                                          {.first = 12},           {.first = 32}, {.first = 1}};
 
-double mf_series_work(mf_sizing *sizing) {
+double mf_series_work(mf_sizing *sizing, mf_shrinking shrinking) {
+  mf_sizing_shrink(sizing, shrinking);
   for (int i = 0; i < MF_COUNT(starts); i++)
     if (mf_sizing_choose(sizing, starts[i])) return mf_sizing_work(sizing);
   return INFINITY;
@@ -92,10 +93,7 @@ static mf_status try_past_thresholds(mf_runner *r, mf_error *err) {
 
 /* A Cast may lose an integer's high bits. Arithmetic on such integers would overflow, and prove nothing. */
 static bool only_casts_integers(const mf_region *region) {
-  bool casts = false, samples = false;
-  MF_EACH (slot, &region->slots)
-    samples |= mf_type_is_integer(slot->value->facts.type) &&
-               (slot->source == MF_SLOT_INPUT || slot->source == MF_SLOT_WEIGHTS);
+  bool casts = false;
   MF_EACH (step, &region->steps) {
     if (!step->read_count || step->reads[0] == MF_NO_SLOT ||
         !mf_type_is_integer(mf_slot_facts(region, step->reads[0])->type))
@@ -106,7 +104,7 @@ static bool only_casts_integers(const mf_region *region) {
              !mf_node_has_flag(step->node, MF_OP_MOVES))
       return false;
   }
-  return casts && samples;
+  return casts && mf_region_has_integer_inputs(region);
 }
 
 /* ---- The series ---- */

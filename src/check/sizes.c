@@ -15,9 +15,7 @@ enum {
   INVALID = -1
 };
 
-static const mf_extent *extent_at(const mf_sizing *s, int index) {
-  return &s->extents.all.items[mf_extent_root(&s->extents, index)];
-}
+static const mf_extent *extent_at(const mf_sizing *s, int index) { return mf_extent_of(&s->extents, index); }
 
 /* ---- Variables ---- */
 
@@ -47,8 +45,7 @@ static void add_symbol(mf_sizing *s, const mf_symbol *symbol) {
 }
 
 static void add_symbols(mf_sizing *s, mf_dim dim) {
-  for (int t = 0; dim.poly && t < dim.poly->count; t++)
-    for (int i = 0; i < dim.poly->terms[t].degree; i++) add_symbol(s, dim.poly->terms[t].symbols[i]);
+  MF_EACH_SYMBOL (symbol, dim) add_symbol(s, symbol);
 }
 
 /* The fixed number in a leaf that can shrink: all of 4096, and as much of `seq + 4095` or `32*batch`. */
@@ -61,12 +58,10 @@ static int64_t fixed_part(mf_dim dim) {
 /* The free variable that is the whole of an extent, or NULL. */
 static mf_size_variable *lone_variable(const mf_sizing *s, int index) {
   const mf_extent *e = extent_at(s, index);
-  const mf_poly *poly = e->dim.poly;
-  if (!poly || e->terms.count) return NULL;
-  if (!poly->count) return variable_of(s, (mf_size_variable){.extent = e->same_as});
-  bool lone =
-      poly->count == 1 && !e->dim.constant && poly->terms->degree == 1 && poly->terms->coefficient == 1;
-  return lone ? variable_of(s, (mf_size_variable){.symbol = poly->terms->symbols[0]}) : NULL;
+  if (e->terms.count) return NULL;
+  if (mf_dim_is_unknown(e->dim)) return variable_of(s, (mf_size_variable){.extent = e->same_as});
+  const mf_symbol *symbol = mf_dim_symbol(e->dim);
+  return symbol ? variable_of(s, (mf_size_variable){.symbol = symbol}) : NULL;
 }
 
 static int by_fixed_size(const void *a, const void *b) {
@@ -74,19 +69,13 @@ static int by_fixed_size(const void *a, const void *b) {
   return (left > right) - (left < right);
 }
 
-static bool is_leaf(const mf_extents *x, int index) {
-  return x->all.items[index].same_as == index && !x->all.items[index].terms.count;
-}
-
 /* The operands of a broadcast that lies outside the region must fit each other all the same. */
 static void add_broadcasts(mf_sizing *s) {
   mf_extents *x = &s->extents;
   MF_EACH (symbol, &s->derived) {
     if ((*symbol)->kind != MF_SYMBOL_BROADCAST) continue;
-    int left = x->all.count, right = left + 1;
-    if (MF_PUSH(x->arena, &x->all, (mf_extent){.dim = (*symbol)->left, .same_as = left}) &&
-        MF_PUSH(x->arena, &x->all, (mf_extent){.dim = (*symbol)->right, .same_as = right}))
-      (void)MF_PUSH(x->arena, &x->agreements, (mf_agreement){left, right, true});
+    int left = mf_extent_add(x, (*symbol)->left), right = mf_extent_add(x, (*symbol)->right);
+    (void)MF_PUSH(x->arena, &x->agreements, (mf_agreement){left, right, true});
   }
 }
 
@@ -95,7 +84,7 @@ bool mf_sizing_init(mf_arena *arena, const mf_region *region, mf_sizing *out) {
   mf_extents *x = &out->extents;
   if (!mf_extents_build(arena, region, x)) return false;
   for (int i = 0; i < x->all.count; i++) {
-    if (is_leaf(x, i) && mf_dim_is_unknown(x->all.items[i].dim))
+    if (mf_extent_is_leaf(x, i) && mf_dim_is_unknown(x->all.items[i].dim))
       add_variable(out, (mf_size_variable){.extent = i});
     add_symbols(out, x->all.items[i].dim);
   }
@@ -105,7 +94,7 @@ bool mf_sizing_init(mf_arena *arena, const mf_region *region, mf_sizing *out) {
   add_broadcasts(out);
   out->free_count = out->variables.count;
   for (int i = 0; i < x->all.count; i++) {
-    if (!is_leaf(x, i)) continue;
+    if (!mf_extent_is_leaf(x, i)) continue;
     mf_size_variable *lone = lone_variable(out, i);
     if (lone) lone->can_be_empty |= x->all.items[i].can_be_empty;
     if (lone) lone->is_summed |= x->all.items[i].is_summed;
@@ -140,13 +129,10 @@ static int64_t scaled(const mf_sizing *s, int64_t n) {
   return s->unit && is_scaled(n) ? aligned(n) / s->unit * ALIGNMENT + n - aligned(n) : n;
 }
 
-static void measure(int64_t *unit, int64_t n) {
+/* Lowers the unit until it divides the aligned part of n too. */
+static void fit_unit(int64_t *unit, int64_t n) {
   if (n < 0 && n > INT32_MIN) n = -n;
-  for (int64_t other = is_scaled(n) ? aligned(n) : 0; other;) {
-    int64_t rest = *unit % other;
-    *unit = other;
-    other = rest;
-  }
+  if (is_scaled(n)) *unit = mf_gcd(*unit, aligned(n));
 }
 
 /* Whether a number is the size of an axis that stays as it is, and so must stay too. */
@@ -160,14 +146,14 @@ static int64_t common_unit(const mf_sizing *s) {
   const mf_region *region = s->extents.region;
   int64_t unit = 0;
   MF_EACH (e, &s->extents.all)
-    if (e->hold == MF_HOLD_RIGID && is_leaf(&s->extents, (int)(e - s->extents.all.items)))
-      measure(&unit, e->dim.constant);
+    if (e->hold == MF_HOLD_RIGID && mf_extent_is_leaf(&s->extents, (int)(e - s->extents.all.items)))
+      fit_unit(&unit, e->dim.constant);
   MF_EACH (step, &region->steps)
     for (int i = 0; i < step->read_count; i++) {
       if (step->reads[i] == MF_NO_SLOT || i == mf_sizing_input(step->node)) continue;
       const mf_facts *facts = mf_slot_facts(region, step->reads[i]);
       for (int64_t k = 0; facts->elements && k < mf_facts_count(facts); k++)
-        if (!is_unscalable(s, facts->elements[k])) measure(&unit, facts->elements[k].constant);
+        if (!is_unscalable(s, facts->elements[k])) fit_unit(&unit, facts->elements[k].constant);
     }
   return unit;
 }
@@ -256,9 +242,8 @@ static bool reconcile(mf_sizing *s, const mf_agreement *agreement) {
 }
 
 static bool has_quotient(mf_dim dim) {
-  for (int t = 0; dim.poly && t < dim.poly->count; t++)
-    for (int i = 0; i < dim.poly->terms[t].degree; i++)
-      if (dim.poly->terms[t].symbols[i]->kind == MF_SYMBOL_QUOTIENT) return true;
+  MF_EACH_SYMBOL (symbol, dim)
+    if (symbol->kind == MF_SYMBOL_QUOTIENT) return true;
   return false;
 }
 
@@ -268,7 +253,7 @@ static int64_t shortest_strided(mf_sizing *s, mf_size_variable *variable) {
   int64_t shortest = INT64_MAX, usual = variable->size, here, far;
   for (int i = 0; i < s->extents.all.count; i++) {
     mf_dim dim = s->extents.all.items[i].dim;
-    if (!is_leaf(&s->extents, i) || !has_quotient(dim) || !evaluate(s, dim, &here)) continue;
+    if (!mf_extent_is_leaf(&s->extents, i) || !has_quotient(dim) || !evaluate(s, dim, &here)) continue;
     variable->size = LONGEST_STRIDED;
     if (evaluate(s, dim, &far) && far > here + LOOSE_SIZE && here < shortest) shortest = here;
     variable->size = usual;
@@ -278,14 +263,12 @@ static int64_t shortest_strided(mf_sizing *s, mf_size_variable *variable) {
 
 /* Whether the symbol is inside a quotient of the size or, if it `counts` already, anywhere in it. */
 static bool mentions(mf_dim dim, const mf_symbol *symbol, bool counts) {
-  for (int t = 0; dim.poly && t < dim.poly->count; t++)
-    for (int i = 0; i < dim.poly->terms[t].degree; i++) {
-      const mf_symbol *own = dim.poly->terms[t].symbols[i];
-      bool is_inside = counts || own->kind == MF_SYMBOL_QUOTIENT;
-      if (own == symbol ? counts
-                        : mentions(own->left, symbol, is_inside) || mentions(own->right, symbol, is_inside))
-        return true;
-    }
+  MF_EACH_SYMBOL (own, dim) {
+    bool is_inside = counts || own->kind == MF_SYMBOL_QUOTIENT;
+    if (own == symbol ? counts
+                      : mentions(own->left, symbol, is_inside) || mentions(own->right, symbol, is_inside))
+      return true;
+  }
   return false;
 }
 
@@ -303,7 +286,7 @@ static void fill_strided_areas(mf_sizing *s) {
   enum { MOST_DOUBLINGS = 12, MOST_TERMS = 3 /* of (h - 1) * (w - 1) */ };
   for (int i = 0; i < s->extents.all.count; i++) {
     mf_dim dim = s->extents.all.items[i].dim;
-    if (!is_leaf(&s->extents, i) || !has_quotient(dim) || dim.poly->count > MOST_TERMS) continue;
+    if (!mf_extent_is_leaf(&s->extents, i) || !has_quotient(dim) || dim.poly->count > MOST_TERMS) continue;
     mf_size_variable *sides[2];
     int count = 0;
     MF_EACH (variable, &s->variables)
@@ -325,7 +308,7 @@ static void outgrow_strides(mf_sizing *s) {
        variable++) {
     int64_t wanted = variable->size, low = variable->size, high = LONGEST_STRIDED;
     for (int i = 0; i < s->extents.all.count; i++)
-      if (is_leaf(&s->extents, i) && lone_variable(s, i) == variable) wanted = mf_min(wanted, 1);
+      if (mf_extent_is_leaf(&s->extents, i) && lone_variable(s, i) == variable) wanted = mf_min(wanted, 1);
     if (!wanted || shortest_strided(s, variable) >= wanted) continue;
     while (high - low > 1) {
       variable->size = mf_min(2 * low, low + (high - low) / 2);
@@ -445,7 +428,8 @@ bool mf_sizing_is_possible(const mf_sizing *s) {
 
 bool mf_sizing_has_empty(const mf_sizing *s) {
   for (int i = 0; i < s->extents.all.count; i++)
-    if (is_leaf(&s->extents, i) && !s->sizes[i] && !mf_dim_is_fixed(s->extents.all.items[i].dim)) return true;
+    if (mf_extent_is_leaf(&s->extents, i) && !s->sizes[i] && !mf_dim_is_fixed(s->extents.all.items[i].dim))
+      return true;
   return false;
 }
 
@@ -454,7 +438,7 @@ bool mf_sizing_is_shrunk(const mf_sizing *s) {
     const mf_extent *e = &s->extents.all.items[i];
     int64_t part = fixed_part(e->dim);
     if (i && i == s->shrinking.tile.extent) return true;
-    if (is_leaf(&s->extents, i) && part && !s->kept[i] && shrunk(s, e, part) < part) return true;
+    if (mf_extent_is_leaf(&s->extents, i) && part && !s->kept[i] && shrunk(s, e, part) < part) return true;
   }
   return false;
 }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "check/extents.h"
-#include "kernels/pool.h"
 
 /* A part of one extent of the weights: `size` positions from `start` on. */
 typedef struct {

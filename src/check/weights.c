@@ -21,26 +21,23 @@ bool mf_region_computes_weights(const mf_region *region) {
 
 /* ---- Choosing the tiles ---- */
 
-static double work_at(mf_runner *r, mf_shrinking shrinking) {
-  mf_sizing_shrink(r->sizing, shrinking);
-  return mf_series_work(r->sizing);
-}
-
 /* The extent whose tiles are the cheapest, among those that no op needs whole. One that is summed along is a
  * last resort, since a part of a sum rounds and saturates otherwise than the whole. */
 static int extent_to_cut(mf_runner *r, mf_shrinking whole) {
   const mf_extents *extents = &r->sizing->extents;
   int best = 0;
-  double least = work_at(r, whole) / 2;
+  double least = mf_series_work(r->sizing, whole) / 2;
   for (int i = 1; i < extents->all.count; i++) {
     const mf_extent *extent = &extents->all.items[i];
-    if (extent->same_as != i || extent->terms.count || !mf_dim_is_fixed(extent->dim) ||
+    if (!mf_extent_is_leaf(extents, i) || !mf_dim_is_fixed(extent->dim) ||
         extent->dim.constant <= NARROWEST_TILE)
       continue;
     mf_sizing_shrink(r->sizing, (mf_shrinking){.held = MF_HOLD_OPAQUE});
     if (r->sizing->kept[i]) continue;
     whole.tile = (mf_tile){i, 0, 1};
-    double work = work_at(r, whole) * (extent->is_summed_in_weights ? 16 : extent->is_summed ? 4 : 1);
+    double work = mf_series_work(r->sizing, whole) * (extent->is_summed_in_weights ? 16
+                                                      : extent->is_summed          ? 4
+                                                                                   : 1);
     if (work >= least) continue;
     best = i;
     least = work;
@@ -52,7 +49,7 @@ mf_shrinking mf_first_tile(mf_runner *r, mf_shrinking base, double work) {
   base.weights_upto = INT64_MAX;
   base.scaled = false;
   base.tile = (mf_tile){0};
-  double whole = work_at(r, base);
+  double whole = mf_series_work(r->sizing, base);
   int index = whole > work ? extent_to_cut(r, base) : 0;
   const mf_extent *extent = &r->sizing->extents.all.items[index];
   if (!index) return base;
@@ -190,7 +187,7 @@ mf_status mf_try_all_weights(mf_runner *r, mf_shrinking base, bool is_generic, d
   mf_shrinking uncut = shrinking;
   uncut.tile = (mf_tile){0};
   if (r->sizing->extents.all.items[shrinking.tile.extent].is_summed_in_weights &&
-      work_at(r, uncut) <= UNCUT_WORK)
+      mf_series_work(r->sizing, uncut) <= UNCUT_WORK)
     shrinking = uncut;
   if (shrinking.tile.extent) return try_tiles(r, shrinking, err);
   mf_sizing_shrink(r->sizing, shrinking);

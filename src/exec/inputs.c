@@ -1,7 +1,7 @@
 /* Checks a run's inputs against what the model declares. */
 #include "exec/plan.h"
 
-#include "base/suggest.h"
+#include "moonfuse/support.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,4 +1,5 @@
 /* Symbols, interned polynomials, and their sums, products and exact quotients. */
+#include "base/integers.h"
 #include "ir/dim_learn.h"
 #include "ir/dim_table.h"
 

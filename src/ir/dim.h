@@ -62,6 +62,24 @@ static inline bool mf_dim_equal(mf_dim a, mf_dim b) {
   return a.constant == b.constant && a.poly == b.poly && !mf_dim_is_unknown(a);
 }
 
+/* Whether two lists of sizes are proved equal. */
+static inline bool mf_dims_equal(int count, const mf_dim *a, const mf_dim *b) {
+  for (int i = 0; i < count; i++)
+    if (!mf_dim_equal(a[i], b[i])) return false;
+  return true;
+}
+
+/* The symbols of all terms in turn, from 0 and with repeats; NULL past the last. */
+static inline const mf_symbol *mf_dim_symbol_at(mf_dim d, int position) {
+  for (int i = 0; d.poly && i < d.poly->count; position -= d.poly->terms[i++].degree)
+    if (position < d.poly->terms[i].degree) return d.poly->terms[i].symbols[position];
+  return NULL;
+}
+/* Declares `symbol` as each of those. The operands of derived symbols are not visited. */
+#define MF_EACH_SYMBOL(symbol, dim)                                                                          \
+  for (int symbol##_at = 0; symbol##_at == 0;)                                                               \
+    for (const mf_symbol *symbol; (symbol = mf_dim_symbol_at(dim, symbol##_at++));)
+
 mf_dim mf_dim_unknown(void);
 mf_dim mf_dim_named(mf_sizes *sizes, const char *name); /* one name is one symbol */
 /* What an annotation means by a name, which may be NULL: that symbol, or the unknown size. */

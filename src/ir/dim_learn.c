@@ -48,9 +48,8 @@ static bool symbol_is_newer(const mf_symbol *symbol, mf_sizes_mark than) {
 }
 
 bool mf_dim_is_newer(mf_dim d, mf_sizes_mark than) {
-  for (int i = 0; d.poly && i < d.poly->count; i++)
-    for (int j = 0; j < d.poly->terms[i].degree; j++)
-      if (symbol_is_newer(d.poly->terms[i].symbols[j], than)) return true;
+  MF_EACH_SYMBOL (symbol, d)
+    if (symbol_is_newer(symbol, than)) return true;
   return false;
 }
 
@@ -157,12 +156,10 @@ static bool is_given(const mf_sizes *sizes, const mf_symbol *symbol) {
 /* An input's size gives way only to other inputs' sizes, and any other to those and to older symbols. */
 static bool may_replace(mf_sizes *sizes, const mf_symbol *symbol, mf_dim value) {
   if (symbol->kind == MF_SYMBOL_FREE && symbol->id < sizes->frozen) return false;
-  for (int i = 0; value.poly && i < value.poly->count; i++)
-    for (int j = 0; j < value.poly->terms[i].degree; j++) {
-      const mf_symbol *other = value.poly->terms[i].symbols[j];
-      if (other == symbol) return false;
-      if (!is_given(sizes, other) && (is_given(sizes, symbol) || other->id > symbol->id)) return false;
-    }
+  MF_EACH_SYMBOL (other, value) {
+    if (other == symbol) return false;
+    if (!is_given(sizes, other) && (is_given(sizes, symbol) || other->id > symbol->id)) return false;
+  }
   /* total = past + seq, and never past = total - seq. */
   bool must_stay_plain = is_given(sizes, symbol) || symbol->kind == MF_SYMBOL_BROADCAST;
   return !must_stay_plain || mf_dim_at_least(sizes, value, 0);

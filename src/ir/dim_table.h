@@ -61,14 +61,6 @@ static inline mf_poly_record *mf_poly_record_of(mf_dim d) { return (mf_poly_reco
 static inline mf_belief *mf_belief_of(const mf_symbol *symbol) {
   return &mf_poly_record_of(((const mf_symbol_record *)symbol)->dim)->belief;
 }
-static inline int64_t mf_gcd(int64_t a, int64_t b) {
-  while (b) {
-    int64_t rest = a % b;
-    a = b;
-    b = rest;
-  }
-  return a < 0 ? -a : a;
-}
 
 /* The one symbol of that kind and those operands; its value must never be negative. */
 mf_dim mf_dim_derive(mf_sizes *sizes, mf_symbol_kind kind, mf_dim left, mf_dim right);

@@ -222,9 +222,6 @@ static inline mf_value *mf_node_output(const mf_node *node, int index) {
   return index < node->output_count ? node->outputs[index] : NULL;
 }
 bool mf_node_is(const mf_node *node, const char *op_type); /* a standard op; NULL is no op */
-/* Whether the node is one of the standard ops in a list that ends with NULL. */
-bool mf_node_is_any(const mf_node *node, const char *const *op_types);
-#define MF_NODE_IS_ANY(node, ...) mf_node_is_any(node, (const char *const[]){__VA_ARGS__, NULL})
 /* As written on the node, or NULL. ops/core/op.h knows the defaults. */
 const mf_attr *mf_node_find_attr(const mf_node *node, const char *name);
 /* Its name, or else that of its first output: what a message calls it. */

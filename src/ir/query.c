@@ -7,12 +7,6 @@ bool mf_node_is(const mf_node *node, const char *op_type) {
   return node && !*node->domain && strcmp(node->op_type, op_type) == 0;
 }
 
-bool mf_node_is_any(const mf_node *node, const char *const *op_types) {
-  for (; *op_types; op_types++)
-    if (mf_node_is(node, *op_types)) return true;
-  return false;
-}
-
 const mf_attr *mf_node_find_attr(const mf_node *node, const char *name) {
   MF_EACH (attr, &node->attrs)
     if (strcmp(attr->name, name) == 0) return attr;

@@ -3,10 +3,7 @@
 #pragma once
 
 #include "base/error.h"
-
-static inline int64_t mf_min(int64_t a, int64_t b) { return a < b ? a : b; }
-static inline int64_t mf_max(int64_t a, int64_t b) { return a > b ? a : b; }
-static inline int64_t mf_ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+#include "base/integers.h"
 
 /* Runs the tasks on those threads, each with the default floating-point modes. */
 void mf_parallel_share(const mf_parallel *parallel, size_t count, void (*task)(void *data, size_t index),

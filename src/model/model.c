@@ -113,7 +113,7 @@ mf_status mf_model_save(mf_model *model, const char *path, const mf_monitor *mon
   return mf_onnx_save_file(model, path, &(mf_progress){report_copying, (void *)monitor}, err);
 }
 
-const char *mf_model_data_file(const mf_model *model) { return mf_onnx_saved_data_path(model); }
+const char *mf_model_data_file(const mf_model *model) { return model->saved_data_path; }
 
 MF_ISOLATABLE(mf_model_encode, mf_model *, void **, size_t *)
 mf_status mf_model_encode(mf_model *model, void **bytes, size_t *size, mf_error *err) {

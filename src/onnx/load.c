@@ -1,5 +1,6 @@
 /* The ways in: a file, bytes or a text. */
 #include "base/file.h"
+#include "onnx/export.h"
 #include "onnx/onnx.h"
 #include "onnx/syntax.h"
 #include "onnx/text.h"
@@ -100,16 +101,12 @@ mf_status mf_onnx_load_file(const char *path, mf_model **out, mf_error *err) {
 
 const char *mf_onnx_file_of(const mf_model *model) {
   const mf_source *source = model->origin;
-  const char *path = source && !source->is_text ? source->externals.model_path : NULL;
-  for (const mf_model *ancestor = model; path && ancestor; ancestor = source ? source->original : NULL) {
+  if (!source || source->is_text || !source->externals.model_path) return NULL;
+  for (const mf_model *ancestor = model; ancestor; ancestor = mf_source_of(ancestor)->original)
     if (ancestor->revision) return NULL;
-    source = ancestor->origin;
-  }
-  const struct stat *was = path ? &((const mf_source *)model->origin)->file : NULL;
+  const char *path = source->externals.model_path;
   struct stat now;
-  bool is_same = path && stat(path, &now) == 0 && mf_same_file(&now, was) && now.st_size == was->st_size &&
-                 now.st_mtim.tv_sec == was->st_mtim.tv_sec && now.st_mtim.tv_nsec == was->st_mtim.tv_nsec;
-  return is_same ? path : NULL;
+  return stat(path, &now) == 0 && mf_same_contents(&now, &source->file) ? path : NULL;
 }
 
 mf_status mf_onnx_load_bytes(const void *bytes, size_t size, const char *folder, mf_model **out,

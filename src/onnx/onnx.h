@@ -26,7 +26,5 @@ typedef struct {
 /* Writes the model, and its data file if it needs one, atomically. A stream, such as the path "-" for
  * standard output, gets one self-contained message. `progress` may be NULL. */
 mf_status mf_onnx_save_file(mf_model *model, const char *path, const mf_progress *progress, mf_error *err);
-/* The data file that the model's last save wrote, or NULL. It lives as long as the model. */
-const char *mf_onnx_saved_data_path(const mf_model *model);
 /* One self-contained message, which the caller frees with free(). */
 mf_status mf_onnx_save_bytes(mf_model *model, void **bytes, size_t *size, mf_error *err);

@@ -307,8 +307,6 @@ mf_status mf_onnx_save_file(mf_model *model, const char *path, const mf_progress
   return status;
 }
 
-const char *mf_onnx_saved_data_path(const mf_model *model) { return model->saved_data_path; }
-
 static mf_status save_bytes(saver *s, void **bytes, size_t *size, mf_error *err) {
   MF_TRY(mf_verify(s->model, err));
   MF_TRY(mf_export(s->model, &s->arena, &s->message, err));

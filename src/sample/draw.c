@@ -7,8 +7,6 @@ enum { LARGEST_SIZE = 3, SMALL_INTEGERS = 4, ROUND_NUMBERS = 10 };
 /* Beyond it, arithmetic on a float near a threshold would overflow more often than tie. */
 static const double LARGEST_TIE = 1e4;
 
-double mf_draw_signed(uint64_t *random) { return (double)(int64_t)mf_random_bits(random) * 0x1p-63; }
-
 static int64_t below(mf_sampler *sampler, int64_t count) { return mf_random_below(&sampler->random, count); }
 static int64_t row_length(const mf_tensor *tensor) {
   return tensor->rank ? tensor->shape[tensor->rank - 1] : 1;
@@ -90,11 +88,11 @@ static double draw_number(mf_sampler *sampler, unsigned feeds, double reach) {
   switch (sampler->style.kind) {
   case MF_DRAW_TIES: return draw_tie(sampler, false);
   case MF_DRAW_ZEROS: return 0;
-  case MF_DRAW_POSITIVE: return fabs(reach * mf_draw_signed(&sampler->random));
+  case MF_DRAW_POSITIVE: return fabs(reach * mf_random_signed(&sampler->random));
   case MF_DRAW_TYPICAL:
     number = mf_random_normal(&sampler->random);
     return feeds & MF_FEEDS_POSITIVE ? 1 + fabs(number) : sampler->style.magnitude * number;
-  default: return sampler->style.offset + reach * mf_draw_signed(&sampler->random);
+  default: return sampler->style.offset + reach * mf_random_signed(&sampler->random);
   }
 }
 
@@ -102,8 +100,8 @@ static void draw_floats(mf_sampler *sampler, mf_type type, unsigned feeds, const
   const mf_draw_style *style = &sampler->style;
   bool hides = style->mask != MF_MASK_BIAS, is_mask = hides && feeds & MF_FEEDS_MASK;
   double fill = style->mask == MF_MASK_LOWEST ? -mf_type_max(type) : -INFINITY;
-  double reach =
-      2 * style->magnitude * (style->kind == MF_DRAW_MIXED ? pow(100, mf_draw_signed(&sampler->random)) : 1);
+  double reach = 2 * style->magnitude *
+                 (style->kind == MF_DRAW_MIXED ? pow(100, mf_random_signed(&sampler->random)) : 1);
   reach = fmin(reach, mf_type_max(type));
   if (is_mask) draw_flags(sampler, tensor);
   for (int64_t i = mf_tensor_count(tensor) - 1; i >= 0; i--) {

@@ -46,6 +46,3 @@ typedef struct {
 bool mf_is_typically_mask(const mf_value *value, mf_role role);
 /* Fills a row-major tensor, which has the value's type or its wide form. */
 void mf_draw(mf_sampler *sampler, const mf_value *value, mf_role role, const mf_tensor *tensor);
-
-/* Uniform between -1 and 1. */
-double mf_draw_signed(uint64_t *random);

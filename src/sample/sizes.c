@@ -2,8 +2,8 @@
  * the sizes that are only meant to be equal are tied too, such as a mask's length and that of the keys. */
 #include "sample/sizes.h"
 
-#include "base/suggest.h"
 #include "ir/dim_learn.h"
+#include "moonfuse/support.h"
 #include "ops/core/op.h"
 #include "sample/draw.h"
 
@@ -39,22 +39,12 @@ static symbol_info *info_of(mf_input_sizes *sizing, const mf_symbol *symbol) {
 
 /* The free symbol that is the whole size, or NULL. */
 static symbol_info *lone_symbol(mf_input_sizes *sizing, mf_dim dim) {
-  if (dim.constant || !dim.poly || dim.poly->count != 1) return NULL;
-  const mf_monomial *term = dim.poly->terms;
-  bool lone = term->coefficient == 1 && term->degree == 1 && term->symbols[0]->kind == MF_SYMBOL_FREE;
-  return lone ? info_of(sizing, term->symbols[0]) : NULL;
-}
-
-/* Steps through a size's symbols from `position` 0 on; NULL past the last. */
-static const mf_symbol *symbol_at(mf_dim dim, int position) {
-  for (int i = 0; dim.poly && i < dim.poly->count; position -= dim.poly->terms[i++].degree)
-    if (position < dim.poly->terms[i].degree) return dim.poly->terms[i].symbols[position];
-  return NULL;
+  const mf_symbol *symbol = mf_dim_symbol(dim);
+  return symbol && symbol->kind == MF_SYMBOL_FREE ? info_of(sizing, symbol) : NULL;
 }
 
 static bool mentions(mf_input_sizes *sizing, mf_dim dim, const symbol_info *info) {
-  const mf_symbol *symbol;
-  for (int i = 0; (symbol = symbol_at(dim, i)); i++)
+  MF_EACH_SYMBOL (symbol, dim)
     if (info_of(sizing, symbol) == info) return true;
   return false;
 }
@@ -62,14 +52,12 @@ static bool mentions(mf_input_sizes *sizing, mf_dim dim, const symbol_info *info
 /* ---- Learning from the graph ---- */
 
 static void need_multiple(symbol_info *info, int64_t multiple) {
-  int64_t common = info->multiple;
-  while (common % multiple && common <= LARGEST_MULTIPLE) common += info->multiple;
+  int64_t common = info->multiple / mf_gcd(info->multiple, multiple) * multiple;
   if (common <= LARGEST_MULTIPLE) info->multiple = common;
 }
 
 static void note_symbols(mf_input_sizes *sizing, mf_dim dim, int64_t multiple) {
-  const mf_symbol *symbol;
-  for (int i = 0; (symbol = symbol_at(dim, i)); i++) {
+  MF_EACH_SYMBOL (symbol, dim) {
     while (sizing->symbols.count <= symbol->id)
       if (!MF_PUSH(sizing->arena, &sizing->symbols, (symbol_info){.multiple = 1})) return;
     symbol_info *info = info_of(sizing, symbol);
@@ -96,9 +84,8 @@ static bool is_mask(const mf_roles *roles, const mf_value *input) {
 }
 
 static void note_input(mf_input_sizes *sizing, const mf_facts *facts, bool of_mask) {
-  const mf_symbol *symbol;
   for (int axis = 0; axis < facts->rank; axis++)
-    for (int i = 0; (symbol = symbol_at(facts->dims[axis], i)); i++) {
+    MF_EACH_SYMBOL (symbol, facts->dims[axis]) {
       symbol_info *info = info_of(sizing, symbol);
       info->on_input = true;
       info->on_data |= !of_mask;
@@ -113,9 +100,7 @@ static void note_cache(mf_input_sizes *sizing, mf_dim past, mf_dim total) {
       !mentions(sizing, total, cache))
     return;
   cache->is_cache = true;
-  const mf_symbol *symbol;
-  for (int i = 0; (symbol = symbol_at(total, i)); i++)
-    info_of(sizing, symbol)->is_appended = !info_of(sizing, symbol)->is_cache;
+  MF_EACH_SYMBOL (symbol, total) info_of(sizing, symbol)->is_appended = !info_of(sizing, symbol)->is_cache;
   if (sizing->total.poly) return;
   sizing->past = past;
   sizing->total = total;
@@ -245,7 +230,7 @@ static mf_status give_size(mf_input_sizes *sizing, const mf_graph *graph, mf_giv
   MF_EACH (input, &graph->inputs) {
     const mf_facts *facts = &(*input)->facts, *declared = (*input)->declared ? (*input)->declared : facts;
     for (int axis = 0; axis < declared->rank && axis < facts->rank; axis++) {
-      const mf_symbol *symbol = symbol_at(declared->dims[axis], 0);
+      const mf_symbol *symbol = mf_dim_symbol_at(declared->dims[axis], 0);
       if (!symbol || !symbol->name) continue;
       mf_suggestion_offer(&nearest, symbol->name);
       if (strcmp(symbol->name, given.name) != 0) continue;

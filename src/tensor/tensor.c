@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 mf_tensor mf_tensor_over(void *data, mf_type type, int rank, const int64_t *shape) {
   mf_tensor tensor = {.data = data, .type = type, .rank = rank};
@@ -48,6 +49,10 @@ int64_t mf_tensor_count(const mf_tensor *tensor) {
 
 size_t mf_tensor_bytes(const mf_tensor *tensor) {
   return ((size_t)mf_tensor_count(tensor) * (size_t)mf_type_bits(tensor->type) + 7) / 8;
+}
+
+bool mf_tensor_same_shape(const mf_tensor *a, const mf_tensor *b) {
+  return a->rank == b->rank && memcmp(a->shape, b->shape, (size_t)a->rank * sizeof *a->shape) == 0;
 }
 
 bool mf_tensor_is_contiguous(const mf_tensor *tensor) {

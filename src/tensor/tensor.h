@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "base/integers.h"
 
 /* Bits per element; 0 for strings and unknown types. */
 int mf_type_bits(mf_type type);
@@ -28,6 +29,7 @@ mf_status mf_tensor_new(mf_arena *arena, mf_type type, int rank, const int64_t *
                         mf_error *err);
 /* The number of elements that the axes from `begin` up to `end` span. */
 int64_t mf_span(const mf_tensor *tensor, int begin, int end);
+bool mf_tensor_same_shape(const mf_tensor *a, const mf_tensor *b);
 bool mf_tensor_is_contiguous(const mf_tensor *tensor);
 /* Whether its elements may be read through a pointer to their type. */
 bool mf_tensor_is_aligned(const mf_tensor *tensor);

@@ -1,5 +1,5 @@
 #include "base/error.h"
-#include "base/suggest.h"
+#include "moonfuse/support.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -117,7 +117,7 @@ static element read_stored(reader *r, const mf_constant *constant, const line *p
     if (constant->shape[axis] > 1) axes[count++] = axis;
   mf_tensor values;
   mf_error ignored;
-  if (count > 2 || !mf_constant_count(constant) || !mf_type_wide(constant->type) ||
+  if (count > 2 || !mf_constant_count(constant) ||
       mf_constant_load(constant, &r->scratch, &values, &ignored) != MF_OK)
     return (element){0};
   if (count < 2) return read_list(r, &values, count ? place[axes[0]] : ZERO);

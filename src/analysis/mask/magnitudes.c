@@ -11,7 +11,7 @@ static const mf_magnitudes ONLY_ZERO = {.least = INFINITY, .is_finite = true, .i
 
 static bool load(const mf_constant *constant, mf_arena *scratch, mf_tensor *out) {
   mf_error ignored;
-  return mf_type_wide(constant->type) && mf_constant_load(constant, scratch, out, &ignored) == MF_OK;
+  return mf_constant_load(constant, scratch, out, &ignored) == MF_OK;
 }
 
 static mf_magnitudes of_constant(const mf_constant *constant) {

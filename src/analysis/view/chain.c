@@ -6,10 +6,7 @@
 
 enum { MOST_INDICES = 4096 };
 
-static int axis_of(const mf_node *node) {
-  int rank = node->inputs[0].value->facts.rank;
-  return (int)((mf_node_int(node, "axis") + rank) % rank);
-}
+static int axis_of(const mf_node *node) { return mf_node_axis(node, node->inputs[0].value->facts.rank); }
 
 static bool has_one_source(const mf_node *node) {
   for (int i = 1; i < node->input_count; i++)

@@ -3,12 +3,6 @@
 
 #include <string.h>
 
-bool mf_dims_equal(int rank, const mf_dim *a, const mf_dim *b) {
-  for (int i = 0; i < rank; i++)
-    if (!mf_dim_equal(a[i], b[i])) return false;
-  return true;
-}
-
 bool mf_view_append(mf_view *view, mf_sizes *sizes, mf_factor factor) {
   if (mf_dim_is(factor.size, 1)) return true;
   if (mf_dim_is(factor.size, 0) || mf_dim_is_unknown(factor.size) || mf_dim_is_unknown(factor.stride))

@@ -87,5 +87,3 @@ typedef struct {
   int64_t perm[MF_MAX_RANK];
 } mf_view_plan;
 bool mf_view_plan_of(mf_view_plan *plan, const mf_view *view, mf_sizes *sizes, const mf_facts *source);
-
-bool mf_dims_equal(int rank, const mf_dim *a, const mf_dim *b);

@@ -1,6 +1,7 @@
 /* com.microsoft's FusedConv and FusedGemm, which onnxruntime's optimizer makes of an op and its activation.
  */
 #include "ops/eval/compose.h"
+#include "ops/standard/window.h"
 
 enum { ADDEND = 3 };
 
@@ -63,9 +64,7 @@ static mf_status gemm_eval(mf_eval_call *call) {
 
 const mf_op mf_activated_ops[] = {
     {MF_MS_OP("FusedConv", 2, 4, 1, 1),
-     MF_ATTRS(MF_ATTR("activation", STRING), MF_ATTR("activation_params", FLOATS),
-              MF_STRING_ATTR("auto_pad", "NOTSET"), MF_ATTR("dilations", INTS), MF_INT_ATTR("group", 1),
-              MF_ATTR("kernel_shape", INTS), MF_ATTR("pads", INTS), MF_ATTR("strides", INTS)),
+     MF_ATTRS(MF_ATTR("activation", STRING), MF_ATTR("activation_params", FLOATS), MF_CONV_ATTRS()),
      .flags = MF_OP_HEAVY, .eval = conv_eval},
     {MF_MS_OP("FusedGemm", 2, 3, 1, 1),
      MF_ATTRS(MF_ATTR("activation", STRING), MF_ATTR("activation_alpha", FLOAT),

@@ -1,6 +1,5 @@
 /* com.microsoft's GatherBlockQuantized: a Gather from a table that is quantized in blocks along one axis.
  * Only the rows that are asked for are read. */
-#include "kernels/pool.h"
 #include "ops/eval/compose.h"
 
 enum { DATA, INDICES, SCALES, ZEROS };
@@ -80,7 +79,6 @@ static mf_status gather_eval(mf_eval_call *call) {
     shape[i] = i < axis                  ? t.shape[i]
                : i < axis + indices.rank ? indices.shape[i - axis]
                                          : t.shape[i - indices.rank + 1];
-  MF_TRY(mf_shape_check(result_rank, shape, call->err));
   MF_TRY(mf_eval_scratch(call, MF_FLOAT64, result_rank, shape, &y));
   double usual_zero = call->shape->in[DATA]->type == MF_UINT8 ? 1 << (t.bits - 1) : 0;
   t.shape[axis] = mf_tensor_count(&indices);

@@ -1,6 +1,7 @@
 /* The ops that onnxruntime's quantizers write: each dequantizes its operands, runs a standard op and may
  * quantize the result. QLinearConv and ConvInteger are standard, but are built in the same way. */
 #include "ops/eval/compose.h"
+#include "ops/standard/window.h"
 
 enum { NONE = -1, ALL_AXES = -1 };
 
@@ -178,10 +179,8 @@ static mf_status dynamic_eval(mf_eval_call *call) {
   return multiply_to_floats(call, a, triple(1), 4);
 }
 
-#define WINDOW                                                                                               \
-  MF_STRING_ATTR("auto_pad", "NOTSET"), MF_ATTR("kernel_shape", INTS), MF_ATTR("pads", INTS),                \
-      MF_ATTR("strides", INTS)
-#define CONV MF_ATTRS(WINDOW, MF_ATTR("dilations", INTS), MF_INT_ATTR("group", 1)), .flags = MF_OP_HEAVY
+#define WINDOW MF_WINDOW_ATTRS, MF_ATTR("kernel_shape", INTS)
+#define CONV MF_ATTRS(MF_CONV_ATTRS()), .flags = MF_OP_HEAVY
 #define UNARY(name) MF_MS_OP(name, 2, 5, 1, 1), .eval = unary_eval
 #define CHANNELS_LAST MF_INT_ATTR("channels_last", 0)
 

@@ -93,11 +93,6 @@ mf_status mf_require_type_attr(const mf_shape_call *call, const char *name, mf_t
   return MF_OK;
 }
 
-int mf_node_axis(const mf_node *node, int rank) {
-  int axis = (int)mf_node_int(node, "axis");
-  return axis < 0 ? axis + rank : axis;
-}
-
 /* ---- In axis maps ---- */
 
 bool mf_axes_fit(const mf_shape_call *call, mf_axis_map *map, int input, int label, int rank) {

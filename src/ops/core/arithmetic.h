@@ -39,8 +39,6 @@ mf_status mf_require_choice(const mf_shape_call *call, const char *name, const c
 int mf_node_choice(const mf_node *node, const char *name, const char *const *words);
 /* The element type that an attribute names. */
 mf_status mf_require_type_attr(const mf_shape_call *call, const char *name, mf_type *out);
-/* The attribute `axis` of a node that is known to be valid, counted from the front. */
-int mf_node_axis(const mf_node *node, int rank);
 
 /* ---- In axis maps ---- */
 

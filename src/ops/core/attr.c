@@ -23,6 +23,11 @@ const char *mf_node_string(const mf_node *node, const char *name) {
   return attr && attr->kind == MF_ATTR_STRING && !attr->ref ? attr->s : "";
 }
 
+int mf_node_axis(const mf_node *node, int rank) {
+  int axis = (int)mf_node_int(node, "axis");
+  return axis < 0 ? axis + rank : axis;
+}
+
 /* ---- Inputs. `given` is the real tensor, where there is one. */
 
 /* Finds the values of an input of `count` elements, where its facts do not list them. */
@@ -71,24 +76,20 @@ static int read_number(const mf_facts *facts, const mf_tensor *given, double *ou
   return 1;
 }
 
-static const mf_facts *facts_of(const mf_shape_call *call, int input) {
-  return input < call->input_count ? call->in[input] : NULL;
-}
-
 static const mf_tensor *tensor_of(const mf_shape_call *call, int input) {
   return call->tensors && input < call->input_count ? &call->tensors[input] : NULL;
 }
 
 int mf_input_ints(const mf_shape_call *call, int input, int64_t *out, int capacity) {
-  return read_ints(facts_of(call, input), tensor_of(call, input), out, capacity);
+  return read_ints(mf_input_facts(call, input), tensor_of(call, input), out, capacity);
 }
 
 int mf_input_number(const mf_shape_call *call, int input, double *out) {
-  return read_number(facts_of(call, input), tensor_of(call, input), out);
+  return read_number(mf_input_facts(call, input), tensor_of(call, input), out);
 }
 
 int mf_input_dims(const mf_shape_call *call, int input, mf_dim *out, int capacity) {
-  const mf_facts *facts = facts_of(call, input);
+  const mf_facts *facts = mf_input_facts(call, input);
   int count = integer_count(facts, capacity);
   mf_tensor values;
   bool readable = count > 0 && !facts->elements && values_of(facts, tensor_of(call, input), &values);

@@ -84,6 +84,11 @@ struct mf_shape_call {
   mf_error *err;
 };
 
+/* NULL for an input that is absent, even past the room in `in`. */
+static inline const mf_facts *mf_input_facts(const mf_shape_call *call, int input) {
+  return input < call->input_count ? call->in[input] : NULL;
+}
+
 /* Says why a node is impossible; the driver adds which node. For shape calls and evaluation calls. */
 #define mf_refuse(call, ...) mf_fail((call)->err, MF_EINVAL, __VA_ARGS__)
 

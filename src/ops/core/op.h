@@ -198,6 +198,8 @@ static inline bool mf_op_takes_indices(const mf_op *op, int input) {
 int mf_attr_axis_rank(const mf_node *node, const mf_attr_spec *spec);
 /* Whether the node runs the built-in op of that name. */
 bool mf_node_runs(const mf_node *node, const char *domain, const char *name);
+/* The attribute `axis` of a node that is known to be valid, counted from the front. */
+int mf_node_axis(const mf_node *node, int rank);
 
 /* The node's attribute, or else its op's default, or else NULL. */
 const mf_attr *mf_node_attr(const mf_node *node, const char *name);

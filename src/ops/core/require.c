@@ -6,12 +6,8 @@
 
 #define TEXT(d) mf_dim_text(call->scratch, d)
 
-static const mf_facts *input_of(const mf_shape_call *call, int input) {
-  return input < call->input_count ? call->in[input] : NULL;
-}
-
 static mf_type type_of(const mf_shape_call *call, int input) {
-  return input_of(call, input) ? call->in[input]->type : MF_UNDEFINED;
+  return mf_input_facts(call, input) ? call->in[input]->type : MF_UNDEFINED;
 }
 
 bool mf_ranks_known(const mf_shape_call *call) {
@@ -21,7 +17,7 @@ bool mf_ranks_known(const mf_shape_call *call) {
 }
 
 mf_status mf_require_rank(const mf_shape_call *call, int input, int least, int most) {
-  int rank = input_of(call, input) ? call->in[input]->rank : -1;
+  int rank = mf_input_facts(call, input) ? call->in[input]->rank : -1;
   if (rank < 0 || (rank >= least && rank <= most)) return MF_OK;
   return mf_refuse(call, "input %d has %d axes, and must have %s%d", input + 1, rank,
                    least == most  ? ""

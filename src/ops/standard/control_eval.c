@@ -111,8 +111,7 @@ static mf_status stack_results(const looping *loop, int index) {
   bool backward = mf_scan_option(call->node, "scan_output_directions", index);
   for (int turn = 0; turn < parts->count; turn++) {
     const mf_tensor *part = &parts->items[turn];
-    if (part->rank != each.rank || mf_type_wide(part->type) != mf_type_wide(each.type) ||
-        memcmp(part->shape, each.shape, (size_t)each.rank * sizeof *each.shape) != 0)
+    if (!mf_tensor_same_shape(part, &each) || mf_type_wide(part->type) != mf_type_wide(each.type))
       return mf_refuse(call, "a scanned output changes its shape or type");
     mf_tensor place = mf_without_axis(&whole, axis, backward ? parts->count - 1 - turn : turn);
     mf_tensor_copy(&place, part);

@@ -128,9 +128,7 @@ static mf_status conv_eval(mf_eval_call *call) {
 
 #define CONV(name)                                                                                           \
   MF_OP(name, 1, 2, 3, 1, 1), .flags = MF_OP_HEAVY, .shape = conv_shape, .axes = conv_axes, .eval = conv_eval
-#define COMMON_ATTRS                                                                                         \
-  MF_WINDOW_ATTRS, MF_ATTR("dilations", INTS), MF_ATTR("kernel_shape", INTS),                                \
-      MF_INT_ATTR("group", 1, MF_SIZE_OF(DATA, 1))
+#define COMMON_ATTRS MF_CONV_ATTRS(MF_SIZE_OF(DATA, 1))
 
 const mf_op mf_conv_ops[] = {{CONV("Conv"), MF_ATTRS(COMMON_ATTRS), .traits = MF_TRAIT_CONVOLUTION},
                              {CONV("ConvTranspose"), MF_ATTRS(COMMON_ATTRS, MF_ATTR("output_padding", INTS),

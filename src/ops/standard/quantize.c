@@ -1,5 +1,4 @@
 /* Quantization: to and from integers and small floats, and matrix products of quantized operands. */
-#include "kernels/attention/sdpa_args.h"
 #include "ops/core/formula.h"
 #include "ops/fast/task.h"
 #include "ops/standard/product.h"

@@ -1,5 +1,4 @@
 /* Resize. Interpolation is separable, so the axes are resampled one after another. */
-#include "kernels/attention/sdpa_args.h"
 #include "ops/core/arithmetic.h"
 
 enum { DATA, ROI, SCALES, SIZES };

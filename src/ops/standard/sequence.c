@@ -1,7 +1,6 @@
 /* The ops on sequences. The bytes of one are a mark, and then each item's header and row-major elements. */
 #include "ops/standard/sequence.h"
 
-#include "kernels/pool.h"
 #include "ops/eval/compose.h"
 
 static const char MARK[8] = {'s', 'e', 'q', 'u', 'e', 'n', 'c', 'e'};

@@ -2,7 +2,6 @@
 #include "ops/standard/window.h"
 
 #include "ir/dim_learn.h"
-#include "kernels/attention/sdpa_args.h"
 
 enum { NOT_SET, VALID, SAME_UPPER, SAME_LOWER };
 static const char *const auto_pads[] = {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", NULL};

@@ -27,3 +27,7 @@ mf_status mf_window_read(const mf_shape_call *call, const mf_dim *kernel, bool t
 bool mf_window_tap(const mf_window *window, int64_t tap, mf_tensor *image, mf_tensor *grid);
 
 #define MF_WINDOW_ATTRS MF_STRING_ATTR("auto_pad", "NOTSET"), MF_ATTR("pads", INTS), MF_ATTR("strides", INTS)
+/* The arguments are more fields for `group`. */
+#define MF_CONV_ATTRS(...)                                                                                   \
+  MF_WINDOW_ATTRS, MF_ATTR("dilations", INTS), MF_ATTR("kernel_shape", INTS),                                \
+      MF_INT_ATTR("group", 1, __VA_ARGS__)

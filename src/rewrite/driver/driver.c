@@ -4,7 +4,7 @@
  * so the longest match wins. An edit queues the nodes next to it. It can also enable a match further away, so
  * a stage ends only after a sweep over all nodes has changed nothing. */
 #include "base/cancel.h"
-#include "base/suggest.h"
+#include "moonfuse/support.h"
 #include "ops/infer/infer.h"
 #include "rewrite/driver/pass.h"
 #include "rewrite/driver/run.h"

@@ -1,5 +1,5 @@
 /* "moonfuse.language.native": what the rule language needs from C. */
-#include "base/suggest.h"
+#include "moonfuse/support.h"
 #include "script/bind/binding.h"
 #include "script/rules/bridge.h"
 

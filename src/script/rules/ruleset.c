@@ -1,5 +1,5 @@
 /* Choosing a set's rules for a target, and running them. */
-#include "base/suggest.h"
+#include "moonfuse/support.h"
 #include "onnx/text.h"
 #include "ops/infer/infer.h"
 #include "rewrite/build/build.h"

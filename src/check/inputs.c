@@ -1,4 +1,4 @@
-#include "check/sample.h"
+#include "check/inputs.h"
 
 enum { GUESSED_SIZE = 3, MOST_THRESHOLDS = 14, MOST_INPUTS_NAMED = 8 };
 

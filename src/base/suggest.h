@@ -1,4 +1,0 @@
-/* "Did you mean", which is public. */
-#pragma once
-
-#include "moonfuse/support.h"
