@@ -38,10 +38,11 @@ static mf_tensor push_output(lua_State *L, const char *name, const mf_tensor *fo
   return (mf_tensor){0};
 }
 
-/* Without the trailing nils, so that the call can stand last in a list of arguments. */
-static int count_results(lua_State *L) {
-  while (lua_isnil(L, -1)) lua_pop(L, 1);
-  return lua_gettop(L) - ARGUMENTS;
+/* The values above index `base`, without the trailing nils, so that the call can stand last in a list of
+ * arguments. */
+static int count_results(lua_State *L, int base) {
+  while (lua_gettop(L) > base && lua_isnil(L, -1)) lua_pop(L, 1);
+  return lua_gettop(L) - base;
 }
 
 static void check_arguments(lua_State *L, const char *const *names) {
@@ -50,25 +51,11 @@ static void check_arguments(lua_State *L, const char *const *names) {
   mf_lua_check_options(L, ARGUMENTS, names);
 }
 
-enum { SCORE, KEEP, WEIGHTS, FUNCTIONS };
-
-#define DEFINE_FUNCTION(name, which)                                                                         \
-  static mf_expr *name(void *context, const mf_sdpa_place *at) {                                             \
-    const mf_lua_steps *traced = (const mf_lua_steps *)context + (which);                                    \
-    return mf_expr_of_steps(traced->steps, traced->count, at);                                               \
-  }
-DEFINE_FUNCTION(score_steps, SCORE)
-DEFINE_FUNCTION(keep_steps, KEEP)
-DEFINE_FUNCTION(weights_steps, WEIGHTS)
-
-/* Pushes one value. */
-static bool trace_option(lua_State *L, const char *name, bool takes_score, mf_lua_steps *out) {
-  const bool is_given = mf_lua_get_option(L, ARGUMENTS, name, LUA_TFUNCTION);
-  if (is_given)
-    *out = mf_lua_trace_terms(L, takes_score);
-  else
-    lua_pushnil(L);
-  return is_given;
+/* Pushes one value, which keeps the steps alive. */
+static mf_expr_steps trace_option(lua_State *L, const char *name, bool takes_score) {
+  if (mf_lua_get_option(L, ARGUMENTS, name, LUA_TFUNCTION)) return mf_lua_trace_terms(L, takes_score);
+  lua_pushnil(L);
+  return (mf_expr_steps){0};
 }
 
 int mf_lua_sdpa(lua_State *L) {
@@ -99,11 +86,12 @@ int mf_lua_sdpa(lua_State *L) {
       [MF_DEAD_ROW_NAN] = "nan", [MF_DEAD_ROW_ZERO] = "zero", [MF_DEAD_ROW_RUNTIME] = "runtime", NULL};
   check_arguments(L, names);
   /* The functions run first, since they could change the other arguments. */
-  mf_lua_steps traced[FUNCTIONS];
-  mf_sdpa_variant variant = {.context = traced};
-  if (trace_option(L, "score", true, &traced[SCORE])) variant.score = score_steps;
-  if (trace_option(L, "keep", false, &traced[KEEP])) variant.keep = keep_steps;
-  if (trace_option(L, "weights", true, &traced[WEIGHTS])) variant.weights = weights_steps;
+  mf_sdpa_steps steps;
+  steps.score = trace_option(L, "score", true);
+  steps.keep = trace_option(L, "keep", false);
+  steps.weights = trace_option(L, "weights", true);
+  const int before_results = lua_gettop(L);
+  mf_sdpa_variant variant = mf_sdpa_variant_of(&steps);
   variant.sinks = tensor_option(L, "sinks");
   const bool has_positions = variant.score || variant.keep || variant.weights;
 
@@ -131,7 +119,7 @@ int mf_lua_sdpa(lua_State *L) {
   args.present_key = push_output(L, "present_key", &forms[MF_SDPA_PRESENT_KEY], args.past_key.type);
   args.present_value = push_output(L, "present_value", &forms[MF_SDPA_PRESENT_VALUE], args.past_key.type);
   mf_lua_check_status(L, mf_sdpa_with(&args, &variant, mf_lua_threads_option(L, ARGUMENTS), &err), &err);
-  return count_results(L) - FUNCTIONS;
+  return count_results(L, before_results);
 }
 
 int mf_lua_multihead_attention(lua_State *L) {
@@ -186,5 +174,5 @@ int mf_lua_multihead_attention(lua_State *L) {
   args.present_key = push_output(L, "present_key", &forms[MF_MHA_PRESENT_KEY], args.past_key.type);
   args.present_value = push_output(L, "present_value", &forms[MF_MHA_PRESENT_VALUE], args.past_key.type);
   mf_lua_check_status(L, mf_mha(&args, mf_lua_threads_option(L, ARGUMENTS), &err), &err);
-  return count_results(L);
+  return count_results(L, ARGUMENTS);
 }

@@ -90,8 +90,10 @@ int mf_lua_element(lua_State *L) {
   return push_term(L, "element", count);
 }
 
+typedef MF_VEC(mf_expr_step) step_list;
+
 /* Lists the value on top of the stack, and pops it. The table at `seen` has the step of each term so far. */
-static int add_steps(lua_State *L, int seen, mf_lua_steps *list, int depth) {
+static int add_steps(lua_State *L, int seen, step_list *list, int depth) {
   if (depth > DEEPEST) luaL_error(L, "a function of attention may nest at most %d operations", DEEPEST);
   luaL_checkstack(L, 4, NULL);
   check_operand(L, -1);
@@ -112,9 +114,9 @@ static int add_steps(lua_State *L, int seen, mf_lua_steps *list, int depth) {
         step.operands[step.count++] = add_steps(L, seen, list, depth + 1);
     }
   }
-  if (list->count == MOST_STEPS)
+  if (list->count == list->capacity)
     luaL_error(L, "a function of attention may have at most %d steps", MOST_STEPS);
-  list->steps[list->count] = step;
+  list->items[list->count] = step;
   if (lua_istable(L, -1)) {
     lua_pushinteger(L, list->count);
     lua_rawset(L, seen);
@@ -124,15 +126,15 @@ static int add_steps(lua_State *L, int seen, mf_lua_steps *list, int depth) {
   return list->count++;
 }
 
-mf_lua_steps mf_lua_trace_terms(lua_State *L, bool takes_score) {
+mf_expr_steps mf_lua_trace_terms(lua_State *L, bool takes_score) {
   static const char *const places[] = {"score", "batch", "head", "query", "key"};
   luaL_checkstack(L, 2 * MF_COUNT(places), NULL);
   for (int i = !takes_score; i < MF_COUNT(places); i++) push_term(L, places[i], 0);
   lua_call(L, MF_COUNT(places) - !takes_score, 1);
-  mf_lua_steps list = {lua_newuserdatauv(L, MOST_STEPS * sizeof *list.steps, 1), 0};
+  step_list list = {lua_newuserdatauv(L, MOST_STEPS * sizeof *list.items, 1), .capacity = MOST_STEPS};
   lua_newtable(L);
   lua_rotate(L, -3, -1); /* the userdata, the table, the result */
   add_steps(L, lua_absindex(L, -2), &list, 0);
   lua_setiuservalue(L, -2, 1);
-  return list;
+  return (mf_expr_steps){list.items, list.count};
 }

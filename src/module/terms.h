@@ -3,13 +3,8 @@
 
 #include "module/module.h"
 
-typedef struct {
-  mf_expr_step *steps;
-  int count;
-} mf_lua_steps;
-
 /* Calls the function on top of the stack, with the score first if it takes one, and puts in its place what
  * keeps the steps alive. */
-mf_lua_steps mf_lua_trace_terms(lua_State *L, bool takes_score);
+mf_expr_steps mf_lua_trace_terms(lua_State *L, bool takes_score);
 /* mf.element(table, index...) */
 int mf_lua_element(lua_State *L);

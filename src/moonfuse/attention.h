@@ -90,9 +90,9 @@ MF_API mf_expr *mf_expr_constant(const mf_expr *beside, double number);
  * copied. */
 MF_API mf_expr *mf_expr_element(const mf_tensor *table, int count, mf_expr *const *indices);
 
-/* A whole function as a list of steps, for a language that traces it before the call. The last step gives the
- * result. `operation` is one of mf_expr_of's, "number", "element", or the name of a member of mf_sdpa_place.
- */
+/* For a language that traces its functions before the call, each can be a list of steps instead. The last
+ * step gives the result. `operation` is one of mf_expr_of's, "number", "element", or the name of a member of
+ * mf_sdpa_place. */
 typedef struct {
   const char *operation;
   int count, operands[MF_MAX_RANK]; /* earlier steps */
@@ -100,7 +100,17 @@ typedef struct {
   mf_tensor table;
 } mf_expr_step;
 
-MF_API mf_expr *mf_expr_of_steps(const mf_expr_step *steps, int count, const mf_sdpa_place *at);
+typedef struct {
+  const mf_expr_step *items;
+  int count; /* 0: there is no such function */
+} mf_expr_steps;
+
+typedef struct {
+  mf_expr_steps score, keep, weights;
+} mf_sdpa_steps;
+
+/* The variant that has these functions and no sinks. It borrows `steps`. */
+MF_API mf_sdpa_variant mf_sdpa_variant_of(const mf_sdpa_steps *steps);
 
 /* ---- Multihead attention ---- */
 

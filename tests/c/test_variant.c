@@ -177,15 +177,6 @@ static mf_tensor by_definition(mf_arena *arena, const mf_sdpa_args *args, const 
 
 /* ---- The kernel ---- */
 
-#define DEFINE_FUNCTION(name)                                                                                \
-  static mf_expr *name##_of(void *context, const mf_sdpa_place *at) {                                        \
-    const variant *v = context;                                                                              \
-    return mf_expr_of_steps(v->name.steps, v->name.count, at);                                               \
-  }
-DEFINE_FUNCTION(score)
-DEFINE_FUNCTION(keep)
-DEFINE_FUNCTION(weights)
-
 static mf_sdpa_args random_arguments(dice *d) {
   const mf_type type = DICE_PICK(d, mf_type, MF_FLOAT32, MF_FLOAT32, MF_FLOAT16, MF_BFLOAT16);
   const int64_t batch = 1 + dice_below(d, 2), kv_heads = 1 + dice_below(d, 2), group = 1 + dice_below(d, 3);
@@ -219,8 +210,9 @@ static void check_random_variant(uint64_t seed, const mf_parallel *parallel) {
     start(&v.keep);
     random_condition(&d, &v.keep, &v, 2);
   }
-  mf_sdpa_variant given = {v.score.count ? score_of : NULL, v.keep.count ? keep_of : NULL,
-                           v.weights.count ? weights_of : NULL, .context = &v};
+  const mf_sdpa_steps steps = {
+      {v.score.steps, v.score.count}, {v.keep.steps, v.keep.count}, {v.weights.steps, v.weights.count}};
+  mf_sdpa_variant given = mf_sdpa_variant_of(&steps);
   if (!v.weights.count && dice_below(&d, 4) == 0)
     given.sinks = random_tensor(&d, MF_FLOAT32, 3, (int64_t[]){heads, 1, 1});
 

@@ -104,11 +104,11 @@ static mf_expr *take_step(const mf_expr_step *step, mf_expr *const *operands, co
                                                  : mf_expr_of(step->operation, step->count, operands);
 }
 
-mf_expr *mf_expr_of_steps(const mf_expr_step *steps, int count, const mf_sdpa_place *at) {
+static mf_expr *take_steps(mf_expr_steps steps, const mf_sdpa_place *at) {
   mf_trace *trace = mf_trace_of(at->key);
-  mf_expr **made = count > 0 ? MF_NEW(trace->exprs.arena, mf_expr *, count) : NULL;
-  for (int n = 0; made && n < count; n++) {
-    const mf_expr_step *step = &steps[n];
+  mf_expr **made = steps.count > 0 ? MF_NEW(trace->exprs.arena, mf_expr *, steps.count) : NULL;
+  for (int n = 0; made && n < steps.count; n++) {
+    const mf_expr_step *step = &steps.items[n];
     mf_expr *operands[MF_MAX_RANK];
     bool is_valid = step->operation && step->count >= 0 && step->count <= MF_MAX_RANK;
     for (int i = 0; is_valid && i < step->count; i++)
@@ -117,5 +117,24 @@ mf_expr *mf_expr_of_steps(const mf_expr_step *steps, int count, const mf_sdpa_pl
       return (void)mf_fail(trace->err, MF_EINVAL, "step %d needs an operation, on earlier steps", n), NULL;
     if (!(made[n] = take_step(step, operands, at))) return NULL;
   }
-  return made ? made[count - 1] : NULL;
+  return made ? made[steps.count - 1] : NULL;
+}
+
+static mf_expr *score_of_steps(void *steps, const mf_sdpa_place *at) {
+  return take_steps(((const mf_sdpa_steps *)steps)->score, at);
+}
+
+static mf_expr *keep_of_steps(void *steps, const mf_sdpa_place *at) {
+  return take_steps(((const mf_sdpa_steps *)steps)->keep, at);
+}
+
+static mf_expr *weights_of_steps(void *steps, const mf_sdpa_place *at) {
+  return take_steps(((const mf_sdpa_steps *)steps)->weights, at);
+}
+
+mf_sdpa_variant mf_sdpa_variant_of(const mf_sdpa_steps *steps) {
+  return (mf_sdpa_variant){.score = steps->score.count ? score_of_steps : NULL,
+                           .keep = steps->keep.count ? keep_of_steps : NULL,
+                           .weights = steps->weights.count ? weights_of_steps : NULL,
+                           .context = (void *)steps};
 }

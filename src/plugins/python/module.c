@@ -51,12 +51,16 @@ PyObject *new_handle(mf_status status, void *handle, void (*release)(void *handl
   return capsule;
 }
 
+bool keep_object(PyObject *keeper, PyObject *object) {
+  bool is_kept = object && PyList_Append(keeper, object) == 0;
+  Py_XDECREF(object);
+  return is_kept;
+}
+
 void *keep_memory(PyObject *keeper, size_t count, size_t size) {
   void *memory = PyMem_Calloc(count, size);
   PyObject *owner = memory ? new_handle(MF_OK, memory, PyMem_Free, NULL) : PyErr_NoMemory();
-  bool is_kept = owner && PyList_Append(keeper, owner) == 0;
-  Py_XDECREF(owner);
-  return is_kept ? memory : NULL;
+  return keep_object(keeper, owner) ? memory : NULL;
 }
 
 bool read_strings(PyObject *list, PyObject *keeper, mf_strings *out) {

@@ -8,8 +8,8 @@
 #include "moonfuse.h"
 
 typedef struct {
-  PyObject
-      *pools; /* thread count -> a capsule with an mf_pool; starting threads costs more than a small call */
+  /* By thread count, a capsule with an mf_pool, since starting threads costs more than a small call. */
+  PyObject *pools;
   PyObject *numpy_empty; /* imported at first use */
 } module_state;
 
@@ -26,8 +26,11 @@ typedef struct {
 bool borrow_tensor(const char *name, PyObject *object, loan *held, mf_tensor *out);
 void give_back(loan *held);
 
-/* Memory that lasts until `keeper`, a list, is released; zeroed. NULL with an exception set. */
-void *keep_memory(PyObject *keeper, size_t count, size_t size);
+/* A keeper is a list that holds what a call needs until the call ends. These fail with an exception set. */
+bool keep_object(PyObject *keeper, PyObject *object);           /* takes the reference, which may be NULL */
+void *keep_memory(PyObject *keeper, size_t count, size_t size); /* zeroed */
+/* As borrow_tensor, with a loan that the keeper gives back. */
+bool keep_tensor(const char *name, PyObject *object, PyObject *keeper, mf_tensor *out);
 /* Reads (array, type), where the type is a name to convert the array to, or None. False with an exception
  * set. */
 bool read_tensor(const char *name, PyObject *pair, PyObject *keeper, mf_tensor *out);
@@ -36,8 +39,7 @@ bool read_tensors(PyObject *list, PyObject *keeper, mf_named_tensors *out);
 /* (type, shape, bytearray): a row-major copy, in a type that numpy has. */
 PyObject *tensor_object(const mf_tensor *tensor);
 
-/* ---- Calls. The modules of the package prepare the arguments: text is bytes, and settings are a dict. ----
- */
+/* ---- Calls. The package's modules prepare the arguments: text is bytes, and settings are a dict. ---- */
 
 /* Runs a call of the library without the GIL. It needs an `mf_status status` in scope. */
 #define WITHOUT_GIL(call)                                                                                    \

@@ -4,63 +4,37 @@
 #include <string.h>
 
 enum { Q, K, V, MASK, SINKS, RESULT, TENSORS };
-enum { SCORE, KEEP, WEIGHTS, FUNCTIONS };
 
 /* ---- Functions ---- */
 
-typedef struct {
-  PyObject *list; /* from _terms.trace; it keeps the names and tables alive */
-  mf_expr_step *steps;
-  loan *loans;
-  int count;
-} traced_function;
-
-#define DEFINE_FUNCTION(name, which)                                                                         \
-  static mf_expr *name(void *context, const mf_sdpa_place *at) {                                             \
-    const traced_function *traced = (const traced_function *)context + (which);                              \
-    return mf_expr_of_steps(traced->steps, traced->count, at);                                               \
-  }
-DEFINE_FUNCTION(score_steps, SCORE)
-DEFINE_FUNCTION(keep_steps, KEEP)
-DEFINE_FUNCTION(weights_steps, WEIGHTS)
-
-static bool read_step(PyObject *given, mf_expr_step *step, loan *held) {
+static bool read_step(PyObject *given, PyObject *keeper, mf_expr_step *step) {
   PyObject *operands, *value;
   if (!PyArg_ParseTuple(given, "sO!O", &step->operation, &PyTuple_Type, &operands, &value)) return false;
   step->count = (int)PyTuple_Size(operands);
   for (int i = 0; i < step->count && i < MF_MAX_RANK; i++)
     step->operands[i] = (int)PyLong_AsLong(PyTuple_GetItem(operands, i));
-  if (strcmp(step->operation, "element") == 0) return borrow_tensor("a table", value, held, &step->table);
+  if (strcmp(step->operation, "element") == 0) return keep_tensor("a table", value, keeper, &step->table);
   if (value != Py_None) step->number = PyFloat_AsDouble(value);
   return !PyErr_Occurred();
 }
 
-static bool trace_function(PyObject *function, bool takes_score, traced_function *out) {
+/* None has no steps. They last as long as `keeper`. */
+static bool trace_function(PyObject *function, bool takes_score, PyObject *keeper, mf_expr_steps *out) {
   if (function == Py_None) return true;
   PyObject *terms = PyImport_ImportModule("moonfuse._terms");
-  out->list = terms ? PyObject_CallMethod(terms, "trace", "Oi", function, takes_score) : NULL;
+  PyObject *list = terms ? PyObject_CallMethod(terms, "trace", "Oi", function, takes_score) : NULL;
   Py_XDECREF(terms);
-  const Py_ssize_t count = out->list ? PyList_Size(out->list) : -1;
-  if (count < 0) return false;
-  out->steps = PyMem_Calloc((size_t)count, sizeof *out->steps);
-  out->loans = PyMem_Calloc((size_t)count, sizeof *out->loans);
-  if (!out->steps || !out->loans) return PyErr_NoMemory();
-  out->count = (int)count;
-  for (int i = 0; i < out->count; i++)
-    if (!read_step(PyList_GetItem(out->list, i), &out->steps[i], &out->loans[i])) return false;
-  return true;
-}
-
-static void free_function(traced_function *traced) {
-  for (int i = 0; i < traced->count; i++) give_back(&traced->loans[i]);
-  PyMem_Free(traced->steps);
-  PyMem_Free(traced->loans);
-  Py_XDECREF(traced->list);
+  const Py_ssize_t count = keep_object(keeper, list) ? PyList_Size(list) : -1;
+  mf_expr_step *steps = count < 0 ? NULL : keep_memory(keeper, (size_t)count, sizeof *steps);
+  for (Py_ssize_t i = 0; steps && i < count; i++)
+    if (!read_step(PyList_GetItem(list, i), keeper, &steps[i])) return false;
+  *out = (mf_expr_steps){steps, (int)count};
+  return steps;
 }
 
 /* ---- The call ---- */
 
-static void free_pool(PyObject *capsule) { mf_pool_free(PyCapsule_GetPointer(capsule, NULL)); }
+static void free_pool(void *pool) { mf_pool_free(pool); }
 
 /* NULL with an exception set. A pool lasts as long as the module. */
 static mf_pool *find_pool(module_state *state, PyObject *threads) {
@@ -71,15 +45,8 @@ static mf_pool *find_pool(module_state *state, PyObject *threads) {
 
   mf_pool *pool = NULL;
   mf_error err;
-  if (mf_pool_new(count, &pool, &err) != MF_OK) {
-    raise_error(&err);
-    return NULL;
-  }
-  capsule = PyCapsule_New(pool, NULL, free_pool);
-  if (!capsule) {
-    mf_pool_free(pool);
-    return NULL;
-  }
+  mf_status status = mf_pool_new(count, &pool, &err);
+  if (!(capsule = new_handle(status, pool, free_pool, &err))) return NULL;
   int failed = PyDict_SetItem(state->pools, threads, capsule);
   Py_DECREF(capsule);
   return failed ? NULL : pool;
@@ -127,9 +94,8 @@ static PyObject *attend(module_state *state, PyObject *const *objects, loan *loa
     return NULL;
   }
 
-  PyThreadState *python = PyEval_SaveThread();
-  mf_status status = mf_sdpa_with(args, variant, mf_pool_parallel(pool), &err);
-  PyEval_RestoreThread(python);
+  mf_status status;
+  WITHOUT_GIL(mf_sdpa_with(args, variant, mf_pool_parallel(pool), &err));
   if (status == MF_OK) return result;
   Py_DECREF(result);
   return raise_error(&err);
@@ -140,14 +106,14 @@ PyObject *native_sdpa(PyObject *module, PyObject *positional, PyObject *keywords
                           "window", "dead_row", "score", "keep", "weights", "sinks", NULL};
   mf_sdpa_args args = mf_sdpa_defaults();
   PyObject *objects[RESULT] = {[MASK] = Py_None, [SINKS] = Py_None}, *scale = Py_None, *threads = Py_None;
-  PyObject *functions[FUNCTIONS] = {Py_None, Py_None, Py_None};
+  PyObject *score = Py_None, *keep = Py_None, *weights = Py_None;
   int causal = 0;
   long long window = 0;
   const char *dead_row = "nan";
   if (!PyArg_ParseTupleAndKeywords(positional, keywords, "OOO|OpOO$dLsOOOO:sdpa", names, &objects[Q],
                                    &objects[K], &objects[V], &objects[MASK], &causal, &scale, &threads,
-                                   &args.softcap, &window, &dead_row, &functions[SCORE], &functions[KEEP],
-                                   &functions[WEIGHTS], &objects[SINKS]) ||
+                                   &args.softcap, &window, &dead_row, &score, &keep, &weights,
+                                   &objects[SINKS]) ||
       !read_dead_row(dead_row, &args.dead_row))
     return NULL;
   args.causal = causal;
@@ -155,16 +121,16 @@ PyObject *native_sdpa(PyObject *module, PyObject *positional, PyObject *keywords
 
   module_state *state = PyModule_GetState(module);
   mf_pool *pool = find_pool(state, threads);
-  if (!pool) return NULL;
+  PyObject *keeper = pool ? PyList_New(0) : NULL, *result = NULL;
+  if (!keeper) return NULL;
   loan loans[TENSORS] = {0};
-  traced_function traced[FUNCTIONS] = {0};
-  bool is_traced = true;
-  for (int i = 0; i < FUNCTIONS; i++)
-    is_traced = is_traced && trace_function(functions[i], i != KEEP, &traced[i]);
-  mf_sdpa_variant variant = {traced[SCORE].list ? score_steps : NULL, traced[KEEP].list ? keep_steps : NULL,
-                             traced[WEIGHTS].list ? weights_steps : NULL, .context = traced};
-  PyObject *result = is_traced ? attend(state, objects, loans, scale, pool, &args, &variant) : NULL;
-  for (int i = 0; i < FUNCTIONS; i++) free_function(&traced[i]);
+  mf_sdpa_steps steps = {0};
+  if (trace_function(score, true, keeper, &steps.score) && trace_function(keep, false, keeper, &steps.keep) &&
+      trace_function(weights, true, keeper, &steps.weights)) {
+    mf_sdpa_variant variant = mf_sdpa_variant_of(&steps);
+    result = attend(state, objects, loans, scale, pool, &args, &variant);
+  }
+  Py_DECREF(keeper);
   for (int i = 0; i < TENSORS; i++) give_back(&loans[i]);
   return result;
 }

@@ -2,7 +2,6 @@
 #include "native.h"
 
 #include <dlpack/dlpack.h>
-#include <stdio.h>
 #include <string.h>
 
 enum { DLPACK_BOOL = 6 }; /* kDLBool, which came with DLPack 0.8 */
@@ -19,8 +18,8 @@ static const struct {
 enum { TYPE_COUNT = sizeof types / sizeof *types };
 
 static bool refuse(const char *name, const char *why) {
-  mf_error err = {.status = MF_EINVAL};
-  snprintf(err.message, sizeof err.message, "%s %s", name, why);
+  mf_error err;
+  mf_error_set(&err, MF_EINVAL, "%s %s", name, why);
   raise_error(&err);
   return false;
 }
@@ -92,15 +91,16 @@ static void release_loan(void *held) {
   PyMem_Free(held);
 }
 
+bool keep_tensor(const char *name, PyObject *object, PyObject *keeper, mf_tensor *out) {
+  loan *held = PyMem_Calloc(1, sizeof *held);
+  PyObject *owner = held ? new_handle(MF_OK, held, release_loan, NULL) : PyErr_NoMemory();
+  return keep_object(keeper, owner) && borrow_tensor(name, object, held, out);
+}
+
 bool read_tensor(const char *name, PyObject *pair, PyObject *keeper, mf_tensor *out) {
   PyObject *array;
   const char *type_name;
-  if (!PyArg_Parse(pair, "(Oz)", &array, &type_name)) return false;
-  loan *held = PyMem_Calloc(1, sizeof *held);
-  PyObject *owner = held ? new_handle(MF_OK, held, release_loan, NULL) : PyErr_NoMemory();
-  bool is_kept = owner && PyList_Append(keeper, owner) == 0;
-  Py_XDECREF(owner);
-  if (!is_kept || !borrow_tensor(name, array, held, out)) return false;
+  if (!PyArg_Parse(pair, "(Oz)", &array, &type_name) || !keep_tensor(name, array, keeper, out)) return false;
 
   mf_tensor converted =
       mf_tensor_over(NULL, type_name ? mf_type_named(type_name) : out->type, out->rank, out->shape);

@@ -95,7 +95,7 @@ def element(table: object, *indices: Term | int) -> Term:
 
 
 def trace(function: Callable[..., Term | float], takes_score: bool) -> list[Step]:
-    """The function as the steps of mf_expr_of_steps."""
+    """The function as an mf_expr_steps."""
     places = ("score", "batch", "head", "query", "key")[not takes_score :]
     steps: list[Step] = []
     numbers: dict[int, int] = {}
