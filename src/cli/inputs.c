@@ -11,8 +11,7 @@ enum { MOST_THREADS = 1024, MEGABYTE = 1 << 20, LONGEST_SECONDS = 3600 };
 
 mf_status cli_load_models(cli_call *call, mf_error *err) {
   for (int i = 0; i < call->operands.count; i++)
-    if (!call->models[i])
-      MF_TRY(mf_model_load(&(mf_model_source){.path = call->operands.items[i]}, &call->models[i], err));
+    MF_TRY(mf_model_load(&(mf_model_source){.path = call->operands.items[i]}, &call->models[i], err));
   return MF_OK;
 }
 

@@ -13,8 +13,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* How long to wait for more: after a write, and after a file has gone, as it does midway through some saves.
- */
+/* How long to wait for further events. Some editors remove the file before they write it, so a removal gets
+ * longer. */
 enum { AFTER_WRITE_MS = 2, AFTER_REMOVAL_MS = 100 };
 enum {
   REMOVALS = IN_DELETE | IN_MOVED_FROM | IN_MOVE_SELF,

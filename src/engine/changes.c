@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+/* Stands for a rule that one of the two runs did not have. */
 static const mf_rule_outcome absent;
 
 typedef void visitor(void *context, const char *name, const mf_rule_outcome *last,
@@ -24,7 +25,8 @@ static bool counts_moved(const mf_rule_outcome *last, const mf_rule_outcome *now
          last->unchecked != now->unchecked;
 }
 
-/* A finding that has only moved to another line is no news. */
+/* Prints the findings that `last` lacks, and returns whether there are any. One that has only moved to
+ * another line is not new. */
 static bool print_new(FILE *out, const char *heading, const mf_findings *last, const mf_findings *now) {
   bool any = false;
   MF_EACH (finding, now) {
@@ -44,13 +46,13 @@ static void print_count(FILE *out, mf_style style, const char *word, int last, i
 
 typedef struct {
   FILE *out;
-  bool any; /* change has been printed */
+  bool has_printed;
 } printer;
 
 static void print_rule(void *context, const char *name, const mf_rule_outcome *last,
                        const mf_rule_outcome *now) {
   FILE *out = ((printer *)context)->out;
-  bool *any = &((printer *)context)->any;
+  bool *has_printed = &((printer *)context)->has_printed;
   bool is_new = last == &absent && !counts_moved(last, now);
   if (counts_moved(last, now) || is_new || now == &absent) {
     mf_say(out, MF_STYLE_PLAIN, "  %s:%s", name, is_new ? "  new, and matches nothing" : "");
@@ -58,16 +60,16 @@ static void print_rule(void *context, const char *name, const mf_rule_outcome *l
     print_count(out, MF_STYLE_BAD, "rejected", last->rejected, now->rejected);
     print_count(out, MF_STYLE_WARNING, "unchecked", last->unchecked, now->unchecked);
     fputs(now == &absent ? "  gone\n" : "\n", out);
-    *any = true;
+    *has_printed = true;
   }
-  *any |= print_new(out, NULL, &last->rejections, &now->rejections);
-  *any |= print_new(out, NULL, &last->doubts, &now->doubts);
+  *has_printed |= print_new(out, NULL, &last->rejections, &now->rejections);
+  *has_printed |= print_new(out, NULL, &last->doubts, &now->doubts);
 }
 
 static void print_changes(FILE *out, const mf_rewrite_report *last, const mf_rewrite_report *now) {
   printer rules = {out, false};
   each_rule(last, now, print_rule, &rules);
-  if (!print_new(out, "Left alone:", &last->notes, &now->notes) && !rules.any)
+  if (!print_new(out, "Left alone:", &last->notes, &now->notes) && !rules.has_printed)
     fputs("  The same matches and rejections.\n", out);
   mf_say(out, MF_STYLE_BOLD, "Nodes: %d before, %d after (%+d)\n", now->nodes_before, now->nodes_after,
          now->nodes_after - last->nodes_after);
@@ -83,28 +85,29 @@ static void add_rule(void *context, const char *name, const mf_rule_outcome *las
                             now->rejected - last->rejected, "unchecked", now->unchecked - last->unchecked));
 }
 
-static mf_status write_changes(mf_whole_result *result, const mf_whole_result *last,
-                               const mf_whole_result *now, mf_error *err) {
-  print_changes(result->text, &last->report, &now->report);
-  if (now->explained) mf_say_explanation(result->text, mf_outcome_of(&now->report, now->explained), false);
+static json_t *changes_json(const mf_rewrite_report *last, const mf_rewrite_report *now) {
   json_t *rules = json_object();
-  each_rule(&last->report, &now->report, add_rule, (void *)&rules);
-  json_t *changes =
-      json_pack("{si so}", "nodes", now->report.nodes_after - last->report.nodes_after, "rules", rules);
-  return mf_result_set_json(result, mf_json_set(mf_json_report(now), "changes", changes), err);
+  each_rule(last, now, add_rule, (void *)&rules);
+  return json_pack("{si so}", "nodes", now->nodes_after - last->nodes_after, "rules", rules);
 }
 
-static mf_status write_first(mf_whole_result *result, const mf_whole_result *now, mf_error *err) {
-  mf_say_summary(result->text, now);
+static mf_status write_changes(mf_whole_result *result, const mf_whole_result *last,
+                               const mf_whole_result *now, mf_error *err) {
+  json_t *json = mf_json_report(now);
+  if (last) {
+    print_changes(result->text, &last->report, &now->report);
+    json = mf_json_set(json, "changes", changes_json(&last->report, &now->report));
+  } else {
+    mf_say_summary(result->text, now);
+  }
   if (now->explained) mf_say_explanation(result->text, mf_outcome_of(&now->report, now->explained), false);
-  return mf_result_set_json(result, mf_json_report(now), err);
+  return mf_result_set_json(result, json, err);
 }
 
 mf_status mf_result_changes(const mf_result *last, const mf_result *now, mf_result **out, mf_error *err) {
   mf_whole_result *result = mf_result_new();
   mf_status status =
-      !result ? MF_ENOMEM
-      : last  ? write_changes(result, (const mf_whole_result *)last, (const mf_whole_result *)now, err)
-              : write_first(result, (const mf_whole_result *)now, err);
+      result ? write_changes(result, (const mf_whole_result *)last, (const mf_whole_result *)now, err)
+             : MF_ENOMEM;
   return mf_result_finish(result, status, out, err);
 }

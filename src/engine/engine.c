@@ -26,8 +26,8 @@ static void release(shared_rules *rules) {
   free(rules);
 }
 
-/* Returns the set that was in force. If nobody is using that one, its checker moves over with its verdicts.
- */
+/* Returns the set that was in force. If nobody is using that one, the new set takes over its checker, so that
+ * a reload does not repeat the checks of unchanged rules. */
 static shared_rules *put_in_force(mf_engine *engine, shared_rules *rules) {
   mf_lock_take(&engine->lock, NULL);
   shared_rules *retired = engine->rules;
@@ -79,7 +79,8 @@ static mf_status use_in_turn(shared_rules *rules, const mf_cancel *cancel, mf_ru
   mf_lock_outcome outcome =
       mf_lock_take(&rules->turn, cancel ? mf_cancel_flag(cancel) : rules->options.vm.cancel);
   if (outcome == MF_LOCK_CANCELLED) return mf_fail(err, MF_ECANCELLED, "cancelled");
-  /* The thread that fork() lost left both in the middle of its work, so they cannot even be freed. */
+  /* This is a child of fork(), and a thread of the parent was using the rules. It may have left them half
+   * changed, so they are loaded anew, and the old ones cannot even be freed. */
   if (outcome == MF_LOCK_INHERITED) rules->set = NULL, rules->checker = NULL;
   mf_status status = rules->set ? MF_OK : load(rules, err);
   if (status == MF_OK) status = use(context, rules->set, rules->checker, err);

@@ -103,7 +103,7 @@ static mf_status host_shape(mf_shape_call *call) {
 /* Row-major, aligned and of the model's own type, which in a session it nearly always is already. */
 static mf_status give_input(const mf_eval_call *call, int index, mf_tensor *out) {
   MF_TRY(mf_tensor_as(call->arena, &call->in[index], call->shape->in[index]->type, out, call->err));
-  if ((uintptr_t)out->data * CHAR_BIT % mf_type_bits(out->type) == 0) return MF_OK;
+  if (mf_tensor_is_aligned(out)) return MF_OK;
   out->data = mf_arena_copy(call->arena, out->data, mf_tensor_bytes(out), 1);
   return out->data ? MF_OK : mf_fail_memory(call->err);
 }

@@ -25,7 +25,7 @@ static size_t sequence_length(const unsigned char *text) {
 
 json_t *mf_json_string(const char *text) {
   static const char replacement[] = "\xEF\xBF\xBD";
-  char *valid = malloc(strlen(text) * strlen(replacement) + 1);
+  char *valid = text ? malloc(strlen(text) * strlen(replacement) + 1) : NULL;
   if (!valid) return NULL;
   char *end = valid;
   while (*text) {

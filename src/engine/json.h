@@ -5,7 +5,8 @@
 
 /* Each returns a new reference, or NULL without memory. */
 
-/* Bytes that are not UTF-8, which a model's names may hold and JSON may not, become U+FFFD. */
+/* Bytes that are not UTF-8, which a model's names may hold and JSON may not, become U+FFFD. NULL gives
+ * NULL, which json_pack leaves out for "o*". */
 json_t *mf_json_string(const char *text);
 /* These take both their arguments, of which either may be NULL, and return the first. As json_pack does the
  * same, a failed allocation travels up without a test at each step. */

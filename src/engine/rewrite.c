@@ -61,8 +61,8 @@ static mf_status write_report(const rewriting *work, mf_error *err) {
   return mf_result_set_text(result, err);
 }
 
-/* No failure may follow a change to the file. So without memory, the report stays as it was before the save.
- */
+/* The file has been replaced, so the call must not fail now: without memory, the report merely does not
+ * mention the save. `data_file` was allocated beforehand for that reason. */
 static void report_save(const rewriting *work, char *data_file) {
   mf_whole_result *result = work->result;
   const char *data = mf_model_data_file(work->model);

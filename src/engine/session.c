@@ -15,7 +15,7 @@ struct mf_session {
   mf_plan *plan;
   mf_plan *outdated; /* kept for one more run, whose inputs may be its outputs */
   int64_t revision;  /* of the model, when it was planned */
-  bool is_deep;      /* its runs recurse, so they pay for a stack of their own */
+  bool is_deep;      /* it has nested subgraphs or calls, so each run gets a large stack */
   int threads;
   mf_pool *pool;
 };

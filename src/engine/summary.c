@@ -85,7 +85,7 @@ static void print_ops(FILE *out, const mf_census *census) {
   int shown = 0;
   for (int i = 0; i < changed; i++) {
     const mf_op_count *op = census->ops.items[i];
-    if (i >= OPS_SHOWN && op->counts[MF_BEFORE]) continue; /* a new op is always news */
+    if (i >= OPS_SHOWN && op->counts[MF_BEFORE]) continue; /* an op that is new is always shown */
     mf_say(out, MF_STYLE_PLAIN, "%6d  %6d  %s\n", op->counts[MF_BEFORE], op->counts[MF_AFTER], op->name);
     shown++;
   }

@@ -3,8 +3,7 @@
 
 #include "engine/result.h"
 
-/* What the model is made of before and after, what fired, what was rejected or left unchecked, and the notes.
- */
+/* The model's ops before and after, what was applied, rejected or left unchecked, and the notes. */
 void mf_say_summary(FILE *out, const mf_whole_result *rewrite);
 /* The matches and nearest misses of the rule that was explained; with `all`, every miss and node. */
 void mf_say_explanation(FILE *out, const mf_rule_outcome *rule, bool all);

@@ -38,11 +38,11 @@ static bool is_outdated(const mf_facts *old, const mf_facts *now) {
 }
 
 /* Lists the readers of a value, and returns how many were not listed yet. */
-static int doubt_readers(mf_arena *scratch, const mf_value *value, mf_map *doubted) {
+static int list_readers(mf_arena *scratch, const mf_value *value, mf_map *stale) {
   int count = 0;
   MF_EACH_USE (use, value) {
     mf_node *reader = mf_use_reader(use);
-    void **slot = reader ? mf_map_slot(doubted, scratch, &reader->id, sizeof reader->id) : NULL;
+    void **slot = reader ? mf_map_slot(stale, scratch, &reader->id, sizeof reader->id) : NULL;
     if (!slot) continue;
     count += !*slot;
     *slot = reader;
@@ -50,17 +50,19 @@ static int doubt_readers(mf_arena *scratch, const mf_value *value, mf_map *doubt
   return count;
 }
 
-/* Infers again all that follows from the node's outdated facts. What has become impossible loses its op. */
+/* Infers again each later node that reads a value whose facts have changed, starting from `node`, whose facts
+ * were `old`. `waiting` counts the listed nodes that are still ahead. One that is no longer valid loses its
+ * op. */
 static mf_status spread_facts(mf_arena *scratch, mf_node *node, const mf_facts *old, mf_error *err) {
-  mf_map doubted = {0};
+  mf_map stale = {0};
   for (int waiting = 0;; waiting--) {
     for (int i = 0; i < node->output_count; i++)
       if (node->outputs[i] && is_outdated(&old[i], &node->outputs[i]->facts))
-        waiting += doubt_readers(scratch, node->outputs[i], &doubted);
+        waiting += list_readers(scratch, node->outputs[i], &stale);
     if (scratch->failed) return mf_fail_memory(err);
     if (!waiting) return MF_OK;
     do node = node->next;
-    while (!mf_map_get(&doubted, &node->id, sizeof node->id));
+    while (!mf_map_get(&stale, &node->id, sizeof node->id));
     old = keep_facts(scratch, node);
     if (!old || mf_infer_node(node, err) == MF_ENOMEM) return mf_fail_memory(err);
   }

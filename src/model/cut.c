@@ -3,12 +3,6 @@
 #include "ir/links.h"
 #include "model/model.h"
 
-static bool is_among(const mf_values *values, const mf_value *value) {
-  MF_EACH (known, values)
-    if (*known == value) return true;
-  return false;
-}
-
 static mf_status find_ends(mf_arena *scratch, const mf_model *model, mf_strings names, mf_values *out,
                            mf_error *err) {
   MF_TRY(mf_model_find_all(scratch, model, names, out, err));
@@ -27,9 +21,8 @@ static mf_status find_ends(mf_arena *scratch, const mf_model *model, mf_strings 
 /* Declares what inference has found. A size that is not fixed keeps its formula for a name, if it has one. */
 static bool declare_as_found(mf_value *value, const mf_facts *found, bool with_formulas) {
   mf_model *model = value->graph->model;
-  mf_facts *facts = MF_NEW(&model->arena, mf_facts, 1);
-  mf_dim *dims = MF_NEW(&model->arena, mf_dim, found->rank);
-  if (!facts || !dims) return false;
+  mf_dim *dims = mf_value_redeclare(value, found->type, found->rank);
+  if (!dims) return false;
   for (int axis = 0; axis < found->rank; axis++) {
     mf_dim size = found->dims[axis];
     const mf_symbol *symbol = mf_dim_symbol(size);
@@ -38,8 +31,6 @@ static bool declare_as_found(mf_value *value, const mf_facts *found, bool with_f
                                                   : NULL;
     dims[axis] = mf_dim_is_fixed(size) ? size : mf_dim_as_declared(model->sizes, name);
   }
-  *facts = (mf_facts){.type = found->type, .rank = found->rank, .dims = dims};
-  value->declared = facts;
   return true;
 }
 
@@ -81,7 +72,7 @@ static mf_status remove_unread_nodes(mf_edit *edit, mf_error *err) {
 static mf_status keep_inputs(mf_graph *graph, mf_arena *scratch, mf_values inputs, mf_error *err) {
   MF_EACH (it, &graph->inputs) {
     mf_value *input = *it;
-    if (is_among(&inputs, input)) continue;
+    if (mf_values_find(&inputs, input) >= 0) continue;
     if (input->use_count && !MF_PUSH(scratch, &inputs, input)) return mf_fail_memory(err);
     input->removed = !input->use_count;
   }
@@ -97,10 +88,13 @@ static mf_status cut(mf_edit *edit, mf_strings input_names, mf_strings output_na
     return mf_error_prefix(err, "--inputs");
   if (find_ends(edit->scratch, graph->model, output_names, &outputs, err) != MF_OK)
     return mf_error_prefix(err, "--outputs");
-  MF_EACH (input, &inputs)
-    if (!(*input)->is_input && (outputs.count ? is_among(&outputs, *input) : mf_value_is_output(*input)))
+  MF_EACH (it, &inputs) {
+    const mf_value *input = *it;
+    bool stays_output = outputs.count ? mf_values_find(&outputs, input) >= 0 : mf_value_is_output(input);
+    if (stays_output && !input->is_input)
       return mf_fail(err, MF_EINVAL, "--inputs: \"%s\" is an output, so it cannot become an input",
-                     (*input)->name);
+                     input->name);
+  }
 
   mf_model_touch(graph->model);
   if (outputs.count) MF_TRY(set_outputs(graph, &outputs, err));

@@ -17,6 +17,9 @@ mf_status mf_model_find_all(mf_arena *arena, const mf_model *model, mf_strings n
 /* Reads "batch=2". The name is in the arena. */
 mf_status mf_parse_size(mf_arena *arena, const char *text, const char **name, int64_t *size, mf_error *err);
 
+/* Gives the value a new annotation, and returns its sizes for the caller to change; NULL without memory. They
+ * start as the old annotation's if that has the same rank, and otherwise as unknown. */
+mf_dim *mf_value_redeclare(mf_value *value, mf_type type, int rank);
 /* Keeps only the main graph between these values. With no `inputs`, or none that a path passes, the paths go
  * back to the model's own inputs; with no `outputs`, the model's own stay. */
 mf_status mf_model_cut(mf_model *model, mf_strings inputs, mf_strings outputs, mf_error *err);

@@ -18,8 +18,7 @@ mf_status mf_parse_size(mf_arena *arena, const char *text, const char **name, in
   return *name ? MF_OK : mf_fail_memory(err);
 }
 
-/* A copy of the value's declared sizes, to be changed in place; NULL without memory. */
-static mf_dim *redeclare(mf_value *value, int rank) {
+mf_dim *mf_value_redeclare(mf_value *value, mf_type type, int rank) {
   mf_arena *arena = &value->graph->model->arena;
   const mf_facts *old = value->declared;
   mf_facts *facts = MF_NEW(arena, mf_facts, 1);
@@ -27,7 +26,7 @@ static mf_dim *redeclare(mf_value *value, int rank) {
   if (!facts || !dims) return NULL;
   for (int axis = 0; axis < rank; axis++)
     dims[axis] = old && old->rank == rank ? old->dims[axis] : mf_dim_unknown();
-  *facts = (mf_facts){.type = old && old->type ? old->type : value->facts.type, .rank = rank, .dims = dims};
+  *facts = (mf_facts){.type = type, .rank = rank, .dims = dims};
   value->declared = facts;
   value->is_redeclared = true;
   return dims;
@@ -61,7 +60,7 @@ static mf_status fix_size(mf_model *model, const char *text, mf_error *err) {
       if (name) mf_suggestion_offer(&nearest, name);
       if (!name || strcmp(name, nearest.typed) != 0) continue;
       MF_TRY(check_default(*it, axis, mf_dim_of(size), err));
-      mf_dim *dims = redeclare(*it, (*it)->declared->rank);
+      mf_dim *dims = mf_value_redeclare(*it, (*it)->declared->type, (*it)->declared->rank);
       if (!dims) return mf_fail_memory(err);
       dims[axis] = mf_dim_of(size);
       is_known = true;
@@ -111,7 +110,7 @@ static mf_status set_shape(mf_model *model, const char *text, mf_error *err) {
   if (input->facts.rank >= 0 && input->facts.rank != rank)
     return mf_fail(err, MF_EINVAL, "input \"%s\" has %d axes, not %d", name, input->facts.rank, rank);
   for (int axis = 0; axis < rank; axis++) MF_TRY(check_default(input, axis, given[axis], err));
-  mf_dim *dims = redeclare(input, rank);
+  mf_dim *dims = mf_value_redeclare(input, input->facts.type, rank);
   if (!dims) return mf_fail_memory(err);
   memcpy(dims, given, (size_t)rank * sizeof *dims);
   return MF_OK;
@@ -134,7 +133,7 @@ static mf_status declare_found(mf_value *value, bool is_stale, mf_error *err) {
   if (!value->declared || !value->declared->type) return MF_OK;
   int rank = found->rank >= 0 ? found->rank : value->declared->rank;
   if (rank < 0) return MF_OK;
-  mf_dim *dims = redeclare(value, rank);
+  mf_dim *dims = mf_value_redeclare(value, value->declared->type, rank);
   if (!dims) return mf_fail_memory(err);
   for (int axis = 0; axis < rank; axis++)
     dims[axis] = declaration_of(value->graph->model, found->rank >= 0 ? found->dims[axis] : mf_dim_unknown(),

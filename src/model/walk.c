@@ -37,9 +37,7 @@ mf_status mf_model_find_all(mf_arena *arena, const mf_model *model, mf_strings n
         if (!(comma = strrchr(name, ','))) return err->status;
         *comma = '\0';
       }
-      bool is_new = true;
-      MF_EACH (known, out) is_new &= *known != value;
-      if (is_new && !MF_PUSH(arena, out, value)) return mf_fail_memory(err);
+      if (mf_values_find(out, value) < 0 && !MF_PUSH(arena, out, value)) return mf_fail_memory(err);
       rest += strlen(name);
       if (*rest) rest += 1 + strspn(rest + 1, " ");
     }

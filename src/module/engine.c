@@ -72,8 +72,6 @@ static int engine_rewrite(lua_State *L) {
                                              "shapes", "inputs", "outputs", "opset", "stage", "runtime",
                                              NULL});
   mf_arena *arena = &mf_lua_push_box(L)->arena;
-  int64_t opset = mf_lua_integer_option(L, OPTIONS, "opset", 0);
-  if (opset < 0 || opset > INT_MAX) return luaL_error(L, "there is no opset %I", (lua_Integer)opset);
   mf_rewrite_settings settings = {.target = mf_lua_string_option(L, OPTIONS, "target", NULL),
                                   .no_check = !mf_lua_flag_option(L, OPTIONS, "check", true),
                                   .skip = mf_lua_strings_option(L, OPTIONS, "skip", arena),
@@ -82,7 +80,7 @@ static int engine_rewrite(lua_State *L) {
                                   .shapes = mf_lua_strings_option(L, OPTIONS, "shapes", arena),
                                   .inputs = mf_lua_strings_option(L, OPTIONS, "inputs", arena),
                                   .outputs = mf_lua_strings_option(L, OPTIONS, "outputs", arena),
-                                  .opset = (int)opset,
+                                  .opset = mf_lua_count_option(L, OPTIONS, "opset"),
                                   .last_stage = mf_lua_string_option(L, OPTIONS, "stage", NULL),
                                   .runtime = mf_lua_runtime_option(L, OPTIONS),
                                   .explain = mf_lua_string_option(L, OPTIONS, "explain", NULL)};

@@ -109,10 +109,7 @@ typedef struct {
 static void free_kept_pool(void *kept) { mf_pool_free(((kept_pool *)kept)->pool); }
 
 const mf_parallel *mf_lua_threads_option(lua_State *L, int options) {
-  enum { MOST_THREADS = 1024 };
-  int64_t threads = mf_lua_integer_option(L, options, "threads", 0);
-  if (threads < 0 || threads > MOST_THREADS)
-    luaL_error(L, "option \"threads\" must be within 0 to %d", MOST_THREADS);
+  int threads = mf_lua_count_option(L, options, "threads");
   if (threads == 1) return NULL;
   if (lua_rawgetp(L, LUA_REGISTRYINDEX, &POOL) == LUA_TNIL) {
     lua_pop(L, 1);
@@ -128,7 +125,7 @@ const mf_parallel *mf_lua_threads_option(lua_State *L, int options) {
   kept_pool *kept = box->resource;
   if (!kept->pool || kept->threads != threads) {
     mf_pool_free(kept->pool);
-    *kept = (kept_pool){.threads = (int)threads};
+    *kept = (kept_pool){.threads = threads};
     mf_error err;
     mf_lua_check_status(L, mf_pool_new(kept->threads, &kept->pool, &err), &err);
   }

@@ -27,6 +27,10 @@ void mf_lua_push_result(lua_State *L, const mf_result *result);
 mf_strings mf_lua_strings_option(lua_State *L, int options, const char *name, mf_arena *arena);
 /* The same for the argument at `index`. */
 mf_strings mf_lua_check_strings(lua_State *L, int index, mf_arena *arena);
+/* An option that is an int from 0 up, and 0 by default. */
+int mf_lua_count_option(lua_State *L, int options, const char *name);
+/* The key that lua_next has pushed, which must be a string. The message calls the table's entries `what`. */
+const char *mf_lua_check_key(lua_State *L, const char *what);
 /* A table of tensors by name. They last as long as the table. */
 mf_named_tensors mf_lua_check_feed(lua_State *L, int index, mf_arena *arena);
 /* The runtime that the option `runtime` names, or NULL. It lasts until the running C function ends. */

@@ -24,9 +24,10 @@ static int alphabetically(const void *a, const void *b) {
 mf_strings mf_lua_check_strings(lua_State *L, int index, mf_arena *arena) {
   MF_VEC(const char *) texts = {0};
   index = lua_absindex(L, index);
-  if (!lua_istable(L, index))
+  if (!lua_istable(L, index)) {
     mf_lua_check_memory(L, MF_PUSH(arena, &texts, mf_lua_check_text(L, index, arena)));
-  if (!lua_istable(L, index)) return (mf_strings){texts.items, texts.count};
+    return (mf_strings){texts.items, texts.count};
+  }
   int listed = (int)lua_rawlen(L, index);
   for (int i = 1; i <= listed; i++, lua_pop(L, 1)) {
     lua_rawgeti(L, index, i);
@@ -52,12 +53,22 @@ mf_strings mf_lua_strings_option(lua_State *L, int options, const char *name, mf
   return strings;
 }
 
+int mf_lua_count_option(lua_State *L, int options, const char *name) {
+  int64_t number = mf_lua_integer_option(L, options, name, 0);
+  if (number < 0 || number > INT_MAX) luaL_error(L, "option \"%s\" is out of range", name);
+  return (int)number;
+}
+
+const char *mf_lua_check_key(lua_State *L, const char *what) {
+  if (lua_type(L, -2) != LUA_TSTRING) luaL_error(L, "%s go by name, not by %s", what, luaL_typename(L, -2));
+  return lua_tostring(L, -2);
+}
+
 mf_named_tensors mf_lua_check_feed(lua_State *L, int index, mf_arena *arena) {
   MF_VEC(mf_named_tensor) feeds = {0};
   luaL_checktype(L, index, LUA_TTABLE);
   for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1)) {
-    if (lua_type(L, -2) != LUA_TSTRING) luaL_error(L, "inputs go by name, not by %s", luaL_typename(L, -2));
-    mf_named_tensor feed = {.name = lua_tostring(L, -2)};
+    mf_named_tensor feed = {.name = mf_lua_check_key(L, "inputs")};
     if (!mf_lua_to_tensor(L, -1, &feed.tensor))
       luaL_error(L, "input \"%s\" must be a tensor, not a %s", feed.name, luaL_typename(L, -1));
     mf_lua_check_memory(L, MF_PUSH(arena, &feeds, feed));

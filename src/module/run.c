@@ -12,11 +12,6 @@ static mf_plan *check_plan(lua_State *L, int index) {
   return owner->plan;
 }
 
-static const char *check_key(lua_State *L, const char *what) {
-  if (lua_type(L, -2) != LUA_TSTRING) luaL_error(L, "%s go by name, not by %s", what, luaL_typename(L, -2));
-  return lua_tostring(L, -2);
-}
-
 static void push_named_copies(lua_State *L, mf_named_tensors tensors) {
   lua_createtable(L, 0, tensors.count);
   for (int i = 0; i < tensors.count; i++) {
@@ -80,7 +75,7 @@ static int model_sample(lua_State *L) {
   if (mf_lua_get_option(L, OPTIONS, "sizes", LUA_TTABLE)) {
     for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) {
       int is_integer;
-      mf_given_size size = {check_key(L, "sizes"), lua_tointegerx(L, -1, &is_integer)};
+      mf_given_size size = {mf_lua_check_key(L, "sizes"), lua_tointegerx(L, -1, &is_integer)};
       if (!is_integer || size.size < 0)
         return luaL_error(L, "size \"%s\" must be an integer from 0 up", size.name);
       mf_lua_check_memory(L, MF_PUSH(arena, &sizes, size));

@@ -20,16 +20,10 @@ static const double *optional_number(lua_State *L, int options, const char *name
   return number;
 }
 
-static int small_option(lua_State *L, int options, const char *name) {
-  int64_t number = mf_lua_integer_option(L, options, name, 0);
-  if (number < 0 || number > INT_MAX) luaL_error(L, "option \"%s\" is out of range", name);
-  return (int)number;
-}
-
 static mf_trial_settings trial_settings(lua_State *L, int options, mf_arena *arena) {
   mf_trial_settings settings = {.sizes = mf_lua_strings_option(L, options, "sizes", arena),
                                 .seed = (uint64_t)mf_lua_integer_option(L, options, "seed", 0),
-                                .threads = small_option(L, options, "threads"),
+                                .threads = mf_lua_count_option(L, options, "threads"),
                                 .runtime = mf_lua_runtime_option(L, options),
                                 .absolute = optional_number(L, options, "atol", arena),
                                 .relative = optional_number(L, options, "rtol", arena),
@@ -96,7 +90,7 @@ static int show(lua_State *L) {
   mf_lua_check_options(L, 3, (const char *const[]){"format", "around", "radius", "fold", NULL});
   mf_show_settings settings = {.format = mf_lua_string_option(L, 3, "format", NULL),
                                .around = mf_lua_string_option(L, 3, "around", NULL),
-                               .radius = small_option(L, 3, "radius"),
+                               .radius = mf_lua_count_option(L, 3, "radius"),
                                .no_fold = !mf_lua_flag_option(L, 3, "fold", true)};
   PUSH_RESULT(L, push_text, mf_show, check_model(L, 1), has_after ? check_model(L, 2) : NULL, &settings);
   lua_pop(L, 1);

@@ -26,8 +26,7 @@ typedef struct {
   const char *folder; /* with `bytes`, where their external data is; NULL refuses any */
 } mf_model_source;
 
-/* Loads a model and infers its shapes. It copies what it needs from `source`; external weights stay on disk.
- */
+/* Loads a model and infers its shapes. It keeps no pointer into `source`; external weights stay on disk. */
 MF_API mf_status mf_model_load(const mf_model_source *source, mf_model **out, mf_error *err);
 /* The same from ONNX's text syntax. Messages call the text `name`. */
 MF_API mf_status mf_model_parse(const char *text, size_t size, const char *name, mf_model **out,
@@ -41,8 +40,7 @@ MF_API mf_status mf_model_create(int opset, mf_model **out, mf_error *err);
 MF_API mf_status mf_model_copy(mf_model *model, mf_model **out, mf_error *err);
 MF_API void mf_model_free(mf_model *model); /* accepts NULL */
 
-/* Brings all types and shapes up to date with the edits. Saving, rewriting and running do so by themselves.
- */
+/* Brings all types and shapes up to date with the edits, as saving, rewriting and running also do. */
 MF_API mf_status mf_model_infer(mf_model *model, mf_error *err);
 /* Calls `look` while the model's sizes are those that rules see: inputs' sizes that have one name and meet in
  * an op are taken to be equal, though no runtime enforces that. `look` may only read the model. */

@@ -29,10 +29,10 @@ typedef struct {
   mf_runtime *runtime; /* NULL: moonfuse's own executor */
   bool provider;       /* on the runtime, the last model runs with moonfuse's execution provider */
   mf_strings provider_rules;
-  const double *absolute,
-      *relative;         /* verify: the error to allow; NULL for what the model's types call for */
-  const double *seconds; /* bench: how long to measure; NULL for one second */
-  bool every_segment;    /* bench: list the segments in running order, and add none up */
+  const double *absolute; /* verify: the error to allow; NULL for what the model's types call for */
+  const double *relative; /* the same, as a share of a tensor's largest element */
+  const double *seconds;  /* bench: how long to measure; NULL for one second */
+  bool every_segment;     /* bench: list the segments in running order, and add none up */
   mf_monitor monitor;
   void *reserved[8]; /* NULL; room for later releases */
 } mf_trial_settings;

@@ -3,21 +3,7 @@
 #include "rewrite/match/describe.h"
 
 #include <ctype.h>
-#include <stdarg.h>
-#include <stdlib.h>
 #include <string.h>
-
-const char *mf_format(mf_arena *arena, const char *format, ...) {
-  char *text = NULL;
-  va_list args;
-  va_start(args, format);
-  if (vasprintf(&text, format, args) < 0) text = NULL;
-  va_end(args);
-  const char *kept = text ? mf_arena_string(arena, text) : NULL;
-  free(text);
-  arena->failed |= !kept;
-  return kept ? kept : "?";
-}
 
 const char *mf_join(mf_arena *arena, const mf_texts *parts, const char *separator) {
   size_t size = 1;

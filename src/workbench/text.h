@@ -5,7 +5,8 @@
 
 typedef MF_VEC(const char *) mf_texts;
 
-const char *mf_format(mf_arena *arena, const char *format, ...) MF_PRINTF(2, 3);
+static inline const char *mf_text_or_placeholder(const char *text) { return text ? text : "?"; }
+#define mf_format(arena, ...) mf_text_or_placeholder(mf_arena_printf(arena, __VA_ARGS__))
 const char *mf_join(mf_arena *arena, const mf_texts *parts, const char *separator);
 #define MF_ADD_TEXT(arena, strings, ...) ((void)MF_PUSH(arena, strings, mf_format(arena, __VA_ARGS__)))
 

@@ -85,7 +85,7 @@ static mf_status take_turns(timer *t, mf_error *err) {
     return mf_fail(err, MF_EINVAL, "cannot measure for %g seconds", seconds);
   for (double passed = 0; t->timing->runs < LEAST_RUNS || passed < seconds; passed = mf_seconds() - start) {
     double done = fmin(fmin(passed / seconds, 1), (double)t->timing->runs / LEAST_RUNS);
-    MF_TRY(mf_trial_progress(t->trial, "Measuring", (uint64_t)(STEPS * done), STEPS, err));
+    MF_TRY(mf_tell_progress(&t->trial->settings.monitor, "Measuring", (int)(STEPS * done), STEPS, err));
     for (int which = 0; which < t->trial->count; which++) MF_TRY(time_once(t, which, err));
     t->timing->runs++;
   }
@@ -99,7 +99,7 @@ static mf_status profile(timer *t, int which, mf_error *err) {
   mf_ort_session_free(*session);
   MF_TRY(mf_trial_session(trial, trial->models[which], which, true, session, err));
   for (int run = 0; run < PROFILED_RUNS; run++) {
-    MF_TRY(mf_trial_progress(trial, "Profiling", (uint64_t)run, PROFILED_RUNS, err));
+    MF_TRY(mf_tell_progress(&trial->settings.monitor, "Profiling", run, PROFILED_RUNS, err));
     MF_TRY(mf_ort_session_run(*session, t->timing->sample.inputs, NULL, err));
   }
   mf_profile nodes;

@@ -52,11 +52,9 @@ mf_status mf_try_models(mf_model *model, mf_model *other, const mf_trial_setting
   return mf_result_finish(trial.result, status, out, err);
 }
 
-mf_status mf_trial_progress(const mf_model_trial *trial, const char *task, uint64_t done, uint64_t total,
-                            mf_error *err) {
-  return mf_monitor_report(&trial->settings.monitor, task, done, total)
-             ? MF_OK
-             : mf_fail(err, MF_ECANCELLED, "cancelled");
+mf_status mf_tell_progress(const mf_monitor *monitor, const char *task, int done, int total, mf_error *err) {
+  bool goes_on = mf_monitor_report(monitor, task, (uint64_t)done, (uint64_t)total);
+  return goes_on ? MF_OK : mf_fail(err, MF_ECANCELLED, "cancelled");
 }
 
 mf_status mf_trial_session(const mf_model_trial *trial, mf_model *model, int which, bool profiles,

@@ -22,9 +22,8 @@ typedef struct {
 mf_status mf_try_models(mf_model *model, mf_model *other, const mf_trial_settings *settings,
                         mf_status (*tool)(mf_model_trial *trial, mf_error *err), const void *context,
                         mf_result **out, mf_error *err);
-/* Tells the host how far the tool is. MF_ECANCELLED if it is to stop. */
-mf_status mf_trial_progress(const mf_model_trial *trial, const char *task, uint64_t done, uint64_t total,
-                            mf_error *err);
+/* Tells the host how far a tool is. MF_ECANCELLED if it is to stop. `monitor` may be NULL. */
+mf_status mf_tell_progress(const mf_monitor *monitor, const char *task, int done, int total, mf_error *err);
 /* Loads a model into the trial's runtime, as the one at `which` among its own. */
 mf_status mf_trial_session(const mf_model_trial *trial, mf_model *model, int which, bool profiles,
                            mf_ort_session **out, mf_error *err);

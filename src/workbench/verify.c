@@ -18,7 +18,8 @@ typedef struct {
 
 typedef struct {
   mf_model_trial *trial;
-  mf_model *models[2]; /* those that run: the trial's, or steadied copies */
+  mf_model
+      *models[2]; /* those that run: the trial's, or copies without the noise that remove_noise describes */
   mf_tolerance tolerance;
   model_pair pair;
   json_t *runs;
@@ -26,16 +27,15 @@ typedef struct {
   mf_error refusal; /* the first time that the first model refused made-up inputs */
 } verification;
 
-/* ---- What would part two right models ---- */
+/* ---- Noise that would make two equivalent models differ ---- */
 
-/* onnxruntime seeds such a node by chance. The executor seeds it by its output's name. */
+/* onnxruntime gives such a node a random seed. The executor derives one from its output's name. */
 static bool lacks_seed(const mf_node *node) {
   return mf_node_has_flag(node, MF_OP_RANDOM) && mf_op_attr(node->op, "seed") &&
          !mf_node_attr(node, "seed") && mf_node_output(node, 0);
 }
 
-/* Rounding to 8 bits turns a difference in the last digit into a whole step, and the next layers spread it.
- */
+/* Rounding to 8 bits turns a difference in the last digit into a whole step, and later layers spread it. */
 static bool rounds_activations(const mf_node *node) {
   return node->op && mf_op_attr(node->op, "accuracy_level") && mf_node_attr(node, "accuracy_level") &&
          mf_node_attr(node, "accuracy_level")->i > 1;
@@ -55,7 +55,9 @@ static mf_status seed_by_name(mf_node *node, mf_error *err) {
   return mf_node_set_attribute(node, &(mf_attribute){"seed", MF_ATTR_FLOAT, 1, .values = &seed}, err);
 }
 
-static mf_status steady(verification *work, bool has_tolerance, mf_error *err) {
+/* Seeds random nodes alike in both models, and unless the user has set a tolerance, turns off the rounding of
+ * activations. Either happens in copies. */
+static mf_status remove_noise(verification *work, bool has_tolerance, mf_error *err) {
   mf_model_trial *trial = work->trial;
   bool seeds = trial->settings.runtime && has_node(work->models[0], lacks_seed);
   bool widens = !has_tolerance && has_node(work->models[0], rounds_activations);
@@ -216,7 +218,8 @@ static mf_status try_setting(verification *work, mf_sample_options options, mf_e
   return MF_OK;
 }
 
-/* Goes past the longest window that either model has, or past the next if the first model refuses that. */
+/* Models with a sliding window may differ only at lengths beyond it. So this tries a length just past the
+ * longest window that either has, or past the next if the first model refuses that. */
 static mf_status try_past_windows(verification *work, mf_error *err) {
   enum { SHORTEST = 8, LONGEST = 1 << 12, LONGEST_CACHE = 1 << 14, MOST_TRIES = 3 };
   mf_model_trial *trial = work->trial;
@@ -244,7 +247,7 @@ static mf_status try_past_windows(verification *work, mf_error *err) {
 static mf_status compare_on_samples(verification *work, mf_error *err) {
   mf_model_trial *trial = work->trial;
   for (mf_sample_options options = trial->sampling; options.setting < MF_SAMPLE_SETTINGS; options.setting++) {
-    MF_TRY(mf_trial_progress(trial, "Comparing", options.setting, MF_SAMPLE_SETTINGS, err));
+    MF_TRY(mf_tell_progress(&trial->settings.monitor, "Comparing", options.setting, MF_SAMPLE_SETTINGS, err));
     MF_TRY(try_setting(work, options, err));
     if (trial->result->shown.failed) return MF_OK;
   }
@@ -265,7 +268,7 @@ static mf_status verify(mf_model_trial *trial, mf_error *err) {
                        .tolerance = tolerance,
                        .runs = json_array()};
   bool is_given = settings->absolute || settings->relative;
-  mf_status status = steady(&work, is_given, err);
+  mf_status status = remove_noise(&work, is_given, err);
   if (status == MF_OK)
     status = settings->runtime ? open_on_runtime(&work, work.models, &work.pair, err)
                                : mf_comparison_new(work.models[0], work.models[1],

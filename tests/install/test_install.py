@@ -185,39 +185,34 @@ def test_the_lua_module_in_a_stock_lua(prefix, work):
     assert is_fused(work / "fused.onnx")
 
 
+# A host with a Lua of its own, which takes one more statement before it runs a script.
+LUA_HOST = """#include <lauxlib.h>
+#include <lualib.h>
+int luaopen_moonfuse(lua_State *L);
+int main(void) {
+  lua_State *L = luaL_newstate();
+  luaL_openlibs(L);
+  %s
+  if (luaL_dostring(L, "arg = {'model.onnx', 'fused.onnx'} dofile 'embed/rewrite.lua'"))
+    return puts(lua_tostring(L, -1));
+  lua_close(L);
+}
+"""
+
+
 def test_the_lua_module_in_a_hosts_own_state(prefix, work, compile_c):
-    (work / "host.c").write_text(
-        "#include <lauxlib.h>\n#include <lualib.h>\n"
-        "int main(int count, char **words) {\n"
-        "  lua_State *L = luaL_newstate();\n"
-        "  luaL_openlibs(L);\n"
-        "  if (luaL_dostring(L, words[count - 1])) return puts(lua_tostring(L, -1));\n"
-        "  lua_close(L);\n"
-        "}\n"
-    )
+    (work / "host.c").write_text(LUA_HOST % "")
     program = compile_c("host.c", *libraries_of("lua5.4"), asking=["--cflags"])
-    script = "arg = {'model.onnx', 'fused.onnx'} dofile 'embed/rewrite.lua'"
-    run(program, script, cwd=work, LUA_CPATH=f"{prefix}/lib/lua/5.4/?.so")
+    run(program, cwd=work, LUA_CPATH=f"{prefix}/lib/lua/5.4/?.so")
     assert is_fused(work / "fused.onnx")
 
 
 @pytest.mark.parametrize("library", ["libmoonfuse.so", "libmoonfuse.a"])
 def test_a_host_registers_the_lua_module_itself(prefix, work, compile_c, library):
-    (work / "host.c").write_text(
-        "#include <lauxlib.h>\n#include <lualib.h>\n"
-        "int luaopen_moonfuse(lua_State *L);\n"
-        "int main(int count, char **words) {\n"
-        "  lua_State *L = luaL_newstate();\n"
-        "  luaL_openlibs(L);\n"
-        '  luaL_requiref(L, "moonfuse", luaopen_moonfuse, 0);\n'
-        "  if (luaL_dostring(L, words[count - 1])) return puts(lua_tostring(L, -1));\n"
-        "  lua_close(L);\n"
-        "}\n"
-    )
+    (work / "host.c").write_text(LUA_HOST % 'luaL_requiref(L, "moonfuse", luaopen_moonfuse, 0);')
     flags = [prefix / "lib" / library, *libraries_of("lua5.4"), *static_needs(prefix)]
-    script = "arg = {'model.onnx', 'fused.onnx'} dofile 'embed/rewrite.lua'"
     program = compile_c("host.c", *flags, asking=["--cflags"])
-    run(program, script, cwd=work, LD_LIBRARY_PATH=str(prefix / "lib"))
+    run(program, cwd=work, LD_LIBRARY_PATH=str(prefix / "lib"))
     assert is_fused(work / "fused.onnx")
 
 

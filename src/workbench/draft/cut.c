@@ -16,16 +16,18 @@ typedef struct {
   int begun;
 } cutter;
 
-static bool holds(const mf_values *values, const mf_value *value) {
-  MF_EACH (it, values)
-    if (*it == value) return true;
-  return false;
+static bool is_start(const mf_drafting *draft, const mf_value *value) {
+  return mf_values_find(&draft->from, value) >= 0;
+}
+
+static bool is_result(const mf_drafting *draft, const mf_value *value) {
+  return mf_values_find(&draft->results, value) >= 0;
 }
 
 /* Why the walk stops at this value, whatever reads it; or NULL. */
 static const char *boundary(const cutter *c, const mf_value *value) {
   const mf_node *node = value->producer;
-  if (holds(&c->draft->from, value)) return "";
+  if (is_start(c->draft, value)) return "";
   if (value->facts.constant) return "a constant";
   if (!node) return "an input";
   if (node->graph != c->draft->results.items[0]->graph) return "from outside the subgraph";
@@ -77,7 +79,7 @@ static mf_piece *view_piece(cutter *c, const mf_value *value) {
   const mf_value *chain[LONGEST_CHAIN + 1] = {value};
   int length = 0;
   while (length < LONGEST_CHAIN && mf_view_source(chain[length], 0) && !boundary(c, chain[length]) &&
-         !(length && holds(&c->draft->results, chain[length])))
+         !(length && is_result(c->draft, chain[length])))
     chain[length + 1] = chain[length]->producer->inputs[0].value, length++;
   mf_view view;
   while (length && !has_notation(c, &view, chain[length], value)) length--;
@@ -109,7 +111,8 @@ static mf_draft_size *size_named(const mf_drafting *draft, const char *name) {
   return NULL;
 }
 
-/* The source's shape tells one name of each of its axes. False if the definition cannot learn the rest. */
+/* Lists the sizes that the definition must pass to a view. In "b (h d)", the source's shape gives b, and one
+ * of h and d once the other is passed. False if the definition has no way to learn such a size. */
 static bool give_sizes(mf_drafting *draft, mf_piece *view) {
   mf_notation notation;
   if (!view->text || mf_notation_parse(view->text, &notation, &(mf_error){0}) != MF_OK) return false;
@@ -139,7 +142,7 @@ static mf_piece_operand input_of(cutter *c, const mf_node *node, int input) {
   const mf_value *value = node->inputs[input].value;
   if (!value) return (mf_piece_operand){0};
   const char *literal =
-      holds(&c->draft->from, value) ? NULL : mf_spell_literal(c->draft->arena, node, input, true);
+      is_start(c->draft, value) ? NULL : mf_spell_literal(c->draft->arena, node, input, true);
   if (literal) {
     mf_piece *piece = new_piece(c, MF_PIECE_LITERAL, value, literal);
     if (piece) piece->built = mf_spell_literal(c->draft->arena, node, input, false);
@@ -147,7 +150,7 @@ static mf_piece_operand input_of(cutter *c, const mf_node *node, int input) {
   }
   /* Each exporter has its own way to compute a shape, so that is no part of a pattern. */
   bool gives_sizes = mf_op_takes_sizes(node->op, input);
-  if (gives_sizes && !c->by_value[value->id] && !holds(&c->draft->results, value)) {
+  if (gives_sizes && !c->by_value[value->id] && !is_result(c->draft, value)) {
     mf_piece *piece = parameter(c, value, "sizes");
     if (piece) piece->gives_sizes = true;
   }
@@ -162,7 +165,7 @@ static mf_piece *op_piece(cutter *c, const mf_value *value) {
   c->draft->has_unknown_op |=
       !node->function && (!node->op || !node->op->eval || node->op->flags & MF_OP_RANDOM);
   for (int i = 0; i < node->output_count; i++)
-    if (node->outputs[i] && !c->by_value[node->outputs[i]->id] && !holds(&c->draft->from, node->outputs[i]))
+    if (node->outputs[i] && !c->by_value[node->outputs[i]->id] && !is_start(c->draft, node->outputs[i]))
       c->by_value[node->outputs[i]->id] = piece;
   for (int i = 0; i < node->input_count; i++)
     (void)MF_PUSH(c->draft->arena, &piece->operands, input_of(c, node, i));
@@ -189,8 +192,7 @@ static bool escapes(const cutter *c, const mf_value *value) {
 }
 
 /* There is no match where heavy work would stay for another reader, so what that one reads is a result too.
- * The same goes for an op with several outputs, which would else be left half replaced.
- */
+ * The same goes for an op with several outputs, which would else be left half replaced. */
 static bool add_results(cutter *c) {
   mf_drafting *draft = c->draft;
   int count = draft->results.count;
@@ -201,12 +203,12 @@ static bool add_results(cutter *c) {
       node->mark = is_costly;
     for (int i = 0; i < node->input_count; i++) {
       const mf_value *input = node->inputs[i].value;
-      if (input && input->producer && input->producer->mark == is_costly && !holds(&draft->results, input))
+      if (input && input->producer && input->producer->mark == is_costly && !is_result(draft, input))
         node->mark = is_costly;
     }
     for (int i = 0; i < node->output_count && node->mark == is_costly; i++) {
       mf_value *output = node->outputs[i];
-      if (output && escapes(c, output) && !holds(&draft->results, output) && !holds(&draft->from, output))
+      if (output && escapes(c, output) && !is_result(draft, output) && !is_start(draft, output))
         (void)MF_PUSH(draft->arena, &draft->results, output);
     }
   }

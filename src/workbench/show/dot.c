@@ -81,7 +81,8 @@ static void write_picture(writer *w) {
   MF_EACH (box, &w->picture->boxes)
     MF_EACH (edge, &(*box)->edges)
       if (!(*box)->is_hidden)
-        fprintf(w->out, "    n%d_%d -> n%d_%d;\n", w->side, edge->from->twin->index, w->side, (*box)->index);
+        fprintf(w->out, "    n%d_%d -> n%d_%d;\n", w->side, edge->from->shown_as->index, w->side,
+                (*box)->index);
   fputs("  }\n", w->out);
 }
 

@@ -103,7 +103,7 @@ static bool fold_once(folder *f, mf_picture *picture, const int *periods) {
   mf_box **first = f->nodes + best_start(f, best);
   for (int at = 0; at < fold->period * fold->repeats; at++) {
     first[at]->fold = fold;
-    first[at]->twin = first[at % fold->period];
+    first[at]->shown_as = first[at % fold->period];
     first[at]->is_hidden = at >= fold->period;
   }
   return true;
@@ -119,12 +119,12 @@ static void fold_ends(mf_arena *arena, const mf_picture *picture) {
   MF_EACH (it, &picture->boxes) {
     mf_box *box = *it;
     if (box->node || !box->edges.count || !box->edges.items[0].from->fold) continue;
-    int key[] = {box->edges.items[0].from->twin->index, box->value->index};
+    int key[] = {box->edges.items[0].from->shown_as->index, box->value->index};
     void **first = mf_map_slot(&outputs, arena, key, sizeof key);
     if (!first) return;
     if (!*first) *first = box;
-    box->twin = *first;
-    box->is_hidden = box->twin != box;
+    box->shown_as = *first;
+    box->is_hidden = box->shown_as != box;
   }
 }
 

@@ -53,7 +53,8 @@ static void spread(side *s) {
   for (int at = 0; at < s->found.count; at++) mf_node_each_read(s->found.items[at], claim_producer, s);
 }
 
-/* A fusion often comes with views around it, which later rules have tidied. */
+/* A region is named after the rule of its most important node, since the views around a fused op often come
+ * from later rules. */
 static int importance(const mf_node *node) {
   return *node->domain ? 3 : !node->op || node->op->flags & MF_OP_HEAVY ? 2 : !(node->op->flags & MF_OP_VIEW);
 }
@@ -63,18 +64,19 @@ static void mark_region(side *before, side *after, mf_node *last) {
   before->region = after->region = last->id + 1;
   claim(after, last);
   spread(after);
-  const mf_node *chief = last;
+  const mf_node *main_node = last;
   MF_EACH (node, &after->found) {
-    if (importance(*node) > importance(chief)) chief = *node;
+    if (importance(*node) > importance(main_node)) main_node = *node;
     for (int i = 0; i < (*node)->output_count; i++) {
       const mf_value *old = counterpart(after, (*node)->outputs[i]);
       if (old) claim(before, old->producer);
     }
   }
   spread(before);
-  MF_EACH (node, &before->found) before->marks[(*node)->id].rule = rule_of(chief);
+  MF_EACH (node, &before->found) before->marks[(*node)->id].rule = rule_of(main_node);
 }
 
+/* Whether a node of the first model is still in the second, and was not replaced by a rule's. */
 static bool is_kept(const side *before, const mf_node *node) {
   for (int i = 0; i < node->output_count; i++) {
     const mf_value *now = counterpart(before, node->outputs[i]);

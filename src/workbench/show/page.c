@@ -15,18 +15,11 @@ EMBED(layout_js, "layout.js");
 EMBED(pane_js, "pane.js");
 EMBED(main_js, "main.js");
 
-/* Takes the item, which is NULL after a lack of memory. */
-static void append(mf_arena *arena, json_t *list, json_t *item) {
-  arena->failed |= json_array_append_new(list, item) != 0;
-}
-
-static json_t *optional_string(const char *text) { return text ? mf_json_string(text) : NULL; }
-
 static json_t *value_json(mf_arena *arena, const mf_value *value) {
   if (!value) return json_null();
   return json_pack("{so so so*}", "name", mf_json_string(value->name), "type",
                    mf_json_string(mf_facts_text(arena, &value->facts)), "constant",
-                   optional_string(value->facts.constant ? mf_constant_label(arena, value) : NULL));
+                   mf_json_string(value->facts.constant ? mf_constant_label(arena, value) : NULL));
 }
 
 static const char *attr_text(mf_arena *arena, const mf_attr *attr) {
@@ -38,36 +31,38 @@ static const char *attr_text(mf_arena *arena, const mf_attr *attr) {
 
 static json_t *node_json(mf_arena *arena, const mf_node *node, const mf_rule_mark *mark) {
   json_t *inputs = json_array(), *outputs = json_array(), *attrs = json_array();
-  for (int i = 0; i < node->input_count; i++) append(arena, inputs, value_json(arena, node->inputs[i].value));
-  for (int i = 0; i < node->output_count; i++) append(arena, outputs, value_json(arena, node->outputs[i]));
+  for (int i = 0; i < node->input_count; i++)
+    inputs = mf_json_append(inputs, value_json(arena, node->inputs[i].value));
+  for (int i = 0; i < node->output_count; i++)
+    outputs = mf_json_append(outputs, value_json(arena, node->outputs[i]));
   MF_EACH (attr, &node->attrs)
-    append(arena, attrs,
-           json_pack("[oo]", mf_json_string(attr->name), mf_json_string(attr_text(arena, attr))));
+    attrs = mf_json_append(
+        attrs, json_pack("[oo]", mf_json_string(attr->name), mf_json_string(attr_text(arena, attr))));
   return json_pack("{so so so so so so* si sb}", "op", mf_json_string(mf_node_op_text(arena, node)), "name",
                    mf_json_string(mf_node_label(node)), "inputs", inputs, "outputs", outputs, "attrs", attrs,
-                   "rule", optional_string(mark->rule), "region", mark->region, "sizes",
-                   mf_computes_sizes(node));
+                   "rule", mf_json_string(mark->rule), "region", mark->region, "sizes",
+                   mf_is_size_arithmetic(node));
 }
 
 static json_t *box_json(mf_arena *arena, const mf_picture *picture, const mf_box *box) {
   json_t *from = json_array();
-  MF_EACH (edge, &box->edges) append(arena, from, json_integer(edge->from->index));
+  MF_EACH (edge, &box->edges) from = mf_json_append(from, json_integer(edge->from->index));
   int fold = -1;
   for (int i = 0; i < picture->folds.count; i++)
     if (picture->folds.items[i] == box->fold) fold = i;
   return json_pack("{so so si si sb}", box->node ? "node" : "value",
                    box->node ? node_json(arena, box->node, &picture->marks[box->node->id])
                              : value_json(arena, box->value),
-                   "from", from, "fold", fold, "twin", box->twin->index, "hidden", box->is_hidden);
+                   "from", from, "fold", fold, "shown_as", box->shown_as->index, "hidden", box->is_hidden);
 }
 
 static json_t *picture_json(mf_arena *arena, const mf_picture *picture) {
   json_t *boxes = json_array(), *folds = json_array();
-  MF_EACH (box, &picture->boxes) append(arena, boxes, box_json(arena, picture, *box));
-  MF_EACH (fold, &picture->folds) append(arena, folds, json_integer((*fold)->repeats));
+  MF_EACH (box, &picture->boxes) boxes = mf_json_append(boxes, box_json(arena, picture, *box));
+  MF_EACH (fold, &picture->folds) folds = mf_json_append(folds, json_integer((*fold)->repeats));
   return json_pack("{so si so* so so}", "title", mf_json_string(picture->title), "nodes",
                    mf_model_node_count(picture->model), "focus",
-                   optional_string(picture->focus ? picture->focus->name : NULL), "boxes", boxes, "folds",
+                   mf_json_string(picture->focus ? picture->focus->name : NULL), "boxes", boxes, "folds",
                    folds);
 }
 
@@ -79,7 +74,7 @@ static int write_json(const char *text, size_t size, void *out) {
 
 mf_status mf_write_page(mf_arena *arena, const mf_pictures *pictures, FILE *out, mf_error *err) {
   json_t *data = json_array();
-  MF_EACH (picture, pictures) append(arena, data, picture_json(arena, picture));
+  MF_EACH (picture, pictures) data = mf_json_append(data, picture_json(arena, picture));
   /* The template has a slot for each of these in turn; NULL is the data. */
   static const char slot[] = "/* slot */";
   const char *const parts[] = {page_css, NULL, layout_js, pane_js, main_js}, *rest = page_html;

@@ -44,7 +44,7 @@ static mf_box *add_box(maker *m, mf_box box) {
   mf_box *kept = mf_arena_copy(m->arena, &box, 1, sizeof box);
   if (!kept || !MF_PUSH(m->arena, &m->picture->boxes, kept)) return NULL;
   kept->index = m->picture->boxes.count - 1;
-  return kept->twin = kept;
+  return kept->shown_as = kept;
 }
 
 static void add_edge(void *context, mf_value *value) {
@@ -82,7 +82,7 @@ void mf_make_boxes(mf_arena *arena, mf_picture *picture, int radius) {
   }
 }
 
-bool mf_computes_sizes(const mf_node *node) {
+bool mf_is_size_arithmetic(const mf_node *node) {
   const mf_value *output = mf_node_output(node, 0);
   return output && output->facts.elements && !mf_value_is_output(output);
 }

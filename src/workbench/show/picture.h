@@ -24,8 +24,8 @@ struct mf_box {
   const mf_value *value;
   MF_VEC(mf_edge) edges; /* those that end here */
   const mf_layer_fold *fold;
-  mf_box *twin;   /* the box that stands for it: itself, unless it is folded away */
-  bool is_hidden; /* by folding */
+  mf_box *shown_as; /* itself, or if it is folded away, the same box of the first layer */
+  bool is_hidden;   /* by folding */
 };
 
 /* What a rule did to a node, which it made or replaced. */
@@ -51,8 +51,8 @@ void mf_mark_rules(mf_arena *arena, mf_pictures *pictures);
 void mf_make_boxes(mf_arena *arena, mf_picture *picture, int radius);
 void mf_fold_layers(mf_arena *arena, mf_picture *picture);
 
-/* Whether the node only works out sizes. */
-bool mf_computes_sizes(const mf_node *node);
+/* Whether the node only works out sizes, which are no output of the model. */
+bool mf_is_size_arithmetic(const mf_node *node);
 /* A constant's numbers if they are few, or else its type and shape. */
 const char *mf_constant_label(mf_arena *arena, const mf_value *value);
 /* Numbers the pictures' rules from 0, to give each a colour. */

@@ -30,7 +30,7 @@ static const mf_value *next_shared(const mf_value *value, const mf_model *other)
   while (value && mf_model_find(other, value->name, &found, &(mf_error){0}) != MF_OK) {
     const mf_value *next = NULL;
     MF_EACH_USE (use, value)
-      if (use->node && (!next || !mf_computes_sizes(use->node))) next = mf_node_output(use->node, 0);
+      if (use->node && (!next || !mf_is_size_arithmetic(use->node))) next = mf_node_output(use->node, 0);
     value = next;
   }
   return found;

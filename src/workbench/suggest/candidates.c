@@ -5,7 +5,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* A draft holds only so many ops. The ratios are those from which a waste is worth a word. */
+/* A region must fit in a draft. The others are the least ratios of sizes at which a waste is reported. */
 enum { LARGEST_REGION = 48, EXPANDED_BY = 2, DROPPED_BY = 2, LARGER_BY = 4 };
 
 typedef struct {
@@ -70,9 +70,7 @@ static bool holds(const mf_nodes *nodes, const mf_node *node) {
 }
 
 static void list_once(finder *f, mf_values *values, mf_value *value) {
-  MF_EACH (known, values)
-    if (*known == value) return;
-  (void)MF_PUSH(f->arena, values, value);
+  if (mf_values_find(values, value) < 0) (void)MF_PUSH(f->arena, values, value);
 }
 
 /* Whether two nodes hand a value over through memory, and not within one pass. */

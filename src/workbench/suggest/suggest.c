@@ -1,5 +1,4 @@
-/* mf_suggest: ranks the regions of a rewritten model by what a fusion could gain, and drafts a rule for each.
- */
+/* mf_suggest: ranks a rewritten model's regions by what a fusion could gain, and drafts a rule for each. */
 #include "workbench/suggest/suggest.h"
 
 #include "engine/json.h"
@@ -81,8 +80,7 @@ static const char *camel_case(mf_arena *arena, const char *name) {
   return out ? out : "?";
 }
 
-/* How often the rule applies when the user adds it to theirs; 0 if it fails, or any rewrite of it is refused.
- */
+/* How often the rule applies beside the user's own; 0 if it fails, or any rewrite of it is refused. */
 static mf_status try_rule(const mf_model_trial *trial, const char *name, const char *text, int *matches,
                           mf_error *err) {
   const request *asked = trial->context;
@@ -184,7 +182,7 @@ static mf_status suggest_for_rewritten(mf_model_trial *trial, mf_error *err) {
   MF_EACH (s, &all) {
     if (arena->failed || chosen.count == MOST_SHOWN || tried == MOST_TRIED) break;
     if ((*s)->seconds < LEAST_SHARE * costs.total_seconds) continue;
-    MF_TRY(mf_trial_progress(trial, "Trying rules", (uint64_t)tried++, MOST_TRIED, err));
+    MF_TRY(mf_tell_progress(&trial->settings.monitor, "Trying rules", tried++, MOST_TRIED, err));
     (*s)->name = name_for(arena, *s, &names);
     MF_TRY(draft_rule(trial, *s, err));
     if ((*s)->matches) (void)MF_PUSH(arena, &chosen, *s);

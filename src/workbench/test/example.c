@@ -83,7 +83,7 @@ static mf_status judge(trial *t, mf_checker *checker, mf_error *err) {
   MF_TRY(mf_ruleset_read_graph(t->rules, example->before, "before", &t->before, err));
   MF_TRY(mf_ruleset_read_graph(t->rules, example->before, "before", &t->result, err));
   if (example->after) MF_TRY(mf_ruleset_read_graph(t->rules, after_text(t), "after", &t->after, err));
-  /* A slip in the graph would pass for a look-alike that the rule rightly leaves alone. */
+  /* No rule matches an invalid node, so a typing error would let a "must not match" example pass. */
   MF_EACH (node, &t->before->nodes)
     if (!(*node)->op && !(*node)->function && !*(*node)->domain)
       return mf_fail(err, MF_EINVAL, "before: the %s that makes \"%s\" is unknown or not valid",

@@ -56,8 +56,7 @@ static bool can_run(const mf_model *model) {
   return runs;
 }
 
-/* The text of the trial's graph, or NULL if it does not run. Rewriting has changed it, so it is made again.
- */
+/* The text of the trial's graph, or NULL if it does not run. It is made again, as it has been rewritten. */
 static const char *runnable_text(trial *t) {
   mf_model *model = NULL;
   char *text = NULL;

@@ -241,8 +241,8 @@ static mf_made_shape later_shape(maker *m, const mf_op *op, int input, int style
     return right;
   }
   if (op && op->flags & MF_OP_POINTWISE) return last_axes(first, below(m, 3) ? first.rank : 1);
-  /* Inputs that are all alike, as in Concat; vectors, as in a norm; or weights and then a bias, as in Conv.
-   */
+  /* Other ops get a guess, by `style`: 0, inputs of one shape, as in Concat; 1, vectors, as in a norm; 2,
+   * weights and then a bias, as in Conv; 3, one shape again, but only as a suggestion. */
   first.is_firm = style != 3;
   return last_axes(first, style == 1 || (style == 2 && input > 1) ? 1 : first.rank);
 }

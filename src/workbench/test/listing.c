@@ -30,7 +30,7 @@ static const char *hash_of(lister *l, const char *text) {
   return TEXT("%016llx", (unsigned long long)hash);
 }
 
-/* ---- Constants and attributes. Six digits let an example spell a computed number by hand. ---- */
+/* ---- Constants and attributes. Six digits, so that an example can state a computed number. ---- */
 
 static const char *constant_text(lister *l, mf_constant *constant) {
   mf_tensor tensor;

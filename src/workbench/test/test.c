@@ -1,14 +1,12 @@
 /* mf_test_rules: runs the examples that rule files carry, and tries each rule on graphs made from its
  * pattern. */
-#include "base/cancel.h"
 #include "base/file.h"
 #include "base/isolate.h"
 #include "engine/engine.h"
 #include "engine/json.h"
-#include "engine/result.h"
-#include "moonfuse/workbench.h"
 #include "workbench/test/example.h"
 #include "workbench/test/generated.h"
+#include "workbench/trial.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -56,9 +54,8 @@ static void print_verdict(FILE *out, const mf_example *example, const mf_example
 static json_t *verdict_json(mf_arena *arena, const mf_example *example, const mf_example_verdict *verdict) {
   return json_pack("{so so so si sb so* so* so}", "rule", mf_json_string(example->rule), "name",
                    mf_json_string(example->name), "file", mf_json_string(example->file), "line",
-                   example->line, "passed", !verdict->failure, "failure",
-                   verdict->failure ? mf_json_string(verdict->failure) : NULL, "remark",
-                   verdict->remark ? mf_json_string(verdict->remark) : NULL, "details",
+                   example->line, "passed", !verdict->failure, "failure", mf_json_string(verdict->failure),
+                   "remark", mf_json_string(verdict->remark), "details",
                    mf_json_string(mf_join(arena, &verdict->details, "\n")));
 }
 
@@ -76,8 +73,7 @@ static mf_status run_examples(testing *work, mf_ruleset *rules, mf_checker *chec
   int count;
   const mf_example *examples = mf_ruleset_examples(rules, &count);
   for (int i = 0; i < count; i++) {
-    if (!mf_monitor_report(work->monitor, "Running examples", (uint64_t)i, (uint64_t)count))
-      return mf_fail(err, MF_ECANCELLED, "cancelled");
+    MF_TRY(mf_tell_progress(work->monitor, "Running examples", i, count, err));
     mf_arena arena = {0};
     mf_example_verdict verdict = mf_run_example(&arena, rules, checker, &examples[i]);
     ++*(verdict.failure ? &work->failed : &work->passed);
@@ -106,8 +102,8 @@ static void try_generated(testing *work, mf_ruleset *rules, mf_checker *checker,
   }
   if (found.applied || found.failure || found.remark) {
     mf_example example = {.rule = rule->name, .name = name, .file = rule->file, .line = rule->line};
-    json_t *json = verdict_json(&arena, &example, &verdict);
-    work->result->arena.failed |= json_object_set_new(json, "graphs", json_integer(found.applied)) != 0;
+    json_t *json =
+        mf_json_set(verdict_json(&arena, &example, &verdict), "graphs", json_integer(found.applied));
     work->generated = mf_json_append(work->generated, json);
     print_verdict(work->result->text, &example, &verdict);
   }
@@ -122,8 +118,7 @@ static mf_status run_tests(void *context, mf_ruleset *rules, mf_checker *checker
   MF_TRY(run_examples(work, rules, checker, err));
   mf_users_rules all = mf_ruleset_users_rules(rules, &result->arena);
   MF_EACH (it, &all) {
-    if (!mf_monitor_report(work->monitor, "Trying rules", (uint64_t)(it - all.items), (uint64_t)all.count))
-      return mf_fail(err, MF_ECANCELLED, "cancelled");
+    MF_TRY(mf_tell_progress(work->monitor, "Trying rules", (int)(it - all.items), all.count, err));
     if (!it->rule->pass && !work->examples_only) try_generated(work, rules, checker, it);
   }
   MF_EACH (it, &all) {

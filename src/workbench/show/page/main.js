@@ -1,7 +1,7 @@
 // The page around the panes: selection, details, search and the legend.
 //
 // The data is a list of one or two pictures, {title, nodes, focus?, folds: [repeats], boxes}. A box has a `node` or
-// a `value`, the indices of the boxes that it reads as `from`, and its `fold`, `twin` and `hidden` as in picture.h.
+// a `value`, the indices of the boxes that it reads as `from`, and its `fold`, `shown_as` and `hidden` as in picture.h.
 "use strict";
 
 const byId = (id) => document.getElementById(id);
@@ -84,7 +84,7 @@ function showDetails(box) {
   if (node?.rule) details.append(element("p", {}, isBefore ? "Replaced by " : "Made by ", chip(node.rule)));
   if (node?.rule === "") details.append(element("p", {}, "Removed"));
   if (box.fold >= 0) {
-    const layer = box.pane.picture.boxes.filter(({twin}) => twin === box.twin).indexOf(box) + 1;
+    const layer = box.pane.picture.boxes.filter(({shown_as}) => shown_as === box.shown_as).indexOf(box) + 1;
     details.append(element("p", {}, `In layer ${layer} of ${box.pane.picture.folds[box.fold]} that are alike`));
   }
   add("Attributes", (node?.attrs ?? []).map(([name, value]) => element("p", {}, name, element("small", {}, value))));

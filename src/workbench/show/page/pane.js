@@ -49,7 +49,7 @@ class Pane {
 
   // What is drawn for a box, if anything is.
   itemOf(box) {
-    return this.items.get(box) ?? this.items.get(this.picture.boxes[box.twin]);
+    return this.items.get(box) ?? this.items.get(this.picture.boxes[box.shown_as]);
   }
 
   draw({folds, sizes}) {
