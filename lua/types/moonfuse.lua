@@ -21,8 +21,10 @@
 ---@field type? moonfuse.Type
 ---@field rank? integer
 ---@field shape? moonfuse.Size[]
+---@field count? moonfuse.Size Of its elements.
 ---@field elements? moonfuse.Size[] The contents of a small integer tensor, such as a shape.
 ---@field producer? moonfuse.Node
+---@field op? string The producer's op.
 ---@field index? integer Among the producer's outputs, from 1.
 ---@field graph moonfuse.Graph
 ---@field readers moonfuse.Node[] Each once; those in subgraphs too.

@@ -1,10 +1,11 @@
 -- The standard Attention op.
+local attention = require "moonfuse.attention"
 local masks = require "moonfuse.masks"
 
 stage "raise"
 
 -- The pattern of the forms that SDPA can take.
-local function attention(q, k, v, mask, past_k, past_v, scale, softcap, causal, heads, kv_heads, precision)
+local function standard(q, k, v, mask, past_k, past_v, scale, softcap, causal, heads, kv_heads, precision)
   local y = Attention(q "b ... s _", k "b ... l _", v, optional(mask), optional(past_k "b _ p _"), optional(past_v), {
     scale = scale, softcap = softcap, is_causal = causal, q_num_heads = heads, kv_num_heads = kv_heads,
     softmax_precision = precision})
@@ -13,7 +14,7 @@ local function attention(q, k, v, mask, past_k, past_v, scale, softcap, causal, 
   need(function(m) return m.causal == 0 or m.l == m.s end, "runtimes disagree on causality with more keys than queries")
   need(function(m)
     if not m.mask then return true end
-    local is_padded = m.q.graph:opset() > 23 and (m.mask.shape or {})[m.mask.rank] ~= m.l + (m.p or 0)
+    local is_padded = m.q.graph:opset() > 23 and (m.mask.shape or {})[m.mask.rank] ~= attention.key_count(m)
     return m.mask.rank and not is_padded and (m.mask.type == "bool" or m.mask.type == m.q.type)
   end, "the mask may be shorter than the keys, or is of another type")
   return {y, y[2], y[3]}
@@ -37,7 +38,7 @@ end
 -- Attention => SDPA, which remembers that its dead rows are the runtime's to decide.
 function rule.sdpa_from_attention(q, k, v, mask, past_k, past_v, scale, softcap, causal, heads, kv_heads, precision)
   need(function(m) return not (m.mask and target.prefers.lowest_float) end, "the runtime treats masks in its own way")
-  return attention(q, k, v, mask, past_k, past_v, scale, softcap, causal, heads, kv_heads, precision), function(m)
+  return standard(q, k, v, mask, past_k, past_v, scale, softcap, causal, heads, kv_heads, precision), function(m)
     return as_specified(m, m.mask)
   end
 end
@@ -49,14 +50,15 @@ target "provider"
 function rule.sdpa_as_the_runtime(q, k, v, mask, past_k, past_v, scale, softcap, causal, heads, kv_heads, precision)
   trust "dead rows are meant to differ from the specification, which a check follows"
   need(function(m) return m.mask ~= nil end, "it has no mask")
-  return attention(q, k, v, mask, past_k, past_v, scale, softcap, causal, heads, kv_heads, precision), function(m)
+  return standard(q, k, v, mask, past_k, past_v, scale, softcap, causal, heads, kv_heads, precision), function(m)
     local lowest, is_choice = constant(masks.LOWEST[m.q.type], m.q.type), m.mask.type == "bool"
     if target.prefers.lowest_float == "is_dead" then
       return as_specified(m, is_choice and m.mask or Where(Equal(m.mask, lowest), -math.huge, m.mask))
     end
     if m.q.type ~= "float32" then decline "its sums with the lowest float depend on the runtime's rounding" end
     local added = is_choice and Where(m.mask, 0, lowest) or m.mask
-    local visible = masks.visible({causal = m.causal, align = "end", offset = 0, window = 0}, m.s, m.l + (m.p or 0))
+    local flags = {causal = m.causal, align = "end", offset = 0, window = 0}
+    local visible = masks.visible(flags, m.s, attention.key_count(m))
     return as_sdpa(m, visible and Where(visible, added, lowest) or added, {})
   end
 end

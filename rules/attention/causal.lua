@@ -1,8 +1,8 @@
 -- A mask that is proved to be causal, or a sliding window, becomes SDPA's attributes.
+local attention = require "moonfuse.attention"
 local finite = require "moonfuse.finite"
 local masks = require "moonfuse.masks"
 local padding = require "attention.padding"
-local plain = require "moonfuse.plain"
 
 stage "absorb"
 
@@ -12,7 +12,7 @@ local NO_WEIGHT = -1e30 -- a fill that no score makes up for
 -- The attributes that hide the keys which `mask` hides. Where it is boolean, `fill` replaces their scores.
 -- A finite fill counts only if it is `low` or less, and each query sees a key. `ones` is as in analysis.bands.
 local function causality(m, mask, fill, low, ones)
-  local keys = m.l + (m.p or 0)
+  local keys = attention.key_count(m)
   local bands = analysis.bands(mask, m.s, keys, ones) -- from the oldest key on: perhaps hidden, then seen, then hidden
   if not bands or #bands < 2 or #bands > 3 then decline(NOT_CAUSAL) end
   local seen = #bands - 1
@@ -35,17 +35,16 @@ local function causality(m, mask, fill, low, ones)
 end
 
 local function masked_attention(q, k, v, mask, past_k, past_v, attrs)
-  need(function(m) return m.attrs.dead_row ~= "runtime" end, "a model's own Attention keeps its mask")
-  need(function(m) return not plain.has_functions(m.attrs) end, "the flags would move the positions of its functions")
-  return plain.outputs(fused.SDPA(q "b h s d", k "b hkv l d", v, mask, optional(past_k "b hkv p d"), optional(past_v),
-                                  attrs{causal = 0}))
+  attention.need_free_mask()
+  need(function(m) return not attention.has_functions(m.attrs) end, "the flags would shift what its functions see")
+  return attention.outputs(attention.pattern(q, k, v, mask, past_k, past_v, attrs{causal = 0}))
 end
 
 -- SDPA with a mask that its ops prove causal, or a sliding window => SDPA with those attributes.
 function rule.sdpa_causal(q, k, v, mask, past_k, past_v, attrs)
   return masked_attention(q, k, v, mask, past_k, past_v, attrs), function(m)
     local flags = causality(m, m.mask, m.attrs.mask_fill, NO_WEIGHT)
-    return plain.outputs(fused.SDPA(q, k, v, nil, past_k, past_v, attrs(flags)))
+    return attention.outputs(fused.SDPA(q, k, v, nil, past_k, past_v, attrs(flags)))
   end
 end
 
@@ -58,20 +57,20 @@ function rule.sdpa_causal_part(q, k, v, mask, part, other, lengths, fill, past_k
   return masked_attention(q, k, v, whole, past_k, past_v, attrs), function(m)
     local flags = causality(m, m.part, m.fill or m.attrs.mask_fill, -math.huge)
     local rest = m.fill and Where(other, constant(0, m.q.type), fill) or other
-    return plain.outputs(fused.SDPA(q, k, v, rest, past_k, past_v, attrs(flags)))
+    return attention.outputs(fused.SDPA(q, k, v, rest, past_k, past_v, attrs(flags)))
   end
 end
 
 local function hides_nothing(m, ones)
-  local bands = analysis.bands(m.mask, m.s, m.l + (m.p or 0), ones)
+  local bands = analysis.bands(m.mask, m.s, attention.key_count(m), ones)
   return bands and #bands == 1 and (bands[1] ~= 0) == (m.mask.type == "bool")
 end
 
 -- SDPA with a mask that is all zeros, or all true => SDPA without it.
 function rule.sdpa_idle_mask(q, k, v, mask, past_k, past_v, attrs)
   need(function(m) return m.attrs.dead_row ~= "runtime" and hides_nothing(m) end, "the mask may change a score")
-  local y = fused.SDPA(q "b h s d", k "b hkv l d", v, mask, optional(past_k "b hkv p d"), optional(past_v), attrs)
-  return plain.outputs(y), plain.outputs(fused.SDPA(q, k, v, nil, past_k, past_v, attrs))
+  local y = attention.pattern(q, k, v, mask, past_k, past_v, attrs)
+  return attention.outputs(y), attention.outputs(fused.SDPA(q, k, v, nil, past_k, past_v, attrs))
 end
 
 -- With `--assume`: SDPA whose mask is causal, or hides nothing, once the padding is gone => SDPA without the mask.
@@ -79,8 +78,8 @@ end
 function rule.sdpa_without_padding(q, k, v, mask, past_k, past_v, attrs)
   trust "the analysis of the mask has proved it, and no op ties a sample's width to the keys"
   need(function() return padding.is_assumed() or target.prefers.causal_flag end, "it needs --assume")
-  local y = fused.SDPA(q "b h s d", k "b hkv l d", v, mask, optional(past_k "b hkv p d"), optional(past_v), attrs)
-  return plain.outputs(y), function(m)
+  local y = attention.pattern(q, k, v, mask, past_k, past_v, attrs)
+  return attention.outputs(y), function(m)
     local real = padding.input_of(m.mask) or decline "the mask does not come from one input named attention_mask"
     local flags = {causal = m.attrs.causal, align = m.attrs.align, offset = m.attrs.offset, window = m.attrs.window}
     if not hides_nothing(m, real) then
@@ -90,6 +89,6 @@ function rule.sdpa_without_padding(q, k, v, mask, past_k, past_v, attrs)
     if flags.offset < 0 then decline "a query may see no key" end
     assume(flags.causal == 1 and flags.offset == 0 and "right-padding" or "no-padding", real, "ones")
     flags.dead_row = m.attrs.dead_row == "runtime" and "nan" or m.attrs.dead_row
-    return plain.outputs(fused.SDPA(q, k, v, nil, past_k, past_v, attrs(flags)))
+    return attention.outputs(fused.SDPA(q, k, v, nil, past_k, past_v, attrs(flags)))
   end
 end

@@ -1,8 +1,9 @@
 -- A module of sdpa.lua: brings attention of any rank and layout to SDPA's axes.
 -- They are b for the batch, h for heads, s for queries, t for keys, d for the size of a key and e for that of a value.
+local KERNEL_TYPES = require("moonfuse.attention").KERNEL_TYPES
+
 local frames = {}
 
-local KERNEL_TYPES = {float32 = true, float16 = true, bfloat16 = true}
 local MOST_HEADS = 256
 
 local function product(list)
@@ -13,6 +14,8 @@ end
 
 -- The axes that count a tensor's matrices.
 local function leading(x) return {table.unpack(x.shape, 1, x.rank - 2)} end
+
+function frames.count_matrices(x) return product(leading(x)) end
 
 -- Kernels want a fixed number of heads: the fixed axes at the end but for the first, or the fixed factor of a lone one.
 local function count_heads(axes)
@@ -32,12 +35,12 @@ end
 
 -- The batch and the heads of the weights. Where they share one axis, the scores may have had them apart.
 local function batch_and_heads(m)
-  local axes, matrices = leading(m.w), product(leading(m.w))
+  local axes, matrices = leading(m.w), frames.count_matrices(m.w)
   if matrices == 0 then decline "the tensors are empty" end
-  if matrices ~= product(leading(m.y)) then decline "the values have more matrices than the scores" end
+  if matrices ~= frames.count_matrices(m.y) then decline "the values have more matrices than the scores" end
   for i = 0, #axes == 1 and #m.steps or -1 do
     local x = i == 0 and m.qk or m.steps[i].value
-    if x.rank == 4 and product(leading(x)) == matrices then axes = leading(x) end
+    if x.rank == 4 and frames.count_matrices(x) == matrices then axes = leading(x) end
   end
   return matrices // count_heads(axes), count_heads(axes)
 end
@@ -46,7 +49,7 @@ function frames.cast(x, from, to) return from == to and x or Cast(x, {to = to}) 
 
 -- What a Cast has widened from `type`, or else the value itself.
 function frames.narrowed(value, type)
-  local source = value.producer and value.producer.op == "Cast" and value.producer.inputs[1]
+  local source = value.op == "Cast" and value.producer.inputs[1]
   return source and source.type == type and source or value
 end
 
@@ -86,7 +89,7 @@ function frames.of(m)
     if not is_key_axis(m.qk, -2) then decline "the keys' axis is not proved to stay whole from the scores on" end
     q, k = k, q
   end
-  if k.is_constant and product(leading(k)) == 1 then decline "the keys are a weight matrix" end
+  if k.is_constant and frames.count_matrices(k) == 1 then decline "the keys are a weight matrix" end
 
   local function size_of(x, axis) return x.shape[x.rank + 1 + axis] end
   local b, h = batch_and_heads(m)

@@ -1,5 +1,6 @@
 -- SDPA takes in the repeating of key and value heads, and the cache.
-local plain = require "moonfuse.plain"
+
+local attention = require "moonfuse.attention"
 
 stage "absorb"
 
@@ -13,7 +14,7 @@ end
 
 -- Heads repeated as 0 1 0 1 0 1 are shared once the query heads are put in the other order.
 function rule.gqa_tiled(q, k, v, mask, attrs)
-  need(function(m) return not plain.has_functions(m.attrs) end, "its functions count the heads in their present order")
+  need(function(m) return not attention.has_functions(m.attrs) end, "its functions count the heads in this order")
   local function sorted(x) return view(x, "... (g hkv) i j -> ... (hkv g) i j") end
   local mask_by_head = mask "... (g hkv) _ _"
   return fused.SDPA(q, repeated(k, "b hkv t d -> b (g hkv) t d"),

@@ -1,16 +1,9 @@
 -- A module: moves the nodes that make tensors of queries by keys into a function of SDPA, where those are never made.
 local inside = {}
 
--- How many elements the axes of `x` have, up to `last`, which may count from the end. Nil if that is not known.
-function inside.count(x, last)
-  local count = x.rank and 1
-  for axis = 1, (x.rank or 0) + 1 + (last or -1) do count = count * x.shape[axis] end
-  return count
-end
-
 -- Whether `x` may be as large as the scores of one head, and a function can compute it.
 function inside.is_worth_moving(x, queries, keys)
-  local node, count = x.producer, inside.count(x)
+  local node, count = x.producer, x.count
   return node and node.has_formula and not x.is_constant and not x.elements
          and (not count or queries ~= 1 and count % (queries * keys) == 0)
 end
@@ -23,8 +16,7 @@ function inside.compute(x, scores, instead, queries, keys)
   local function build(value)
     if built[value] ~= nil then return built[value] end
     built[value], left = value, left - 1
-    local is_large = scores and inside.count(value) == inside.count(scores)
-        and value.producer and value.producer.has_formula
+    local is_large = scores and value.count == scores.count and value.producer and value.producer.has_formula
     if left < 0 or not is_large and not inside.is_worth_moving(value, queries, keys) then return value end
     local inputs = value.producer.inputs
     for i = 1, #inputs do inputs[i] = build(inputs[i]) end

@@ -1,11 +1,11 @@
 -- The parts of attention become MatMul and Softmax, the one spelling of each that sdpa.lua knows.
-local views = require "attention.views"
+local nearby = require "moonfuse.nearby"
 
 stage "raise"
 
 local function need_softmax()
   need(function(m)
-    return views.leads_to(m.y, "Softmax") or views.comes_from(m.a, "Softmax") or views.comes_from(m.b, "Softmax")
+    return nearby.leads_to(m.y, "Softmax") or nearby.comes_from(m.a, "Softmax") or nearby.comes_from(m.b, "Softmax")
   end, "no Softmax is next to it")
 end
 
@@ -60,7 +60,7 @@ function rule.einsum_to_matmul(a, b, y, equation)
     end
     if m.a.shape[left:find(inner)] ~= m.b.shape[right:find(inner)] then decline "the summed axis may broadcast" end
     -- Both products of a block order their axes as the scores do.
-    local order = views.comes_from(m.a, "Softmax") and left or views.comes_from(m.b, "Softmax") and right or result
+    local order = nearby.comes_from(m.a, "Softmax") and left or nearby.comes_from(m.b, "Softmax") and right or result
     order = only(order, result) .. without(result, order)
     local rows, columns = without(order, right), without(order, left)
     if rows == "" or columns == "" then decline "an operand is no matrix" end
@@ -90,7 +90,7 @@ function rule.softmax_from_exp(x, axes, sum_axes)
     local max, sum = m.axes, m.sum_axes
     return m.x.rank and #max == 1 and #sum == 1 and (max[1] - sum[1]) % m.x.rank == 0
   end, "the maximum and the sum are not over one axis")
-  need(function(m) return views.comes_from(m.x, "MatMul") or views.comes_from(m.x, "Einsum") end,
+  need(function(m) return nearby.comes_from(m.x, "MatMul") or nearby.comes_from(m.x, "Einsum") end,
        "no product comes before it")
   local power = Exp(x - ReduceMax(x, {axes = axes}))
   return power / ReduceSum(power, {axes = sum_axes}), function(m) return Softmax(x, {axis = m.axes[1]}) end

@@ -93,7 +93,7 @@ function Scores:shift(step)
 end
 
 function Scores:take(step, fill)
-  local factor, op = step.times or step.over, step.value.producer.op
+  local factor, op = step.times or step.over, step.value.op
   if self.is_shifted and (op == "Tanh" or step.floor or fill and (self.may_be_nan or fill > -1e9)) then
     decline "a cap or a fill comes after the maximum is subtracted"
   end
@@ -119,7 +119,7 @@ end
 -- The last step that changes the scores' values.
 local function last_change(steps)
   for i = #steps, 1, -1 do
-    if steps[i].value.producer.op ~= "Cast" then return steps[i] end
+    if steps[i].value.op ~= "Cast" then return steps[i] end
   end
   return {}
 end

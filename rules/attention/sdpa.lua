@@ -1,7 +1,7 @@
 local frames = require "attention.frame"
 local opsets = require "lower.opsets"
 local scores = require "attention.scores"
-local views = require "attention.views"
+local nearby = require "moonfuse.nearby"
 
 stage "raise"
 
@@ -37,7 +37,7 @@ end
 
 -- softmax(steps(Q K^T)) V => SDPA, where the steps scale, cap, mask and rearrange the scores in any order.
 function rule.sdpa(q, kt, v, vt, cq, ck, qk, steps, p, axis, after, w, y)
-  expect("Softmax", "Softmax is not fused", "no MatMul multiplies its result with values", views.may_be_attention)
+  expect("Softmax", "Softmax is not fused", "no MatMul multiplies its result with values", nearby.may_be_attention)
   need(function(m) return opsets.suit_attention(m.y.graph.model) end, "the model cannot move to opset 11")
   local product = named(qk, MatMul(q * scalar(cq) | q, kt * scalar(ck) | kt))
   local softmax = named(p, Softmax(chain(steps, product, 10, score_step), {axis = axis}))

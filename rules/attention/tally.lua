@@ -1,4 +1,4 @@
-local views = require "attention.views"
+local nearby = require "moonfuse.nearby"
 
 stage "finish"
 
@@ -14,6 +14,6 @@ end
 function pass.count_attention(model)
   local own, fused = count_nodes(model, "SDPA"), 0
   for _, op in ipairs(FUSED) do fused = fused + count_nodes(model, op) end
-  local total = fused + own + count_nodes(model, "Softmax", views.may_be_attention)
+  local total = fused + own + count_nodes(model, "Softmax", nearby.may_be_attention)
   if total > 0 then tally("Attention blocks fused", fused + (target.allows "fused.SDPA" and own or 0), total) end
 end

@@ -1,22 +1,23 @@
 -- Attention that the rule sdpa cannot take. Whatever it does to its scores becomes a function of SDPA.
+local attention = require "moonfuse.attention"
+local count_matrices = require("attention.frame").count_matrices
 local inside = require "attention.inside"
 
 stage "raise"
 target "executor"
 
 local LARGEST_HEAD = 1024
-local KERNEL_TYPES = {float32 = true, float16 = true, bfloat16 = true}
 
 -- The sizes of `x` as SDPA has them: batch, heads, and those of a matrix.
 local function four_axes(x, like)
   local heads = math.type(like.shape[like.rank - 2]) and like.shape[like.rank - 2] or 1
-  return {inside.count(like, -3) // heads, heads, table.unpack(x.shape, x.rank - 1)}
+  return {count_matrices(like) // heads, heads, table.unpack(x.shape, x.rank - 1)}
 end
 
 -- `x` with those axes, repeated where it was broadcast against `like`.
 local function as_heads(x, like, scores)
   local sizes = table.move(x.shape, x.rank - 1, x.rank, like.rank - 1, like.shape)
-  return reshape(inside.count(x, -3) == inside.count(like, -3) and x or Expand(x, shape(sizes)), four_axes(x, scores))
+  return reshape(count_matrices(x) == count_matrices(like) and x or Expand(x, shape(sizes)), four_axes(x, scores))
 end
 
 -- The match's attention as an SDPA with `attrs`, whose function `name` computes `result` from the product.
@@ -26,14 +27,14 @@ local function variant(m, name, result, attrs)
   if least_rank < 3 or kt.is_constant or v.is_constant then
     decline "the keys and values are weights, or not known to be batches of matrices"
   end
-  if not KERNEL_TYPES[q.type] or v.type ~= q.type then decline "attention has no kernel for these types" end
+  if not attention.KERNEL_TYPES[q.type] or v.type ~= q.type then decline "attention has no kernel for these types" end
   if not (q.shape[q.rank] <= LARGEST_HEAD and v.shape[v.rank] <= LARGEST_HEAD) then decline "the heads may be large" end
   for _, x in ipairs{result, m.w} do
-    if inside.count(x) ~= inside.count(scores) or x.shape[x.rank] ~= scores.shape[scores.rank] then
+    if x.count ~= scores.count or x.shape[x.rank] ~= scores.shape[scores.rank] then
       decline "the scores are not proved to keep their sizes"
     end
   end
-  if inside.count(m.y, -3) ~= inside.count(scores, -3) then decline "the values have more matrices than the scores" end
+  if count_matrices(m.y) ~= count_matrices(scores) then decline "the values have more matrices than the scores" end
   attrs.scale = m.times or 1 / (m.over or 1)
   attrs[name] = function(s)
     local own = reshape(q.type == "float32" and s or Cast(s, {to = q.type}), scores.shape)

@@ -61,7 +61,7 @@ function rule.merge_bounds(x, inner, outer, inner_low, inner_high, outer_low, ou
   return named(outer, bound(named(inner, bound(x, inner_low, inner_high)), outer_low, outer_high)), function(m)
     local low, high = -math.huge, math.huge
     local function limit(value, least, most)
-      least, most = value.producer.op == "Relu" and 0 or least or -math.huge, most or math.huge
+      least, most = value.op == "Relu" and 0 or least or -math.huge, most or math.huge
       if least ~= least or most ~= most then decline "a bound is NaN" end
       low, high = math.min(math.max(low, least), most), math.min(math.max(high, least), most)
     end

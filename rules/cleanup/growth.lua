@@ -10,12 +10,8 @@ local MOST_NODES, MOST_DEPTH = 128, 16
 
 -- The elements of a value, or nil if its shape is not fixed.
 function growth.count(value)
-  local shape, product = value.shape, 1
-  for _, size in ipairs(shape or {}) do
-    if not math.type(size) then return nil end
-    product = product * size
-  end
-  return shape and product
+  local count = value.count
+  return math.type(count) and count
 end
 
 local function bytes_of(value)

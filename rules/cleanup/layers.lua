@@ -1,7 +1,6 @@
 -- What stands next to a Conv, ConvTranspose or Gemm goes into its weights, its bias or its padding.
 -- The rules write the arithmetic, and folding does it.
 local mf = require "moonfuse"
-local growth = require "cleanup.growth"
 
 local LAYERS = {Conv = Conv, ConvTranspose = ConvTranspose, Gemm = Gemm}
 
@@ -27,7 +26,7 @@ local function is_per_channel(c, value)
   return first - first == 0 -- finite
 end
 
-local function vector(c) return reshape(c, {growth.count(c)}) end
+local function vector(c) return reshape(c, {c.count}) end
 
 -- `factor` is a vector of `count` elements: one for each output channel, or one for all.
 local function scaled_weights(m, factor, count)
@@ -37,7 +36,7 @@ local function scaled_weights(m, factor, count)
   for axis = 1, #shape do sizes[axis] = 1 end
   if node.op == "ConvTranspose" and node.attrs.group > 1 then
     local groups = node.attrs.group
-    local grouped = reshape(m.w, {groups, shape[1] // groups, shape[2], growth.count(m.w) // (shape[1] * shape[2])})
+    local grouped = reshape(m.w, {groups, shape[1] // groups, shape[2], m.w.count // (shape[1] * shape[2])})
     return reshape(grouped * reshape(factor, {groups, 1, shape[2], 1}), shape)
   end
   sizes[(node.op == "Conv" or node.attrs.transB == 1) and 1 or 2] = count
@@ -52,7 +51,7 @@ local function bias_of(m)
 end
 
 local function rebuilt(m, attrs, w, bias)
-  local op = m.y.producer.op
+  local op = m.y.op
   if op == "MatMul" then return Gemm(m.x, w, bias) end
   return LAYERS[op](m.x, w, bias, op == "Gemm" and attrs{beta = 1} or attrs)
 end
@@ -81,7 +80,7 @@ function rule.layer_scale(y, x, w, bias, attrs, times, over)
        "the factor is not one finite number for each channel")
   return result * constant(times) | result / constant(over), function(m)
     local factor = m.times and vector(m.times) or Reciprocal(vector(m.over))
-    return rebuilt(m, attrs, scaled_weights(m, factor, growth.count(m.times or m.over)), m.bias and bias_of(m) * factor)
+    return rebuilt(m, attrs, scaled_weights(m, factor, (m.times or m.over).count), m.bias and bias_of(m) * factor)
   end
 end
 
@@ -89,7 +88,7 @@ end
 function rule.layer_shift(y, x, w, bias, attrs, plus, minus)
   local result = layer(y, x, w, bias, attrs)
   need(function(m) return is_per_channel(m.plus or m.minus, m.y) end, "the shift is not one number for each channel")
-  need(function(m) return not m.bias or #m.bias.readers == 1 or growth.count(m.bias) <= 64 end, "the bias is shared")
+  need(function(m) return not m.bias or #m.bias.readers == 1 or m.bias.count <= 64 end, "the bias is shared")
   return result + constant(plus) | result - constant(minus), function(m)
     return rebuilt(m, attrs, m.w, m.plus and bias_of(m) + vector(m.plus) or bias_of(m) - vector(m.minus))
   end
@@ -115,7 +114,7 @@ function rule.pad_conv(x, y, amounts, w, bias, attrs)
     local pads = m.amounts.elements and joined_pads(m.amounts.elements, m.attrs)
     if not pads then return nil, "the padding is not a fixed amount around the image" end
     local joined = attrs{pads = pads, auto_pad = "NOTSET"}
-    return m.y.producer.op == "Conv" and Conv(x, w, bias, joined) or ConvInteger(x, w, joined)
+    return m.y.op == "Conv" and Conv(x, w, bias, joined) or ConvInteger(x, w, joined)
   end
 end
 

@@ -104,8 +104,7 @@ end
 -- ---- Concat ----
 
 local function is_alone(value, op)
-  return value.producer and value.producer.op == op and value.producer.domain == "" and #value.readers == 1 and
-         not value.is_output
+  return value.op == op and value.producer.domain == "" and #value.readers == 1 and not value.is_output
 end
 
 local function is_empty_part(part, whole, axis)
@@ -261,11 +260,11 @@ function rule.reduction_keeps_axes(x, inner, axes, moved, keepdims, y)
   end
   need_sole_reader "inner"
   need(function(m)
-    return (m.y.producer.op == "Squeeze") == (m.keepdims == 1) and axis_set(m.axes, m.x.rank) ~= 0 and
+    return (m.y.op == "Squeeze") == (m.keepdims == 1) and axis_set(m.axes, m.x.rank) ~= 0 and
            axis_set(m.axes, m.x.rank) == axis_set(m.moved, m.x.rank)
   end, "the axes are not those that were reduced")
   return named(y, Unsqueeze(named(inner, reduction), moved) | Squeeze(named(inner, reduction), moved)), function(m)
-    return _ENV[m.inner.producer.op](x, axes, {keepdims = 1 - m.keepdims})
+    return _ENV[m.inner.op](x, axes, {keepdims = 1 - m.keepdims})
   end
 end
 

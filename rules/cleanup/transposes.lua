@@ -1,16 +1,15 @@
 -- Converters from channels-last frameworks put a Transpose on each side of every Conv. Between two Convs these
 -- cancel, once the ops between them work in the other layout. Residual sums tie many such ops together, so this
 -- is a pass over whole regions of them.
-local growth = require "cleanup.growth"
+local set_of = require "moonfuse.set"
 
 stage "cleanup"
 
-local FOLLOWERS = {} -- the ops that work in any layout
-for name in ([[Abs Add And Cast Ceil Celu Clip Concat Cos Div Elu Equal Erf Exp Floor Gelu Greater GreaterOrEqual
-    HardSigmoid HardSwish LeakyRelu Less LessOrEqual Log Max Mean Min Mish Mul Neg Not Or Pad Pow PRelu Reciprocal Relu
-    Round Selu Sigmoid Sign Sin Softplus Softsign Sqrt Sub Sum Tanh ThresholdedRelu Where]]):gmatch "%a+" do
-  FOLLOWERS[name] = true
-end
+-- The ops that work in any layout.
+local FOLLOWERS = set_of [[
+  Abs Add And Cast Ceil Celu Clip Concat Cos Div Elu Equal Erf Exp Floor Gelu Greater GreaterOrEqual
+  HardSigmoid HardSwish LeakyRelu Less LessOrEqual Log Max Mean Min Mish Mul Neg Not Or Pad Pow PRelu Reciprocal Relu
+  Round Selu Sigmoid Sign Sin Softplus Softsign Sqrt Sub Sum Tanh ThresholdedRelu Where]]
 
 local function is_transpose(node, order)
   local own = node and node.op == "Transpose" and node.is_known and node.attrs.perm
@@ -27,7 +26,7 @@ end
 local function data_of(node)
   local data = {}
   for i, input in ipairs(node.inputs) do
-    local is_data = input and (node.op == "Concat" or growth.count(input) ~= 1) and (i == 1 or node.op ~= "Pad")
+    local is_data = input and (node.op == "Concat" or input.count ~= 1) and (i == 1 or node.op ~= "Pad")
     data[#data + 1] = is_data and input or nil
   end
   return data
@@ -38,7 +37,7 @@ local function can_follow(node, graph, rank)
   local _, amounts, _, axes = table.unpack(node.inputs)
   if node.op == "Pad" and (not amounts or not amounts.is_constant or axes) then return false end
   for _, input in ipairs(data_of(node)) do
-    if input.rank ~= rank and not (input.is_constant and growth.count(input) > 0) then return false end
+    if input.rank ~= rank and not (input.is_constant and input.count > 0) then return false end
   end
   return node.outputs[1].rank == rank
 end
@@ -53,7 +52,7 @@ local function region_around(start, rank)
   add(start)
   for _, node in ipairs(list) do
     for _, input in ipairs(data_of(node)) do add(input.producer) end
-    for _, reader in ipairs(growth.count(node.outputs[1]) ~= 1 and node.outputs[1].readers or {}) do add(reader) end
+    for _, reader in ipairs(node.outputs[1].count ~= 1 and node.outputs[1].readers or {}) do add(reader) end
   end
   return list, set
 end

@@ -13,11 +13,10 @@ target{has = "ms.Gelu"}
 
 -- onnxruntime adds the bias inside such a product, which is faster still.
 local function is_quantized_product(x)
-  local function made_by(value, op) return value.producer and value.producer.op == op and value.producer end
-  for _, factor in ipairs(made_by(x, "Mul") and x.producer.inputs or {}) do
-    if made_by(factor, "Cast") and made_by(factor.producer.inputs[1], "MatMulInteger") then return true end
+  for _, factor in ipairs(x.op == "Mul" and x.producer.inputs or {}) do
+    if factor.op == "Cast" and factor.producer.inputs[1].op == "MatMulInteger" then return true end
   end
-  return made_by(x, "MatMulNBits")
+  return x.op == "MatMulNBits"
 end
 
 -- Gelu => com.microsoft Gelu, BiasGelu or FastGelu, with the bias that comes before it.

@@ -1,4 +1,5 @@
 -- Attention that no target's op would compute exactly becomes attention that one does.
+local attention = require "moonfuse.attention"
 local empty = require "lower.empty"
 local finite = require "moonfuse.finite"
 local forms = require "lower.attention.forms"
@@ -64,15 +65,13 @@ end
 
 -- Attention over a selection that may be empty => an If, which gives zeros then and leaves the kernel out.
 function rule.sdpa_unless_empty(y, q, k, v, mask, past_k, past_v, attrs)
-  local z = fused.SDPA(q "b h s d", k "b hkv l d", v "b hkv l dv", optional(mask), optional(past_k "b hkv p d"),
-                       optional(past_v), attrs)
-  need(function(m) return empty.may_arise(m.y.graph, {m.b, m.s, m.l + (m.p or 0)}) end,
+  local z = attention.pattern(q, k, v "b hkv l dv", optional(mask), past_k, past_v, attrs)
+  need(function(m) return empty.may_arise(m.y.graph, {m.b, m.s, attention.key_count(m)}) end,
        "it is empty only if an input of the model is")
   return {named(y, z), z[3], z[4]}, function(m)
     local a = forms.describe(m.y.producer)
     need_some_form(a)
-    local function joined(past, new) return past and Concat(past, new, {axis = 2}) or new end
-    local keys, values = joined(m.past_k, m.k), joined(m.past_v, m.v)
+    local keys, values = attention.joined(m.past_k, m.k), attention.joined(m.past_v, m.v)
     local out = If(Greater(shape{a.b * a.s * a.t}, 0), {
       then_branch = function() return fused.SDPA(q, keys, values, m.mask, attrs) end,
       else_branch = function() return Expand(constant(0, a.type), shape{a.b, a.h, a.s, a.dv}) end,

@@ -33,7 +33,7 @@ end
 target{has = "LayerNormalization"}
 
 local function is_centred(x)
-  local mean = x.producer and x.producer.op == "Sub" and x.producer.inputs[2].producer
+  local mean = x.op == "Sub" and x.producer.inputs[2].producer
   if not mean or mean.op ~= "ReduceMean" or mean.inputs[1] ~= x.producer.inputs[1] then return false end
   local axes = mean.attrs.axes or mean.inputs[2] and mean.inputs[2].elements or {}
   return #axes == 1 and (axes[1] == -1 or axes[1] + 1 == x.rank) and mean.attrs.keepdims == 1

@@ -74,7 +74,7 @@ end
 -- Inference stops at an op in an old form. Before opset 11, a float's type is that of its producer's data input.
 local function float_type(x)
   while x and not x.type and x.producer and x.producer.domain == "" do
-    x = x.producer.inputs[x.producer.op == "Where" and 2 or 1]
+    x = x.producer.inputs[x.op == "Where" and 2 or 1]
   end
   return x and x.type and x.type:find "^float" and x.type
 end

@@ -25,8 +25,7 @@ local function lowering(op, least_opset, build)
       local turned = 2 * m.n == m.d and 0 or 2 * m.n
       local attrs = {interleaved = m.interleaved, num_heads = m.h, rotary_embedding_dim = turned}
       -- Going back before the Transpose that split the heads lets it cancel against the one that joins them.
-      local is_transposed = m.x.producer and m.x.producer.op == "Transpose"
-      if m.heads_first and not is_transposed then return build(m, m.x, whole, attrs) end
+      if m.heads_first and m.x.op ~= "Transpose" then return build(m, m.x, whole, attrs) end
       local axes = m.heads_first and "b h s d" or "b s h d"
       return view(build(m, view(m.x, axes .. " -> b s (h d)"), whole, attrs), "b s (h d) -> " .. axes)
     end

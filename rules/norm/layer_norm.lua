@@ -1,20 +1,12 @@
 local parts = require "norm.parts"
+local nearby = require "moonfuse.nearby"
 
 stage "raise"
-
--- Whether `y` comes from such ops, each from an input of the one before it.
-local function comes_through(y, op, ...)
-  if not y.producer or y.producer.op ~= op then return false end
-  for _, input in ipairs(y.producer.inputs) do
-    if not ... or input and comes_through(input, ...) then return true end
-  end
-  return false
-end
 
 local function is_usual(m)
   local function is_stored_vector(x) return x and x.is_constant and x.rank == 1 end
   return is_stored_vector(m.gain) and is_stored_vector(m.bias)
-      and comes_through(m.y, "Add", "Mul", "Div", "Sqrt", "Add", "ReduceMean", "Pow", "Sub", "ReduceMean")
+      and nearby.comes_through(m.y, "Add", "Mul", "Div", "Sqrt", "Add", "ReduceMean", "Pow", "Sub", "ReduceMean")
 end
 
 -- (x - mean) / sqrt(variance + epsilon) * gain + bias => LayerNorm, also where narrow floats are widened for it.

@@ -1,7 +1,10 @@
 -- A module: the pieces that the norms have in common.
 local parts = {}
 
-local KERNEL_TYPES = {float32 = true, float16 = true, bfloat16 = true}
+local NORM_TYPES = {float32 = true, float16 = true, bfloat16 = true}
+
+-- The inputs of the LayerNorms that were spelt as onnxruntime's optimizer looks for them.
+parts.was_usual = setmetatable({}, {__mode = "k"})
 
 -- A reduction over the last axis, which it keeps or gets back.
 local function reduced(op, x) return op(x, {-1}) | view(op(x, {-1}, {keepdims = 0}), "... -> ... 1") end
@@ -14,10 +17,7 @@ end
 function parts.square(x) return x ^ 2 | x * x end
 
 function parts.mean_square(x, count)
-  -- The inputs of the LayerNorms that were spelt as onnxruntime's optimizer looks for them.
-parts.was_usual = setmetatable({}, {__mode = "k"})
-
-return parts.mean(parts.square(x), count) | reduced(ReduceSumSquare, x) / scalar(count)
+  return parts.mean(parts.square(x), count) | reduced(ReduceSumSquare, x) / scalar(count)
 end
 
 -- A mean of squares that is left over gets a note, if its root divides something.
@@ -36,17 +36,13 @@ function parts.normalized(x, variance, epsilon, gain)
   local root = Sqrt(padded) | padded ^ 0.5
   local inverse = Reciprocal(root) | 1 / root | padded ^ -0.5
   need(function(m) return (m.count or m.d) == m.d end, "the sum is not divided by the number of its terms")
-  need(function(m) return KERNEL_TYPES[m.x.type] end, "a norm's epsilon is a float32")
+  need(function(m) return NORM_TYPES[m.x.type] end, "a norm's epsilon is a float32")
   return x * inverse | x / root, inverse * gain
 end
 
 -- Whether a gain or a bias runs along the last axis alone, and so can be a vector.
 function parts.is_per_channel(value, m)
-  if not value.rank or value.rank > m.x.rank or value.shape[value.rank] ~= m.d then return false end
-  for axis = 1, value.rank - 1 do
-    if value.shape[axis] ~= 1 then return false end
-  end
-  return true
+  return value.rank and value.rank <= m.x.rank and value.shape[value.rank] == m.d and value.count == m.d
 end
 
 -- The match's gain as a vector, of ones if it has none.

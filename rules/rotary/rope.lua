@@ -1,5 +1,7 @@
 -- A rotary embedding turns pairs of elements by an angle. Along the last axis, "(2 n)" pairs element i with n + i,
 -- and "(n 2)" pairs neighbours.
+local nearby = require "moonfuse.nearby"
+
 stage "raise"
 
 local function need_rank_of_x()
@@ -8,13 +10,9 @@ end
 
 -- Whether a sum looks like a rotation: one of its terms is a product with a join that has a negated part.
 local function is_turning(sum)
-  local function reads(node, op, ...)
-    for _, input in ipairs(node.inputs) do
-      local before = input and input.producer
-      if before and before.op == op and (not ... or reads(before, ...)) then return true end
-    end
-  end
-  return reads(sum, "Mul", "Concat", "Neg") or reads(sum, "Mul", "Reshape", "Concat", "Unsqueeze", "Neg")
+  local y = sum.outputs[1]
+  return nearby.comes_through(y, "Add", "Mul", "Concat", "Neg")
+      or nearby.comes_through(y, "Add", "Mul", "Reshape", "Concat", "Unsqueeze", "Neg")
 end
 
 local function by_turning(pairing, interleaved)

@@ -33,6 +33,7 @@ void *mf_malloc_large(size_t size);
     type *items;                                                                                             \
     int count, capacity;                                                                                     \
   }
+typedef MF_VEC(const char *) mf_texts;
 bool mf_vec_grow(mf_arena *arena, void *items, int *capacity, size_t size);
 /* Appends an item; false when memory runs out. */
 #define MF_PUSH(arena, vec, ...)                                                                             \

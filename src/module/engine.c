@@ -13,7 +13,7 @@ typedef struct {
   /* What the rules print is passed on only when the call has ended, since the caller's function could do
    * anything, such as close the model. */
   mf_arena log_arena;
-  MF_VEC(const char *) log;
+  mf_texts log;
 } engine;
 
 static const mf_lua_class engine_class;

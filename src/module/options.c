@@ -22,7 +22,7 @@ static int alphabetically(const void *a, const void *b) {
 }
 
 mf_strings mf_lua_check_strings(lua_State *L, int index, mf_arena *arena) {
-  MF_VEC(const char *) texts = {0};
+  mf_texts texts = {0};
   index = lua_absindex(L, index);
   if (!lua_istable(L, index)) {
     mf_lua_check_memory(L, MF_PUSH(arena, &texts, mf_lua_check_text(L, index, arena)));

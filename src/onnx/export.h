@@ -32,7 +32,7 @@ typedef struct {
   bool anonymous;               /* leave out names and notes, to compare functions */
   int numbered;                 /* how many values have been given numbers for names */
   bool shallow;                 /* leave out subgraphs */
-  MF_VEC(const char *) domains; /* those that nodes use */
+  mf_texts domains;             /* those that nodes use */
   MF_VEC(Mf__Function *) functions;
   mf_map function_names; /* from a defined function, and from its anonymous form, to its name in the file */
   mf_map taken_function_names;

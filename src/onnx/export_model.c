@@ -134,12 +134,17 @@ const char *mf_export_defined(mf_exporter *ex, const mf_function *function) {
 
 static int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }
 
+static int64_t version_for_opset(const mf_model *model) {
+  const Mf__Model *was = mf_source_of(model)->message;
+  int64_t opset = mf_graph_opset(model->graph, "");
+  bool has_moved = !was || opset != mf_pb_opset(was->opsets, was->n_opsets, "");
+  return has_moved ? larger(model->ir_version, mf_ir_version_of_opset(opset)) : model->ir_version;
+}
+
 /* Raised only for what edits have brought: some runtimes refuse newer versions, and the file was good. */
 static int64_t needed_ir_version(const mf_exporter *ex, const Mf__Model *out) {
   const Mf__Model *was = ex->source->message;
-  int64_t version = ex->model->ir_version, opset = mf_graph_opset(ex->model->graph, "");
-  if (!was || opset != mf_pb_opset(was->opsets, was->n_opsets, ""))
-    version = larger(version, mf_ir_version_of_opset(opset));
+  int64_t version = version_for_opset(ex->model);
   MF_EACH (it, &ex->model->functions) {
     const Mf__Function *loaded = (*it)->origin;
     if ((*it)->removed || !out->n_functions) continue;
@@ -200,7 +205,7 @@ mf_status mf_export(const mf_model *model, mf_arena *arena, Mf__Model **out, mf_
                     .arena = arena,
                     .names = MF_NEW(arena, const char *, model->values.count),
                     .annotated = MF_NEW(arena, bool, model->values.count),
-                    .initializers_are_inputs = model->ir_version < MF_IR_PLAIN_INITIALIZERS};
+                    .initializers_are_inputs = version_for_opset(model) < MF_IR_PLAIN_INITIALIZERS};
   *out = MF_PB_COPY(arena, model, ex.source->message);
   if (*out && ex.names && ex.annotated) export_model(&ex, *out);
   if (arena->failed) return mf_fail_memory(err);

@@ -23,3 +23,10 @@ void mf_report_add(mf_rewrite_report *report, mf_findings *findings, mf_finding 
   const char *label = node ? mf_arena_string(arena, node) : NULL;
   if (label) (void)MF_PUSH(arena, &like->nodes, label);
 }
+
+void mf_report_refusal(mf_rewrite_report *report, mf_rule_outcome *outcome, bool is_rejected, const char *why,
+                       const char *node) {
+  ++*(is_rejected ? &outcome->rejected : &outcome->unchecked);
+  mf_report_add(report, is_rejected ? &outcome->rejections : &outcome->doubts,
+                (mf_finding){outcome->file, outcome->line, .text = why}, node);
+}

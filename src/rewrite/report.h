@@ -8,8 +8,8 @@ typedef struct {
   const char *file; /* the place in the rule that it is about */
   int line;
   const char *text;
-  MF_VEC(const char *) nodes; /* by label */
-  int progress;               /* of a miss: how many steps of the pattern did match */
+  mf_texts nodes; /* by label */
+  int progress;   /* of a miss: how many steps of the pattern did match */
 } mf_finding;
 typedef MF_VEC(mf_finding) mf_findings;
 
@@ -45,3 +45,6 @@ typedef struct mf_rewrite_report {
 /* Adds a node to the finding that reads the same, or to a new one. `node` may be NULL. It copies the strings;
  * a shortage of memory shows in the report's arena. */
 void mf_report_add(mf_rewrite_report *report, mf_findings *findings, mf_finding finding, const char *node);
+/* Counts a rewrite that was left out, as rejected or else as unchecked, and notes why. */
+void mf_report_refusal(mf_rewrite_report *report, mf_rule_outcome *outcome, bool is_rejected, const char *why,
+                       const char *node);

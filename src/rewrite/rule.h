@@ -145,7 +145,7 @@ struct mf_rule {
   double tolerance;
   bool is_trusted;              /* applied without a check */
   bool is_trusted_if_unchecked; /* applied where its check cannot run */
-  MF_VEC(const char *) assumes; /* the names of the assumptions that it may make */
+  mf_texts assumes;             /* the names of the assumptions that it may make */
   /* An op of which each node that outlasts the rule's stage gets a note, and the reason if none came near. */
   const char *expects, *expects_heading, *expects_otherwise;
   /* Whether such a node is worth its note. */

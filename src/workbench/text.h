@@ -3,8 +3,6 @@
 
 #include "ops/core/op.h"
 
-typedef MF_VEC(const char *) mf_texts;
-
 static inline const char *mf_text_or_placeholder(const char *text) { return text ? text : "?"; }
 #define mf_format(arena, ...) mf_text_or_placeholder(mf_arena_printf(arena, __VA_ARGS__))
 const char *mf_join(mf_arena *arena, const mf_texts *parts, const char *separator);

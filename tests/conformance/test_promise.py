@@ -4,7 +4,6 @@ Each graph is rewritten for each target, and both versions run in onnxruntime.
 """
 
 import contextlib
-import itertools
 import multiprocessing
 
 import numpy as np
@@ -246,16 +245,6 @@ def test_attention_after_ops_in_old_forms(rewrite, opset):
     result = rewrite(text, opset, ir_version=4)
     assert result.is_fused
     result.assert_agrees(**{name: normal(2, 2, 3, 8) for name in "xkv"})
-
-
-@pytest.mark.parametrize("case", ["llama-dynamo18", "bert-ts17"])
-def test_a_second_rewrite_neither_adds_nor_drops_a_guard(moonfuse, root, tmp_path, case):
-    paths = [root / "tests/cases/exports" / case / "model.onnx", tmp_path / "1.onnx", tmp_path / "2.onnx"]
-    for source, result in itertools.pairwise(paths):
-        moonfuse("rewrite", source, "-o", result)
-    once, twice = ([n.name for n in onnx.load(p).graph.node if "size_guard" in n.name] for p in paths[1:])
-    assert "size_guard_not_empty" in once
-    assert once == twice
 
 
 def test_a_pool_that_leaves_nothing_gives_the_same(rewrite):

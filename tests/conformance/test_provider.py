@@ -77,6 +77,17 @@ def test_empty_inputs_and_names_that_lie(open_session):
     assert_same_results(session, model, qkv(), qkv(keys=9), qkv(batch=0), qkv(queries=0), broadcast, qkv())
 
 
+def test_the_guard_of_a_rewritten_model_still_fails(open_session, moonfuse, tmp_path):
+    text = """g (float[b, 2, 4, 8] q, float[b, 1, 4, 4] m) => (float[b, 2, 4, 8] y) {
+      t = Transpose<perm = [0, 1, 3, 2]>(q)  s = MatMul(q, t)  a = Add(s, m)  p = Softmax(a)  y = MatMul(p, q) }"""
+    onnx.save(parse(text), tmp_path / "model.onnx")
+    moonfuse("rewrite", tmp_path / "model.onnx", "-o", tmp_path / "fused.onnx")
+    session = open_session(str(tmp_path / "fused.onnx"))
+    assert_same_results(session, parse(text), {"q": normal(3, 2, 4, 8), "m": normal(3, 1, 4, 4)})
+    with pytest.raises(Exception, match="size_guard_input_sizes"):
+        session.run(None, {"q": normal(1, 2, 4, 8), "m": normal(3, 1, 4, 4)})
+
+
 def test_weights_are_still_there_when_a_name_lies_after_they_were_packed(open_session):
     text = f"g ({QKV}) => (float[?, 2, ?, 1024] y) {{ {ATTEND} y = MatMul(a, w) }}"
     model = parse(text, w=normal(8, 1024))

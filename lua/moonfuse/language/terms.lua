@@ -188,7 +188,7 @@ end
 Term.__le = Term.__lt
 
 local FACTS = {type = true, rank = true, shape = true, elements = true, producer = true, number = true,
-               tensor = true, is_constant = true}
+               tensor = true, is_constant = true, count = true, op = true}
 
 -- view(x, "... (2 n) -> 2 ... n")[1] is the first half of x.
 local function part_of(view, index)

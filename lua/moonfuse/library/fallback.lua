@@ -1,4 +1,5 @@
 -- An internal op that no rule has lowered goes back to plain ops, so that a saved model always runs.
+local attention = require "moonfuse.attention"
 local plain = require "moonfuse.plain"
 
 stage "finish"
@@ -28,6 +29,7 @@ target "moonfuse"
 
 -- The same for an SDPA with functions, which the plugin could not read.
 function rule.expand_variant(q, k, v, mask, past_k, past_v, attrs)
-  need(function(m) return not target.prefers.functions and plain.has_functions(m.attrs) end, "the target has this SDPA")
+  need(function(m) return not target.prefers.functions and attention.has_functions(m.attrs) end,
+       "the target has this SDPA")
   return plain.pattern(q, k, v, optional(mask), past_k, past_v, attrs), plain.attention
 end

@@ -1,25 +1,21 @@
 -- Proves that a value holds no NaN where the model's inputs and weights are finite, and nothing overflows.
 -- A mask that replaces a score hides a NaN there, and one that is added does not. So does a guard on the weights.
+local set = require "moonfuse.set"
+
 local finite = {}
 
 local MOST_DEPTH, LARGEST_READ = 20000, 4096
-
-local function set_of(names)
-  local set = {}
-  for name in names:gmatch "%S+" do set[name] = true end
-  return set
-end
 
 local VIEWS = "Cast Expand Flatten Identity Reshape Slice Split Squeeze Tile Transpose Unsqueeze Gather "
 local PRODUCTS = "MatMul Gemm FusedMatMul MatMulNBits DynamicQuantizeLinear DynamicQuantizeMatMul Conv "
 local NORMS = [[LayerNorm RMSNorm LayerNormalization RMSNormalization SimplifiedLayerNormalization GroupNormalization
                 InstanceNormalization SkipLayerNormalization SkipSimplifiedLayerNormalization]]
 
-local IS_PRODUCT, IS_NORM, KEEPS_SIGN = set_of(PRODUCTS), set_of(NORMS), set_of(VIEWS .. "Sqrt ReduceMean ReduceSum")
-local NEVER_NEGATIVE = set_of "Abs Relu ReduceL1 ReduceL2 ReduceSumSquare Sigmoid Softplus"
+local IS_PRODUCT, IS_NORM, KEEPS_SIGN = set(PRODUCTS), set(NORMS), set(VIEWS .. "Sqrt ReduceMean ReduceSum")
+local NEVER_NEGATIVE = set "Abs Relu ReduceL1 ReduceL2 ReduceSumSquare Sigmoid Softplus"
 
 -- The ops whose result is finite wherever their inputs are.
-local KEEPS_FINITE = set_of(VIEWS .. PRODUCTS .. [[
+local KEEPS_FINITE = set(VIEWS .. PRODUCTS .. [[
   Abs Add AveragePool BatchNormalization BiasGelu Clip Concat ConvTranspose Cos CumSum DequantizeLinear Dropout Einsum
   Elu Erf FastGelu Floor GatherElements GatherND Gelu GlobalAveragePool HardSigmoid HardSwish LeakyRelu Max MaxPool Min
   Mul Neg Pad QuickGelu Range ReduceL1 ReduceL2 ReduceMax ReduceMean ReduceMin ReduceSum ReduceSumSquare Relu Resize
@@ -27,9 +23,7 @@ local KEEPS_FINITE = set_of(VIEWS .. PRODUCTS .. [[
 
 -- The least and the greatest element of a small constant.
 local function range_of(constant)
-  local count = 1
-  for _, size in ipairs(constant.shape) do count = count * size end
-  if count <= LARGEST_READ then return analysis.range(constant) end
+  if constant.count <= LARGEST_READ then return analysis.range(constant) end
 end
 
 -- 1 if `x` is proved positive, 0 if it is proved not negative, and otherwise -1.

@@ -1,15 +1,15 @@
 -- onnxruntime's CPU kernels compute float16 models in float32, and round only what they move or give back. A model may
 -- rely on that range, so the provider does the same.
+local set = require "moonfuse.set"
+
 stage "finish"
 target "provider"
 
-local MOVES = {}
-for op in ([[Cast CastLike Concat Constant ConstantOfShape DepthToSpace Expand Flatten Gather GatherElements GatherND
-             Identity Pad Reshape Shape Size Slice SpaceToDepth Split Squeeze Tile Transpose Trilu Unsqueeze
-             QuantizeLinear DequantizeLinear]]):gmatch "%S+" do
-  MOVES[op] = true
-end
-local PRODUCTS = {MatMul = true, Gemm = true, FusedMatMul = true}
+local MOVES = set [[
+  Cast CastLike Concat Constant ConstantOfShape DepthToSpace Expand Flatten Gather GatherElements GatherND
+  Identity Pad Reshape Shape Size Slice SpaceToDepth Split Squeeze Tile Transpose Trilu Unsqueeze
+  QuantizeLinear DequantizeLinear]]
+local PRODUCTS = set "MatMul Gemm FusedMatMul"
 
 local function computes_halves(node)
   if node.callee or not (PRODUCTS[node.op] or node.has_formula and not MOVES[node.op]) then return false end

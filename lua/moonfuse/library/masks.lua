@@ -1,4 +1,6 @@
 -- The masks of fused.SDPA as tensors, for the rules that raise and lower it.
+local attention = require "moonfuse.attention"
+
 local masks = {}
 
 masks.LOWEST = {float16 = -65504, bfloat16 = -0x1.fep127, float32 = -0x1.fffffep127, float64 = -0x1.fffffffffffffp1023}
@@ -19,7 +21,7 @@ end
 ---@param attrs table SDPA's attributes
 function masks.visible(attrs, queries, keys)
   if attrs.causal == 0 then return nil end
-  local first = attrs.offset + (attrs.align == "end" and keys - queries or 0)
+  local first = attention.first_position(attrs, queries, keys)
   local position = Unsqueeze(Range(first, first + queries, 1), {1})
   local seen = Less(Range(0, keys, 1), position + 1) -- opset 11 has no LessOrEqual
   return attrs.window > 0 and And(seen, Greater(Range(0, keys, 1), position - attrs.window)) or seen
@@ -34,7 +36,7 @@ end
 ---Whether the causal flag and the window may hide every key from some query.
 function masks.may_hide_all(attrs, queries, keys)
   if attrs.causal == 0 then return false end
-  local first = attrs.offset + (attrs.align == "end" and keys - queries or 0)
+  local first = attention.first_position(attrs, queries, keys)
   return not (0 <= first and (attrs.window == 0 or first + queries < keys + attrs.window)) -- luacheck: ignore 581
 end
 

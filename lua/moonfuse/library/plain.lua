@@ -1,31 +1,21 @@
 -- fused.SDPA as plain ops, for the rules that lower it.
+local attention = require "moonfuse.attention"
 local finite = require "moonfuse.finite"
 local masks = require "moonfuse.masks"
 
 local plain = {}
 
----All four outputs of an SDPA.
-function plain.outputs(y) return {y, y[2], y[3], y[4]} end
-
 ---The pattern of any SDPA with all its outputs. The functions below take its match.
 function plain.pattern(q, k, v, mask, past_k, past_v, attrs)
   local y = fused.SDPA(q "b (hkv g) s d", k "b hkv l d", v "b hkv l dv", mask, optional(past_k "b hkv p d"),
                        optional(past_v), attrs)
-  return plain.outputs(y)
-end
-
----Whether SDPA's attributes hold a function, other than the one called `but`.
-function plain.has_functions(attrs, but)
-  for _, name in ipairs{"score", "keep", "weights", "sinks"} do
-    if attrs[name] and name ~= but then return true end
-  end
-  return false
+  return attention.outputs(y)
 end
 
 ---What the function `name` gives for the scores `x`, if it takes any, and all positions.
 function plain.call(m, name, x)
-  local keys, graph = m.l + (m.p or 0), m.attrs[name]
-  local first = m.attrs.offset + (m.attrs.align == "end" and keys - m.s or 0)
+  local keys, graph = attention.key_count(m), m.attrs[name]
+  local first = attention.first_position(m.attrs, m.s, keys)
   local arguments = {Unsqueeze(Range(0, m.b, 1), {1, 2, 3}), Unsqueeze(Range(0, m.hkv * m.g, 1), {0, 2, 3}),
                      Unsqueeze(Range(first, first + m.s, 1), {0, 1, 3}), Unsqueeze(Range(0, keys, 1), {0, 1, 2})}
   if x then table.insert(arguments, 1, x) end
@@ -67,9 +57,8 @@ end
 
 ---All four outputs. The query heads that share a key head become the rows of one matrix, so nothing is repeated.
 function plain.attention(m)
-  local a, t = m.attrs, m.l + (m.p or 0)
-  local keys = m.past_k and Concat(m.past_k, m.k, {axis = 2}) or m.k
-  local values = m.past_v and Concat(m.past_v, m.v, {axis = 2}) or m.v
+  local a, t = m.attrs, attention.key_count(m)
+  local keys, values = attention.joined(m.past_k, m.k), attention.joined(m.past_v, m.v)
   -- SDPA's scores are float32 at least: in float16 they would overflow where its result does not.
   local is_narrow = m.q.type == "float16" or m.q.type == "bfloat16"
   local function wide(x) return is_narrow and Cast(x, {to = "float32"}) or x end
@@ -81,7 +70,7 @@ function plain.attention(m)
   if a.softcap ~= 0 then x = Tanh(x / a.softcap) * a.softcap end
   if a.score then x = plain.call(m, "score", x) end
   if a.keep and not a.weights then x = Where(plain.call(m, "keep"), x, a.mask_fill) end
-  local is_finite = not plain.has_functions(a) and finite.scores(m.q, m.k, m.v)
+  local is_finite = not attention.has_functions(a) and finite.scores(m.q, m.k, m.v)
   local p, scores = weigh(masked(x, m, t, is_finite, wide), m, t, is_finite)
   if is_narrow then p = Cast(p, {to = m.q.type}) end
   return {by_head(MatMul(grouped(p), values)), ReduceLogSumExp(scores or x, {-1}, {keepdims = 0}), keys, values}

@@ -1,14 +1,8 @@
 -- The built-in targets. A lowering says what is exact; a target says which ops are allowed, and which are fastest.
 -- docs/targets.md explains the fields and the choices.
+local set = require "moonfuse.set"
 
 local FLOATS = {"float32", "float16"}
-
--- Allows the ops that `names` lists, and adds `others` to them.
-local function ops(names, others)
-  local allowed = others or {}
-  for name in names:gmatch "%S+" do allowed[name] = true end
-  return allowed
-end
 
 local STANDARD = "LayerNormalization RMSNormalization RotaryEmbedding "
 local BESIDE_ATTENTION = STANDARD .. "ms.RotaryEmbedding ms.Gelu ms.QuickGelu Sum "
@@ -47,7 +41,7 @@ local LOST_ON_OLDEST_CUDA = {
 
 target.ort = {
   types = FLOATS,
-  ops = ops(BESIDE_ATTENTION .. MULTI_HEAD, {[GROUP_QUERY] = {"float16"}}),
+  ops = set(BESIDE_ATTENTION .. MULTI_HEAD, {[GROUP_QUERY] = {"float16"}}),
   prefers = {attention = portable_attention, gpu_safe = true},
 }
 
@@ -60,19 +54,19 @@ target.cpu = {
 target.cuda = {
   parent = "ort",
   types = {"float32", "float16", "bfloat16"},
-  ops = ops("Attention ms.SkipLayerNormalization ms.SkipSimplifiedLayerNormalization",
+  ops = set("Attention ms.SkipLayerNormalization ms.SkipSimplifiedLayerNormalization",
             {[GROUP_QUERY] = {"float16", "bfloat16"}, Sum = false}),
-  prefers = {attention = cuda_attention, causal_flag = true, newer_opset_for = ops(ATTENTION),
+  prefers = {attention = cuda_attention, causal_flag = true, newer_opset_for = set(ATTENTION),
              lost_kernels = LOST_ON_OLDEST_CUDA},
 }
 
 target.onnx = {
   types = FLOATS,
-  ops = ops(STANDARD .. "Attention Gelu"),
-  prefers = {newer_opset_for = ops(STANDARD .. "Attention Gelu"), lost_kernels = LOST_ON_CUDA, standard_only = true},
+  ops = set(STANDARD .. "Attention Gelu"),
+  prefers = {newer_opset_for = set(STANDARD .. "Attention Gelu"), lost_kernels = LOST_ON_CUDA, standard_only = true},
 }
 
-target.moonfuse = {types = FLOATS, ops = ops(BESIDE_ATTENTION .. "fused.SDPA")}
+target.moonfuse = {types = FLOATS, ops = set(BESIDE_ATTENTION .. "fused.SDPA")}
 
 -- The same, where SDPA may also have functions, which no plugin of onnxruntime could read.
 target.executor = {parent = "moonfuse", prefers = {functions = true}}

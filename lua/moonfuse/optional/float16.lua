@@ -8,7 +8,7 @@ local LARGEST, SMALLEST = 65504, 2 ^ -14
 
 local function is_wide(x) return x and x.type == "float32" end
 local function widened(x) return Cast(x, {to = "float32"}) end
-local function made_by(x, op) return x.producer and x.producer.op == op and x.producer.inputs[1] end
+local function made_by(x, op) return x.op == op and x.producer.inputs[1] end
 
 -- The float16 value that `x` is a Cast of.
 local function source_of(x)

@@ -1,5 +1,6 @@
 -- A module: which of the target's ops an SDPA becomes. Each op has its objections here, and the target ranks those
 -- that have none. The sizes are named as in docs/attention.md.
+local attention = require "moonfuse.attention"
 local finite = require "moonfuse.finite"
 local masks = require "moonfuse.masks"
 local padding = require "attention.padding"
@@ -13,7 +14,7 @@ function forms.describe(node)
   if a.q.rank ~= 4 or a.k.rank ~= 4 or a.v.rank ~= 4 or a.past_k and a.past_k.rank ~= 4 then return nil end
   a.graph, a.type, a.b, a.h, a.s, a.d = node.graph, a.q.type, table.unpack(a.q.shape)
   a.hkv, a.l, a.dv, a.p = a.k.shape[2], a.k.shape[3], a.v.shape[4], a.past_k and a.past_k.shape[3] or nil
-  a.t = a.l + (a.p or 0)
+  a.t = attention.key_count(a)
   a.is_triangle = masks.is_lower_triangle(a, a.s, a.l, a.p)
   a.is_finite = finite.scores(a.q, a.k, a.v)
   -- The padding mask gives the lengths, where the past may be a buffer that is longer than its contents.
@@ -71,12 +72,34 @@ function forms.choose(a, opset)
   end
 end
 
+-- The node that has just split the heads of `x` apart, or nil. A rotation is lowered to work before that node.
+local function splitter(x)
+  if x.op == "RoPE" then return splitter(x.producer.inputs[1]) end
+  local is_lone_head = x.shape[2] == 1 and (x.op == "Reshape" or x.op == "Unsqueeze")
+  return (x.op == "Transpose" or is_lone_head) and x.producer or nil
+end
+
+-- Whether the heads lay side by side, after the batch and the tokens. The keys may have been transposed twice since.
+local function were_side_by_side(a)
+  local node = math.type(a.h) and math.type(a.hkv) and splitter(a.k) and splitter(a.q)
+  return node and (node.op ~= "Transpose" or table.concat(node.attrs.perm or {}, " ") == "0 2 1 3")
+end
+
+-- The standard Attention for `a`, as {result, present keys, present values}. It takes the heads side by side where
+-- that makes the views vanish which split them.
+function forms.standard(a, queries, mask, attrs)
+  local is_flat = were_side_by_side(a)
+  local function given(x) return is_flat and view(x, "b m n e -> b n (m e)") or x end
+  if is_flat then attrs.q_num_heads, attrs.kv_num_heads = a.h, a.hkv end
+  local z = Attention(given(queries), given(a.k), given(a.v), mask, a.past_k, a.past_v, attrs)
+  return {is_flat and view(z, "b s (h e) -> b h s e") or z, z[2], z[3]}
+end
+
 -- The pattern of any SDPA and its presents, and a function that describes its match or declines it, unless `op` is
 -- the choice. Where the mask chooses between 0 and a number, the description has that `keep` and `fill`.
 function forms.pattern(op, y, q, k, v, mask, keep, fill, past_k, past_v, attrs)
-  local z = fused.SDPA(q "b h s d", k "b hkv l d", v "b hkv l dv",
-                       optional(named(mask, Where(keep, 0, scalar(fill))) | mask),
-                       optional(past_k "b hkv p d"), optional(past_v), attrs)
+  local choice = named(mask, Where(keep, 0, scalar(fill)))
+  local z = attention.pattern(q, k, v "b hkv l dv", optional(choice | mask), past_k, past_v, attrs)
   return {named(y, z), z[3], z[4]}, function(m)
     local a = forms.describe(m.y.producer)
     local opset = a.graph:opset()

@@ -8,9 +8,6 @@ local masks = require "moonfuse.masks"
 stage "lower"
 target{has = "ms.MultiHeadAttention"}
 
--- Undoing a Transpose makes it vanish.
-local function is_transposed(x) return x.producer and x.producer.op == "Transpose" end
-
 -- Given a bias, CUDA takes a kernel by the number of rows, a multiple of 8, that then fails unless the number of keys
 -- is a multiple of 4. This counts the rows to add so that it takes another: a tensor that holds 0 or 1, or nil for 0.
 local function spare_rows(a, rows)
@@ -27,7 +24,8 @@ local function keys_and_values(a)
   if a.p and a.dv ~= a.d then
     keys, values, past_k, past_v = Concat(past_k, keys, {axis = 2}), Concat(past_v, values, {axis = 2}), nil, nil
   end
-  local is_flat = a.dv ~= a.d or is_transposed(a.k) and is_transposed(a.v) or a.p and target.prefers.gpu_safe
+  local is_transposed = a.k.op == "Transpose" and a.v.op == "Transpose" -- undoing those makes them vanish
+  local is_flat = a.dv ~= a.d or is_transposed or a.p and target.prefers.gpu_safe
   local function given(x) return is_flat and view(x, "b hkv n e -> b n (hkv e)") or x end
   return {k = given(keys), v = given(values), past_k = past_k, past_v = past_v,
           joined = a.p and not past_k and {keys, values}}

@@ -149,6 +149,12 @@ int mf_notation_lone_repeat(const mf_notation *n) {
   return repeat;
 }
 
+bool mf_side_has_name(const mf_side *side, int name) {
+  for (int i = 0; i < side->count; i++)
+    if (memchr(side->groups[i].names, name, (size_t)side->groups[i].count)) return true;
+  return false;
+}
+
 int64_t mf_notation_parts(const mf_notation *notation, const mf_side *side) {
   if (!side->count || side->ellipsis == 0 || side->groups[0].count != 1) return 0;
   int name = side->groups[0].names[0];

@@ -36,6 +36,7 @@ int mf_notation_lone_repeat(const mf_notation *notation);
 
 /* The number that a side starts with, as in "2 ... n"; 0 if it starts with none. */
 int64_t mf_notation_parts(const mf_notation *notation, const mf_side *side);
+bool mf_side_has_name(const mf_side *side, int name);
 /* The shape of `count` such tensors, stacked along a new first axis. `dims` has room for one more axis. */
 mf_facts mf_facts_stacked(const mf_facts *part, int64_t count, mf_dim *dims);
 

@@ -1,8 +1,9 @@
-/* The inference driver: visits the nodes in order, and again whenever a lesson may improve on earlier facts.
- */
+/* The inference driver: visits the nodes in order, and again while a later node reveals more about earlier
+ * sizes. */
 #include "ops/infer/infer.h"
 #include "ops/core/verify.h"
 #include "ops/infer/inference.h"
+#include "ops/infer/size_guard.h"
 
 #include <string.h>
 
@@ -86,6 +87,7 @@ static mf_status apply_rule(mf_inference *run, const mf_node *node, mf_shape *ou
   if (node->function) return mf_infer_call(&call);
   MF_TRY(mf_run_shape_rule(&call));
   mf_infer_elements(&call);
+  mf_learn_from_size_guard(&call);
   return MF_OK;
 }
 

@@ -7,7 +7,9 @@
 #include <string.h>
 
 mf_value **mf_build_remembered(mf_builder *b, mf_shared_kind kind, const void *key, size_t size) {
-  const uintptr_t prefix[] = {kind, (uintptr_t)b->edit.graph};
+  /* A newer opset may have a shorter way to compute a size. */
+  int opset = kind == MF_SHARED_CONSTANT ? 0 : mf_graph_opset(b->edit.graph, "");
+  const uintptr_t prefix[] = {kind, (uintptr_t)b->edit.graph, (uintptr_t)opset};
   char *full = MF_NEW(b->edit.scratch, char, sizeof prefix + size);
   if (!full) return NULL;
   memcpy(full, prefix, sizeof prefix);

@@ -104,6 +104,7 @@ mf_status mf_build_node(mf_builder *b, mf_node_draft *draft, mf_node **out);
 /* A standard op of one output on one or two inputs, with the attributes up to the first that has no name. */
 mf_status mf_build_simple(mf_builder *b, const char *name, mf_value *x, mf_value *y, const mf_attr *attrs,
                           mf_value **out);
+mf_status mf_build_concat(mf_builder *b, mf_values parts, int axis, mf_value **out);
 /* The op that may be built under that name at the graph's opset, or NULL. */
 const mf_op *mf_build_find_op(const mf_graph *graph, const char *domain, const char *name);
 /* The constant may be anywhere in memory. */

@@ -35,8 +35,7 @@ static mf_status stack(mf_builder *b, mf_value *turn, mf_value **stacked) {
   const mf_attr axes[] = {{"axes", MF_ATTR_INTS, 1, .ints = first_axis}, {0}};
   MF_TRY(mf_build_simple(b, "Unsqueeze", turn, NULL, axes, &turn));
   if (!*stacked) return *stacked = turn, MF_OK;
-  return mf_build_simple(b, "Concat", *stacked, turn, (mf_attr[]){{"axis", MF_ATTR_INT, .i = 0}, {0}},
-                         stacked);
+  return mf_build_concat(b, (mf_values){(mf_value *[]){*stacked, turn}, 2, 2}, 0, stacked);
 }
 
 static mf_status unroll(mf_builder *b, const mf_node *node, mf_value **results) {

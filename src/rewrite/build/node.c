@@ -212,3 +212,13 @@ mf_status mf_build_simple(mf_builder *b, const char *name, mf_value *x, mf_value
   *out = node->outputs[0];
   return MF_OK;
 }
+
+mf_status mf_build_concat(mf_builder *b, mf_values parts, int axis, mf_value **out) {
+  mf_attr attr = {"axis", MF_ATTR_INT, .i = axis};
+  mf_node_draft draft = {"", "Concat", .inputs = parts};
+  if (!MF_PUSH(b->edit.scratch, &draft.attrs, attr)) return mf_fail_memory(b->err);
+  mf_node *node;
+  MF_TRY(mf_build_node(b, &draft, &node));
+  *out = node->outputs[0];
+  return MF_OK;
+}

@@ -44,12 +44,6 @@ static mf_status pick(mf_builder *b, mf_axis_factor factor, int index, mf_value 
 
 /* ---- Views that slice ---- */
 
-static bool is_on_right(const mf_notation *notation, int name) {
-  for (int i = 0; i < notation->to.count; i++)
-    if (memchr(notation->to.groups[i].names, name, (size_t)notation->to.groups[i].count)) return true;
-  return false;
-}
-
 /* Cuts the part that the view keeps out of each sum, and gives the others the size 0. */
 static mf_status slice_sums(mf_builder *b, mf_fit *fit, mf_value **x) {
   for (int axis = 0; axis < mf_fit_rank(fit, &fit->notation->from); axis++) {
@@ -57,7 +51,7 @@ static mf_status slice_sums(mf_builder *b, mf_fit *fit, mf_value **x) {
     mf_dim start = mf_dim_of(0);
     for (int i = 0; group.is_sum && i < group.count; i++) {
       mf_dim end = mf_dim_add(fit->sizes, start, fit->size[group.names[i]]);
-      if (is_on_right(fit->notation, group.names[i]))
+      if (mf_side_has_name(&fit->notation->to, group.names[i]))
         MF_TRY(slice(b, axis, start, end, mf_dim_of(1), x));
       else
         fit->size[group.names[i]] = mf_dim_of(0);
@@ -108,12 +102,7 @@ mf_status mf_build_join(mf_builder *b, const mf_term *term, mf_value **out) {
     if (!parts[i]) return MF_OK;
     MF_TRY(arrange_part(b, term, &parts[i], &axis, &whole));
   }
-  mf_node_draft draft = {"", "Concat", .inputs = {parts, term->count, term->count}};
-  mf_node *node;
-  if (!MF_PUSH(b->edit.scratch, &draft.attrs, (mf_attr){"axis", MF_ATTR_INT, .i = axis}))
-    return mf_fail_memory(b->err);
-  MF_TRY(mf_build_node(b, &draft, &node));
-  *out = node->outputs[0];
+  MF_TRY(mf_build_concat(b, (mf_values){parts, term->count, term->count}, axis, out));
   return mf_build_reshaped(b, whole.rank, whole.dims, out);
 }
 

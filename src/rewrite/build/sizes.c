@@ -169,18 +169,14 @@ static mf_status build_vector(mf_builder *b, const mf_dim *sizes, int count, mf_
     if (found.value->facts.rank == count && mf_dims_equal(count, sizes, found.value->facts.dims))
       return emit(b, "Shape", found.value, NULL, NULL, out);
   }
-  mf_node_draft draft = {.domain = "", .name = "Concat"};
+  mf_values parts = {0};
   for (int at = 0, end; at < count; at = end) {
     for (end = at + 1; end < count && mf_dim_is_fixed(sizes[at]) && mf_dim_is_fixed(sizes[end]);) end++;
     mf_value *part;
     MF_TRY(mf_build_sizes(b, sizes + at, end - at, 1, &part));
-    if (!MF_PUSH(b->edit.scratch, &draft.inputs, part)) return mf_fail_memory(b->err);
+    if (!MF_PUSH(b->edit.scratch, &parts, part)) return mf_fail_memory(b->err);
   }
-  if (!MF_PUSH(b->edit.scratch, &draft.attrs, (mf_attr){"axis", MF_ATTR_INT, .i = 0}))
-    return mf_fail_memory(b->err);
-  mf_node *node;
-  MF_TRY(mf_build_node(b, &draft, &node));
-  *out = node->outputs[0];
+  MF_TRY(mf_build_concat(b, parts, 0, out));
   prefer_twin(b, out);
   return MF_OK;
 }

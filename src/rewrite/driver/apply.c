@@ -3,8 +3,8 @@
 #include "rewrite/driver/apply.h"
 
 #include "ops/infer/infer.h"
+#include "ops/infer/size_guard.h"
 #include "rewrite/driver/doubled_work.h"
-#include "rewrite/driver/size_guard.h"
 #include "rewrite/match/twin.h"
 
 #include <stdlib.h>

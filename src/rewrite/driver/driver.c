@@ -6,36 +6,38 @@
 #include "base/cancel.h"
 #include "moonfuse/support.h"
 #include "ops/infer/infer.h"
+#include "ops/infer/size_guard.h"
+#include "rewrite/driver/guard_hints.h"
 #include "rewrite/driver/pass.h"
 #include "rewrite/driver/run.h"
-#include "rewrite/driver/size_guard.h"
 
 #include <string.h>
 
 /* Honest rules stay far below these, since each rewrite leaves less to do. */
 enum { REWRITES_PER_NODE = 8, SPARE_REWRITES = 5000, NEW_NODES_PER_NODE = 48, SPARE_NODES = 200000 };
 
-/* A rule may meet a node many times, and is counted once. */
-static void count_refusal(mf_run *run) {
-  mf_rule_outcome *outcome = &run->current->outcome;
-  int key[] = {(int)(run->current - run->rules.items), run->match.root->id};
-  void **slot = mf_map_slot(&run->refusals, &run->arena, key, sizeof key);
-  if (!slot || *slot || !run->application.why) return;
+typedef enum { REFUSAL, MISSING_ASSUMPTION } remark;
+
+/* A rule may meet a node many times, but the report says each thing once. */
+static bool is_first_remark(mf_run *run, remark kind) {
+  int key[] = {kind, (int)(run->current - run->rules.items), run->match.root->id};
+  void **slot = mf_map_slot(&run->remarks, &run->arena, key, sizeof key);
+  if (!slot || *slot) return false;
   *slot = run;
+  return true;
+}
+
+static void count_refusal(mf_run *run) {
+  if (!run->application.why || !is_first_remark(run, REFUSAL)) return;
+  mf_rule_outcome *outcome = &run->current->outcome;
   bool is_rejected = run->fate == MF_WAS_REJECTED;
-  ++*(is_rejected ? &outcome->rejected : &outcome->unchecked);
   outcome->misfits += is_rejected && run->application.is_misfit;
-  mf_finding finding = {outcome->file, outcome->line, .text = run->application.why};
-  mf_report_add(run->report, is_rejected ? &outcome->rejections : &outcome->doubts, finding,
-                mf_node_label(run->match.root));
+  mf_report_refusal(run->report, outcome, is_rejected, run->application.why, mf_node_label(run->match.root));
 }
 
 static void note_assumption(mf_run *run, const char *label) {
+  if (!is_first_remark(run, MISSING_ASSUMPTION)) return;
   const mf_rule_outcome *outcome = &run->current->outcome;
-  int key[] = {-1 - (int)(run->current - run->rules.items), run->match.root->id};
-  void **slot = mf_map_slot(&run->refusals, &run->arena, key, sizeof key);
-  if (!slot || *slot) return;
-  *slot = run;
   const char *text = mf_arena_printf(&run->scratch, "rule %s would apply with --assume %s", outcome->name,
                                      run->application.not_granted);
   if (text)
@@ -130,8 +132,8 @@ static mf_status drain(mf_run *run, mf_active_rule *rule) {
   return MF_OK;
 }
 
-/* Runs the rules from `first` up to `end` until none of them matches. Those before `fresh` are known not to.
- */
+/* Runs the rules from `first` up to `end` until none of them matches. The first sweep starts at `fresh`,
+ * since the rules before it are known not to match. */
 static mf_status settle(mf_run *run, mf_active_rule *first, mf_active_rule *fresh, mf_active_rule *end) {
   bool has_patterns = false;
   for (const mf_active_rule *rule = first; rule < end; rule++) has_patterns |= !rule->rule->pass;
@@ -201,8 +203,8 @@ static mf_status run_and_clean_once(mf_run *run, mf_stage stage, bool *again) {
   if (stage == MF_STAGE_CLEANUP) MF_TRY(mf_infer_model(run->model, run->err));
   before = run->rewrites;
   MF_TRY(run_stage(run, MF_STAGE_CLEANUP));
-  /* What the clean-up took away may have been in the way of a fusion, or it was the first to use the hints.
-   */
+  /* The stage may find more now: the clean-up has removed what stood in a fusion's way, or a fusion has
+   * relied on the hints, so that the clean-up may use them too. */
   bool is_worth_repeating =
       stage == MF_STAGE_RAISE || stage == MF_STAGE_ABSORB || (was_open && run->reliance.is_relied_on);
   *again = is_worth_repeating && run->rewrites != before;
@@ -214,8 +216,8 @@ static mf_status run_and_clean(mf_run *run, mf_stage stage) {
   return MF_OK;
 }
 
-/* Rules that fuse see what the hints say. The clean-up does without, unless a fusion has not.
- */
+/* Rules that fuse see the sizes that the hints give. The clean-up sees only proved sizes, until a fusion has
+ * relied on the hints. */
 static mf_status choose_facts(mf_run *run, mf_stage stage) {
   bool has_unstaged = run->rules.count && run->rules.items[0].rule->stage == MF_STAGE_NONE;
   switch (stage) {
@@ -247,8 +249,7 @@ static mf_status run_stages(mf_run *run) {
   return run_and_clean(run, MF_STAGE_FINISH);
 }
 
-/* Leaves the model with proved facts, and with a guard if it needs one. That goes for a run that failed too.
- */
+/* Leaves the model with proved facts, and with a guard if it needs one, even after a failure. */
 static mf_status end_reliance(mf_run *run, mf_status status) {
   if (!run->reliance.is_relied_on) return mf_forget_hints_after(run->model, status, run->err);
   mf_status guarded =

@@ -75,12 +75,8 @@ mf_status mf_pass_check(mf_pass_run *pass, mf_arena *scratch, mf_value *old, mf_
 }
 
 void mf_pass_refuse(mf_pass_run *pass, mf_check_result result, const mf_value *old) {
-  mf_rule_outcome *outcome = pass->outcome;
-  bool is_rejected = result.verdict == MF_REJECTED;
-  ++*(is_rejected ? &outcome->rejected : &outcome->unchecked);
-  mf_report_add(pass->report, is_rejected ? &outcome->rejections : &outcome->doubts,
-                (mf_finding){outcome->file, outcome->line, .text = result.why},
-                old->producer ? mf_node_label(old->producer) : old->name);
+  mf_report_refusal(pass->report, pass->outcome, result.verdict == MF_REJECTED, result.why,
+                    old->producer ? mf_node_label(old->producer) : old->name);
 }
 
 mf_node *mf_node_copy_at_opset(const mf_node *node, int opset, mf_arena *scratch) {

@@ -44,9 +44,9 @@ struct mf_run {
 
   mf_active_rule *current;
   mf_application application;
-  mf_fate fate;    /* of the latest search */
-  mf_map refusals; /* the rules and nodes that are counted as rejected or unchecked */
-  int rewrites;    /* so far */
+  mf_fate fate;   /* of the latest search */
+  mf_map remarks; /* what the report has said, by kind, rule and node */
+  int rewrites;   /* so far */
   int64_t most_rewrites, most_nodes;
 
   mf_active_rule *explained; /* or NULL */

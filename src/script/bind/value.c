@@ -28,6 +28,14 @@ static int value_shape(lua_State *L) {
   return 1;
 }
 
+static int value_count(lua_State *L) {
+  const mf_value *value = mf_lua_check_value(L, 1);
+  if (value->facts.rank < 0) return 0;
+  mf_model *model = value->graph->model;
+  mf_lua_push_dim(L, model, mf_dims_product(model->sizes, value->facts.dims, value->facts.rank));
+  return 1;
+}
+
 static int value_elements(lua_State *L) {
   const mf_value *value = mf_lua_check_value(L, 1);
   if (!value->facts.elements) return 0;
@@ -37,6 +45,12 @@ static int value_elements(lua_State *L) {
 
 static int value_producer(lua_State *L) {
   mf_lua_push_node(L, mf_lua_check_value(L, 1)->producer);
+  return 1;
+}
+
+static int value_op(lua_State *L) {
+  const mf_node *producer = mf_lua_check_value(L, 1)->producer;
+  lua_pushstring(L, producer ? producer->op_type : NULL);
   return 1;
 }
 
@@ -120,12 +134,23 @@ static int value_tostring(lua_State *L) {
   return 1;
 }
 
-static const luaL_Reg fields[] = {
-    {"name", value_name},         {"type", value_type},           {"rank", value_rank},
-    {"shape", value_shape},       {"elements", value_elements},   {"producer", value_producer},
-    {"index", value_index},       {"graph", value_graph},         {"readers", value_readers},
-    {"is_input", value_is_input}, {"is_output", value_is_output}, {"is_constant", value_is_constant},
-    {"tensor", value_tensor},     {"number", value_number},       {NULL, NULL}};
+static const luaL_Reg fields[] = {{"name", value_name},
+                                  {"type", value_type},
+                                  {"rank", value_rank},
+                                  {"shape", value_shape},
+                                  {"elements", value_elements},
+                                  {"producer", value_producer},
+                                  {"index", value_index},
+                                  {"graph", value_graph},
+                                  {"readers", value_readers},
+                                  {"is_input", value_is_input},
+                                  {"is_output", value_is_output},
+                                  {"is_constant", value_is_constant},
+                                  {"tensor", value_tensor},
+                                  {"number", value_number},
+                                  {"count", value_count},
+                                  {"op", value_op},
+                                  {NULL, NULL}};
 
 const mf_lua_class mf_lua_value_class = {.name = "value",
                                          .fields = fields,

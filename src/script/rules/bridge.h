@@ -8,12 +8,10 @@
 #include "script/bind/binding.h"
 #include "script/rules/ruleset.h"
 
-typedef MF_VEC(const char *) mf_target_names;
-
 typedef struct {
   mf_rule rule;
-  mf_target_names targets; /* for which it runs, unless it is for all */
-  bool is_for_all, is_users;
+  mf_texts targets; /* for which it runs, unless it is for all */
+  bool is_for_all;
 } mf_loaded_rule;
 
 struct mf_ruleset {
@@ -24,7 +22,7 @@ struct mf_ruleset {
   MF_VEC(mf_loaded_rule) rules;
   MF_VEC(mf_definition *) definitions;
   MF_VEC(mf_example) examples;
-  mf_target_names targets;
+  mf_texts targets;
   mf_map notations; /* by their text */
   /* What the callback in progress is about, or NULL. */
   mf_match *match;

@@ -51,7 +51,7 @@ static void read_rule_terms(lua_State *L, mf_ruleset *set, mf_rule *rule) {
   lua_settop(L, record);
 }
 
-static void read_names(lua_State *L, int list, mf_arena *arena, mf_target_names *names) {
+static void read_names(lua_State *L, int list, mf_arena *arena, mf_texts *names) {
   for (int i = 1; lua_rawgeti(L, list, i) == LUA_TSTRING; i++) {
     mf_lua_check_memory(L, MF_PUSH(arena, names, mf_lua_check_text(L, lua_gettop(L), arena)));
     lua_pop(L, 1);
@@ -61,7 +61,7 @@ static void read_names(lua_State *L, int list, mf_arena *arena, mf_target_names 
 
 static void read_rule(lua_State *L, mf_ruleset *set) {
   mf_arena *arena = &set->arena;
-  mf_loaded_rule loaded = {.is_users = mf_field_flag(L, -1, "is_users")};
+  mf_loaded_rule loaded = {0};
   mf_rule *rule = &loaded.rule;
   *rule = (mf_rule){.name = mf_field_text(L, -1, "name", arena),
                     .file = mf_field_text(L, -1, "file", arena),
@@ -81,11 +81,7 @@ static void read_rule(lua_State *L, mf_ruleset *set) {
                     .context = set,
                     .index = set->rules.count + 1};
   if (!rule->pass) read_rule_terms(L, set, rule);
-  if (mf_field_push(L, -1, "assumes") == LUA_TTABLE) {
-    for (int i = 1; lua_rawgeti(L, -1, i) == LUA_TSTRING; i++, lua_pop(L, 1))
-      mf_lua_check_memory(L, MF_PUSH(arena, &rule->assumes, mf_lua_check_text(L, lua_gettop(L), arena)));
-    lua_pop(L, 1);
-  }
+  if (mf_field_push(L, -1, "assumes") == LUA_TTABLE) read_names(L, lua_gettop(L), arena, &rule->assumes);
   lua_pop(L, 1);
   loaded.is_for_all = mf_field_push(L, -1, "targets") != LUA_TTABLE;
   if (!loaded.is_for_all) read_names(L, lua_gettop(L), arena, &loaded.targets);

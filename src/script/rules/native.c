@@ -64,12 +64,6 @@ static int native_suggest(lua_State *L) {
   return 1;
 }
 
-static bool has_name(const mf_side *side, int name) {
-  for (int i = 0; i < side->count; i++)
-    if (memchr(side->groups[i].names, name, (size_t)side->groups[i].count)) return true;
-  return false;
-}
-
 /* notation(text): {NAME = whether it is on the left}, and {is_view, is_repeat, parts_in, parts_out}, where
  * the last two are the numbers that a view's sides start with, or 0. */
 static int native_notation(lua_State *L) {
@@ -77,7 +71,7 @@ static int native_notation(lua_State *L) {
   lua_createtable(L, 0, notation->name_count);
   for (int i = 0; i < notation->name_count; i++) {
     if (notation->numbers[i] >= 0 || strcmp(notation->names[i], "_") == 0) continue;
-    lua_pushboolean(L, has_name(&notation->from, i));
+    lua_pushboolean(L, mf_side_has_name(&notation->from, i));
     lua_setfield(L, -2, notation->names[i]);
   }
   lua_createtable(L, 0, 4);

@@ -8,7 +8,7 @@
 
 #include <string.h>
 
-static bool is_among(const mf_target_names *names, const char *target) {
+static bool is_among(const mf_texts *names, const char *target) {
   MF_EACH (name, names)
     if (strcmp(*name, target) == 0) return true;
   return false;
