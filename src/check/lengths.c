@@ -29,14 +29,14 @@ static void note_untried(mf_runner *r, int64_t cutoff) {
 }
 
 /* Makes each variable alone pass the cutoff. Sets *missed if that is too much work for one that the model
- * allows. */
+ * allows. A length that the model forbids is tried too, since the verdict is reused where it is allowed. */
 static mf_status try_each_alone(mf_runner *r, int64_t cutoff, mf_recipe recipe, double most_work,
                                 bool *missed, mf_error *err) {
   for (uint64_t left = can_pass(r->sizing, cutoff); left && !mf_runner_is_decided(r); left &= left - 1) {
     mf_size_pattern sizes = past(left & -left, cutoff);
     double work = mf_runner_work(r, sizes);
-    if (isinf(work) || !mf_sizing_is_possible(r->sizing)) continue;
-    *missed |= work > most_work;
+    if (isinf(work)) continue;
+    *missed |= work > most_work && mf_sizing_is_possible(r->sizing);
     MF_TRY(mf_runner_try(r, sizes, recipe, most_work, err));
   }
   return MF_OK;

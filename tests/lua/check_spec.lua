@@ -18,6 +18,25 @@ for _, topic in ipairs { "numbers", "layouts", "attention", "lengths" } do
   end)
 end
 
+describe("a remembered verdict", function()
+  -- float16 holds no odd position past 2048.
+  local rules = { name = "tried.lua", text = [[function rule.tried(n)
+    local i = Range(0, n, 1)
+    return Sin(Cast(-i, {to = 1})), Sin(-Cast(Cast(i, {to = "float16"}), {to = 1}))
+  end]] }
+  local graph = [[g (float[S] x) => (y, z) <int64 zero = {0}, int64 one = {1}, int64[1] most = {512}> {
+    sizes = Shape(x) n = Gather(sizes, zero) i = Range(zero, n, one) p = Neg(i) a = Cast <to = 1> (p) y = Sin(a)
+    %s }]]
+  local bounded = graph:format "rest = Sub(most, sizes) z = ConstantOfShape(rest)"
+  local unbounded = graph:format "z = Abs(x)"
+
+  it("does not carry one model's bound on a length into the next model", function()
+    local engine <close> = mf.engine { rules = rules, builtin = false }
+    assert.equal(1, engine:rewrite(support.model(bounded)).rules.tried.applied)
+    assert.equal(1, engine:rewrite(support.model(unbounded)).rules.tried.rejected)
+  end)
+end)
+
 describe("docs/checks.md", function()
   it("shows a real counterexample", function()
     local model = support.model "g (float[B,S,12] x) => (y) { m = Mul(x, x) r = Sqrt(m) y = Tanh(r) }"
