@@ -71,22 +71,9 @@ static void assert_gives(const char *wanted, const char *text) {
 TEST(views_and_slices_copy_nothing) {
   trial t;
   run(&t, MF_ROUND_TO_TYPE,
-      WITH(
-          "int64[1] from = {1}, int64[1] to = {3}, int64[3] s = {2, 1, 2}, int64[3] e = {1, 2, 1}") "{ a = "
-                                                                                                    "Transpos"
-                                                                                                    "e (x)  "
-                                                                                                    "b = "
-                                                                                                    "Slice "
-                                                                                                    "(a, "
-                                                                                                    "from, "
-                                                                                                    "to)  c "
-                                                                                                    "= "
-                                                                                                    "Reshape "
-                                                                                                    "(b, s)  "
-                                                                                                    "y = "
-                                                                                                    "Expand "
-                                                                                                    "(c, e) "
-                                                                                                    "}");
+      "() => (y) <float[2,3] x = {0, 1, 2, 3, 4, 5}, int64[1] from = {1}, int64[1] to = {3},"
+      "           int64[3] s = {2, 1, 2}, int64[3] e = {1, 2, 1}>"
+      "{ a = Transpose (x)  b = Slice (a, from, to)  c = Reshape (b, s)  y = Expand (c, e) }");
   assert_string_equal(text_of(&t), "[2,2,2] 1 4 1 4 2 5 2 5");
   assert_ptr_equal(t.y.data, (const float *)t.model->graph->initializers.items[0]->initializer->data + 1);
   finish(&t);
@@ -151,11 +138,26 @@ TEST(a_call_gives_its_function_attributes) {
                "<domain: \"local\"> F <k: int = -1> (u) => (w) { w = Concat <axis: int = @k> (u, u) }");
 }
 
+TEST(recurrent_activations_keep_nan) {
+  const char *const names[] = {"Sigmoid",         "Tanh",       "Relu",        "Affine", "LeakyRelu",
+                               "ThresholdedRelu", "ScaledTanh", "HardSigmoid", "Elu",    "Softsign",
+                               "Softplus"};
+  for (int i = 0; i < MF_COUNT(names); i++) {
+    char text[200];
+    snprintf(text, sizeof text,
+             "() => (y) <float[1,1,1] x = {nan}, float[1,1,1] w = {1}>"
+             "{ h = RNN <activations = [\"%s\"]> (x, w, w)  y = IsNaN (h) }",
+             names[i]);
+    assert_gives("[1,1,1,1] 1", text);
+  }
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {cmocka_unit_test(views_and_slices_copy_nothing),
                                      cmocka_unit_test(moves_read_strided_inputs),
                                      cmocka_unit_test(precision_is_kept_within_the_range_of_the_type),
                                      cmocka_unit_test(refusals_name_the_node_and_the_cause),
+                                     cmocka_unit_test(recurrent_activations_keep_nan),
                                      cmocka_unit_test(subgraphs_read_outer_values),
                                      cmocka_unit_test(a_call_gives_its_function_attributes)};
   return cmocka_run_group_tests(tests, NULL, NULL);

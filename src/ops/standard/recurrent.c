@@ -94,6 +94,9 @@ static const activation activations[] = {{"Sigmoid", 0, 0, 0, SIGMOID},
                                          {"Softsign", 0, 0, 0, SOFTSIGN},
                                          {"Softplus", 0, 0, 0, SOFTPLUS}};
 
+/* Unlike fmin and fmax, it keeps a NaN. */
+static double clamp(double x, double low, double high) { return x < low ? low : x > high ? high : x; }
+
 static double apply(const activation *f, double x) {
   switch (f->kind) {
   case SIGMOID: return 1 / (1 + exp(-x));
@@ -103,7 +106,7 @@ static double apply(const activation *f, double x) {
   case LEAKY_RELU: return x < 0 ? f->alpha * x : x;
   case THRESHOLDED_RELU: return x <= f->alpha ? 0 : x;
   case SCALED_TANH: return f->alpha * tanh(f->beta * x);
-  case HARD_SIGMOID: return fmin(fmax(f->alpha * x + f->beta, 0), 1);
+  case HARD_SIGMOID: return clamp(f->alpha * x + f->beta, 0, 1);
   case ELU: return x < 0 ? f->alpha * expm1(x) : x;
   case SOFTSIGN: return x / (1 + fabs(x));
   default: return fmax(x, 0) + log1p(exp(-fabs(x)));
@@ -138,6 +141,7 @@ static mf_status read_activations(const mf_eval_call *call, int each, activation
 /* One direction, for one item of the batch. */
 typedef struct {
   const mf_node *node;
+  int gate_count;
   int64_t size, input_size;
   const double *weights, *recurrence, *bias, *peepholes; /* the last two may be NULL */
   const activation *functions;
@@ -157,11 +161,11 @@ static double from_input(const layer *l, const double *x, int64_t row) {
 
 static double from_state(const layer *l, const double *state, int64_t row) {
   return dot(l->recurrence + row * l->size, state, l->size) +
-         (l->bias ? l->bias[gate_count(l->node) * l->size + row] : 0);
+         (l->bias ? l->bias[l->gate_count * l->size + row] : 0);
 }
 
 static double gate(const layer *l, int function, double x) {
-  return apply(&l->functions[function], x > l->clip ? l->clip : x < -l->clip ? -l->clip : x);
+  return apply(&l->functions[function], clamp(x, -l->clip, l->clip));
 }
 
 static void rnn_step(const layer *l, const double *x) {
@@ -225,7 +229,7 @@ static void exchange_state(const layer *l, const mf_tensor *states, int way, int
 /* The results past an item's length stay zero, and so does the final state of an item with no steps. */
 static mf_status run_item(const mf_eval_call *call, const layer *l, int way, int64_t item) {
   const mf_tensor *x = call->in, *y = call->out;
-  int gates = gate_count(l->node), time = (int)mf_node_int(l->node, "layout");
+  int gates = l->gate_count, time = (int)mf_node_int(l->node, "layout");
   int64_t length = call->in[LENGTHS].type ? mf_tensor_int(&call->in[LENGTHS], item) : x->shape[time];
   if (length < 0 || length > x->shape[time])
     return mf_refuse(call, "sequence_lens holds %" PRId64 ", for %" PRId64 " steps", length, x->shape[time]);
@@ -255,6 +259,7 @@ static mf_status recurrent_eval(mf_eval_call *call) {
   if (!room) return mf_fail_memory(call->err);
   for (int way = 0; way < direction_count(node); way++) {
     layer l = {node,
+               gates,
                size,
                call->in[DATA].shape[2],
                of_direction(call, WEIGHTS, way),
