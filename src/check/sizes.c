@@ -79,6 +79,14 @@ static void add_broadcasts(mf_sizing *s) {
   }
 }
 
+static void add_if_strided(mf_sizing *s, mf_dim dim) {
+  MF_EACH (known, &s->strided)
+    if (mf_dim_equal(*known, dim)) return;
+  bool has_quotient = false;
+  MF_EACH_SYMBOL (symbol, dim) has_quotient |= symbol->kind == MF_SYMBOL_QUOTIENT;
+  if (has_quotient) (void)MF_PUSH(s->extents.arena, &s->strided, dim);
+}
+
 bool mf_sizing_init(mf_arena *arena, const mf_region *region, mf_sizing *out) {
   *out = (mf_sizing){0};
   mf_extents *x = &out->extents;
@@ -98,6 +106,7 @@ bool mf_sizing_init(mf_arena *arena, const mf_region *region, mf_sizing *out) {
     mf_size_variable *lone = lone_variable(out, i);
     if (lone) lone->can_be_empty |= x->all.items[i].can_be_empty;
     if (lone) lone->is_summed |= x->all.items[i].is_summed;
+    add_if_strided(out, x->all.items[i].dim);
     if (fixed_part(x->all.items[i].dim))
       add_variable(out, (mf_size_variable){.fixed = fixed_part(x->all.items[i].dim)});
   }
@@ -241,24 +250,18 @@ static bool reconcile(mf_sizing *s, const mf_agreement *agreement) {
   return keep(s, agreement->a) + keep(s, agreement->b) > 0;
 }
 
-static bool has_quotient(mf_dim dim) {
-  MF_EACH_SYMBOL (symbol, dim)
-    if (symbol->kind == MF_SYMBOL_QUOTIENT) return true;
-  return false;
-}
-
-/* The shortest axis that is rounded down from the free variables, as behind a strided convolution. Only those
- * that grow with `variable` count: a remainder has quotients too, but stays small. */
-static int64_t shortest_strided(mf_sizing *s, mf_size_variable *variable) {
-  int64_t shortest = INT64_MAX, usual = variable->size, here, far;
-  for (int i = 0; i < s->extents.all.count; i++) {
-    mf_dim dim = s->extents.all.items[i].dim;
-    if (!mf_extent_is_leaf(&s->extents, i) || !has_quotient(dim) || !evaluate(s, dim, &here)) continue;
+/* Whether the strided axes are at least `wanted` long. Only those that grow with `variable` count: a
+ * remainder has quotients too, but stays small. */
+static bool are_strided_long_enough(mf_sizing *s, mf_size_variable *variable, int64_t wanted) {
+  int64_t usual = variable->size, here, far;
+  MF_EACH (dim, &s->strided) {
+    if (!evaluate(s, *dim, &here) || here >= wanted) continue;
     variable->size = LONGEST_STRIDED;
-    if (evaluate(s, dim, &far) && far > here + LOOSE_SIZE && here < shortest) shortest = here;
+    bool grows = evaluate(s, *dim, &far) && far > here + LOOSE_SIZE;
     variable->size = usual;
+    if (grows) return false;
   }
-  return shortest;
+  return true;
 }
 
 /* Whether the symbol is inside a quotient of the size or, if it `counts` already, anywhere in it. */
@@ -284,9 +287,9 @@ static bool grows_with_both(mf_sizing *s, mf_dim dim, mf_size_variable *sides[2]
 /* An image's height times its width stays 0 while only one of them grows, so they first grow together. */
 static void fill_strided_areas(mf_sizing *s) {
   enum { MOST_DOUBLINGS = 12, MOST_TERMS = 3 /* of (h - 1) * (w - 1) */ };
-  for (int i = 0; i < s->extents.all.count; i++) {
-    mf_dim dim = s->extents.all.items[i].dim;
-    if (!mf_extent_is_leaf(&s->extents, i) || !has_quotient(dim) || dim.poly->count > MOST_TERMS) continue;
+  MF_EACH (strided, &s->strided) {
+    mf_dim dim = *strided;
+    if (dim.poly->count > MOST_TERMS) continue;
     mf_size_variable *sides[2];
     int count = 0;
     MF_EACH (variable, &s->variables)
@@ -309,10 +312,10 @@ static void outgrow_strides(mf_sizing *s) {
     int64_t wanted = variable->size, low = variable->size, high = LONGEST_STRIDED;
     for (int i = 0; i < s->extents.all.count; i++)
       if (mf_extent_is_leaf(&s->extents, i) && lone_variable(s, i) == variable) wanted = mf_min(wanted, 1);
-    if (!wanted || shortest_strided(s, variable) >= wanted) continue;
+    if (!wanted || are_strided_long_enough(s, variable, wanted)) continue;
     while (high - low > 1) {
       variable->size = mf_min(2 * low, low + (high - low) / 2);
-      *(shortest_strided(s, variable) >= wanted ? &high : &low) = variable->size;
+      *(are_strided_long_enough(s, variable, wanted) ? &high : &low) = variable->size;
     }
     variable->size = high;
   }
@@ -335,8 +338,9 @@ static void set_variables(mf_sizing *s, mf_size_pattern pattern) {
     if (pattern.chosen >> i & 1)
       s->variables.items[i].size =
           s->variables.items[i].fixed ? mf_min(pattern.size, s->variables.items[i].fixed) : pattern.size;
-  if (s->derived.count) fill_strided_areas(s);
-  if (s->derived.count) outgrow_strides(s);
+  if (!s->strided.count) return;
+  fill_strided_areas(s);
+  outgrow_strides(s);
 }
 
 bool mf_sizing_choose(mf_sizing *s, mf_size_pattern pattern) {

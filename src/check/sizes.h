@@ -49,6 +49,7 @@ typedef struct {
   MF_VEC(mf_size_variable) variables; /* the free ones, then the fixed ones in rising order */
   int free_count;
   MF_VEC(const mf_symbol *) derived;
+  MF_VEC(mf_dim) strided; /* the sizes of leaves that hold a quotient, as behind a strided convolution */
   mf_shrinking shrinking;
   int64_t unit;   /* what counts as 8 where rigid sizes are scaled; otherwise 0 */
   bool *kept;     /* by extent */

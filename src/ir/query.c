@@ -9,7 +9,7 @@ bool mf_node_is(const mf_node *node, const char *op_type) {
 
 const mf_attr *mf_node_find_attr(const mf_node *node, const char *name) {
   MF_EACH (attr, &node->attrs)
-    if (strcmp(attr->name, name) == 0) return attr;
+    if (*attr->name == *name && strcmp(attr->name, name) == 0) return attr;
   return NULL;
 }
 

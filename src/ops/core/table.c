@@ -65,7 +65,7 @@ const mf_op *mf_op_at(int index) {
 
 const mf_attr_spec *mf_op_attr(const mf_op *op, const char *name) {
   for (const mf_attr_spec *spec = op->attrs; spec && spec->value.name; spec++)
-    if (strcmp(spec->value.name, name) == 0) return spec;
+    if (*spec->value.name == *name && strcmp(spec->value.name, name) == 0) return spec;
   return NULL;
 }
 

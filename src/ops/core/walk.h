@@ -49,9 +49,15 @@ void mf_walk_next(mf_walk *walk);
   do {                                                                                                       \
     mf_walk fold;                                                                                            \
     MF_EACH_RUN (fold, from, to) {                                                                           \
-      for (int64_t in_run = 0; in_run < fold.length; in_run++) {                                             \
-        type x = MF_RUN_ITEM(type, from, fold, 0, in_run), total = MF_RUN_ITEM(type, to, fold, 1, in_run);   \
-        MF_RUN_ITEM(type, to, fold, 1, in_run) = (type)(expression);                                         \
+      /* A total that the whole run goes into stays in a register. */                                        \
+      int64_t each = fold.step[1] ? 1 : fold.length;                                                         \
+      for (int64_t first = 0; first < fold.length; first += each) {                                          \
+        type total = MF_RUN_ITEM(type, to, fold, 1, first);                                                  \
+        for (int64_t in_run = first; in_run < first + each; in_run++) {                                      \
+          type x = MF_RUN_ITEM(type, from, fold, 0, in_run);                                                 \
+          total = (type)(expression);                                                                        \
+        }                                                                                                    \
+        MF_RUN_ITEM(type, to, fold, 1, first) = total;                                                       \
       }                                                                                                      \
     }                                                                                                        \
   } while (0)

@@ -1,5 +1,6 @@
 /* Conv and ConvTranspose, as matrix products with *columns*: for each channel and tap, the image's element
  * under every place of the window. */
+#include "kernels/linear/wide.h"
 #include "ops/standard/window.h"
 
 enum { DATA, WEIGHTS, BIAS };
@@ -62,64 +63,96 @@ static bool conv_axes(const mf_shape_call *call, mf_axis_map *map) {
   return true;
 }
 
-/* One item of the batch. */
+/* The sizes of one group of one item of the batch. */
 typedef struct {
-  mf_window window;
-  mf_tensor image;
-  mf_tensor columns;          /* [image channels, taps, the grid's spatial axes] */
-  mf_tensor weights;          /* [group, grid channels / group, image channels / group * taps] */
-  mf_tensor matrices, points; /* the columns and the grid, as one matrix for each group */
+  int64_t image_channels, grid_channels;
+  int64_t pixels, places; /* in one channel of the image, and of the grid */
+  int64_t depth;          /* the image's channels times the taps */
+  /* [taps, places]: the pixel under each tap at each place, counted from 1. It is 0 in the padding. */
+  mf_tensor sources;
+  mf_tensor columns; /* [depth, places] */
 } convolution;
 
-static mf_status prepare(const mf_eval_call *call, const mf_tensor *image, const mf_tensor *grid,
-                         convolution *c) {
-  mf_dim sizes[MF_MAX_RANK];
-  MF_TRY(read_window(call->shape, &c->window, sizes));
-  int64_t groups = mf_node_int(call->node, "group"), places = mf_span(grid, 2, grid->rank),
-          shape[MF_MAX_RANK];
-  memcpy(shape, grid->shape, sizeof shape);
-  shape[0] = image->shape[1];
-  shape[1] = c->window.taps;
-  MF_TRY(mf_eval_scratch(call, MF_FLOAT64, grid->rank, shape, &c->columns));
-  int64_t depth = shape[0] / groups * shape[1];
-  c->weights = MF_RESHAPED(&call->in[WEIGHTS], groups, grid->shape[1] / groups, depth);
-  c->matrices = MF_RESHAPED(&c->columns, groups, depth, places);
-  c->points = MF_RESHAPED(grid, groups, grid->shape[1] / groups, places);
+/* Slides the window over an image whose pixels hold their own numbers. All channels share the answer. */
+static mf_status find_sources(const mf_eval_call *call, const mf_window *window, const mf_tensor *image,
+                              const mf_tensor *grid, mf_tensor *sources) {
+  mf_tensor numbers;
+  MF_TRY(mf_tensor_new(call->arena, MF_INT64, window->rank, image->shape + 2, &numbers, call->err));
+  for (int64_t i = 0, count = mf_tensor_count(&numbers); i < count; i++) ((int64_t *)numbers.data)[i] = i + 1;
+  int64_t shape[MF_MAX_RANK] = {window->taps};
+  memcpy(shape + 1, grid->shape + 2, (size_t)window->rank * sizeof *shape);
+  MF_TRY(mf_eval_scratch(call, MF_INT64, window->rank + 1, shape, sources));
+  for (int64_t tap = 0; tap < window->taps; tap++) {
+    mf_tensor from = numbers, to = mf_without_axis(sources, 0, tap);
+    if (mf_window_tap(window, tap, &from, &to)) mf_tensor_copy(&to, &from);
+  }
   return MF_OK;
 }
 
-/* Copies the image into the columns, or else adds the columns to the image. */
-static void exchange(const convolution *c, bool to_columns) {
-  mf_tensor by_tap = mf_swap_axes(&c->columns, 0, 1);
-  for (int64_t tap = 0; tap < c->window.taps; tap++) {
-    mf_tensor image = c->image, column = mf_tensor_slice(&by_tap, 0, tap, 1);
-    if (!mf_window_tap(&c->window, tap, &image, &column)) continue;
-    if (to_columns)
-      mf_tensor_copy(&column, &image);
-    else
-      mf_add_into(&image, &column);
+static mf_status prepare(const mf_eval_call *call, const mf_tensor *image, const mf_tensor *grid,
+                         convolution *c) {
+  mf_window window;
+  mf_dim sizes[MF_MAX_RANK];
+  MF_TRY(read_window(call->shape, &window, sizes));
+  int64_t groups = mf_node_int(call->node, "group");
+  *c = (convolution){.image_channels = image->shape[1] / groups,
+                     .grid_channels = grid->shape[1] / groups,
+                     .pixels = mf_span(image, 2, image->rank),
+                     .places = mf_span(grid, 2, grid->rank)};
+  c->depth = c->image_channels * window.taps;
+  MF_TRY(mf_eval_scratch(call, MF_FLOAT64, 2, (int64_t[]){c->depth, c->places}, &c->columns));
+  return find_sources(call, &window, image, grid, &c->sources);
+}
+
+/* The columns' padding is never written, and stays 0. */
+static void copy_to_columns(const convolution *c, const double *image) {
+  const int64_t *sources = c->sources.data, count = mf_tensor_count(&c->sources);
+  double *columns = c->columns.data;
+  for (int64_t channel = 0; channel < c->image_channels; channel++, image += c->pixels, columns += count)
+    for (int64_t i = 0; i < count; i++)
+      if (sources[i]) columns[i] = image[sources[i] - 1];
+}
+
+static void add_from_columns(const convolution *c, double *image) {
+  const int64_t *sources = c->sources.data, count = mf_tensor_count(&c->sources);
+  const double *columns = c->columns.data;
+  for (int64_t channel = 0; channel < c->image_channels; channel++, image += c->pixels, columns += count)
+    for (int64_t i = 0; i < count; i++)
+      if (sources[i]) image[sources[i] - 1] += columns[i];
+}
+
+/* One group at a time, so that the columns of a depthwise convolution stay in the cache. */
+static mf_status convolve(const mf_eval_call *call) {
+  bool transposed = is_transposed(call->node);
+  const mf_tensor *image = transposed ? call->out : call->in, *grid = transposed ? call->in : call->out;
+  convolution c;
+  MF_TRY(prepare(call, image, grid, &c));
+  int64_t groups = mf_node_int(call->node, "group");
+  mf_tensor weights = MF_RESHAPED(&call->in[WEIGHTS], groups, c.grid_channels, c.depth);
+  if (transposed) {
+    mf_tensor flipped = mf_swap_axes(&weights, 1, 2);
+    MF_TRY(mf_tensor_as(call->arena, &flipped, MF_FLOAT64, &weights, call->err));
   }
+  const mf_wide_product *multiply = mf_wide_product_best();
+  for (int64_t part = 0; part < image->shape[0] * groups; part++) {
+    double *pixels = (double *)image->data + part * c.image_channels * c.pixels;
+    double *points = (double *)grid->data + part * c.grid_channels * c.places;
+    const double *filters = (const double *)weights.data + part % groups * weights.strides[0];
+    if (transposed) {
+      memset(c.columns.data, 0, mf_tensor_bytes(&c.columns));
+      multiply->floats(c.columns.data, filters, points, c.depth, c.grid_channels, c.places);
+      add_from_columns(&c, pixels);
+    } else {
+      copy_to_columns(&c, pixels);
+      multiply->floats(points, filters, c.columns.data, c.grid_channels, c.depth, c.places);
+    }
+  }
+  return MF_OK;
 }
 
 static mf_status conv_eval(mf_eval_call *call) {
-  bool transposed = is_transposed(call->node);
-  const mf_tensor *y = call->out, *image = transposed ? y : call->in, *grid = transposed ? call->in : y;
-  convolution c;
-  MF_TRY(prepare(call, image, grid, &c));
-  if (transposed) {
-    mf_tensor flipped = mf_swap_axes(&c.weights, 1, 2);
-    MF_TRY(mf_tensor_as(call->arena, &flipped, MF_FLOAT64, &c.weights, call->err));
-  }
-  for (int64_t item = 0; item < y->shape[0] && mf_tensor_count(&c.columns) > 0; item++) {
-    c.image = mf_tensor_slice(image, 0, item, 1);
-    c.points.data = mf_tensor_slice(grid, 0, item, 1).data;
-    if (transposed) {
-      mf_fill(&c.columns, 0);
-      MF_TRY(mf_multiply(call, &c.matrices, &c.weights, &c.points));
-    }
-    exchange(&c, !transposed);
-    if (!transposed) MF_TRY(mf_multiply(call, &c.points, &c.weights, &c.matrices));
-  }
+  const mf_tensor *y = call->out;
+  if (mf_tensor_count(&call->in[WEIGHTS]) > 0) MF_TRY(convolve(call));
   mf_tensor channels = MF_RESHAPED(y, y->shape[0], y->shape[1], mf_span(y, 2, y->rank));
   mf_tensor bias = MF_RESHAPED(&call->in[BIAS], y->shape[1], 1);
   mf_add_into(&channels, &bias);

@@ -1,46 +1,31 @@
 /* Matrix products: MatMul, Gemm and FusedMatMul. */
 #include "ops/standard/product.h"
 
+#include "kernels/linear/wide.h"
+
 /* ---- Multiplying ---- */
 
-/* y [n] += a [k] b [k,n]. Four rows of b at a time spare most loads and stores of y. */
-#define FOUR_TERMS(at)                                                                                       \
-  ((a0 * at(b + j) + a1 * at(b + n + j)) + (a2 * at(b + 2 * n + j) + a3 * at(b + 3 * n + j)))
-#define DEFINE_ROW_PRODUCT(name, type)                                                                       \
-  static void name(type *restrict y, const type *a, const type *b, int64_t k, int64_t n) {                   \
-    typedef type pair __attribute__((vector_size(16), aligned(8), may_alias));                               \
-    for (; k >= 4; k -= 4, a += 4, b += 4 * n) {                                                             \
-      const type a0 = a[0], a1 = a[1], a2 = a[2], a3 = a[3];                                                 \
-      int64_t j = 0;                                                                                         \
-      for (; j + 2 <= n; j += 2) *(pair *)(y + j) += FOUR_TERMS(*(const pair *));                            \
-      if (j < n) y[j] += FOUR_TERMS(*);                                                                      \
-    }                                                                                                        \
-    for (; k > 0; k--, a++, b += n)                                                                          \
-      for (int64_t j = 0; j < n; j++) y[j] += a[0] * b[j];                                                   \
-  }
-DEFINE_ROW_PRODUCT(multiply_floats, double)
-DEFINE_ROW_PRODUCT(multiply_integers, uint64_t)
-
 mf_status mf_multiply(const mf_eval_call *call, const mf_tensor *y, const mf_tensor *a, const mf_tensor *b) {
-  int64_t k = a->shape[a->rank - 1], n = y->shape[y->rank - 1];
-  if (k == 0 || n == 0) return MF_OK;
-  /* Each of these has one element for each row of y and a, or each matrix of b. */
-  mf_tensor results = *y, rows, matrices;
-  MF_TRY(mf_tensor_as(call->arena, a, a->type, &rows, call->err));
-  MF_TRY(mf_tensor_as(call->arena, b, b->type, &matrices, call->err));
-  results.rank--;
-  rows.rank--;
-  matrices.shape[--matrices.rank - 1] = 1;
+  int64_t m = y->shape[y->rank - 2], k = a->shape[a->rank - 1], n = y->shape[y->rank - 1];
+  if (m == 0 || k == 0 || n == 0) return MF_OK;
+  /* Without their last two axes, these have one element for each matrix. */
+  mf_tensor results = *y, lefts, rights;
+  MF_TRY(mf_tensor_as(call->arena, a, a->type, &lefts, call->err));
+  MF_TRY(mf_tensor_as(call->arena, b, b->type, &rights, call->err));
+  results.rank -= 2;
+  lefts.rank -= 2;
+  rights.rank -= 2;
+  const mf_wide_product *multiply = mf_wide_product_best();
   mf_walk walk;
-  MF_EACH_RUN (walk, &results, &rows, &matrices) {
+  MF_EACH_RUN (walk, &results, &lefts, &rights) {
     for (int64_t i = 0; i < walk.length; i++) {
-      void *result = &MF_RUN_ITEM(int64_t, &results, walk, 0, i),
-           *row = &MF_RUN_ITEM(int64_t, &rows, walk, 1, i);
-      void *matrix = &MF_RUN_ITEM(int64_t, &matrices, walk, 2, i);
+      void *result = &MF_RUN_ITEM(int64_t, &results, walk, 0, i);
+      void *left = &MF_RUN_ITEM(int64_t, &lefts, walk, 1, i);
+      void *right = &MF_RUN_ITEM(int64_t, &rights, walk, 2, i);
       if (y->type == MF_FLOAT64)
-        multiply_floats(result, row, matrix, k, n);
+        multiply->floats(result, left, right, m, k, n);
       else
-        multiply_integers(result, row, matrix, k, n);
+        multiply->integers(result, left, right, m, k, n);
     }
   }
   return MF_OK;
