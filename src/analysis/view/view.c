@@ -84,6 +84,20 @@ void mf_view_cut_at_source(mf_view *view, mf_sizes *sizes, const mf_facts *sourc
   }
 }
 
+int mf_factors_in_source_order(const mf_factor *factors, int count, mf_sizes *sizes, int *order) {
+  int held = 0;
+  for (int i = 0; i < count; i++) held += !mf_dim_is(factors[i].stride, 0);
+  mf_dim stride = mf_dim_of(1);
+  for (int place = held; place--;) {
+    int i = 0;
+    while (i < count && !mf_dim_equal(factors[i].stride, stride)) i++;
+    if (i == count) return -1;
+    order[place] = i;
+    stride = mf_dim_mul(sizes, stride, factors[i].size);
+  }
+  return held;
+}
+
 bool mf_view_rearrange(mf_view *view, mf_sizes *sizes, int rank, const int64_t *sources,
                        const mf_dim *repeats) {
   mf_view old = *view;

@@ -68,6 +68,10 @@ bool mf_view_cut_at_outputs(mf_view *view, mf_sizes *sizes, int starts[MF_MAX_RA
 /* Splits factors, where it can, so that none spans two axes of the source. */
 void mf_view_cut_at_source(mf_view *view, mf_sizes *sizes, const mf_facts *source);
 
+/* Lists the places of the factors that are no repeats, slowest in the source first. Returns how many, or -1
+ * if they do not cover the source. */
+int mf_factors_in_source_order(const mf_factor *factors, int count, mf_sizes *sizes, int *order);
+
 /* The view in notation, with the sizes of its names. It borrows names from `like`, which may be NULL. */
 const char *mf_view_text(mf_arena *arena, const mf_view *view, mf_sizes *sizes, const mf_facts *source,
                          const mf_fit *like);

@@ -5,28 +5,28 @@
  * always do. */
 #include "analysis/view/view.h"
 
-/* In output order: `repeat` copies of `size` elements, `stride` apart. */
-typedef struct {
-  mf_dim repeat, size, stride;
-} piece;
-
+/* In output order. Piece i is repeats[i] copies of factors[i], which has size 1 and stride 0 if it is only a
+ * repeat. */
 typedef struct {
   int count;
-  piece items[MF_MAX_RANK];
+  mf_dim repeats[MF_MAX_RANK];
+  mf_factor factors[MF_MAX_RANK];
 } pieces;
 
-static const piece UNIT = {{1, NULL}, {1, NULL}, {0, NULL}};
+/* Adds a piece of one element, and returns its place. */
+static int add_unit(pieces *list) {
+  list->repeats[list->count] = mf_dim_of(1);
+  list->factors[list->count] = (mf_factor){mf_dim_of(1), mf_dim_of(0)};
+  return list->count++;
+}
 
 /* Adds the factors from `at` up to `end`; a repeat joins the factor after it. */
 static bool add_pieces(pieces *list, const mf_view *view, int at, int end) {
   while (at < end) {
     if (list->count == MF_MAX_RANK) return false;
-    piece *next = &list->items[list->count++];
-    *next = UNIT;
-    if (mf_dim_is(view->factors[at].stride, 0)) next->repeat = view->factors[at++].size;
-    if (at == end || mf_dim_is(view->factors[at].stride, 0)) continue;
-    next->size = view->factors[at].size;
-    next->stride = view->factors[at++].stride;
+    int next = add_unit(list);
+    if (mf_dim_is(view->factors[at].stride, 0)) list->repeats[next] = view->factors[at++].size;
+    if (at < end && !mf_dim_is(view->factors[at].stride, 0)) list->factors[next] = view->factors[at++];
   }
   return true;
 }
@@ -35,7 +35,7 @@ static bool cut_along_output(pieces *list, mf_view view, mf_sizes *sizes) {
   int starts[MF_MAX_RANK + 1];
   if (!mf_view_cut_at_outputs(&view, sizes, starts)) return false;
   for (int axis = 0; axis < view.rank; axis++) {
-    if (starts[axis] == starts[axis + 1]) list->items[list->count++] = UNIT;
+    if (starts[axis] == starts[axis + 1]) add_unit(list);
     if (!add_pieces(list, &view, starts[axis], starts[axis + 1]) || list->count != axis + 1) return false;
   }
   return true;
@@ -44,34 +44,19 @@ static bool cut_along_output(pieces *list, mf_view view, mf_sizes *sizes) {
 static bool cut_along_source(pieces *list, mf_view view, mf_sizes *sizes, const mf_facts *source) {
   mf_view_cut_at_source(&view, sizes, source);
   if (!add_pieces(list, &view, 0, view.count)) return false;
-  while (list->count < source->rank) list->items[list->count++] = UNIT;
+  while (list->count < source->rank) add_unit(list);
   return true;
-}
-
-/* The pieces that hold elements, slowest in the source first. Returns how many, or -1. */
-static int in_source_order(const pieces *list, mf_sizes *sizes, int *order) {
-  int count = 0;
-  for (int i = 0; i < list->count; i++) count += !mf_dim_is(list->items[i].size, 1);
-  mf_dim stride = mf_dim_of(1);
-  for (int place = count; place--;) {
-    int i = 0;
-    while (i < list->count && !mf_dim_equal(list->items[i].stride, stride)) i++;
-    if (i == list->count) return -1;
-    order[place] = i;
-    stride = mf_dim_mul(sizes, stride, list->items[i].size);
-  }
-  return count;
 }
 
 /* Lays the pieces out in source order, with the unit ones where `like` has axes of size 1. */
 static bool lay_out(mf_view_plan *plan, const pieces *list, const int *order, int held, const mf_dim *like) {
   int next_held = 0, next_unit = 0;
   for (int axis = 0; axis < list->count; axis++) {
-    while (next_unit < list->count && !mf_dim_is(list->items[next_unit].size, 1)) next_unit++;
+    while (next_unit < list->count && !mf_dim_is(list->factors[next_unit].size, 1)) next_unit++;
     bool is_unit = mf_dim_is(like[axis], 1);
     if (is_unit ? next_unit == list->count : next_held == held) return false;
     int chosen = is_unit ? next_unit++ : order[next_held++];
-    plan->split[axis] = list->items[chosen].size;
+    plan->split[axis] = list->factors[chosen].size;
     plan->perm[chosen] = axis;
   }
   return true;
@@ -79,13 +64,13 @@ static bool lay_out(mf_view_plan *plan, const pieces *list, const int *order, in
 
 static void consider(mf_view_plan *best, const pieces *list, const mf_view *view, mf_sizes *sizes,
                      const mf_facts *source) {
-  int order[MF_MAX_RANK], held = in_source_order(list, sizes, order);
+  int order[MF_MAX_RANK], held = mf_factors_in_source_order(list->factors, list->count, sizes, order);
   if (held < 0) return;
   mf_view_plan plan = {.rank = list->count};
   mf_dim moved[MF_MAX_RANK], result[MF_MAX_RANK];
   for (int i = 0; i < plan.rank; i++) {
-    moved[i] = list->items[i].size;
-    plan.repeats[i] = list->items[i].repeat;
+    moved[i] = list->factors[i].size;
+    plan.repeats[i] = list->repeats[i];
     plan.tiles |= !mf_dim_is(plan.repeats[i], 1);
     result[i] = mf_dim_mul(sizes, plan.repeats[i], moved[i]);
   }

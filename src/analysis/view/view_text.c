@@ -58,16 +58,8 @@ static bool order_factors(writer *w, const mf_facts *source) {
   int starts[MF_MAX_RANK + 1];
   if (!mf_view_cut_at_outputs(&w->view, w->sizes, starts)) return false;
   mf_view_cut_at_source(&w->view, w->sizes, source);
-  for (int i = 0; i < w->view.count; i++) w->held += !mf_dim_is(w->view.factors[i].stride, 0);
-  mf_dim stride = mf_dim_of(1);
-  for (int place = w->held; place--;) {
-    int i = 0;
-    while (i < w->view.count && !mf_dim_equal(w->view.factors[i].stride, stride)) i++;
-    if (i == w->view.count) return false;
-    w->in_source[place] = i;
-    stride = mf_dim_mul(w->sizes, stride, w->view.factors[i].size);
-  }
-  return true;
+  w->held = mf_factors_in_source_order(w->view.factors, w->view.count, w->sizes, w->in_source);
+  return w->held >= 0;
 }
 
 static bool write_notation(writer *w, const mf_facts *source) {
