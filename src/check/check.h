@@ -1,4 +1,12 @@
-/* The numerical check of one rewrite: the matched nodes and their replacement, run on the same inputs. */
+/* The numerical check of one rewrite: the matched nodes and their replacement, run on the same inputs.
+ *
+ * From the outside in:
+ * - check.c cuts out a *region* (region.c), and looks its key (key.c) up among the remembered verdicts;
+ * - relations.c and mentions.c find out which axes may shrink, and sizes.c gives them sizes;
+ * - search.c runs a *series* of trials (series.c, lengths.c, precision.c), and after a failure more series at
+ *   sizes nearer the model's; weights.c then tries the model's own weights;
+ * - runner.c runs one *trial*: it makes inputs (inputs.c), evaluates both sides (run.c) and compares them
+ *   (compare.c). */
 #pragma once
 
 #include "ir/edit.h"

@@ -15,7 +15,7 @@ static const double SLACK = 4; /* how many times the effect of rounding is allow
 static const double TIGHT_SLACK =
     2; /* the same for copies, and for types so coarse that 4 would hide faults */
 static const double ROUNDED_SLACK = 16;  /* the same, where each op of the replacement rounds */
-static const double HOPELESS = 300;      /* an error of so many bounds is not waiting for a luckier run */
+static const double HOPELESS = 300;      /* no further run will excuse so many times the bound */
 static const double FINEST = 0x1p-44;    /* the evaluators' own rounding, with room for long sums */
 static const double MEANINGLESS = 0.125; /* a bound of this much of the result compares nothing */
 
@@ -131,7 +131,8 @@ static mf_status start_run(const mf_trial *trial, mf_arena *arena, mf_run_mode m
   return run->tensors ? MF_OK : mf_fail_memory(err);
 }
 
-/* Takes in how a result came out this time. A change excuses the element, or counts as noise. */
+/* Compares a result with that of the first run. An element that changed is excused, or its change is noise.
+ */
 static mf_status note_change(result *r, const mf_side_run *run, bool replacement, mf_error *err) {
   const mf_tensor *before = replacement ? &r->found : &r->expected;
   mf_tensor after;
@@ -159,7 +160,8 @@ static mf_status run_again(comparison *c, mf_side_run *run, bool replacement, mf
   return MF_OK;
 }
 
-/* Whether a slot's numbers stand for others that were rounded to them. Exponents and halves are meant. */
+/* Whether a slot's numbers may carry a rounding error. Scalars that are multiples of 0.25, such as the
+ * exponent 0.5, count as exact. So do the inputs of a trial that looks for ties. */
 static bool is_rounded(const mf_trial *trial, const mf_slot *slot) {
   double number;
   if (slot->source == MF_SLOT_COMPUTED || !mf_type_is_float(slot->value->facts.type)) return false;

@@ -2,7 +2,7 @@
 
 enum { GUESSED_SIZE = 3, MOST_THRESHOLDS = 14, MOST_INPUTS_NAMED = 8 };
 
-/* An offset is what activations have. Beside those, weights are small. */
+/* In a trial with an offset, only the activations get it, and weights are drawn at this magnitude. */
 static const double USUAL_WEIGHT = 0.02;
 
 static bool is_drawn(const mf_trial *trial, const mf_slot *slot) {

@@ -23,6 +23,7 @@ static void hold_equal(mf_extents *x, mf_dim dim, mf_hold reason) {
     if (mf_dim_equal(x->all.items[i].dim, dim)) mf_extent_hold(x, i, reason);
 }
 
+/* Holds the extents whose size is about the number or its reciprocal, as 768 is for a factor of 0.0013. */
 static void hold_near(mf_extents *x, double number, mf_hold reason) {
   double sizes[] = {fabs(number), fabs(1 / number)};
   for (int i = 0; i < MF_COUNT(sizes); i++)
@@ -76,6 +77,7 @@ bool mf_op_spells_positions(const mf_op *op) {
   return false;
 }
 
+/* Whether the value has an axis of that size which the axis map, if there is one, does not label. */
 static bool leaves_out(const mf_value *value, const mf_axis *map, mf_dim dim) {
   for (int axis = 0; value && axis < value->facts.rank; axis++)
     if (mf_dim_equal(value->facts.dims[axis], dim) && (!map || map[axis].label == MF_AXIS_NONE)) return true;

@@ -40,7 +40,8 @@ static mf_status try_long_sums(mf_runner *r, mf_shrinking base, mf_error *err) {
   mf_shrinking all = base;
   all.summed = true;
   MF_TRY(try_large(r, all, ones, err));
-  for (int i = r->ran ? sizing->extents.all.count : 1; i < sizing->extents.all.count; i++) {
+  bool ran_together = r->ran;
+  for (int i = 1; !ran_together && i < sizing->extents.all.count; i++) {
     mf_shrinking one = base;
     one.extent = i;
     const mf_extent *extent = &sizing->extents.all.items[i];

@@ -33,7 +33,8 @@ bool mf_slot_number(const mf_slot *slot, double *out) {
 }
 
 bool mf_slot_needs_contents(const mf_slot *slot) {
-  /* What one side alone reads was folded into something else, or dropped for what it holds. */
+  /* If only one side reads them, the rule has folded them into other weights, or dropped them because of
+   * their values. Either would fail on sampled ones. */
   return slot->source == MF_SLOT_WEIGHTS &&
          (slot->relied_on || (slot->role.feeds & MF_FEEDS_SHAPE) || slot->sides != MF_BOTH_SIDES);
 }

@@ -98,6 +98,7 @@ static void cancel_common(factors *left, factors *right) {
       }
 }
 
+/* Makes `whole` the product of `part` and a new extent, if that divides it. */
 static bool split(mf_extents *x, int whole, int part, bool part_first) {
   mf_dim rest;
   if (!divide(x, whole, part, &rest)) return false;
@@ -140,6 +141,7 @@ static int held_product(mf_extents *x, const factors *list) {
   return product;
 }
 
+/* Splits and merges factors until both sides have the same ones. What does not pair off keeps its size. */
 static void solve_product(mf_extents *x, const equation *e) {
   factors left, right;
   int rounds = 0;

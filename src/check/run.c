@@ -80,6 +80,7 @@ static mf_status mark_inherited(mf_side_run *run, const mf_region_step *step, co
   return MF_OK;
 }
 
+/* Replaces the elements that the step itself made infinite, NaN or subnormal. */
 static mf_status mend(mf_trial *trial, mf_side_run *run, const mf_region_step *step, mf_tensor *result,
                       mf_error *err) {
   /* Attention gives NaN for a dead row even where its mask is boolean. */

@@ -6,9 +6,9 @@
 #include <math.h>
 
 enum {
-  BRIEF_TRIALS = 2,
-  ESSENTIAL_TRIALS = 8,
-  SUSPECT_TRIALS = 2,
+  BRIEF_TRIALS = 2,      /* in a brief series */
+  ESSENTIAL_TRIALS = 8,  /* that run even past the budget */
+  SUSPECT_TRIALS = 2,    /* repeats of the trial that failed in the last series */
   ENOUGH_ELEMENTS = 200, /* with fewer compared, as for scalars, the trials are repeated */
   MOST_ROUNDS = 6
 };

@@ -120,6 +120,7 @@ bool mf_sizing_init(mf_arena *arena, const mf_region *region, mf_sizing *out) {
 
 /* ---- Shrinking ---- */
 
+/* Leaves an extent, and those that it is made of, at the model's size. False if they were so already. */
 static bool keep(mf_sizing *s, int index) {
   const mf_extent *e = extent_at(s, index);
   bool changed = !s->kept[e->same_as];
@@ -184,6 +185,7 @@ void mf_sizing_shrink(mf_sizing *s, mf_shrinking shrinking) {
   }
 }
 
+/* What n, the fixed part of an extent that is not kept, becomes. */
 static int64_t shrunk(const mf_sizing *s, const mf_extent *e, int64_t n) {
   if (e->hold == MF_HOLD_RIGID || (s->shrinking.scaled && e->hold >= MF_HOLD_MENTIONED)) return scaled(s, n);
   int64_t size = variable_of(s, (mf_size_variable){.fixed = n})->size;
@@ -222,13 +224,14 @@ static int64_t size_of(const mf_sizing *s, int index) {
   return size < 0 ? INVALID : size;
 }
 
+/* By how much two extents that must agree differ. */
 static int64_t gap(const mf_sizing *s, const mf_agreement *agreement) {
   int64_t a = size_of(s, agreement->a), b = size_of(s, agreement->b);
   return agreement->or_one && (a == 1 || b == 1) ? 0 : a - b;
 }
 
-/* Turns one variable so that two extents agree, if they depend on it linearly. */
-static bool turn(mf_sizing *s, mf_size_variable *variable, const mf_agreement *agreement) {
+/* Sets one variable so that two extents agree, if they depend on it linearly. */
+static bool solve_for(mf_sizing *s, mf_size_variable *variable, const mf_agreement *agreement) {
   if (!variable) return false;
   mf_agreement exact = {.a = agreement->a, .b = agreement->b};
   int64_t before = variable->size, here = gap(s, &exact), slope;
@@ -241,12 +244,13 @@ static bool turn(mf_sizing *s, mf_size_variable *variable, const mf_agreement *a
   return false;
 }
 
+/* Makes two extents agree by changing a variable, or else by giving both the model's sizes. */
 static bool reconcile(mf_sizing *s, const mf_agreement *agreement) {
   /* Later variables follow earlier ones, so that two agreements do not undo each other. */
   mf_size_variable *a = lone_variable(s, agreement->a), *b = lone_variable(s, agreement->b);
-  if (turn(s, !a || (b && b > a) ? b : a, agreement)) return true;
+  if (solve_for(s, !a || (b && b > a) ? b : a, agreement)) return true;
   for (int i = s->free_count - 1; i >= 0; i--)
-    if (turn(s, &s->variables.items[i], agreement)) return true;
+    if (solve_for(s, &s->variables.items[i], agreement)) return true;
   return keep(s, agreement->a) + keep(s, agreement->b) > 0;
 }
 
@@ -264,12 +268,13 @@ static bool are_strided_long_enough(mf_sizing *s, mf_size_variable *variable, in
   return true;
 }
 
-/* Whether the symbol is inside a quotient of the size or, if it `counts` already, anywhere in it. */
-static bool mentions(mf_dim dim, const mf_symbol *symbol, bool counts) {
+/* Whether the symbol occurs inside a quotient. `is_operand`: the size itself lies inside one. */
+static bool is_in_quotient(mf_dim dim, const mf_symbol *symbol, bool is_operand) {
   MF_EACH_SYMBOL (own, dim) {
-    bool is_inside = counts || own->kind == MF_SYMBOL_QUOTIENT;
-    if (own == symbol ? counts
-                      : mentions(own->left, symbol, is_inside) || mentions(own->right, symbol, is_inside))
+    bool is_inside = is_operand || own->kind == MF_SYMBOL_QUOTIENT;
+    if (own == symbol
+            ? is_operand
+            : is_in_quotient(own->left, symbol, is_inside) || is_in_quotient(own->right, symbol, is_inside))
       return true;
   }
   return false;
@@ -293,7 +298,7 @@ static void fill_strided_areas(mf_sizing *s) {
     mf_size_variable *sides[2];
     int count = 0;
     MF_EACH (variable, &s->variables)
-      if (variable->symbol && mentions(dim, variable->symbol, false) && count++ < 2)
+      if (variable->symbol && is_in_quotient(dim, variable->symbol, false) && count++ < 2)
         sides[count - 1] = variable;
     int64_t area;
     if (count != 2 || !grows_with_both(s, dim, sides)) continue;

@@ -132,7 +132,7 @@ static mf_status are_ordinary(const mf_region *region, bool *out, mf_error *err)
 /* ---- Trials ---- */
 
 /* Where the original overflows on inputs of magnitude 1, smaller ones still show new weights that overflow.
- */
+ * Unless the trial `counts`, a failure at magnitude 1 leaves the verdict alone. */
 static mf_status try_tile(mf_runner *r, double magnitude, bool counts, mf_error *err) {
   mf_recipe recipe = {.style.magnitude = 1, .rounds_weights = true, .least_magnitude = magnitude};
   MF_TRY((counts ? mf_runner_try : mf_runner_probe)(r, r->usual, recipe, MF_LARGEST_TRIAL, err));

@@ -73,8 +73,8 @@ static bool is_simpler_negated(mf_dim a, int64_t divisor) {
 }
 
 static mf_dim divide_by_number(mf_sizes *sizes, mf_dim a, int64_t divisor) {
-  if (is_simpler_negated(
-          a, divisor)) { /* x / n is -((n - 1 - x) / n), so padding to a multiple reads as such. */
+  /* x / n is -((n - 1 - x) / n), so padding to a multiple reads as such. */
+  if (is_simpler_negated(a, divisor)) {
     mf_dim negated = mf_dim_sub(sizes, mf_dim_of(divisor - 1), a);
     return mf_dim_sub(sizes, mf_dim_of(0), mf_dim_floor_divide(sizes, negated, mf_dim_of(divisor)));
   }

@@ -91,12 +91,12 @@ static unsigned implied_feeds(const mf_node *node, int input, unsigned result_fe
   case MF_KIND_CAST: return input == 0 && result_type == MF_BOOL ? MF_FEEDS_FLAGS : 0;
   case MF_KIND_SUB:
     return result_feeds & MF_FEEDS_PENALTY && mf_scalar_of(other, &number) ? MF_FEEDS_FLAGS : 0;
-  case MF_KIND_PRODUCT: return MF_FEEDS_POSITION; /* if it holds integers */
+  case MF_KIND_PRODUCT: return MF_FEEDS_POSITION; /* integers that reach a product are rotary positions */
   case MF_KIND_MUL:
   case MF_KIND_DIV:
     if (mf_scalar_of(other, &number)) return fabs(number) >= SMALLEST_PENALTY ? MF_FEEDS_PENALTY : 0;
     return other && other->facts.constant ? MF_FEEDS_POSITION : 0;
-  default:
+  default: /* where an op computes floats, the integers among its later inputs are lengths or positions */
     return input > 0 && !mf_node_has_flag(node, MF_OP_POINTWISE | MF_OP_MOVES) &&
                    !mf_type_is_integer(result_type)
                ? MF_FEEDS_NATURAL

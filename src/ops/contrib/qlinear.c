@@ -3,7 +3,7 @@
 #include "ops/eval/compose.h"
 #include "ops/standard/window.h"
 
-enum { NONE = -1, ALL_AXES = -1 };
+enum { NONE = -1, PER_TENSOR = -1 /* in place of an axis: one scale serves all elements */ };
 
 /* The inputs that hold an operand, its scale and its zero point. The last two may be NONE or absent. */
 typedef struct {
@@ -18,7 +18,7 @@ static mf_status read_parameter(const mf_eval_call *call, int input, int rank, i
   if (input != NONE) MF_TRY(mf_part_floats(call, input, out));
   if (!out->type) return MF_OK;
   int64_t count = mf_tensor_count(out), shape[MF_MAX_RANK];
-  if (count != 1 && (axis == ALL_AXES || axis >= rank))
+  if (count != 1 && (axis == PER_TENSOR || axis >= rank))
     return mf_refuse(call, "input %d must have one element", input + 1);
   if (count != 1 && out->rank > 1) return MF_OK;
   for (int i = 0; i < rank; i++) shape[i] = i == axis ? count : 1;
@@ -40,8 +40,8 @@ static mf_status dequantize(const mf_eval_call *call, operand from, int axis, mf
 /* The result has the type of its zero point, which follows its scale, or else that of input `like`. */
 static mf_status quantize(const mf_eval_call *call, const mf_tensor *y, int scale_input, int like) {
   mf_tensor scale, zero, exact, codes;
-  MF_TRY(read_parameter(call, scale_input, 0, ALL_AXES, &scale));
-  MF_TRY(read_parameter(call, scale_input + 1, 0, ALL_AXES, &zero));
+  MF_TRY(read_parameter(call, scale_input, 0, PER_TENSOR, &scale));
+  MF_TRY(read_parameter(call, scale_input + 1, 0, PER_TENSOR, &zero));
   if (!scale.type) return mf_refuse(call, "input %d is absent", scale_input + 1);
   mf_type type = call->shape->in[zero.type ? scale_input + 1 : like]->type;
   if (!mf_type_is_integer(type))
@@ -69,7 +69,7 @@ static void move_channels(mf_tensor *x, bool forward) {
 
 static mf_status unary_eval(mf_eval_call *call) {
   mf_tensor x, y;
-  MF_TRY(dequantize(call, triple(0), ALL_AXES, &x));
+  MF_TRY(dequantize(call, triple(0), PER_TENSOR, &x));
   bool channels_last = mf_node_int(call->node, "channels_last");
   if (channels_last) move_channels(&x, true);
   int64_t opset = mf_node_attr(call->node, "opset") ? mf_node_int(call->node, "opset") : 13;
@@ -81,8 +81,8 @@ static mf_status unary_eval(mf_eval_call *call) {
 
 static mf_status binary_eval(mf_eval_call *call) {
   mf_tensor a, b;
-  MF_TRY(dequantize(call, triple(0), ALL_AXES, &a));
-  MF_TRY(dequantize(call, triple(3), ALL_AXES, &b));
+  MF_TRY(dequantize(call, triple(0), PER_TENSOR, &a));
+  MF_TRY(dequantize(call, triple(3), PER_TENSOR, &b));
   MF_TRY(MF_EVAL_PART(call, inner_name(call), NULL, &a, a, b));
   return quantize(call, &a, 6, 0);
 }
@@ -90,8 +90,8 @@ static mf_status binary_eval(mf_eval_call *call) {
 static mf_status where_eval(mf_eval_call *call) {
   mf_tensor condition, a, b;
   MF_TRY(mf_tensor_as(call->arena, call->in, MF_BOOL, &condition, call->err));
-  MF_TRY(dequantize(call, triple(1), ALL_AXES, &a));
-  MF_TRY(dequantize(call, triple(4), ALL_AXES, &b));
+  MF_TRY(dequantize(call, triple(1), PER_TENSOR, &a));
+  MF_TRY(dequantize(call, triple(4), PER_TENSOR, &b));
   MF_TRY(MF_EVAL_PART(call, "Where", NULL, &a, condition, a, b));
   return quantize(call, &a, 7, 1);
 }
@@ -103,7 +103,7 @@ static mf_status concat_eval(mf_eval_call *call) {
     return mf_refuse(call, "each part needs its scale and its zero point");
   mf_tensor y, *parts = MF_NEW(call->arena, mf_tensor, count);
   if (!parts) return mf_fail_memory(call->err);
-  for (int i = 0; i < count; i++) MF_TRY(dequantize(call, triple(FIRST_PART + 3 * i), ALL_AXES, &parts[i]));
+  for (int i = 0; i < count; i++) MF_TRY(dequantize(call, triple(FIRST_PART + 3 * i), PER_TENSOR, &parts[i]));
   MF_TRY(mf_eval_part(call, (mf_part){.name = "Concat"}, count, parts, &y));
   return quantize(call, &y, 0, FIRST_PART);
 }
@@ -115,7 +115,7 @@ static mf_status read_bias(const mf_eval_call *call, int input, operand a, opera
                            mf_tensor *out) {
   mf_tensor scales[] = {{0}, {0}, mf_tensor_over(&factor, MF_FLOAT64, 0, NULL)};
   MF_TRY(mf_part_floats(call, input, out));
-  MF_TRY(read_parameter(call, a.scale, 1, ALL_AXES, &scales[0]));
+  MF_TRY(read_parameter(call, a.scale, 1, PER_TENSOR, &scales[0]));
   MF_TRY(read_parameter(call, b.scale, 1, 0, &scales[1]));
   for (int i = 0; out->type && i < MF_COUNT(scales); i++)
     MF_TRY(MF_EVAL_PART(call, "Mul", NULL, out, *out, scales[i]));
@@ -124,7 +124,7 @@ static mf_status read_bias(const mf_eval_call *call, int input, operand a, opera
 
 static mf_status conv_eval(mf_eval_call *call) {
   mf_tensor x, weights, bias;
-  MF_TRY(dequantize(call, triple(0), ALL_AXES, &x));
+  MF_TRY(dequantize(call, triple(0), PER_TENSOR, &x));
   MF_TRY(dequantize(call, triple(3), 0, &weights));
   MF_TRY(read_bias(call, 8, triple(0), triple(3), 1, &bias));
   MF_TRY(MF_EVAL_PART(call, "Conv", NULL, &x, x, weights, bias));
@@ -133,7 +133,7 @@ static mf_status conv_eval(mf_eval_call *call) {
 
 static mf_status integer_conv_eval(mf_eval_call *call) {
   mf_tensor x, weights;
-  MF_TRY(dequantize(call, (operand){0, NONE, 2}, ALL_AXES, &x));
+  MF_TRY(dequantize(call, (operand){0, NONE, 2}, PER_TENSOR, &x));
   MF_TRY(dequantize(call, (operand){1, NONE, 3}, 0, &weights));
   MF_TRY(MF_EVAL_PART(call, "Conv", NULL, &x, x, weights));
   MF_TRY(mf_tensor_as(call->arena, &x, MF_INT64, &x, call->err));
@@ -144,7 +144,7 @@ static mf_status integer_conv_eval(mf_eval_call *call) {
 static mf_status gemm_eval(mf_eval_call *call) {
   enum { BIAS = 6, RESULT_SCALE };
   mf_tensor a, b, bias;
-  MF_TRY(dequantize(call, triple(0), ALL_AXES, &a));
+  MF_TRY(dequantize(call, triple(0), PER_TENSOR, &a));
   MF_TRY(dequantize(call, triple(3), !mf_node_int(call->node, "transB"), &b));
   MF_TRY(read_bias(call, BIAS, triple(0), triple(3), mf_node_float(call->node, "alpha"), &bias));
   MF_TRY(mf_eval_part(call, (mf_part){.name = "Gemm", .opset = 13}, 3, (mf_tensor[]){a, b, bias}, &a));
@@ -166,7 +166,7 @@ static mf_status multiply_to_floats(const mf_eval_call *call, mf_tensor a, opera
 
 static mf_status to_floats_eval(mf_eval_call *call) {
   mf_tensor a;
-  MF_TRY(dequantize(call, (operand){0, 2, 4}, ALL_AXES, &a));
+  MF_TRY(dequantize(call, (operand){0, 2, 4}, PER_TENSOR, &a));
   return multiply_to_floats(call, a, (operand){1, 3, 5}, 6);
 }
 
