@@ -1,14 +1,16 @@
 #include "exec/buffers.h"
 
+#include "kernels/cache_line.h"
+
 #include <sanitizer/asan_interface.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
-enum { CACHE_LINE = 64, HUGE_PAGE = 2 << 20, CLASSES_PER_DOUBLING = 4 };
+enum { HUGE_PAGE = 2 << 20, CLASSES_PER_DOUBLING = 4 };
 
 /* 256, 320, 384, 448, 512, 640 ... bytes: at most a fifth is wasted. */
 static size_t class_size(int size_class) {
-  return (size_t)CACHE_LINE * (size_t)(CLASSES_PER_DOUBLING + size_class % CLASSES_PER_DOUBLING)
+  return (size_t)MF_CACHE_LINE * (size_t)(CLASSES_PER_DOUBLING + size_class % CLASSES_PER_DOUBLING)
          << size_class / CLASSES_PER_DOUBLING;
 }
 
@@ -23,7 +25,7 @@ static mf_buffer *add_buffer(mf_buffers *buffers, int size_class) {
   size_t size = class_size(size_class);
   mf_buffer *buffer = malloc(sizeof *buffer);
   void *data;
-  if (!buffer || posix_memalign(&data, size < HUGE_PAGE ? CACHE_LINE : HUGE_PAGE, size) != 0) {
+  if (!buffer || posix_memalign(&data, size < HUGE_PAGE ? MF_CACHE_LINE : HUGE_PAGE, size) != 0) {
     free(buffer);
     return NULL;
   }

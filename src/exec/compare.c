@@ -39,9 +39,7 @@ static double error_between(double expected, double found) {
 
 bool mf_compare(const mf_tensor *expected, const mf_tensor *found, mf_tolerance tolerance,
                 mf_difference *out) {
-  *out = (mf_difference){
-      .shapes_differ = expected->rank != found->rank ||
-                       memcmp(expected->shape, found->shape, (size_t)found->rank * sizeof(int64_t)) != 0};
+  *out = (mf_difference){.shapes_differ = !mf_tensor_same_shape(expected, found)};
   if (out->shapes_differ) return false;
   bool exact = !mf_type_is_float(expected->type) && !mf_type_is_float(found->type);
   out->magnitude = largest_finite(expected);

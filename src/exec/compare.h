@@ -32,6 +32,7 @@ bool mf_compare(const mf_tensor *expected, const mf_tensor *found, mf_tolerance 
 const char *mf_difference_text(mf_arena *arena, const mf_tensor *expected, const mf_tensor *found,
                                const mf_difference *difference);
 
+/* Where two models begin to differ. */
 typedef struct {
   const char *output; /* the first output that differs; NULL if the models agree */
   const char *value;  /* the first value of one name in both models that differs on the way to it */

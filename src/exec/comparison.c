@@ -72,7 +72,6 @@ void mf_comparison_free(mf_comparison *comparison) {
 /* How two tensors differ; NULL if they do not, or if the arena has failed. */
 static const char *describe(mf_comparison *comparison, const mf_tensor *expected, const mf_tensor *found,
                             double *relative_error) {
-
   mf_difference difference;
   bool agree = mf_compare(expected, found, comparison->tolerance, &difference);
   *relative_error = fmax(*relative_error, difference.largest_error /
@@ -80,7 +79,7 @@ static const char *describe(mf_comparison *comparison, const mf_tensor *expected
   return agree ? NULL : mf_difference_text(&comparison->arena, expected, found, &difference);
 }
 
-/* ---- Where the models part ---- */
+/* ---- Finding the first value that differs ---- */
 
 typedef struct {
   mf_tensor tensor; /* a copy of the first model's */
@@ -119,7 +118,7 @@ static mf_status record(void *context, const mf_value *value, const mf_tensor *t
   return MF_OK;
 }
 
-static mf_status hold_against_record(void *context, const mf_value *value, const mf_tensor *tensor,
+static mf_status compare_with_record(void *context, const mf_value *value, const mf_tensor *tensor,
                                      mf_error *err) {
   search *hunt = context;
   const recording *kept = mf_map_get(&hunt->recordings, value->name, strlen(value->name));
@@ -141,9 +140,9 @@ static mf_status run_observed(const mf_model *model, unsigned flags, mf_named_te
   return status;
 }
 
-static mf_status find_parting(mf_comparison *comparison, const mf_value *output, unsigned flags,
-                              mf_named_tensors inputs, mf_run_options options, mf_parting *out,
-                              mf_error *err) {
+static mf_status find_first_difference(mf_comparison *comparison, const mf_value *output, unsigned flags,
+                                       mf_named_tensors inputs, mf_run_options options, mf_parting *out,
+                                       mf_error *err) {
   search hunt = {.comparison = comparison, .parting = out};
   hunt.upstream = MF_NEW(&comparison->arena, bool, comparison->models[EXPECTED]->values.count);
   if (!hunt.upstream) return mf_fail_memory(err);
@@ -152,7 +151,7 @@ static mf_status find_parting(mf_comparison *comparison, const mf_value *output,
   options.observe = record;
   MF_TRY(run_observed(comparison->models[EXPECTED], flags, inputs, &options, err));
   hunt.earliest = hunt.recorded;
-  options.observe = hold_against_record;
+  options.observe = compare_with_record;
   return run_observed(comparison->models[FOUND], flags, inputs, &options, err);
 }
 
@@ -220,19 +219,20 @@ static mf_status compare_unrounded(mf_comparison *comparison, mf_named_tensors i
   return status;
 }
 
-/* Rounding alone can part two right models: a deep one magnifies it, and in float16 a mask's lowest value
- * swallows most of a score. So they may get a second hearing, in float64. */
+/* Rounding alone can make two right models differ: a deep one magnifies it, and in float16 a mask's lowest
+ * value swallows most of a score. So models that differ a little are compared again in float64. */
 static mf_status compare_numbers(mf_comparison *comparison, mf_named_tensors inputs,
                                  const mf_run_options *options, const mf_named_tensors *outputs,
                                  mf_parting *out, mf_error *err) {
   const mf_value *differing = compare_outputs(comparison, outputs, out);
   if (!differing || comparison->run) return MF_OK;
   if (!comparison->forgives_rounding || out->largest_error > MOST_ROUNDING * comparison->tolerance.relative)
-    return find_parting(comparison, differing, 0, inputs, *options, out, err);
+    return find_first_difference(comparison, differing, 0, inputs, *options, out, err);
   mf_parting rounded = *out;
   *out = (mf_parting){0};
   MF_TRY(compare_unrounded(comparison, inputs, options, out, &differing, err));
-  if (differing) return find_parting(comparison, differing, MF_PLAN_UNROUNDED, inputs, *options, out, err);
+  if (differing)
+    return find_first_difference(comparison, differing, MF_PLAN_UNROUNDED, inputs, *options, out, err);
   out->rounding_error = rounded.largest_error;
   return MF_OK;
 }

@@ -39,4 +39,5 @@ static mf_status run(const mf_step *step, mf_task *task) {
   return task->node->op->kernel->run(task);
 }
 
-const mf_scheduler mf_expression_scheduler = {"expression", declines, NULL, run, true, NULL};
+const mf_scheduler mf_expression_scheduler = {
+    .name = "expression", .declines = declines, .run = run, .has_kernels = true};

@@ -6,12 +6,18 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* As in onnxruntime, sizes with one name need not be equal. */
-static mf_status check_input(mf_arena *arena, const mf_value *input, const mf_tensor *tensor, mf_error *err) {
+mf_status mf_check_input(const mf_named_tensor *input, mf_error *err) {
+  const mf_tensor *tensor = &input->tensor;
   if (mf_shape_check(tensor->rank, tensor->shape, err) != MF_OK)
     return mf_error_prefix(err, "input \"%s\"", input->name);
   if (!mf_type_bits(tensor->type) || (!tensor->data && mf_tensor_count(tensor) > 0))
     return mf_fail(err, MF_EINVAL, "input \"%s\" holds no numbers", input->name);
+  return MF_OK;
+}
+
+/* As in onnxruntime, sizes with one name need not be equal. */
+static mf_status check_declaration(mf_arena *arena, const mf_value *input, const mf_tensor *tensor,
+                                   mf_error *err) {
   const mf_facts *declared = input->declared ? input->declared : &input->facts;
   bool fits = (!declared->type || declared->type == tensor->type) &&
               (declared->rank < 0 || declared->rank == tensor->rank);
@@ -39,7 +45,8 @@ mf_status mf_bind_inputs(mf_plan *plan, mf_named_tensors inputs, mf_error *err) 
     if (!input) return refuse_name(graph, given->name, err);
     if (plan->slots[input->id].tensor.type)
       return mf_fail(err, MF_EINVAL, "input \"%s\" is given twice", input->name);
-    MF_TRY(check_input(scratch, input, &given->tensor, err));
+    MF_TRY(mf_check_input(given, err));
+    MF_TRY(check_declaration(scratch, input, &given->tensor, err));
     plan->slots[input->id] = (mf_slot){.tensor = given->tensor};
   }
   MF_EACH (input, &graph->inputs)

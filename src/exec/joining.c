@@ -63,7 +63,7 @@ static bool join_by_input(mf_plan *plan, mf_schedule *schedule) {
 /* How many steps away a region is looked for. */
 enum { FURTHEST = 24 };
 
-/* One with subgraphs may read anything. */
+/* Whether `reader` may need a result of `writer`. A node with subgraphs may need any. */
 static bool may_read(const mf_step *reader, const mf_step *writer) {
   MF_EACH (input, &reader->inputs)
     if (mf_values_find(&writer->outputs, *input) >= 0) return true;
@@ -171,23 +171,12 @@ static bool take_leader(mf_plan *plan, mf_schedule *schedule, int *at) {
   return true;
 }
 
-static bool is_read_outside(const mf_segment *segment, const mf_value *value) {
-  MF_EACH_USE (use, value) {
-    int i = 0;
-    while (i < segment->node_count && segment->nodes[i] != mf_use_reader(use)) i++;
-    if (i == segment->node_count) return true;
-  }
-  return false;
-}
-
 bool mf_join_products(mf_plan *plan, mf_schedule *schedule) {
   if (!join_by_input(plan, schedule)) return false;
   for (int at = 0; at < schedule->steps.count && !(plan->flags & MF_PLAN_EVERY_VALUE); at++) {
     mf_step *joined = schedule->steps.items[at];
     if (joined->scheduler != &mf_linear_scheduler) continue;
     if (!take_followers(plan, schedule, &at) || !take_leader(plan, schedule, &at)) return false;
-    for (int i = 0; i < joined->weights.count; i++)
-      if (!is_read_outside(&joined->segment, joined->outputs.items[i])) joined->outputs.items[i] = NULL;
   }
   return true;
 }

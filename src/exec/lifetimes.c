@@ -1,5 +1,5 @@
 /* Finds the step after which each value is no longer needed, and drops the steps whose results never are. */
-#include "exec/plan.h"
+#include "exec/linear.h"
 
 typedef struct {
   mf_arena *arena;
@@ -22,6 +22,12 @@ static bool is_needed(const walk *w, const mf_step *step) {
   return false;
 }
 
+/* A product that only the regions of its own step read is never stored. */
+static void drop_unread_products(const walk *w, mf_step *step) {
+  for (int i = 0; i < step->weights.count; i++)
+    if (!w->marks[step->outputs.items[i]->id].dies_later) step->outputs.items[i] = NULL;
+}
+
 bool mf_list_lifetimes(mf_plan *plan, mf_schedule *schedule, mf_value_marks *marks) {
   walk w = {&plan->arena, marks, schedule->graph, NULL};
   MF_EACH (output, &w.graph->outputs)
@@ -31,6 +37,7 @@ bool mf_list_lifetimes(mf_plan *plan, mf_schedule *schedule, mf_value_marks *mar
     w.step = schedule->steps.items[i];
     if (!is_needed(&w, w.step)) continue;
     schedule->steps.items[--first_kept] = w.step;
+    if (w.step->scheduler == &mf_linear_scheduler) drop_unread_products(&w, w.step);
     const mf_node *node = w.step->segment.nodes[0];
     if (mf_node_subgraph(node, 0)) mf_node_each_read(node, mention, &w);
     MF_EACH (input, &w.step->inputs) mention(&w, *input);

@@ -1,14 +1,14 @@
 /* Making a plan: each graph is cut into segments, and each segment is offered to the schedulers in turn. */
 #include "exec/linear.h"
 
+#include "ops/core/bind.h"
+
 #include <stdlib.h>
 #include <string.h>
 
 static const mf_scheduler *const schedulers[] = {&mf_expression_scheduler, &mf_view_scheduler,
                                                  &mf_region_scheduler,     &mf_control_scheduler,
                                                  &mf_reference_scheduler,  &mf_random_scheduler};
-
-enum { DEEPEST_BODY = 100 };
 
 static const char *refusal_of(const mf_plan *plan, const mf_scheduler *scheduler, const mf_segment *segment) {
   if (plan->flags & MF_PLAN_REFERENCE && scheduler->has_kernels) return "no kernels are wanted";
@@ -91,8 +91,8 @@ static bool make_steps(mf_plan *plan, mf_schedule *schedule, mf_value_marks *mar
 
 static mf_status plan_graph(mf_plan *plan, const mf_graph *graph, int depth, mf_value_marks *marks,
                             mf_error *err) {
-  if (depth > DEEPEST_BODY)
-    return mf_fail(err, MF_ELIMIT, "functions and subgraphs are nested more than %d deep", DEEPEST_BODY);
+  if (depth > MF_MAX_NESTING)
+    return mf_fail(err, MF_ELIMIT, "functions and subgraphs are nested more than %d deep", MF_MAX_NESTING);
   void **known = mf_map_slot(&plan->schedule_of_graph, &plan->arena, &graph, sizeof(const mf_graph *));
   if (!known) return mf_fail_memory(err);
   mf_schedule *schedule = *known;

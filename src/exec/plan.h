@@ -45,13 +45,13 @@ struct mf_plan {
 
 typedef struct mf_part mf_part;
 
-/* What the segmenter has learnt of a value from the nodes after it. */
+/* What planning, which walks a graph backwards, has learnt of a value from the nodes after it. */
 typedef struct {
-  bool needed;
-  bool shared; /* read by several segments, or as a graph's output */
-  bool dies_later;
-  bool gives_sizes; /* a shape rule reads its contents */
-  mf_part *first_reader;
+  bool needed;           /* an output of the graph depends on it */
+  bool shared;           /* read by several segments, or as a graph's output */
+  bool gives_sizes;      /* a shape rule reads its contents */
+  mf_part *first_reader; /* in running order; NULL if only the graph's outputs read it */
+  bool dies_later;       /* for lifetimes.c: a later step needs it */
 } mf_value_marks;
 
 /* Cuts a graph into steps that have no scheduler yet. `marks` is by value id, starts zeroed and serves all
@@ -62,6 +62,8 @@ bool mf_segment_graph(mf_plan *plan, mf_schedule *schedule, mf_value_marks *mark
 bool mf_take_weights(mf_plan *plan, mf_step *step);
 bool mf_join_products(mf_plan *plan, mf_schedule *schedule);
 bool mf_list_lifetimes(mf_plan *plan, mf_schedule *schedule, mf_value_marks *marks);
+
+/* False without memory. */
 bool mf_segment_append(mf_arena *arena, mf_segment *segment, const mf_node *node);
 /* Whether the region scheduler will get the step. */
 bool mf_is_region(const mf_plan *plan, const mf_step *step);

@@ -38,4 +38,5 @@ static mf_status run(const mf_step *step, mf_task *task) {
   return MF_OK;
 }
 
-const mf_scheduler mf_random_scheduler = {"random", declines, prepare, run, false, NULL};
+const mf_scheduler mf_random_scheduler = {
+    .name = "random", .declines = declines, .prepare = prepare, .run = run};

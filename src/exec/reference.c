@@ -44,7 +44,7 @@ static mf_status run_view(const mf_step *step, mf_task *task) {
   return MF_OK;
 }
 
-const mf_scheduler mf_view_scheduler = {"view", view_declines, NULL, run_view, false, NULL};
+const mf_scheduler mf_view_scheduler = {.name = "view", .declines = view_declines, .run = run_view};
 
 /* ---- If, Loop, Scan and calls, whose bodies have plans of their own ---- */
 
@@ -77,7 +77,8 @@ static mf_status run_control(const mf_step *step, mf_task *task) {
   return run_call(step, task) == MF_OK ? MF_OK : mf_blame_node(task->node, task->err);
 }
 
-const mf_scheduler mf_control_scheduler = {"control", control_declines, NULL, run_control, false, NULL};
+const mf_scheduler mf_control_scheduler = {
+    .name = "control", .declines = control_declines, .run = run_control};
 
 /* ---- The rest ---- */
 
@@ -91,4 +92,5 @@ static const char *reference_declines(const mf_segment *segment) {
   return !op ? "the op is unknown" : op->eval ? NULL : "the op has no evaluator";
 }
 
-const mf_scheduler mf_reference_scheduler = {"reference", reference_declines, NULL, evaluate, false, NULL};
+const mf_scheduler mf_reference_scheduler = {
+    .name = "reference", .declines = reference_declines, .run = evaluate};

@@ -5,9 +5,8 @@
  * evaluator. */
 #include "exec/region.h"
 
+#include "exec/compare.h"
 #include "ops/fast/trace.h"
-
-#include <string.h>
 
 /* Nodes, with the values that they read from outside and those that are wanted of them; any may be NULL. */
 typedef struct {
@@ -95,19 +94,7 @@ static mf_status compile(const region *r, const mf_tensor *in, compiled *code, m
   return code->is_traced ? MF_OK : mf_fail_memory(err);
 }
 
-static bool has_contents(const mf_tensor *tensor, const mf_tensor *contents) {
-  int64_t index[MF_MAX_RANK] = {0};
-  const size_t size = (size_t)mf_type_bits(tensor->type) / 8;
-  for (int64_t i = 0; i < mf_tensor_count(tensor); i++, mf_index_next(index, tensor->shape, tensor->rank)) {
-    int64_t offset = 0;
-    for (int axis = 0; axis < tensor->rank; axis++) offset += index[axis] * tensor->strides[axis];
-    if (memcmp((char *)tensor->data + offset * (int64_t)size, (char *)contents->data + i * (int64_t)size,
-               size) != 0)
-      return false;
-  }
-  return true;
-}
-
+/* Whether the code was compiled for inputs like these. */
 static bool serves(const compiled *code, const mf_tensor *in, int count) {
   if (!code->is_traced) return false;
   for (int i = 0; i < count; i++) {
@@ -116,7 +103,8 @@ static bool serves(const compiled *code, const mf_tensor *in, int count) {
     for (int axis = 0; axis < in[i].rank; axis++)
       if (in[i].shape[axis] != then->tensor.shape[axis] || in[i].strides[axis] != then->tensor.strides[axis])
         return false;
-    if (then->is_pinned && !has_contents(&in[i], &then->contents)) return false;
+    if (then->is_pinned && !mf_compare(&then->contents, &in[i], (mf_tolerance){0}, &(mf_difference){0}))
+      return false;
   }
   return true;
 }
@@ -145,7 +133,7 @@ static mf_status run_program(const region *r, const compiled *code, mf_task *tas
                              mf_tensor *out, bool *done) {
   mf_program_call call = {0};
   if (code->program) MF_TRY(make_call(r, code, task, in, out, &call));
-  *done = call.program && mf_program_run(call.program, call.buffers, call.scratch, task->parallel);
+  *done = call.program && mf_program_run(&call, task->parallel);
   return MF_OK;
 }
 
@@ -155,7 +143,7 @@ static mf_status evaluate(mf_task *task, const mf_node *node, const mf_tensor *i
   return mf_eval_node(&reference, node, in, out, task->err);
 }
 
-/* `tensors` holds those of the values that it reads, and gets those of its outputs. */
+/* Runs one node of a region. `tensors` maps each value so far to its tensor, and gains the node's outputs. */
 static mf_status run_alone(mf_task *task, const mf_node *node, mf_map *tensors) {
   region r = {&node, 1, .outputs = {node->outputs, node->output_count, 0}};
   mf_tensor *in = MF_NEW(task->scratch, mf_tensor, node->input_count),

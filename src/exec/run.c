@@ -1,8 +1,9 @@
 /* Running a plan: steps in turn, each value released after its last reader. */
 #include "exec/plan.h"
-#include "ops/standard/sequence.h"
 
 #include "base/clock.h"
+#include "kernels/program/program.h"
+#include "ops/standard/sequence.h"
 
 #include <string.h>
 
@@ -94,10 +95,6 @@ mf_status mf_run_body(mf_plan *plan, const mf_graph *graph, const mf_tensor *inp
 
 /* ---- The main graph ---- */
 
-static void copy_output(const mf_plan *plan, const mf_tensor *to, const mf_tensor *from) {
-  mf_task_copy(&(mf_task){.parallel = plan->options.parallel}, to, from);
-}
-
 /* Makes an output row-major: in the caller's memory if it gives some, or else in a buffer of the plan's. */
 static mf_status own_output(mf_plan *plan, int index, mf_error *err) {
   const mf_value *value = mf_graph_output(plan->model->graph, index);
@@ -109,19 +106,17 @@ static mf_status own_output(mf_plan *plan, int index, mf_error *err) {
     return mf_fail(err, MF_EUNSUPPORTED, "output \"%s\" is a sequence, and only tensors can be given back",
                    value->name);
   MF_TRY(mf_plan_place(plan, index, tensor, err));
-  if (placed->type &&
-      (placed->rank != tensor->rank ||
-       memcmp(placed->shape, tensor->shape, (size_t)tensor->rank * sizeof *tensor->shape) != 0))
+  if (placed->type && !mf_tensor_same_shape(placed, tensor))
     return mf_fail(err, MF_EUNSUPPORTED, "output \"%s\" changed its shape after it was placed", value->name);
   if (placed->data) {
-    if (placed->data != tensor->data) copy_output(plan, placed, tensor);
+    if (placed->data != tensor->data) mf_convert(placed, tensor, plan->options.parallel);
     return MF_OK;
   }
   if (slot->buffer && mf_tensor_is_contiguous(tensor)) return MF_OK;
   mf_slot owned = {.buffer = mf_buffers_take(&plan->buffers, mf_tensor_bytes(tensor))};
   if (!owned.buffer) return mf_fail_memory(err);
   owned.tensor = mf_tensor_over(owned.buffer->data, tensor->type, tensor->rank, tensor->shape);
-  copy_output(plan, &owned.tensor, tensor);
+  mf_convert(&owned.tensor, tensor, plan->options.parallel);
   clear_slot(plan, value);
   plan->slots[value->id] = owned;
   return MF_OK;

@@ -49,6 +49,9 @@ typedef struct {
 mf_status mf_plan_run(mf_plan *plan, mf_named_tensors inputs, const mf_run_options *options,
                       mf_named_tensors *outputs, mf_error *err);
 
+/* Refuses an input that no model could take: one with a malformed shape, or without numbers. */
+mf_status mf_check_input(const mf_named_tensor *input, mf_error *err);
+
 /* ---- Reading a plan ---- */
 
 typedef struct {

@@ -37,21 +37,20 @@ typedef struct {
 /* ---- Joining nodes ---- */
 
 static void mark_read(void *context, mf_value *value) {
-  segmenter *cut = context;
-  if (value->graph != cut->graph) return; /* the node that owns this graph reads it */
-  mf_value_marks *marks = &cut->marks[value->id];
-  marks->shared |= marks->needed && marks->first_reader != cut->part;
+  segmenter *s = context;
+  if (value->graph != s->graph) return; /* the node that owns this graph reads it */
+  mf_value_marks *marks = &s->marks[value->id];
+  marks->shared |= marks->needed && marks->first_reader != s->part;
   marks->needed = true;
-  if (!marks->first_reader || marks->first_reader->number < cut->part->number)
-    marks->first_reader = cut->part;
+  if (!marks->first_reader || marks->first_reader->number < s->part->number) marks->first_reader = s->part;
 }
 
 /* The marks of all its outputs together. */
-static mf_value_marks readers_of(const segmenter *cut, const mf_node *node) {
+static mf_value_marks readers_of(const segmenter *s, const mf_node *node) {
   mf_value_marks all = {0};
   for (int i = 0; i < node->output_count; i++) {
     if (!node->outputs[i] || node->outputs[i]->facts.constant) continue;
-    const mf_value_marks *one = &cut->marks[node->outputs[i]->id];
+    const mf_value_marks *one = &s->marks[node->outputs[i]->id];
     if (!one->needed) continue;
     all.shared |= one->shared || (all.needed && all.first_reader != one->first_reader);
     all.gives_sizes |= one->gives_sizes;
@@ -66,12 +65,13 @@ static bool takes(const mf_scheduler *scheduler, const mf_node *node) {
   return !scheduler->declines(&(mf_segment){.nodes = &node, .node_count = 1});
 }
 
+/* Whether the node moves no bytes when it runs by itself. */
 static bool is_free(const mf_node *node) {
   return mf_computes_sizes(node) || takes(&mf_view_scheduler, node);
 }
 
-static bool can_be_in_region(const segmenter *cut, const mf_node *node) {
-  return !(cut->plan->flags & (MF_PLAN_EVERY_VALUE | MF_PLAN_REFERENCE)) && !mf_trace_declines(node) &&
+static bool can_be_in_region(const segmenter *s, const mf_node *node) {
+  return !(s->plan->flags & (MF_PLAN_EVERY_VALUE | MF_PLAN_REFERENCE)) && !mf_trace_declines(node) &&
          !takes(&mf_expression_scheduler, node);
 }
 
@@ -90,23 +90,23 @@ static bool may_end_region(const mf_node *node, mf_value_marks readers) {
   return !readers.first_reader || mf_node_only_reshapes(node);
 }
 
-static bool place_node(segmenter *cut, const mf_node *node, mf_value_marks readers) {
-  const bool fits = can_be_in_region(cut, node),
+static bool place_node(segmenter *s, const mf_node *node, mf_value_marks readers) {
+  const bool fits = can_be_in_region(s, node),
              meets_region = fits && readers.first_reader && readers.first_reader->is_open;
   const char *reason = meets_region ? why_apart(node, readers) : NULL;
-  cut->part = readers.first_reader;
+  s->part = readers.first_reader;
   if (!meets_region || reason) {
-    if (!(cut->part = MF_NEW(&cut->scratch, mf_part, 1))) return false;
-    *cut->part = (mf_part){
-        .number = cut->parts.count, .is_open = fits && may_end_region(node, readers), .cut = reason};
-    if (!MF_PUSH(&cut->scratch, &cut->parts, cut->part)) return false;
+    if (!(s->part = MF_NEW(&s->scratch, mf_part, 1))) return false;
+    *s->part =
+        (mf_part){.number = s->parts.count, .is_open = fits && may_end_region(node, readers), .cut = reason};
+    if (!MF_PUSH(&s->scratch, &s->parts, s->part)) return false;
   }
-  cut->part->has_work |= !is_free(node);
-  mf_node_each_read(node, mark_read, cut);
+  s->part->has_work |= !is_free(node);
+  mf_node_each_read(node, mark_read, s);
   for (int i = 0; i < node->input_count; i++)
     if (node->inputs[i].value && mf_op_takes_sizes(node->op, i))
-      cut->marks[node->inputs[i].value->id].gives_sizes = true;
-  return MF_PUSH(&cut->scratch, &cut->part->nodes, node);
+      s->marks[node->inputs[i].value->id].gives_sizes = true;
+  return MF_PUSH(&s->scratch, &s->part->nodes, node);
 }
 
 /* ---- Joining regions ---- */
@@ -121,12 +121,12 @@ static bool touches(const mf_part *part, const mf_value *value) {
 }
 
 /* Whether two regions that run one after the other read the same tensor, which one pass could then serve. */
-static bool should_merge(const segmenter *cut, const mf_part *earlier, const mf_part *later) {
+static bool should_merge(const segmenter *s, const mf_part *earlier, const mf_part *later) {
   if (!is_region(earlier) || !is_region(later) || earlier->nodes.count + later->nodes.count > LARGEST_REGION)
     return false;
   bool shares = false;
   MF_EACH (node, &earlier->nodes) {
-    if (readers_of(cut, *node).gives_sizes && !mf_computes_sizes(*node)) return false;
+    if (readers_of(s, *node).gives_sizes && !mf_computes_sizes(*node)) return false;
     for (int i = 0; i < (*node)->input_count && !shares; i++) {
       const mf_value *value = (*node)->inputs[i].value;
       shares = value && !value->facts.constant && !value->facts.elements && touches(later, value);
@@ -135,58 +135,58 @@ static bool should_merge(const segmenter *cut, const mf_part *earlier, const mf_
   return shares;
 }
 
-static bool merge_neighbours(segmenter *cut) {
-  for (int i = 1, later = 0; i < cut->parts.count; i++) {
-    mf_part *earlier = cut->parts.items[i];
-    if (!should_merge(cut, earlier, cut->parts.items[later])) {
+static bool merge_neighbours(segmenter *s) {
+  for (int i = 1, later = 0; i < s->parts.count; i++) {
+    mf_part *earlier = s->parts.items[i];
+    if (!should_merge(s, earlier, s->parts.items[later])) {
       later = i;
       continue;
     }
-    MF_EACH (node, &earlier->nodes) (void)MF_PUSH(&cut->scratch, &cut->parts.items[later]->nodes, *node);
+    MF_EACH (node, &earlier->nodes) (void)MF_PUSH(&s->scratch, &s->parts.items[later]->nodes, *node);
     earlier->nodes.count = 0;
   }
-  MF_EACH (part, &cut->parts)
+  MF_EACH (part, &s->parts)
     MF_EACH (node, &(*part)->nodes) {
-      void **slot = mf_map_slot(&cut->part_of_node, &cut->scratch, node, sizeof(mf_node *));
+      void **slot = mf_map_slot(&s->part_of_node, &s->scratch, node, sizeof(mf_node *));
       if (slot) *slot = *part;
     }
-  return !cut->scratch.failed;
+  return !s->scratch.failed;
 }
 
 /* ---- Steps ---- */
 
-static mf_part *part_of(const segmenter *cut, const mf_node *node) {
-  return mf_map_get(&cut->part_of_node, &node, sizeof(mf_node *));
+static mf_part *part_of(const segmenter *s, const mf_node *node) {
+  return mf_map_get(&s->part_of_node, &node, sizeof(mf_node *));
 }
 
-static bool is_read_outside(const segmenter *cut, const mf_part *part, const mf_value *value) {
+static bool is_read_outside(const segmenter *s, const mf_part *part, const mf_value *value) {
   MF_EACH_USE (use, value) {
     const mf_node *reader = mf_use_reader(use);
-    if (!reader || (part_of(cut, reader) && part_of(cut, reader) != part)) return true;
+    if (!reader || (part_of(s, reader) && part_of(s, reader) != part)) return true;
   }
   return false;
 }
 
-static void list_ports(segmenter *cut, const mf_part *part, mf_step *step) {
-  mf_arena *arena = &cut->plan->arena;
+static void list_ports(segmenter *s, const mf_part *part, mf_step *step) {
+  mf_arena *arena = &s->plan->arena;
   const bool is_lone = step->segment.node_count == 1;
   for (int n = 0; n < step->segment.node_count; n++) {
     const mf_node *node = step->segment.nodes[n];
     for (int i = 0; i < node->input_count; i++) {
       mf_value *value = node->inputs[i].value;
       if (is_lone ||
-          (value && part_of(cut, value->producer) != part && mf_values_find(&step->inputs, value) < 0))
+          (value && part_of(s, value->producer) != part && mf_values_find(&step->inputs, value) < 0))
         (void)MF_PUSH(arena, &step->inputs, value);
     }
     for (int i = 0; i < node->output_count; i++)
-      if (is_lone || (node->outputs[i] && is_read_outside(cut, part, node->outputs[i])))
+      if (is_lone || (node->outputs[i] && is_read_outside(s, part, node->outputs[i])))
         (void)MF_PUSH(arena, &step->outputs, node->outputs[i]);
   }
 }
 
 /* Views and sizes with no work to join run one by one after all. */
-static bool add_steps(segmenter *cut, mf_schedule *schedule, const mf_part *part) {
-  mf_arena *arena = &cut->plan->arena;
+static bool add_steps(segmenter *s, mf_schedule *schedule, const mf_part *part) {
+  mf_arena *arena = &s->plan->arena;
   const int count = part->nodes.count, each = part->has_work ? count : 1;
   const mf_node **nodes = MF_NEW(arena, const mf_node *, count);
   for (int i = 0; nodes && i < count; i++) nodes[i] = part->nodes.items[count - 1 - i];
@@ -195,23 +195,23 @@ static bool add_steps(segmenter *cut, mf_schedule *schedule, const mf_part *part
     if (!step || !MF_PUSH(arena, &schedule->steps, step)) return false;
     step->segment = (mf_segment){.nodes = nodes + first, .node_count = each};
     step->cut = first + each == count ? part->cut : NULL;
-    list_ports(cut, part, step);
+    list_ports(s, part, step);
   }
   return nodes;
 }
 
 bool mf_segment_graph(mf_plan *plan, mf_schedule *schedule, mf_value_marks *marks) {
-  segmenter cut = {.plan = plan, .marks = marks, .graph = schedule->graph};
-  MF_EACH (output, &cut.graph->outputs)
-    if ((*output)->value->graph == cut.graph)
+  segmenter s = {.plan = plan, .marks = marks, .graph = schedule->graph};
+  MF_EACH (output, &s.graph->outputs)
+    if ((*output)->value->graph == s.graph)
       marks[(*output)->value->id] = (mf_value_marks){.needed = true, .shared = true};
   bool fine = true;
-  for (const mf_node *node = cut.graph->last; fine && node; node = node->prev) {
-    const mf_value_marks readers = readers_of(&cut, node);
-    fine = !readers.needed || place_node(&cut, node, readers);
+  for (const mf_node *node = s.graph->last; fine && node; node = node->prev) {
+    const mf_value_marks readers = readers_of(&s, node);
+    fine = !readers.needed || place_node(&s, node, readers);
   }
-  fine = fine && merge_neighbours(&cut);
-  for (int i = cut.parts.count - 1; fine && i >= 0; i--) fine = add_steps(&cut, schedule, cut.parts.items[i]);
-  mf_arena_free(&cut.scratch);
+  fine = fine && merge_neighbours(&s);
+  for (int i = s.parts.count - 1; fine && i >= 0; i--) fine = add_steps(&s, schedule, s.parts.items[i]);
+  mf_arena_free(&s.scratch);
   return fine && !plan->arena.failed;
 }

@@ -6,11 +6,11 @@
 /* Gains and biases are read for every row, and a vector that straddles two cache lines takes twice as long.
  */
 static void align_small_constant(mf_plan *plan, mf_tensor *tensor) {
-  enum { LINE = 64, MOST_BYTES = 64 << 10 };
+  enum { MOST_BYTES = 64 << 10 };
   const size_t bytes = mf_has_kernels(tensor->type) ? mf_tensor_bytes(tensor) : 0;
-  if (bytes < LINE || bytes > MOST_BYTES || (uintptr_t)tensor->data % LINE == 0) return;
-  char *room = mf_arena_take(&plan->arena, bytes + LINE, 1);
-  if (room) tensor->data = memcpy(room + -(uintptr_t)room % LINE, tensor->data, bytes);
+  if (bytes < MF_CACHE_LINE || bytes > MOST_BYTES || (uintptr_t)tensor->data % MF_CACHE_LINE == 0) return;
+  char *room = mf_arena_take(&plan->arena, bytes + MF_CACHE_LINE, 1);
+  if (room) tensor->data = memcpy(mf_first_cache_line(room), tensor->data, bytes);
 }
 
 mf_status mf_plan_read(mf_plan *plan, const mf_value *value, const mf_slot **out, mf_error *err) {
@@ -126,6 +126,7 @@ static mf_status store_outputs(const mf_step *step, mf_task *task, int first_tak
     mf_tensor *tensor = &task->out[i];
     if (!value || !tensor->type) continue;
     mf_slot *slot = &step->plan->slots[value->id];
+    /* An output in the scratch arena would not outlast the step, so it is copied to a buffer. */
     while (!find_owner(step, task, first_taken, tensor, slot))
       MF_TRY(mf_task_duplicate(task, tensor, tensor->type, tensor));
     mf_buffer_hold(slot->buffer);
@@ -133,15 +134,11 @@ static mf_status store_outputs(const mf_step *step, mf_task *task, int first_tak
   return MF_OK;
 }
 
-static mf_tensor *new_ports(mf_arena *scratch, int count, int room) {
-  return MF_NEW(scratch, mf_tensor, count > room ? count : room);
-}
-
 mf_status mf_run_step(mf_plan *plan, const mf_step *step, mf_arena *scratch, mf_error *err) {
   const mf_node *node = step->segment.nodes[step->segment.node_count - 1];
   mf_arena_reset(scratch);
-  mf_tensor *in = new_ports(scratch, step->inputs.count, MF_TASK_PORTS);
-  mf_tensor *out = new_ports(scratch, step->outputs.count, MF_TASK_PORTS);
+  mf_tensor *in = MF_NEW(scratch, mf_tensor, mf_max(step->inputs.count, MF_TASK_PORTS));
+  mf_tensor *out = MF_NEW(scratch, mf_tensor, mf_max(step->outputs.count, MF_TASK_PORTS));
   if (!in || !out) return mf_fail_memory(err);
   for (int i = 0; i < step->inputs.count; i++) {
     const mf_slot *slot;

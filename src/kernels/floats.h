@@ -1,9 +1,8 @@
-/* Runs of elements as float32, for files named NAME.simd.c. Elements are float32, float16, bfloat16 or bool.
- */
+/* Runs of float32, float16 or bfloat16 elements as float32, for files named NAME.simd.c. */
 #pragma once
 
 #include "kernels/simd.h"
-#include "tensor/tensor.h"
+#include "kernels/types.h"
 
 /* A whole vector, or the `left` floats that remain. */
 VEC_INLINE vec vec_load_some(const void *from, int64_t left) {
@@ -15,6 +14,21 @@ VEC_INLINE void vec_store_some(void *to, vec x, int64_t left) {
     vec_store(to, x);
   else
     vec_store_first(to, x, (int)left);
+}
+
+/* A vector's worth of neighbouring elements, of a type for which mf_has_kernels. */
+VEC_INLINE vec vec_load_as(const void *from, mf_type type) {
+  if (type == MF_FLOAT32) return vec_load(from);
+  return type == MF_FLOAT16 ? vec_load_float16(from) : vec_load_bfloat16(from);
+}
+
+VEC_INLINE void vec_store_as(void *to, vec x, mf_type type) {
+  if (type == MF_FLOAT32)
+    vec_store(to, x);
+  else if (type == MF_FLOAT16)
+    vec_store_float16(to, x);
+  else
+    vec_store_bfloat16(to, x);
 }
 
 /* Reads `count` elements that lie `stride` apart, from element `offset` on. */
@@ -30,16 +44,14 @@ static inline void read_floats(float *to, const mf_tensor *tensor, int64_t offse
       vec_store_some(to + i, vec_load_some(from + 4 * i, count - i), count - i);
     for (; i < count; i++) memcpy(to + i, from + 4 * i * stride, sizeof(float));
   } else {
-    const char *from = (const char *)tensor->data + (tensor->type == MF_BOOL ? 1 : 2) * offset;
+    const char *from = (const char *)tensor->data + 2 * offset;
     for (; stride == 1 && i + VEC_LANES <= count; i += VEC_LANES)
-      vec_store(to + i, tensor->type == MF_BOOL      ? vec_min(vec_load_bytes(from + i), vec_splat(1))
-                        : tensor->type == MF_FLOAT16 ? vec_load_float16(from + 2 * i)
-                                                     : vec_load_bfloat16(from + 2 * i));
+      vec_store(to + i, vec_load_as(from + 2 * i, tensor->type));
     for (; i < count; i++) to[i] = (float)mf_tensor_float(tensor, offset + i * stride);
   }
 }
 
-/* The reverse, for a tensor of floats. */
+/* The reverse. */
 static inline void write_floats(const mf_tensor *tensor, int64_t offset, int64_t stride, const float *from,
                                 int64_t count) {
   int64_t i = 0;
@@ -54,11 +66,7 @@ static inline void write_floats(const mf_tensor *tensor, int64_t offset, int64_t
   for (; i < count; i += VEC_LANES) {
     uint16_t halves[VEC_LANES];
     bool whole = stride == 1 && i + VEC_LANES <= count;
-    void *narrow = whole ? (void *)(to + 2 * i) : halves;
-    if (tensor->type == MF_FLOAT16)
-      vec_store_float16(narrow, vec_load_some(from + i, count - i));
-    else
-      vec_store_bfloat16(narrow, vec_load_some(from + i, count - i));
+    vec_store_as(whole ? (void *)(to + 2 * i) : halves, vec_load_some(from + i, count - i), tensor->type);
     for (int64_t j = 0; !whole && j < VEC_LANES && i + j < count; j++)
       memcpy(to + 2 * (i + j) * stride, halves + j, 2);
   }

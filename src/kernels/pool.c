@@ -3,6 +3,7 @@
  * the kernels of one model follow each other within microseconds. */
 #include "kernels/pool.h"
 
+#include "base/clock.h"
 #include "base/isolate.h"
 #include "base/system.h"
 
@@ -13,10 +14,10 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
-enum { MAX_THREADS = 1024, SPIN_NANOSECONDS = 300000 };
+enum { MAX_THREADS = 1024 };
+static const double SPIN_SECONDS = 300e-6;
 
 struct mf_pool {
   mf_parallel parallel;
@@ -51,16 +52,10 @@ static void wake_sleepers(mf_pool *pool) {
   for (int count = atomic_exchange(&pool->sleepers, 0); count > 0; count--) sem_post(&pool->wake);
 }
 
-static int64_t nanoseconds(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
-}
-
 static bool has_news(mf_pool *pool) { return pool->unclaimed > 0 || pool->stopping; }
 
 static void await_news(mf_pool *pool) {
-  for (int64_t end = nanoseconds() + SPIN_NANOSECONDS; nanoseconds() < end; sched_yield())
+  for (double end = mf_seconds() + SPIN_SECONDS; mf_seconds() < end; sched_yield())
     if (has_news(pool)) return;
   pool->sleepers++;
   if (has_news(pool)) wake_sleepers(pool); /* it came before this worker was counted */
@@ -94,8 +89,8 @@ static void run(void *context, size_t count, void (*task)(void *data, size_t ind
   wake_sleepers(pool);
   run_tasks(pool);
   /* Yielding at once could give a whole time slice away for a wait of microseconds. */
-  for (int64_t patience = nanoseconds() + SPIN_NANOSECONDS; pool->unfinished > 0;)
-    if (nanoseconds() > patience) sched_yield();
+  for (double patience = mf_seconds() + SPIN_SECONDS; pool->unfinished > 0;)
+    if (mf_seconds() > patience) sched_yield();
   pool->busy = false;
 }
 

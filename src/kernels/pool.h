@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/integers.h"
+#include "kernels/cache_line.h"
 
 /* Runs the tasks on those threads, each with the default floating-point modes. */
 void mf_parallel_share(const mf_parallel *parallel, size_t count, void (*task)(void *data, size_t index),

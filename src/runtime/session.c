@@ -1,4 +1,5 @@
 /* A model in onnxruntime. */
+#include "exec/run.h"
 #include "onnx/onnx.h"
 #include "runtime/runtime.h"
 
@@ -159,11 +160,9 @@ void mf_ort_session_free(mf_ort_session *session) {
 static mf_status give_input(mf_ort_session *session, const mf_named_tensor *input, void **out,
                             mf_error *err) {
   static char nothing;
-  mf_tensor dense = input->tensor;
-  MF_TRY(mf_shape_check(dense.rank, dense.shape, err));
-  if (!mf_type_bits(dense.type) || (!dense.data && mf_tensor_count(&dense)))
-    return mf_fail(err, MF_EINVAL, "input \"%s\" holds no numbers", input->name);
-  MF_TRY(mf_tensor_as(&session->scratch, &input->tensor, dense.type, &dense, err));
+  mf_tensor dense;
+  MF_TRY(mf_check_input(input, err));
+  MF_TRY(mf_tensor_as(&session->scratch, &input->tensor, input->tensor.type, &dense, err));
   ORT(session, CreateTensorWithDataAsOrtValue, session->runtime->memory, dense.data ? dense.data : &nothing,
       mf_tensor_bytes(&dense), dense.shape, (size_t)dense.rank, (int)dense.type, out);
   return MF_OK;

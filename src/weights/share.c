@@ -1,3 +1,5 @@
+/* Constants are hashed by their shape and a few bytes from their middle. Only where two agree in that, and
+ * then differ, is all of a constant hashed. Equal hashes are always confirmed by comparing the bytes. */
 #include "weights/share.h"
 
 #include "base/random.h"
@@ -52,7 +54,7 @@ static bool has_same_form(const mf_constant *a, const mf_constant *b) {
          (!a->rank || memcmp(a->shape, b->shape, (size_t)a->rank * sizeof *a->shape) == 0);
 }
 
-/* `a` is seekable. */
+/* Compares their bytes, a block at a time. `a` must be seekable. */
 static mf_status compare(sharer *s, const mf_constant *a, const mf_constant *other, bool *equal) {
   const mf_constant *b;
   MF_TRY(mf_constant_make_seekable(other, &s->scratch, &b, s->err));
@@ -124,6 +126,7 @@ static mf_status first_of_computed(sharer *s, const mf_recipe *recipe, mf_consta
     if (recipe->inputs[i].constant) MF_TRY(first_equal(s, recipe->inputs[i].constant, &input));
     key[INPUTS + i] = (uintptr_t)input;
   }
+  /* The key leaves out the attributes, so recipes that differ only in those take the next free TRIES. */
   for (;; key[TRIES]++) {
     void **slot = mf_map_slot(&s->by_recipe, &s->arena, key, (size_t)length * sizeof *key);
     if (!slot) return mf_fail_memory(s->err);
@@ -173,9 +176,11 @@ static mf_status share(sharer *s, mf_value *value) {
   MF_TRY(first_equal(s, constant, &first));
   mf_value **holder = (mf_value **)mf_map_slot(&s->holders, &s->arena, (void *)&first, sizeof(mf_constant *));
   if (!holder) return mf_fail_memory(s->err);
-  if (!*holder) return *holder = value, MF_OK;
-  bool is_far = (*holder)->graph != value->graph;
-  if (is_far && is_small) return *holder = value, MF_OK;
+  bool is_far = *holder && (*holder)->graph != value->graph;
+  if (!*holder || (is_far && is_small)) {
+    *holder = value;
+    return MF_OK;
+  }
   if (is_far && (*holder)->graph->owner) MF_TRY(hoist(s, holder));
   ++*s->count;
   return replace(s, value, *holder);

@@ -8,8 +8,6 @@
 #include "ops/infer/infer.h"
 #include "weights/recipe.h"
 
-#include <sys/param.h>
-
 enum {
   SLAB_ELEMENTS = 1 << 17,      /* of the largest tensor, so that a slab's steps work in the cache */
   WIDE_SLAB_ELEMENTS = 1 << 22, /* the most, where columns are read */
@@ -50,8 +48,6 @@ static int64_t row_bits(const operand *op) {
   return span(op->constant, op->axis, op->constant->rank) * mf_type_bits(op->constant->type);
 }
 
-static int64_t common_divisor(int64_t a, int64_t b) { return b ? common_divisor(b, a % b) : a; }
-
 /* ---- Following the cut ---- */
 
 static mf_status load_source(slab_run *run, operand *op) {
@@ -69,13 +65,16 @@ static mf_status load_source(slab_run *run, operand *op) {
 
 static mf_status add_operand(slab_run *run, mf_constant *constant, int axis, bool is_result, operand **out) {
   MF_EACH (known, &run->operands)
-    if ((*known)->constant == constant && (*known)->axis == axis) return *out = *known, MF_OK;
+    if ((*known)->constant == constant && (*known)->axis == axis) {
+      *out = *known;
+      return MF_OK;
+    }
   operand *op = *out = MF_NEW(&run->arena, operand, 1);
   if (!op) return mf_fail_memory(run->err);
   *op = (operand){.constant = constant, .axis = axis};
   if (axis != MF_WHOLE) { /* a part must be whole bytes */
-    run->parts = common_divisor(run->parts, constant->shape[axis]);
-    run->parts = row_bits(op) % 8 ? 1 : common_divisor(run->parts, row_bits(op) / 8);
+    run->parts = mf_gcd(run->parts, constant->shape[axis]);
+    run->parts = row_bits(op) % 8 ? 1 : mf_gcd(run->parts, row_bits(op) / 8);
   }
   const mf_recipe *recipe = mf_recipe_of(constant);
   if (is_result || (recipe && !constant->data && recipe->opset == run->opset && axis != MF_WHOLE &&
@@ -100,12 +99,12 @@ static int64_t choose_thickness(const slab_run *run) {
   MF_EACH (it, &run->operands) {
     const operand *op = *it;
     if (op->axis == MF_WHOLE) continue;
-    largest = MAX(largest, mf_constant_count(op->constant) / run->parts);
+    largest = mf_max(largest, mf_constant_count(op->constant) / run->parts);
     if (!op->inputs && span(op->constant, 0, op->axis) > 1)
-      for_reading = MAX(for_reading, GOOD_READ * run->parts * 8 / row_bits(op));
+      for_reading = mf_max(for_reading, GOOD_READ * run->parts * 8 / row_bits(op));
   }
-  int64_t thickness = MAX(SLAB_ELEMENTS / largest, MIN(for_reading, WIDE_SLAB_ELEMENTS / largest));
-  return MAX(1, MIN(thickness, run->parts));
+  int64_t thickness = mf_max(SLAB_ELEMENTS / largest, mf_min(for_reading, WIDE_SLAB_ELEMENTS / largest));
+  return mf_max(1, mf_min(thickness, run->parts));
 }
 
 /* ---- The graph for one slab ---- */
@@ -140,14 +139,15 @@ static bool add_input(slab_run *run, operand *op) {
          MF_PUSH(arena, &run->feeds, (mf_named_tensor){op->value->name, op->slab});
 }
 
-/* The executor would keep it a view, and each step that reads it would stride across the whole slab. */
+/* Whether the operand is a Transpose of stored weights. That is done while reading: the executor would make
+ * it a view, and each step that reads the view would stride across the whole slab. */
 static bool transposes_weights(const operand *op) {
   return op->inputs && op->axis != MF_WHOLE &&
          mf_node_kind(&mf_recipe_of(op->constant)->node) == MF_KIND_TRANSPOSE && !op->inputs[0]->inputs &&
          mf_type_bits(op->constant->type) >= 8;
 }
 
-/* The node that was folded names the sizes of the whole tensor. */
+/* A new Reshape or Expand to the slab's sizes, since the folded node names those of the whole tensor. */
 static mf_node *reshaping_node(mf_model *model, const mf_recipe *recipe, mf_value *data, mf_tensor slab) {
   const char *name = mf_node_kind(&recipe->node) == MF_KIND_EXPAND ? "Expand" : "Reshape";
   mf_tensor sizes = mf_tensor_over(slab.shape, MF_INT64, 1, &(int64_t){slab.rank});
@@ -218,10 +218,7 @@ static void transpose_slab(const operand *op) {
   view.data = stored->data;
   for (int axis = 0; axis < view.rank; axis++)
     view.strides[axis] = order[axis] == MF_WHOLE ? 0 : stored->strides[order[axis]];
-  if (view.type == MF_FLOAT32)
-    mf_convert(&op->slab, &view, NULL);
-  else
-    mf_tensor_copy(&op->slab, &view);
+  mf_convert(&op->slab, &view, NULL);
 }
 
 static mf_status read_slabs(const slab_run *run, int64_t first, int64_t thickness) {
@@ -248,7 +245,7 @@ static mf_status run_slabs(slab_run *run, const mf_recipe *recipe, mf_sink sink)
   MF_TRY(add_operand(run, (mf_constant *)&recipe->constant, axis, true, &result));
   int64_t usual = choose_thickness(run);
   for (int64_t first = 0; first < run->parts; first += usual) {
-    int64_t thickness = MIN(usual, run->parts - first);
+    int64_t thickness = mf_min(usual, run->parts - first);
     if (!first || thickness != usual) MF_TRY(build_graph(run, thickness));
     MF_TRY(read_slabs(run, first, thickness));
     mf_named_tensors outputs;

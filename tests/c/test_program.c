@@ -39,7 +39,7 @@ static const mf_program *compute(const mf_exprs *exprs, const mf_tensor *in, int
   for (int i = 0; i < output_count; i++) buffers[input_count + i] = outputs[i].tensor->data;
   assert_int_equal(posix_memalign(&scratch, 64, mf_program_scratch(program, 3)), 0);
   memset(scratch, 0xff, mf_program_scratch(program, 3));
-  bool done = mf_program_run(program, buffers, scratch, mf_pool_parallel(pool));
+  bool done = mf_program_run(&(mf_program_call){program, buffers, scratch}, mf_pool_parallel(pool));
   free(scratch);
   return done ? program : NULL;
 }
@@ -191,7 +191,7 @@ static void test_a_norm_is_one_pass(void **state) {
 typedef struct {
   mf_expr *expr;
   mf_tensor values; /* float64 and row-major */
-} twin;
+} sample;
 
 typedef struct {
   dice dice;
@@ -200,14 +200,14 @@ typedef struct {
   int input_count;
 } generator;
 
-static twin twin_of(mf_expr *expr) {
+static sample sample_of(mf_expr *expr) {
   assert_non_null(expr);
-  return (twin){expr, dense(MF_FLOAT64, expr->layout.rank, expr->layout.shape)};
+  return (sample){expr, dense(MF_FLOAT64, expr->layout.rank, expr->layout.shape)};
 }
 
 /* `expr` must hold the elements of the strided tensor. */
-static twin twin_with(mf_expr *expr, const mf_tensor *values) {
-  twin made = twin_of(expr);
+static sample sample_with(mf_expr *expr, const mf_tensor *values) {
+  sample made = sample_of(expr);
   assert_int_equal(mf_tensor_count(&made.values), mf_tensor_count(values));
   mf_tensor to = mf_tensor_over(made.values.data, MF_FLOAT64, values->rank, values->shape);
   mf_tensor_copy(&to, values);
@@ -215,19 +215,19 @@ static twin twin_with(mf_expr *expr, const mf_tensor *values) {
 }
 
 /* Small whole numbers, so that sums are exact in any order. */
-static twin new_input(generator *g, int rank, const int64_t *shape, int64_t low, int64_t high) {
+static sample new_input(generator *g, int rank, const int64_t *shape, int64_t low, int64_t high) {
   mf_type type = DICE_PICK(&g->dice, mf_type, MF_FLOAT32, MF_FLOAT32, MF_FLOAT32, MF_FLOAT16, MF_BFLOAT16,
                            MF_INT64, MF_INT32, MF_INT8);
   mf_tensor *input = &g->inputs[g->input_count];
   *input = random_tensor(&g->dice, high > 100 ? MF_INT64 : type, rank, shape);
   for (int64_t i = 0; i < mf_tensor_count(input); i++)
     mf_tensor_set_int(input, offset_at(input, i), low + dice_below(&g->dice, high - low + 1));
-  return twin_with(mf_expr_input(&g->exprs, g->input_count++, input), input);
+  return sample_with(mf_expr_input(&g->exprs, g->input_count++, input), input);
 }
 
-static twin combine(generator *g, twin a, twin b) {
+static sample combine(generator *g, sample a, sample b) {
   mf_opcode opcode = DICE_PICK(&g->dice, mf_opcode, MF_DO_ADD, MF_DO_SUB, MF_DO_MUL, MF_DO_MAX, MF_DO_LESS);
-  twin y = twin_of(mf_expr_binary(opcode, a.expr, b.expr));
+  sample y = sample_of(mf_expr_binary(opcode, a.expr, b.expr));
   assert_true(mf_tensor_broadcast(&a.values, y.values.rank, y.values.shape, &a.values));
   assert_true(mf_tensor_broadcast(&b.values, y.values.rank, y.values.shape, &b.values));
   for (int64_t i = 0; i < mf_tensor_count(&y.values); i++)
@@ -235,19 +235,19 @@ static twin combine(generator *g, twin a, twin b) {
   return y;
 }
 
-static twin with_new_operand(generator *g, twin x) {
+static sample with_new_operand(generator *g, sample x) {
   int64_t shape[MF_MAX_RANK];
   for (int axis = 0; axis < x.values.rank; axis++)
     shape[axis] = dice_below(&g->dice, 3) ? x.values.shape[axis] : 1;
   if (dice_below(&g->dice, 5)) return combine(g, x, new_input(g, x.values.rank, shape, -2, 2));
-  twin positions = twin_of(mf_expr_positions(&g->exprs, x.values.shape[x.values.rank - 1]));
+  sample positions = sample_of(mf_expr_positions(&g->exprs, x.values.shape[x.values.rank - 1]));
   for (int64_t i = 0; i < positions.values.shape[0]; i++) ((double *)positions.values.data)[i] = (double)i;
   return combine(g, positions, x);
 }
 
-static twin reduced(generator *g, twin x, unsigned axes) {
+static sample reduced(generator *g, sample x, unsigned axes) {
   mf_opcode opcode = DICE_PICK(&g->dice, mf_opcode, MF_DO_ADD, MF_DO_ADD, MF_DO_MAX, MF_DO_MIN);
-  twin y = twin_of(mf_expr_reduce(opcode, x.expr, axes));
+  sample y = sample_of(mf_expr_reduce(opcode, x.expr, axes));
   double *totals = y.values.data;
   for (int64_t i = 0; i < mf_tensor_count(&y.values); i++)
     totals[i] = opcode == MF_DO_ADD ? 0 : opcode == MF_DO_MAX ? -INFINITY : INFINITY;
@@ -260,25 +260,25 @@ static twin reduced(generator *g, twin x, unsigned axes) {
   return y;
 }
 
-static twin sliced(generator *g, twin x, int axis) {
+static sample sliced(generator *g, sample x, int axis) {
   const int64_t size = x.values.shape[axis], step = DICE_PICK(&g->dice, int64_t, 1, 1, 2, 3, -1);
   const int64_t skipped = dice_below(&g->dice, size / 2 + 1),
                 count = mf_ceil_div(size - skipped, llabs(step));
   const int64_t start = step < 0 ? count - 1 : skipped;
   mf_tensor view = mf_tensor_slice(&x.values, axis, start, count);
   view.strides[axis] *= step;
-  return twin_with(mf_expr_slice(x.expr, axis, start, count, step), &view);
+  return sample_with(mf_expr_slice(x.expr, axis, start, count, step), &view);
 }
 
-static twin transposed(twin x, int a, int b) {
+static sample transposed(sample x, int a, int b) {
   mf_tensor view = x.values;
   view.shape[a] = x.values.shape[b], view.strides[a] = x.values.strides[b];
   view.shape[b] = x.values.shape[a], view.strides[b] = x.values.strides[a];
   const mf_layout layout = mf_layout_of(&view);
-  return twin_with(mf_expr_view(x.expr, &layout), &view);
+  return sample_with(mf_expr_view(x.expr, &layout), &view);
 }
 
-static twin reshaped(generator *g, twin x) {
+static sample reshaped(generator *g, sample x) {
   int64_t shape[4], left = mf_tensor_count(&x.values);
   int rank = 0;
   for (int n = 0; n < 3; n++) {
@@ -286,11 +286,11 @@ static twin reshaped(generator *g, twin x) {
     if (left % size == 0) left /= shape[rank++] = size;
   }
   shape[rank++] = left;
-  return twin_with(mf_expr_reshape(x.expr, rank, shape), &x.values);
+  return sample_with(mf_expr_reshape(x.expr, rank, shape), &x.values);
 }
 
-static twin joined(twin a, twin b, int axis) {
-  twin y = twin_of(mf_expr_join((mf_expr *[]){a.expr, b.expr}, 2, axis));
+static sample joined(sample a, sample b, int axis) {
+  sample y = sample_of(mf_expr_join((mf_expr *[]){a.expr, b.expr}, 2, axis));
   const mf_tensor first = mf_tensor_slice(&y.values, axis, 0, a.values.shape[axis]);
   const mf_tensor second = mf_tensor_slice(&y.values, axis, a.values.shape[axis], b.values.shape[axis]);
   mf_tensor_copy(&first, &a.values);
@@ -298,10 +298,10 @@ static twin joined(twin a, twin b, int axis) {
   return y;
 }
 
-static twin gathered(generator *g, twin x, int axis) {
+static sample gathered(generator *g, sample x, int axis) {
   const int64_t size = x.values.shape[axis], count = 1 + dice_below(&g->dice, size);
-  twin indices = new_input(g, 1, &count, -size, size - 1),
-       y = twin_of(mf_expr_gather(x.expr, indices.expr, axis));
+  sample indices = new_input(g, 1, &count, -size, size - 1),
+         y = sample_of(mf_expr_gather(x.expr, indices.expr, axis));
   for (int64_t i = 0; i < count; i++) {
     const mf_tensor to = mf_tensor_slice(&y.values, axis, i, 1);
     const mf_tensor from =
@@ -312,18 +312,18 @@ static twin gathered(generator *g, twin x, int axis) {
 }
 
 /* Keeps numbers so small that every sum and product of them is exact. */
-static twin tamed(twin x) {
+static sample tamed(sample x) {
   double largest = 0;
   for (int64_t i = 0; i < mf_tensor_count(&x.values); i++)
     largest = fmax(largest, fabs(((double *)x.values.data)[i]));
   if (largest < 16) return x;
-  twin y = twin_of(mf_expr_with(MF_DO_FMOD, x.expr, 5));
+  sample y = sample_of(mf_expr_with(MF_DO_FMOD, x.expr, 5));
   for (int64_t i = 0; i < mf_tensor_count(&x.values); i++)
     ((double *)y.values.data)[i] = fmod(((double *)x.values.data)[i], 5);
   return y;
 }
 
-static twin next_step(generator *g, twin x) {
+static sample next_step(generator *g, sample x) {
   const int rank = x.values.rank, axis = dice_below(&g->dice, 2) ? rank - 1 : (int)dice_below(&g->dice, rank);
   const unsigned axes = dice_below(&g->dice, 3) ? 1U << axis : (unsigned)dice_below(&g->dice, 1 << rank);
   switch (dice_below(&g->dice, 11)) {
@@ -352,11 +352,11 @@ static void test_random_programs(void **state) {
     const int rank = 1 + (int)dice_below(&g.dice, 4);
     for (int axis = rank - 1; axis >= 0; room /= shape[axis--])
       shape[axis] = axis ? mf_min(DICE_PICK(&g.dice, int64_t, 1, 2, 3, 6, 16, 37, 48, 64, 1000), room) : room;
-    twin steps[9] = {new_input(&g, rank, shape, -3, 3)};
+    sample steps[9] = {new_input(&g, rank, shape, -3, 3)};
     const int last = 1 + (int)dice_below(&g.dice, MF_COUNT(steps) - 1);
     for (int i = 1; i <= last; i++) steps[i] = tamed(next_step(&g, steps[i - 1]));
 
-    const twin wanted[] = {steps[last], steps[dice_below(&g.dice, last + 1)]};
+    const sample wanted[] = {steps[last], steps[dice_below(&g.dice, last + 1)]};
     const int count = 1 + (int)dice_below(&g.dice, 2);
     EACH_ISA(isa) {
       mf_tensor got[2];

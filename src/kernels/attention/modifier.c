@@ -183,7 +183,7 @@ static bool specialize(mf_modifier *modifier, mf_arena *arena) {
   int stand_in[MOST_INSTRUCTIONS] = {0};
   for (int i = 0; i < count; i++) {
     mf_instruction copy = code[i];
-    is_score[i] = copy.opcode == MF_DO_LOAD && copy.access == MF_SCORES_SOURCE;
+    is_score[i] = mf_loads_scores(&copy);
     for (int n = 0; n < copy.operand_count; n++) {
       is_score[i] |= is_score[copy.operands[n]];
       copy.operands[n] = stand_in[copy.operands[n]];

@@ -69,7 +69,11 @@ mf_modifier *mf_modifier_new(const mf_modifier_setting *setting, mf_expr *result
 /* Turns costly instructions that depend only on j - i into loads. False as for mf_modifier_new. */
 bool mf_tabulate_diagonals(mf_modifier *modifier, const mf_modifier_setting *setting);
 
-static inline bool mf_is_identity(const mf_loop *loop) {
-  const mf_instruction *last = &loop->code.items[loop->code.count - 1];
-  return last->opcode == MF_DO_LOAD && last->access == MF_SCORES_SOURCE;
+static inline bool mf_loads_scores(const mf_instruction *x) {
+  return x->opcode == MF_DO_LOAD && x->access == MF_SCORES_SOURCE;
+}
+
+/* Whether it loads any source but the scores. */
+static inline bool mf_loads_source(const mf_instruction *x) {
+  return x->opcode == MF_DO_LOAD && x->access != MF_SCORES_SOURCE;
 }

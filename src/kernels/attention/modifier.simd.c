@@ -41,7 +41,7 @@ static void begin(const mf_sdpa_block *block) {
   const memory m = memory_of(block);
   const int shift = __builtin_ctz((unsigned)block->spread), rows = block->strip_count * VEC_LANES >> shift;
   MF_EACH (load, &modifier->whole.code) {
-    if (load->opcode != MF_DO_LOAD || load->access == MF_SCORES_SOURCE) continue;
+    if (!mf_loads_source(load)) continue;
     const mf_source *source = &modifier->sources.items[load->access];
     int64_t *offsets = m.offsets[load->access];
     for (int r = 0; r < rows; r++) offsets[r] = mf_source_row(source, block, r);
@@ -82,8 +82,7 @@ VEC_INLINE void stage_rows(vec *room, const mf_source *source, const int64_t *of
 
 /* Whether a vector for each key serves all strips. */
 static bool is_shared(const mf_sdpa_block *block, const mf_source *source) {
-  return block->spread == 1 && source->strides[MF_KEY_AXIS] && !source->strides[MF_QUERY_AXIS] &&
-         (!source->strides[MF_HEAD_AXIS] || block->call->group == 1);
+  return block->spread == 1 && source->strides[MF_KEY_AXIS] && mf_source_has_one_row(source, block);
 }
 
 /* ---- A strip ---- */
@@ -91,12 +90,14 @@ static bool is_shared(const mf_sdpa_block *block, const mf_source *source) {
 /* Runs one of the modifier's loops on some vectors of a step's scores. */
 static void run(mf_sdpa_block *block, const memory *m, const mf_loop *loop, int strip, int64_t first_key,
                 vec *scores, mf_range vectors) {
-  if (vectors.begin >= vectors.end || mf_is_identity(loop)) return;
+  if (vectors.begin >= vectors.end) return;
+  if (mf_loads_scores(&loop->code.items[loop->code.count - 1]))
+    return; /* its result is the scores as they are */
   const mf_modifier *modifier = block->call->variant.modifier;
   const mf_range keys = {first_key + vectors.begin * block->spread, first_key + vectors.end * block->spread};
   m->lines[MF_SCORES_SOURCE] = (mf_line){scores + vectors.begin, false};
   MF_EACH (load, &loop->code) {
-    if (load->opcode != MF_DO_LOAD || load->access == MF_SCORES_SOURCE) continue;
+    if (!mf_loads_source(load)) continue;
     const mf_source *source = &modifier->sources.items[load->access];
     vec *room = m->rooms + (int64_t)load->access * ROOM;
     if (!source->strides[MF_KEY_AXIS])
@@ -121,7 +122,7 @@ static mf_range masked_vectors(const mf_sdpa_block *block, int strip, mf_range k
   while (first < end && !(block->marks[end - 1] & MF_MASKED_MARK << strip)) end--;
   if (first == end) return (mf_range){0, 0};
   return (mf_range){mf_max(first * MF_TILE_KEYS - keys.begin, 0) / RUN * RUN,
-                    mf_min(mf_ceil_div(end * MF_TILE_KEYS - keys.begin, RUN) * RUN, count)};
+                    mf_min(mf_round_up(end * MF_TILE_KEYS - keys.begin, RUN), count)};
 }
 
 static void modify(mf_sdpa_block *block, const mf_sdpa_step *step, int strip, void *strip_scores) {
@@ -129,7 +130,7 @@ static void modify(mf_sdpa_block *block, const mf_sdpa_step *step, int strip, vo
   const memory m = memory_of(block);
   const mf_range keys = {step->first_key, step->first_key + step->keys.count};
   const int64_t filled = (step->keys.count + block->spread - 1) >> __builtin_ctz((unsigned)block->spread),
-                count = mf_ceil_div(filled, RUN) * RUN;
+                count = mf_round_up(filled, RUN);
   vec *scores = strip_scores;
   for (int64_t i = filled; i < count; i++) scores[i] = scores[0];
   MF_EACH (load, &modifier->whole.code) {

@@ -46,8 +46,6 @@ static trait source_trait(const mf_modifier *modifier, const mf_source *source) 
   return largest <= MF_LARGEST_EXACT ? (trait){step, largest, .axes = t.axes} : t;
 }
 
-static bool is_comparison(mf_opcode opcode) { return opcode >= MF_DO_EQUAL && opcode <= MF_DO_AT_LEAST; }
-
 static bool is_slow(mf_opcode opcode) {
   return (opcode >= MF_DO_EXP && opcode <= MF_DO_TANH_GELU) || opcode == MF_DO_SQRT || opcode == MF_DO_CALL ||
          opcode == MF_DO_GATHER || (opcode >= MF_DO_DIV && opcode <= MF_DO_FMOD);
@@ -66,7 +64,7 @@ static trait trait_of(const mf_modifier *modifier, const mf_instruction *x, cons
   }
   const trait a = traits[x->operands[0]], b = traits[x->operands[1]];
   if (x->opcode == MF_DO_WITHIN) return (trait){a.shift, a.largest, t.axes, t.cost, false};
-  if (is_comparison(x->opcode) && a.shift == b.shift) t.shift = 0;
+  if (mf_is_comparison(x->opcode) && a.shift == b.shift) t.shift = 0;
   if ((x->opcode == MF_DO_ADD || x->opcode == MF_DO_SUB) && a.largest + b.largest <= MF_LARGEST_EXACT) {
     t.shift = x->opcode == MF_DO_ADD ? a.shift + b.shift : a.shift - b.shift;
     t.largest = a.largest + b.largest;

@@ -49,8 +49,7 @@ static void find_reach(reach *r, const mf_source *source, const mf_sdpa_block *b
                        int rows) {
   float values[MF_SDPA_MAX_LANES];
   r->count = 0;
-  if (!source->strides[MF_QUERY_AXIS] && (!source->strides[MF_HEAD_AXIS] || block->call->group == 1))
-    rows = 1;
+  if (mf_source_has_one_row(source, block)) rows = 1;
   for (int i = 0; i < rows; i++) {
     const int64_t offset = mf_source_row(source, block, first_row + i);
     values[i] = source->data[offset];
@@ -132,7 +131,7 @@ static void find_reaches(const mf_sdpa_block *block, const memory *m, float scor
   const mf_modifier *modifier = block->call->variant.modifier;
   const int height = VEC_LANES / block->spread;
   MF_EACH (load, &modifier->whole.code) {
-    if (load->opcode != MF_DO_LOAD || load->access == MF_SCORES_SOURCE) continue;
+    if (!mf_loads_source(load)) continue;
     const mf_source *source = &modifier->sources.items[load->access];
     for (int s = 0; s < block->strip_count; s++)
       find_reach(&m->reaches[load->access][s], source, block, s * height, height);

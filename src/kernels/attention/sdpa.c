@@ -9,9 +9,8 @@
 enum {
   LEAST_THREAD_WORK = 1 << 18, /* multiply-adds that pay for another thread */
   LEAST_PART_KEYS = 128,
-  MAX_SIZE = 1 << 20,        /* of a key or a value; keeps the size of the scratch from overflowing */
-  SUMMARY_ENTRIES = 1 << 15, /* of the mask, for each task that summarizes it */
-  ALIGNMENT = 64
+  MAX_SIZE = 1 << 20,       /* of a key or a value; keeps the size of the scratch from overflowing */
+  SUMMARY_ENTRIES = 1 << 15 /* of the mask, for each task that summarizes it */
 };
 
 /* A row's softmax over some of its keys. */
@@ -43,7 +42,7 @@ typedef struct {
 
 static mf_status check_types(const mf_sdpa_args *args, mf_error *err) {
   mf_type type = args->q.type;
-  if (type != MF_FLOAT32 && type != MF_FLOAT16 && type != MF_BFLOAT16)
+  if (!mf_has_kernels(type))
     return mf_fail(err, MF_EUNSUPPORTED, "q is %s, but must be float32, float16 or bfloat16",
                    mf_type_name(type));
   const struct {
@@ -172,7 +171,7 @@ static void run_task(const job *j, mf_sdpa_block *block, int64_t index) {
   mf_tensor out = j->parts > 1 ? mf_tensor_slice(&j->partial, 0, part * batches, batches) : j->call.args->y;
   mf_sdpa_block_load(block, &task, &out);
   mf_sdpa_task next = index + 1 < j->tasks ? task_at(j, index + 1) : (mf_sdpa_task){0};
-  mf_sdpa_block_foresee(block, &next);
+  mf_sdpa_block_prefetch(block, &next);
   mf_sdpa_block_attend(block, &task);
   for (int r = 0; r < task.row_count; r++)
     if (j->parts > 1)
@@ -307,7 +306,7 @@ static size_t reserve(size_t *total, int64_t count, size_t size) {
       *total > SIZE_MAX / 2)
     *total = SIZE_MAX;
   else
-    *total = (*total + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+    *total = (*total + MF_CACHE_LINE - 1) / MF_CACHE_LINE * MF_CACHE_LINE;
   return start;
 }
 
@@ -328,9 +327,9 @@ static void *allocate(job *j) {
   size_t summaries = reserve(&total, j->summary_count, sizeof *j->summaries);
   size_t totals = reserve(&total, rows, sizeof *j->totals);
   size_t partial = reserve(&total, rows, (size_t)n->value_size * sizeof(float));
-  char *memory = total == SIZE_MAX ? NULL : malloc(total + ALIGNMENT);
+  char *memory = total == SIZE_MAX ? NULL : malloc(total + MF_CACHE_LINE);
   if (!memory) return NULL;
-  j->workspaces = memory + -(uintptr_t)memory % ALIGNMENT;
+  j->workspaces = mf_first_cache_line(memory);
   if (j->summary_count) j->call.summaries = j->summaries = (mf_mask_summary *)(j->workspaces + summaries);
   j->totals = (row_total *)(j->workspaces + totals);
   j->partial = mf_tensor_over(j->workspaces + partial, MF_FLOAT32, 4, shape);

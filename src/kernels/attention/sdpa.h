@@ -127,7 +127,7 @@ typedef struct {
   mf_sdpa_strip strips[MF_SDPA_MAX_STRIPS];
 
   const int32_t *marks; /* for each MF_TILE_KEYS keys, or NULL; see MF_LIVE_MARK */
-  bool failed;          /* the modifier has */
+  bool failed;          /* the modifier met an integer that is too large, or an index out of range */
 
   mf_sdpa_upcoming upcoming;
   mf_sdpa_scan scanned; /* kept for the next block of the same head */
@@ -143,8 +143,8 @@ typedef struct {
 
 /* Sets the block up for a task. Its rows are then to be written to their places in `out`, [B,H,S,Dv]. */
 void mf_sdpa_block_load(mf_sdpa_block *block, const mf_sdpa_task *task, const mf_tensor *out);
-/* Has a loaded block prefetch its own results' places, and the queries of the task that comes next. */
-void mf_sdpa_block_foresee(mf_sdpa_block *block, const mf_sdpa_task *next);
+/* Tells a loaded block to prefetch its own results' places, and the queries of the task that comes next. */
+void mf_sdpa_block_prefetch(mf_sdpa_block *block, const mf_sdpa_task *next);
 /* Writes each row's result, and leaves its top, sum and poison in the block. */
 void mf_sdpa_block_attend(mf_sdpa_block *block, const mf_sdpa_task *task);
 
@@ -156,7 +156,7 @@ typedef struct {
 
 /* For prefetching; a number, since it may lie past the tensor's end. */
 static inline uintptr_t mf_sdpa_address(const mf_tensor *tensor, int64_t at) {
-  return (uintptr_t)tensor->data + (uintptr_t)at * (tensor->type == MF_FLOAT32 ? 4 : 2);
+  return (uintptr_t)tensor->data + (uintptr_t)at * (uintptr_t)mf_float_bytes(tensor->type);
 }
 
 static inline mf_tensor mf_sdpa_span_matrix(mf_sdpa_span span) {
@@ -199,6 +199,11 @@ enum { MF_LIVE_MARK = 1, MF_MASKED_MARK = 1 << MF_SDPA_MAX_STRIPS };
 static inline int64_t mf_source_row(const mf_source *source, const mf_sdpa_block *block, int row) {
   return source->offset +
          mf_row_offset(source->strides, block->batch, block->rows[row].head, block->rows[row].query);
+}
+
+/* Whether all of a block's rows read the same row of the source. */
+static inline bool mf_source_has_one_row(const mf_source *source, const mf_sdpa_block *block) {
+  return !source->strides[MF_QUERY_AXIS] && (!source->strides[MF_HEAD_AXIS] || block->call->group == 1);
 }
 
 struct mf_modifier_kernel {

@@ -22,7 +22,7 @@ typedef struct {
 enum { SCORE_PITCH = MF_SDPA_STEP_KEYS + 1 };
 _Static_assert(MF_SDPA_STEP_KEYS % VEC_LANES == 0, "masks are applied to whole vectors of keys");
 
-static int64_t whole_vectors(int64_t size) { return mf_ceil_div(size, VEC_LANES) * VEC_LANES; }
+static int64_t whole_vectors(int64_t size) { return mf_round_up(size, VEC_LANES); }
 
 static int64_t staged_vectors(const mf_sdpa_sizes *n) {
   return MF_SDPA_STEP_KEYS * mf_ceil_div(mf_max(n->head_size, n->value_size), VEC_LANES);
@@ -32,7 +32,7 @@ static size_t scratch_bytes(const mf_sdpa_sizes *n) {
   int64_t vectors =
       MAX_STRIPS * (whole_vectors(n->head_size) + 1 + whole_vectors(n->value_size) + 1 + SCORE_PITCH) +
       staged_vectors(n);
-  return (size_t)mf_ceil_div(vectors * (int64_t)sizeof(vec), LINE_BYTES) * LINE_BYTES;
+  return (size_t)mf_round_up(vectors * (int64_t)sizeof(vec), MF_CACHE_LINE);
 }
 
 VEC_INLINE buffers buffers_of(const mf_sdpa_block *block, int spread) {
@@ -48,10 +48,11 @@ VEC_INLINE buffers buffers_of(const mf_sdpa_block *block, int spread) {
 
 /* ---- Elements of any type and stride ---- */
 
+/* These two are for a tensor whose rows are not contiguous float32. */
 static vec load_any(const mf_tensor *t, int64_t at, int count) {
   if (t->strides[3] == 1 && count == VEC_LANES) {
-    if (t->type == MF_FLOAT16) return vec_load_float16((const char *)t->data + 2 * at);
-    if (t->type == MF_BFLOAT16) return vec_load_bfloat16((const char *)t->data + 2 * at);
+    if (mf_has_kernels(t->type))
+      return vec_load_as((const char *)t->data + at * mf_float_bytes(t->type), t->type);
     if (t->type == MF_BOOL) return vec_load_bytes((const char *)t->data + at);
   }
   if (t->type == MF_FLOAT32 && count == VEC_LANES) {
@@ -66,11 +67,8 @@ static vec load_any(const mf_tensor *t, int64_t at, int count) {
 }
 
 static void store_any(const mf_tensor *t, int64_t at, vec x, int count) {
-  bool whole = t->strides[3] == 1 && count == VEC_LANES;
-  if (whole && t->type == MF_FLOAT16)
-    vec_store_float16((char *)t->data + 2 * at, x);
-  else if (whole && t->type == MF_BFLOAT16)
-    vec_store_bfloat16((char *)t->data + 2 * at, x);
+  if (t->strides[3] == 1 && count == VEC_LANES)
+    vec_store_as((char *)t->data + at * mf_float_bytes(t->type), x, t->type);
   else
     for (int i = 0; i < count; i++) mf_tensor_set_float(t, at + i * t->strides[3], x[i]);
 }
@@ -81,18 +79,15 @@ static bool has_float_rows(const mf_tensor *t) { return t->type == MF_FLOAT32 &&
 VEC_INLINE vec load_piece(const mf_tensor *t, int64_t row, int64_t first, int64_t end) {
   int count = (int)mf_min(end - first, VEC_LANES);
   if (!has_float_rows(t)) return load_any(t, row + first * t->strides[3], count);
-  const char *from = (const char *)t->data + 4 * (row + first);
-  return count == VEC_LANES ? vec_load(from) : vec_load_first(from, count);
+  return vec_load_some((const char *)t->data + 4 * (row + first), count);
 }
 
 VEC_INLINE void store_piece(const mf_tensor *t, int64_t row, int64_t first, vec x) {
   int count = (int)mf_min(t->shape[3] - first, VEC_LANES);
-  if (!has_float_rows(t))
-    store_any(t, row + first * t->strides[3], x, count);
-  else if (count == VEC_LANES)
-    vec_store((char *)t->data + 4 * (row + first), x);
+  if (has_float_rows(t))
+    vec_store_some((char *)t->data + 4 * (row + first), x, count);
   else
-    vec_store_first((char *)t->data + 4 * (row + first), x, count);
+    store_any(t, row + first * t->strides[3], x, count);
 }
 
 /* A piece of each row of a strip, transposed. */
@@ -117,7 +112,7 @@ static void stage_rows(mf_sdpa_span span, float *staged) {
   for (int64_t j = 0; j < span.count; j++) {
     int64_t row = span.at + j * t->strides[2];
     vec *to = (vec *)(staged + j * padded);
-    if (whole) { /* of a 16-bit type, then */
+    if (whole) { /* contiguous float32 is never staged, so this has 16 bits */
       const char *from = (const char *)t->data + 2 * row;
       for (int64_t d = 0; d < whole; d += VEC_LANES)
         *to++ = bfloat ? vec_load_bfloat16(from + 2 * d) : vec_load_float16(from + 2 * d);

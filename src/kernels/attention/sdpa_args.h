@@ -2,8 +2,8 @@
 #pragma once
 
 #include "kernels/pool.h"
+#include "kernels/types.h"
 #include "moonfuse/attention.h"
-#include "tensor/tensor.h"
 
 typedef struct {
   int64_t batch, heads, kv_heads, queries, past, keys /* past and new */, head_size, value_size;

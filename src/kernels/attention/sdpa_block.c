@@ -76,7 +76,7 @@ void mf_sdpa_block_load(mf_sdpa_block *block, const mf_sdpa_task *task, const mf
   if (call->mask.type) locate_rows(block, filled, call->mask.strides, block->in_mask);
 }
 
-void mf_sdpa_block_foresee(mf_sdpa_block *block, const mf_sdpa_task *next) {
+void mf_sdpa_block_prefetch(mf_sdpa_block *block, const mf_sdpa_task *next) {
   const mf_sdpa_call *call = block->call;
   const mf_tensor *q = &call->args->q;
   uintptr_t *to = block->upcoming.rows;
@@ -178,7 +178,7 @@ static mf_sdpa_step first_step(const mf_sdpa_block *block, mf_range keys) {
   int64_t left = keys.end - keys.begin;
   int64_t length = mf_min(left, block->step_keys);
   if (length < left && left < length + LEAST_STEP_KEYS && length > LEAST_STEP_KEYS)
-    length /= 2; /* no crumb at the end */
+    length /= 2; /* so that the last step is not a very short one */
   for (int s = 0; s < block->strip_count; s++) {
     const int64_t edges[] = {block->strips[s].live.begin - keys.begin,
                              block->strips[s].live.end - keys.begin};

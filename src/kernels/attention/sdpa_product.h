@@ -11,7 +11,6 @@ enum {
   MAX_STRIPS = VEC_REGISTERS == 32 ? 4 : 3,
   USUAL_TILE = 8, /* the greatest height, but for a tile that gathers */
   MAX_TILE = 16,
-  LINE_BYTES = 64,
   UPCOMING_ROWS = 3 /* prefetched with each tile */
 };
 
@@ -52,7 +51,7 @@ VEC_INLINE bool is_lone_row(int spread, int strips) { return spread == VEC_LANES
 VEC_INLINE void prefetch_upcoming(mf_sdpa_upcoming *upcoming) {
   for (int i = 0; i < UPCOMING_ROWS && upcoming->count > 0; i++) {
     const char *row = (const char *)upcoming->rows[--upcoming->count];
-    for (int64_t at = 0; at < upcoming->row_bytes; at += LINE_BYTES) __builtin_prefetch(row + at);
+    for (int64_t at = 0; at < upcoming->row_bytes; at += MF_CACHE_LINE) __builtin_prefetch(row + at);
   }
 }
 
@@ -73,7 +72,7 @@ VEC_INLINE uintptr_t multiply_tile(const product *p, int64_t first, uintptr_t ah
   const int b_step = p->b_is_floats ? 1 : VEC_LANES;
   for (const float *b = (const float *)p->b, *end = b + p->depth * b_step; b < end;
        b += b_step, a += p->a_step, ahead += bytes_read) {
-    VEC_UNROLL for (int line = 0; line < bytes_read; line += LINE_BYTES)
+    VEC_UNROLL for (int line = 0; line < bytes_read; line += MF_CACHE_LINE)
         __builtin_prefetch((const char *)ahead + line);
     vec column[MAX_STRIPS];
     VEC_UNROLL for (int s = 0; s < strips; s++) column[s] =

@@ -3,12 +3,6 @@
 
 enum { STAGE_FLOATS = 4096, STAGE_COLUMNS = 256, ROWS_AHEAD = 8 };
 
-VEC_INLINE vec load_as(const char *from, mf_type type) {
-  return type == MF_FLOAT32   ? vec_load(from)
-         : type == MF_FLOAT16 ? vec_load_float16(from)
-                              : vec_load_bfloat16(from);
-}
-
 /* A square of VEC_LANES columns that are each contiguous, and `column_bytes` apart. Those that lie `ahead`
  * bytes on are prefetched, since the processor cannot follow so many short runs. */
 VEC_INLINE void read_square(float *to, int64_t pitch, const char *from, int64_t column_bytes, int64_t ahead,
@@ -16,10 +10,8 @@ VEC_INLINE void read_square(float *to, int64_t pitch, const char *from, int64_t 
   vec x[VEC_LANES];
   VEC_UNROLL for (int i = 0; i < VEC_LANES; i++)
       __builtin_prefetch((const void *)((uintptr_t)from + i * column_bytes + ahead), 0, 2);
-  VEC_UNROLL for (int i = 0; i < VEC_LANES; i++) x[i] = load_as(from + i * column_bytes, type);
-  VEC_UNROLL for (int n = 1; n < VEC_LANES; n *= 2) VEC_UNROLL for (int i = 0; i < VEC_LANES; i++) {
-    if (!(i & n)) vec_exchange(&x[i], &x[i ^ n], n);
-  }
+  VEC_UNROLL for (int i = 0; i < VEC_LANES; i++) x[i] = vec_load_as(from + i * column_bytes, type);
+  vec_transpose(x, 1);
   VEC_UNROLL for (int i = 0; i < VEC_LANES; i++) vec_store(to + i * pitch, x[i]);
 }
 
@@ -117,8 +109,8 @@ VEC_INLINE bool pack_as(const mf_panels *to, const mf_matrix *from, mf_type type
 
 static bool pack(const mf_panels *to, const mf_matrix *from) {
   switch (to->type) {
-  case MF_FLOAT16:
-    return pack_as(to, from, MF_FLOAT16) || from->type == MF_FLOAT16; /* but for a NaN's bits */
+  case MF_FLOAT16: /* a float16 NaN may come back with other bits, which is no loss */
+    return pack_as(to, from, MF_FLOAT16) || from->type == MF_FLOAT16;
   case MF_BFLOAT16: return pack_as(to, from, MF_BFLOAT16);
   default: return pack_as(to, from, MF_FLOAT32);
   }

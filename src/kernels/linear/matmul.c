@@ -42,7 +42,7 @@ typedef struct {
 
   int threads;
   int64_t tile_rows, tile_columns; /* at most */
-  int64_t bands;                   /* rows of tiles in each matrix */
+  int64_t bands;                   /* in each matrix; a band is one row of tiles */
   int64_t tiles_across;            /* through all parts */
   bool by_bands;                   /* a task is a whole band, and else one tile */
   int64_t tasks, tasks_at_once;
@@ -54,25 +54,10 @@ typedef struct {
   int64_t left_pitch, panel_floats, sum_floats;
 } product;
 
-static mf_matrix matrix_at(const mf_tensor *tensor, int64_t index) {
-  int row = tensor->rank - 2;
-  int64_t offset = 0;
-  for (int axis = row - 1; axis >= 0 && index > 0; axis--) {
-    offset += index % tensor->shape[axis] * tensor->strides[axis];
-    index /= tensor->shape[axis];
-  }
-  return (mf_matrix){(char *)tensor->data + offset * mf_float_bytes(tensor->type),
-                     tensor->type,
-                     tensor->shape[row],
-                     tensor->shape[row + 1],
-                     tensor->strides[row],
-                     tensor->strides[row + 1]};
-}
-
 /* The rectangle of a result, or of a left operand, that a tile stands for. */
 static mf_matrix under_tile(const product *p, const mf_tensor *tensor, const mf_matmul_tile *tile) {
-  return mf_matrix_part(matrix_at(tensor, tile->row / p->rows), tile->row % p->rows, tile->rows, tile->column,
-                        tile->columns);
+  return mf_matrix_part(mf_matrix_at(tensor, tile->row / p->rows), tile->row % p->rows, tile->rows,
+                        tile->column, tile->columns);
 }
 
 static bool has_float_rows(const mf_tensor *tensor) {
@@ -99,7 +84,7 @@ static void sum_tile(const product *p, int index, const mf_matmul_tile *tile, mf
   const int64_t width = p->kernel->width;
   mf_matrix b = {0};
   if (!packed)
-    b = mf_matrix_part(matrix_at(&p->parts[index].b, tile->row / p->rows), 0, p->depth, tile->column,
+    b = mf_matrix_part(mf_matrix_at(&p->parts[index].b, tile->row / p->rows), 0, p->depth, tile->column,
                        tile->columns);
   bool in_place = !packed && reads_in_place(p, &b), streamed = p->rows <= MF_STRIP_ROWS;
   int64_t deepest = packed && streamed ? p->depth
@@ -189,7 +174,7 @@ static mf_matmul_tile band_at(const product *p, int64_t band, int worker) {
       .row = band / p->bands * p->rows + row, .rows = end - row, .columns = p->depth, .worker = worker};
 }
 
-/* Has a band of the left operand written, and copied if need be. */
+/* Lets the `prepare` hook write a band of the left operand, and then copies that band if need be. */
 static void make_left(const product *p, const mf_matmul_tile *band, float *copy) {
   if (p->depth == 0) return;
   if (p->args->prepare) p->args->prepare(p->args->context, band);
@@ -227,9 +212,7 @@ static void work(void *data, size_t worker) {
 
 /* ---- Cutting ---- */
 
-static int64_t round_up(int64_t value, int64_t unit) { return mf_ceil_div(value, unit) * unit; }
-
-/* The number of the first parts that have tiles of their own. */
+/* How many parts have tiles of their own. Parts that go together share those of the first. */
 static int tiled_parts(const product *p) { return p->args->together ? 1 : p->args->part_count; }
 
 static int64_t widest_tile(const product *p, const part *of) {
@@ -249,9 +232,9 @@ static void cut_into_tiles(product *p, int threads) {
   p->bands = mf_ceil_div(p->rows, p->packs ? UNPACKED_TILE_ROWS : TILE_ROWS);
   p->by_bands = p->threads == 1 || p->matrices >= 4 * (int64_t)p->threads ||
                 p->matrices * p->rows >= (int64_t)p->threads * (p->packs ? TILE_ROWS : LEAST_OWN_ROWS);
-  if (p->by_bands && p->matrices < 4 * (int64_t)p->threads) p->bands = round_up(p->bands, p->threads);
+  if (p->by_bands && p->matrices < 4 * (int64_t)p->threads) p->bands = mf_round_up(p->bands, p->threads);
   /* Too few columns to share leave only the rows. */
-  if (!p->by_bands && columns < p->threads * width) p->bands = round_up(p->bands, p->threads);
+  if (!p->by_bands && columns < p->threads * width) p->bands = mf_round_up(p->bands, p->threads);
   int64_t strips = mf_ceil_div(p->rows, MF_STRIP_ROWS);
   p->bands = mf_min(p->bands, strips);
   p->tile_rows = mf_min(mf_ceil_div(strips, p->bands) * MF_STRIP_ROWS, p->rows);
@@ -259,8 +242,8 @@ static void cut_into_tiles(product *p, int threads) {
   for (part *of = p->parts; of < p->parts + tiled_parts(p); of++) {
     int64_t panels = mf_ceil_div(of->columns, width);
     if (panels == 0) continue;
-    of->tiles =
-        mf_min(round_up(mf_ceil_div(of->columns, widest_tile(p, of)), p->by_bands ? 1 : p->threads), panels);
+    of->tiles = mf_min(
+        mf_round_up(mf_ceil_div(of->columns, widest_tile(p, of)), p->by_bands ? 1 : p->threads), panels);
     p->tile_columns = mf_max(p->tile_columns, mf_ceil_div(panels, of->tiles) * width);
     p->tiles_across += of->tiles;
   }
@@ -275,7 +258,7 @@ static mf_status take_memory(product *p, mf_matmul_memory memory, mf_error *err)
   p->copies_left = p->rounding || !has_float_rows(&p->a);
   /* An odd number of lines spreads the rows over the cache. */
   if (p->copies_left)
-    p->left_pitch = round_up(p->depth, p->rounding ? p->rounding->block : LINE_FLOATS) | LINE_FLOATS;
+    p->left_pitch = mf_round_up(p->depth, p->rounding ? p->rounding->block : LINE_FLOATS) | LINE_FLOATS;
   int64_t left = (p->by_bands ? p->threads * p->tile_rows : p->matrices * p->rows) * p->left_pitch;
   if (p->packs)
     p->panel_floats = mf_min(BLOCK_ELEMENTS + LINE_FLOATS * p->tile_columns, p->depth * p->tile_columns);
@@ -294,8 +277,7 @@ static mf_status take_memory(product *p, mf_matmul_memory memory, mf_error *err)
 /* ---- Operands ---- */
 
 static bool is_float_matrix(const mf_tensor *tensor) {
-  return tensor->rank >= 2 &&
-         (tensor->type == MF_FLOAT32 || tensor->type == MF_FLOAT16 || tensor->type == MF_BFLOAT16);
+  return tensor->rank >= 2 && mf_has_kernels(tensor->type);
 }
 
 /* The operand as [rows,columns] behind the leading axes of y. False if it has other sizes. */

@@ -38,6 +38,31 @@ _Static_assert(sizeof(stage) <= MF_NIBBLE_STAGE_DEPTH * PANEL_WIDTH * sizeof(flo
 static int64_t group_size(const mf_nibbles *weights) { return mf_min(weights->block, LONGEST_GROUP); }
 static int64_t block_count(const mf_nibbles *weights) { return mf_ceil_div(weights->depth, weights->block); }
 
+/* ---- Products of integers ----
+ *
+ * vec_dot_bytes(a, b) multiplies the unsigned bytes of a by the signed bytes of b, and adds neighbouring
+ * products into 16 bits, which they must fit. vec_dot_shorts(a, b) does the same from signed 16 bits to 32.
+ */
+
+/* Sums of these wrap. */
+typedef uint16_t svec __attribute__((vector_size(4 * VEC_LANES)));
+
+#if defined(MF_SIMD_AVX512)
+VEC_INLINE svec vec_dot_bytes(uvec a, uvec b) { return (svec)_mm512_maddubs_epi16((__m512i)a, (__m512i)b); }
+VEC_INLINE ivec vec_dot_shorts(svec a, svec b) { return (ivec)_mm512_madd_epi16((__m512i)a, (__m512i)b); }
+#elif defined(MF_SIMD_AVX2)
+VEC_INLINE svec vec_dot_bytes(uvec a, uvec b) { return (svec)_mm256_maddubs_epi16((__m256i)a, (__m256i)b); }
+VEC_INLINE ivec vec_dot_shorts(svec a, svec b) { return (ivec)_mm256_madd_epi16((__m256i)a, (__m256i)b); }
+#else
+VEC_INLINE svec vec_dot_bytes(uvec a, uvec b) {
+  typedef int16_t shorts __attribute__((vector_size(4 * VEC_LANES)));
+  return ((svec)a & 255) * (svec)((shorts)((svec)b << 8) >> 8) + ((svec)a >> 8) * (svec)((shorts)b >> 8);
+}
+VEC_INLINE ivec vec_dot_shorts(svec a, svec b) {
+  return ((ivec)((uvec)a << 16) >> 16) * ((ivec)((uvec)b << 16) >> 16) + ((ivec)a >> 16) * ((ivec)b >> 16);
+}
+#endif
+
 /* ---- Rounding the left operand ---- */
 
 /* NaN if any is not finite. */
@@ -301,7 +326,7 @@ static void multiply_widened(mf_block block, const mf_nibbles *weights, stage *s
 
 static void multiply(const mf_block *tile, const mf_nibbles *weights, int64_t column, void *scratch) {
   stage *staged = scratch;
-  const int64_t size = group_size(weights), depth = mf_ceil_div(weights->depth, size) * size;
+  const int64_t size = group_size(weights), depth = mf_round_up(weights->depth, size);
   for (int64_t i = 0;
        !weights->zero_points && i < mf_min(block_count(weights), MF_COUNT(staged->zero_points)); i++)
     for (int v = 0; v < PANEL_VECTORS; v++) staged->zero_points[i][v] = (uvec){0} + 0x00080008;

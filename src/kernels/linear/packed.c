@@ -15,11 +15,6 @@ enum {
 
 static int64_t panel_width(mf_isa isa) { return MF_SIMD_PICK(mf_multiply_kernels, isa)->width; }
 
-static mf_matrix matrix_of(const mf_tensor *tensor) {
-  return (mf_matrix){tensor->data,     tensor->type,       tensor->shape[0],
-                     tensor->shape[1], tensor->strides[0], tensor->strides[1]};
-}
-
 mf_panels mf_packed_panels(const mf_packed *packed, int64_t row, int64_t column) {
   int64_t size = mf_float_bytes(packed->type), row_bytes = panel_width(packed->isa) * size;
   return (mf_panels){packed->data + column * packed->depth * size + row * row_bytes, packed->type, row_bytes,
@@ -52,13 +47,13 @@ static bool reserve(mf_packed_memory *memory, size_t bytes) {
   size_t size = (size_t)mf_max((int64_t)bytes, mf_min(8 * (int64_t)(memory->used + bytes), LARGEST_BLOCK));
   char *block = mf_arena_take(&memory->blocks, size + MF_CACHE_LINE, 1);
   if (!block) return false;
-  memory->next = block + -(uintptr_t)block % MF_CACHE_LINE;
+  memory->next = mf_first_cache_line(block);
   memory->left = size;
   return true;
 }
 
 static bool pack_exactly(const mf_tensor *weights, const mf_packed *packed, const mf_parallel *parallel) {
-  packing job = {.weights = matrix_of(weights), .packed = *packed};
+  packing job = {.weights = mf_matrix_at(weights, 0), .packed = *packed};
   int64_t pieces = mf_ceil_div(packed->depth, PIECE_ROWS) * mf_ceil_div(packed->columns, PIECE_COLUMNS);
   if (packed->type != weights->type) pack_rows(&job, 0, TRIAL_ROWS, 0);
   if (!job.inexact) mf_parallel_for(parallel, (size_t)pieces, pack_piece, &job);
@@ -72,7 +67,7 @@ mf_status mf_pack(const mf_tensor *weights, mf_isa isa, const mf_parallel *paral
   for (int i = 0; i < MF_COUNT(narrowest_first); i++) {
     mf_type type = narrowest_first[i];
     if (weights->type != MF_FLOAT32 && weights->type != type) continue;
-    size_t bytes = (size_t)(mf_ceil_div(columns, width) * width * depth * mf_float_bytes(type));
+    size_t bytes = (size_t)(mf_round_up(columns, width) * depth * mf_float_bytes(type));
     if (!reserve(memory, bytes)) return mf_fail_memory(err);
     *out = (mf_packed){memory->next, type, depth, columns, isa};
     if (!pack_exactly(weights, out, parallel)) continue;
@@ -92,7 +87,7 @@ void mf_packed_memory_free(mf_packed_memory *memory) {
 void mf_unpack(const mf_packed *packed, int64_t row, int64_t column, const mf_tensor *to) {
   int64_t skipped = column % panel_width(packed->isa);
   mf_panels panels = mf_packed_panels(packed, row, column - skipped);
-  mf_matrix matrix = matrix_of(to);
+  mf_matrix matrix = mf_matrix_at(to, 0);
   MF_SIMD_PICK(mf_layout_kernels, packed->isa)->unpack(&matrix, &panels, skipped);
 }
 
@@ -103,8 +98,8 @@ bool mf_packed_equals(const mf_packed *packed, const mf_tensor *weights) {
   const int64_t rows = COMPARED_BYTES / row_bytes;
   for (int64_t column = 0; column < packed->columns; column += width)
     for (int64_t row = 0; row < packed->depth; row += rows) {
-      mf_matrix piece = mf_matrix_part(matrix_of(weights), row, mf_min(rows, packed->depth - row), column,
-                                       mf_min(width, packed->columns - column));
+      mf_matrix piece = mf_matrix_part(mf_matrix_at(weights, 0), row, mf_min(rows, packed->depth - row),
+                                       column, mf_min(width, packed->columns - column));
       if (!MF_SIMD_PICK(mf_layout_kernels, packed->isa)
                ->pack(&(mf_panels){again, packed->type, row_bytes, 0}, &piece) ||
           memcmp(again, mf_packed_panels(packed, row, column).data, (size_t)(piece.rows * row_bytes)) != 0)

@@ -4,7 +4,7 @@
 
 #include "kernels/isa.h"
 #include "kernels/pool.h"
-#include "tensor/tensor.h"
+#include "kernels/types.h"
 
 typedef struct {
   char *data; /* the panels that panels.h describes */

@@ -8,10 +8,7 @@
 #include "kernels/linear/nibbles.h"
 #include "kernels/linear/packed.h"
 
-enum {
-  MF_STRIP_ROWS = 6, /* of the left operand, that meet a panel in the registers */
-  MF_CACHE_LINE = 64
-};
+enum { MF_STRIP_ROWS = 6 }; /* of the left operand, that meet a panel in the registers */
 
 /* A strided view of rank 2. An mf_tensor is too large to make for each tile. */
 typedef struct {
@@ -20,7 +17,21 @@ typedef struct {
   int64_t rows, columns, row_stride, column_stride;
 } mf_matrix;
 
-static inline int64_t mf_float_bytes(mf_type type) { return type == MF_FLOAT32 ? 4 : 2; }
+/* One of the matrices that a tensor's last two axes make. They are numbered in row-major order. */
+static inline mf_matrix mf_matrix_at(const mf_tensor *tensor, int64_t index) {
+  int row = tensor->rank - 2;
+  int64_t offset = 0;
+  for (int axis = row - 1; axis >= 0 && index > 0; axis--) {
+    offset += index % tensor->shape[axis] * tensor->strides[axis];
+    index /= tensor->shape[axis];
+  }
+  return (mf_matrix){(char *)tensor->data + offset * mf_float_bytes(tensor->type),
+                     tensor->type,
+                     tensor->shape[row],
+                     tensor->shape[row + 1],
+                     tensor->strides[row],
+                     tensor->strides[row + 1]};
+}
 
 static inline mf_matrix mf_matrix_part(mf_matrix whole, int64_t row, int64_t rows, int64_t column,
                                        int64_t columns) {

@@ -1,7 +1,7 @@
 /* Making expressions. Work that changes no result is left out here, where it is easiest to see. */
 #include "kernels/program/expr.h"
 
-#include "kernels/pool.h"
+#include "kernels/types.h"
 
 #include <math.h>
 
@@ -39,6 +39,7 @@ static bool has_shape(const mf_expr *x, int rank, const int64_t *shape) {
 
 /* ---- Sources ---- */
 
+/* The numbers of a type that a program can hold. The ends are infinite for all but integers that it takes. */
 static mf_interval range_of(mf_type type) {
   switch (type) {
   case MF_BOOL: return (mf_interval){0, 1};
@@ -50,9 +51,7 @@ static mf_interval range_of(mf_type type) {
   }
 }
 
-bool mf_program_takes(mf_type type) {
-  return type == MF_FLOAT32 || type == MF_FLOAT16 || type == MF_BFLOAT16 || isfinite(range_of(type).high);
-}
+bool mf_program_takes(mf_type type) { return mf_has_kernels(type) || isfinite(range_of(type).high); }
 
 mf_expr *mf_expr_input(mf_exprs *exprs, int buffer, const mf_tensor *tensor) {
   const mf_layout layout = mf_layout_of(tensor);

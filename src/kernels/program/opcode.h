@@ -2,6 +2,8 @@
  * integer is held exactly, or else the run fails (see MF_DO_WITHIN). */
 #pragma once
 
+#include <stdbool.h>
+
 /* Operands are a, b and c. A NaN passes through MAX and MIN. */
 typedef enum {
   MF_DO_NONE,
@@ -65,6 +67,15 @@ typedef enum {
   MF_DO_LOAD,
   MF_DO_LOOK_UP /* a load at index a, which counts from the end if negative; out of range, the run fails */
 } mf_opcode;
+
+/* For the opcodes up to MF_DO_SELECT. */
+static inline int mf_operand_count(mf_opcode opcode) {
+  return opcode == MF_DO_SELECT ? 3 : opcode >= MF_DO_ADD ? 2 : 1;
+}
+
+static inline bool mf_is_comparison(mf_opcode opcode) {
+  return opcode >= MF_DO_EQUAL && opcode <= MF_DO_AT_LEAST;
+}
 
 /* Integers up to this size are exact in a float32, and so are their sums and products until they pass it. */
 #define MF_LARGEST_EXACT 16777215.0F

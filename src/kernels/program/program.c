@@ -1,6 +1,8 @@
 /* Compiling a program, and running its groups of loops tile by tile. */
 #include "kernels/program/loop.h"
 
+#include "kernels/types.h"
+
 #include <stdatomic.h>
 
 /* With less work than this, waking another thread costs more than it saves. */
@@ -21,7 +23,6 @@ size_t mf_program_scratch(const mf_program *program, int threads) {
   return program->shared_bytes + (size_t)threads * program->thread_bytes;
 }
 
-int mf_program_loops(const mf_program *program) { return program->loops.count; }
 int mf_program_passes(const mf_program *program) { return program->groups.count; }
 
 static char *memory_of(const mf_program_call *call, int worker) {
@@ -105,9 +106,8 @@ static bool run_groups(const mf_program_call *call, int count, const mf_parallel
   return true;
 }
 
-bool mf_program_run(const mf_program *program, void *const *buffers, void *scratch,
-                    const mf_parallel *parallel) {
-  return run_groups(&(mf_program_call){program, (void **)buffers, scratch}, program->groups.count, parallel);
+bool mf_program_run(const mf_program_call *call, const mf_parallel *parallel) {
+  return run_groups(call, call->program->groups.count, parallel);
 }
 
 bool mf_program_begin(const mf_program_call *call, const mf_parallel *parallel) {
@@ -118,21 +118,28 @@ bool mf_compute(const mf_exprs *exprs, void *const *inputs, int input_count, con
                 int output_count, mf_isa isa, const mf_parallel *parallel) {
   if (output_count == 0) return true;
   const mf_program *program = mf_program_new(exprs->arena, exprs, input_count, outputs, output_count, isa);
+  if (!program) return false;
   void **buffers = MF_NEW(exprs->arena, void *, input_count + output_count);
-  char *scratch = program ? mf_arena_take(exprs->arena,
-                                          mf_program_scratch(program, mf_parallel_threads(parallel)) + 64, 1)
-                          : NULL;
+  const size_t scratch_bytes = mf_program_scratch(program, mf_parallel_threads(parallel));
+  char *scratch = mf_arena_take(exprs->arena, scratch_bytes + MF_CACHE_LINE, 1);
   if (!buffers || !scratch) return false;
   for (int i = 0; i < input_count + output_count; i++)
     buffers[i] = i < input_count ? inputs[i] : outputs[i - input_count].tensor->data;
-  return mf_program_run(program, buffers, scratch + -(uintptr_t)scratch % 64, parallel);
+  return mf_program_run(&(mf_program_call){program, buffers, mf_first_cache_line(scratch)}, parallel);
 }
 
-void mf_convert(const mf_tensor *to, const mf_tensor *from, const mf_parallel *parallel) {
-  if (mf_tensor_count(to) == 0) return;
+static bool convert_by_program(const mf_tensor *to, const mf_tensor *from, const mf_parallel *parallel) {
   mf_arena arena = {0};
   mf_exprs exprs = {.arena = &arena};
   mf_program_output output = {mf_expr_input(&exprs, 0, from), to}; /* storing rounds it */
-  if (!mf_compute(&exprs, &from->data, 1, &output, 1, mf_isa_best(), parallel)) mf_tensor_copy(to, from);
+  bool done = mf_compute(&exprs, &from->data, 1, &output, 1, mf_isa_best(), parallel);
   mf_arena_free(&arena);
+  return done;
+}
+
+void mf_convert(const mf_tensor *to, const mf_tensor *from, const mf_parallel *parallel) {
+  /* A program would widen 16 bits only to narrow them again. */
+  bool pays = mf_has_kernels(to->type) && mf_has_kernels(from->type) && mf_tensor_count(to) > 0 &&
+              (to->type != from->type || to->type == MF_FLOAT32);
+  if (!pays || !convert_by_program(to, from, parallel)) mf_tensor_copy(to, from);
 }

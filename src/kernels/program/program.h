@@ -27,16 +27,19 @@ typedef struct {
 mf_program *mf_program_new(mf_arena *arena, const mf_exprs *exprs, int input_count,
                            const mf_program_output *outputs, int output_count, mf_isa isa);
 
-/* The bytes of scratch memory that a run on that many threads needs. It must be aligned to 64 bytes. */
+/* The bytes of scratch memory that a run on that many threads needs. It must be aligned to a cache line. */
 size_t mf_program_scratch(const mf_program *program, int threads);
 
-/* Any number of runs may share a program, each with its own scratch. An output overlaps no other buffer, but
- * in a program of one loop it may be an input that has the same strides. False if an integer was too large or
- * an index out of range; the outputs then hold anything. */
-bool mf_program_run(const mf_program *program, void *const *buffers, void *scratch,
-                    const mf_parallel *parallel);
+/* One run. Any number of them may share a program, each with its own scratch. An output overlaps no other
+ * buffer, but in a program of one loop it may be an input that has the same strides. */
+typedef struct {
+  const mf_program *program;
+  void **buffers, *scratch;
+} mf_program_call;
 
-int mf_program_loops(const mf_program *program);
+/* False if an integer was too large or an index out of range; the outputs then hold anything. */
+bool mf_program_run(const mf_program_call *call, const mf_parallel *parallel);
+
 /* How often it goes through memory: loops that run tile by tile together count as one pass. */
 int mf_program_passes(const mf_program *program);
 
@@ -44,11 +47,6 @@ int mf_program_passes(const mf_program *program);
  *
  * mf_program_begin runs all passes but the last. The caller then asks for each piece of that pass once, on
  * any threads, each with a `worker` number of its own. All are false as mf_program_run is. */
-
-typedef struct {
-  const mf_program *program;
-  void **buffers, *scratch;
-} mf_program_call;
 
 bool mf_program_begin(const mf_program_call *call, const mf_parallel *parallel);
 
@@ -78,5 +76,5 @@ bool mf_program_run_tile(const mf_program_call *call, int worker, const mf_progr
 bool mf_compute(const mf_exprs *exprs, void *const *inputs, int input_count, const mf_program_output *outputs,
                 int output_count, mf_isa isa, const mf_parallel *parallel);
 
-/* As mf_tensor_copy, between floats of 16 or 32 bits, but vectorized and on all threads. */
+/* As mf_tensor_copy. Where it can, it runs a program, which is vectorized and uses all threads. */
 void mf_convert(const mf_tensor *to, const mf_tensor *from, const mf_parallel *parallel);

@@ -11,8 +11,7 @@ enum {
   /* A tile of a loop by itself only has to be small enough to share among threads. */
   LONE_TILE_ELEMENTS = 32 << 10,
   LEAST_COLUMNS = 128, /* that a tile takes of an axis along which elements are neighbours */
-  TRANSPOSED_WIDTH = 32,
-  LINE_BYTES = 64
+  TRANSPOSED_WIDTH = 32
 };
 
 static int64_t loop_count(const mf_loop *loop) { return mf_layout_count(mf_loop_shape(loop)); }
@@ -64,7 +63,8 @@ void mf_loop_simplify(mf_loop *loop) {
 
 /* ---- Order ---- */
 
-/* Small loops that need no large one, such as `1 + gain`, go first, where they part no neighbours. */
+/* Small loops that need no large one, such as `1 + gain`, go first. There they do not come between
+ * large loops that could share their tiles. */
 static void hoist_small_loops(mf_program *program) {
   mf_loop *loops = program->loops.items;
   int64_t largest = 0;
@@ -97,8 +97,6 @@ typedef struct {
   bool *passed;     /* for each buffer, whether the group both writes and reads it */
 } scheduler;
 
-static int64_t common_divisor(int64_t a, int64_t b) { return b ? common_divisor(b, a % b) : a; }
-
 /* Whether cutting the rest into `parts` makes each touch only its own `block` of the buffer. */
 static bool keeps_to_block(const mf_access *access, remainder rest, int64_t parts, int64_t block) {
   const mf_layout *layout = &access->layout;
@@ -115,7 +113,7 @@ static bool keeps_to_block(const mf_access *access, remainder rest, int64_t part
 /* The size of one more axis that all loops of the group share, or 1. They share `outer` indices so far. */
 static int64_t next_shared_axis(const scheduler *s, const mf_loop_group *group, int64_t outer) {
   int64_t parts = 0;
-  for (int i = 0; i < group->loop_count; i++) parts = common_divisor(s->rests[i].left, parts);
+  for (int i = 0; i < group->loop_count; i++) parts = mf_gcd(s->rests[i].left, parts);
   for (int i = 0; parts > 1 && i < group->loop_count; i++) {
     const mf_layout *result = mf_loop_shape(&group->loops[i]);
     if (result->strides[s->rests[i].axis] == 0 || result->rank + group->rank >= MF_LAYOUT_AXES - 1) return 1;
@@ -232,9 +230,11 @@ static void adopt_axes(mf_loop_group *group, int lanes) {
       if (shape->shape[axis] > group->shape[axis])
         split_axis(loop, axis, shape->shape[axis] / group->shape[axis]);
     loop->steps_per_index = shape->shape[last] / group->shape[last];
-    MF_EACH (access, &loop->accesses) /* only where tiles may be large, since this can make them so */
+    /* Tiles that cut the contiguous axis take long runs of it. That can make them too large for the cache,
+     * which matters only if several loops share them. */
+    MF_EACH (access, &loop->accesses)
       if (access->layout.strides[last] == 1 && group->loop_count == 1)
-        group->chunk = mf_ceil_div(group->chunk, LEAST_COLUMNS) * LEAST_COLUMNS;
+        group->chunk = mf_round_up(group->chunk, LEAST_COLUMNS);
   }
   if (group->chunk > lanes) group->chunk -= group->chunk % lanes;
   group->chunk = mf_min(group->chunk, group->shape[last]);
@@ -249,7 +249,7 @@ static void adopt_axes(mf_loop_group *group, int lanes) {
 
 /* ---- Memory ---- */
 
-static size_t whole_lines(size_t bytes) { return (bytes + LINE_BYTES - 1) / LINE_BYTES * LINE_BYTES; }
+static size_t whole_lines(size_t bytes) { return (size_t)mf_round_up((int64_t)bytes, MF_CACHE_LINE); }
 
 /* The first and the last loop that touch a temporary, and then the bytes that it takes. */
 typedef struct {

@@ -1,6 +1,7 @@
 /* Strips, and moving them from and to tensors of any type and strides; a part of loop.simd.c. */
 #pragma once
 
+#include "kernels/floats.h"
 #include "kernels/program/functions.h"
 #include "kernels/program/loop.h"
 
@@ -29,8 +30,7 @@ typedef struct {
   int64_t row_bytes, stride; /* the stride is between columns, and in elements */
 } patch;
 
-typedef int32_t loose_int32 __attribute__((aligned(1), may_alias));
-typedef int64_t loose_int64 __attribute__((aligned(1), may_alias));
+typedef int64_t longs __attribute__((vector_size(8 * VEC_LANES), aligned(1), may_alias));
 
 VEC_INLINE int64_t bytes_of(mf_type type) {
   return type == MF_FLOAT32 || type == MF_INT32      ? 4
@@ -62,10 +62,7 @@ VEC_INLINE ivec is_column(int64_t left) { return vec_lane_numbers() < (int)mf_mi
 
 /* A vector's worth of neighbouring elements. An integer that is too large to be exact clears *exact. */
 VEC_INLINE vec widen(const char *from, ivec *exact, mf_type type) {
-  typedef int64_t longs __attribute__((vector_size(8 * VEC_LANES), aligned(1), may_alias));
-  if (type == MF_FLOAT32) return vec_load(from);
-  if (type == MF_FLOAT16) return vec_load_float16(from);
-  if (type == MF_BFLOAT16) return vec_load_bfloat16(from);
+  if (mf_has_kernels(type)) return vec_load_as(from, type);
   if (bytes_of(type) == 1) {
     vec x = vec_load_bytes(from);
     if (type == MF_INT8) x -= 256 * truth(x > INT8_MAX);
@@ -152,7 +149,8 @@ static __attribute__((noinline)) bool stage(strip *out, patch from, extent size,
   int64_t row = 0;
   if (from.type == MF_FLOAT32 && from.row_bytes == 4 && size.columns == size.width)
     read_transposed(room, from, row = rows - rows % VEC_LANES, width);
-  for (; from.type == MF_FLOAT32 && from.stride == 1 && row < rows; row++) /* less than a vector, then */
+  for (; from.type == MF_FLOAT32 && from.stride == 1 && row < rows;
+       row++) /* only rows shorter than a vector */
     vec_store(room + row * width, vec_load_first(from.at + row * from.row_bytes, (int)size.columns));
   bool exact = true;
   for (; row < rows; row++)
@@ -201,14 +199,9 @@ static __attribute__((noinline)) bool look_up(float *to, patch table, const mf_a
 /* ---- Writing ---- */
 
 VEC_INLINE void narrow(char *to, vec x, mf_type type) {
-  typedef int64_t longs __attribute__((vector_size(8 * VEC_LANES), aligned(1), may_alias));
   typedef int8_t bytes __attribute__((vector_size(VEC_LANES), aligned(1), may_alias));
-  if (type == MF_FLOAT32)
-    vec_store(to, x);
-  else if (type == MF_FLOAT16)
-    vec_store_float16(to, x);
-  else if (type == MF_BFLOAT16)
-    vec_store_bfloat16(to, x);
+  if (mf_has_kernels(type))
+    vec_store_as(to, x, type);
   else if (type == MF_INT64)
     *(longs *)to = __builtin_convertvector(__builtin_convertvector(x, ivec), longs);
   else if (type == MF_INT32)

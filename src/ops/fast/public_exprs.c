@@ -5,11 +5,8 @@
 
 #include <string.h>
 
-static mf_expr *is_true(mf_expr *x) {
-  return x->bounds.low >= 0 && x->bounds.high <= 1 && x->opcode >= MF_DO_EQUAL && x->opcode <= MF_DO_AT_LEAST
-             ? x
-             : MF_APPLY(UNEQUAL, x, 0);
-}
+/* 1 where x is not 0, and else 0. */
+static mf_expr *is_true(mf_expr *x) { return mf_is_comparison(x->opcode) ? x : MF_APPLY(UNEQUAL, x, 0); }
 static mf_expr *both(mf_expr *a, mf_expr *b) { return MF_APPLY(MIN, is_true(a), is_true(b)); }
 static mf_expr *either(mf_expr *a, mf_expr *b) { return MF_APPLY(MAX, is_true(a), is_true(b)); }
 static mf_expr *floor_quotient(mf_expr *a, mf_expr *b) { return MF_OF(FLOOR, MF_APPLY(DIV, a, b)); }
@@ -38,24 +35,31 @@ static const struct {
                   {"%", MF_DO_DIV, modulo},         {"and", MF_DO_MIN, both},
                   {"or", MF_DO_MAX, either}};
 
-mf_expr *mf_expr_of(const char *operation, int count, mf_expr *const *operands) {
+/* An operand is NULL if making it has failed. Without any operand there is no trace to report to. */
+static bool are_all_made(mf_expr *const *operands, int count) {
   for (int i = 0; i < count; i++)
-    if (!operands[i]) return NULL;
-  if (count < 1) return NULL;
+    if (!operands[i]) return false;
+  return count > 0;
+}
+
+mf_expr *mf_expr_of(const char *operation, int count, mf_expr *const *operands) {
+  if (!are_all_made(operands, count)) return NULL;
   mf_error *err = mf_trace_of(operands[0])->err;
   for (int i = 0; i < MF_COUNT(operations); i++) {
     if (strcmp(operations[i].name, operation) != 0) continue;
     const mf_opcode opcode = operations[i].opcode;
-    const int wanted = opcode == MF_DO_SELECT ? 3 : opcode >= MF_DO_ADD ? 2 : 1;
-    if (count != wanted)
-      return (void)mf_fail(err, MF_EINVAL, "\"%s\" takes %d operands, not %d", operation, wanted, count),
-             NULL;
+    const int wanted = mf_operand_count(opcode);
+    if (count != wanted) {
+      mf_error_set(err, MF_EINVAL, "\"%s\" takes %d operands, not %d", operation, wanted, count);
+      return NULL;
+    }
     if (operations[i].binary) return operations[i].binary(operands[0], operands[1]);
     return count == 3   ? mf_expr_select(operands[0], operands[1], operands[2])
            : count == 2 ? mf_expr_binary(opcode, operands[0], operands[1])
                         : mf_expr_unary(opcode, operands[0]);
   }
-  return (void)mf_fail(err, MF_EINVAL, "there is no operation \"%s\"", operation), NULL;
+  mf_error_set(err, MF_EINVAL, "there is no operation \"%s\"", operation);
+  return NULL;
 }
 
 mf_expr *mf_expr_constant(const mf_expr *beside, double number) {
@@ -72,9 +76,7 @@ static mf_status check_table(const mf_tensor *table, int count, mf_error *err) {
 }
 
 mf_expr *mf_expr_element(const mf_tensor *table, int count, mf_expr *const *indices) {
-  for (int i = 0; i < count; i++)
-    if (!indices[i]) return NULL;
-  if (count < 1) return NULL;
+  if (!are_all_made(indices, count)) return NULL;
   mf_trace *trace = mf_trace_of(indices[0]);
   mf_tensor copy; /* so that the caller's need not last */
   if (check_table(table, count, trace->err) != MF_OK ||
@@ -113,8 +115,10 @@ static mf_expr *take_steps(mf_expr_steps steps, const mf_sdpa_place *at) {
     bool is_valid = step->operation && step->count >= 0 && step->count <= MF_MAX_RANK;
     for (int i = 0; is_valid && i < step->count; i++)
       if ((is_valid = step->operands[i] >= 0 && step->operands[i] < n)) operands[i] = made[step->operands[i]];
-    if (!is_valid)
-      return (void)mf_fail(trace->err, MF_EINVAL, "step %d needs an operation, on earlier steps", n), NULL;
+    if (!is_valid) {
+      mf_error_set(trace->err, MF_EINVAL, "step %d needs an operation, on earlier steps", n);
+      return NULL;
+    }
     if (!(made[n] = take_step(step, operands, at))) return NULL;
   }
   return made ? made[steps.count - 1] : NULL;

@@ -33,18 +33,10 @@ void mf_task_order_result(mf_task *task) {
   }
 }
 
-void mf_task_copy(const mf_task *task, const mf_tensor *to, const mf_tensor *from) {
-  bool converts = to->type != from->type || to->type == MF_FLOAT32;
-  if (converts && mf_has_kernels(to->type) && mf_has_kernels(from->type))
-    mf_convert(to, from, task->parallel);
-  else
-    mf_tensor_copy(to, from);
-}
-
 mf_status mf_task_duplicate(mf_task *task, const mf_tensor *from, mf_type type, mf_tensor *out) {
   mf_tensor copy = mf_tensor_over(NULL, type, from->rank, from->shape);
   MF_TRY(mf_task_allocate(task, &copy));
-  mf_task_copy(task, &copy, from);
+  mf_convert(&copy, from, task->parallel);
   *out = copy;
   return MF_OK;
 }

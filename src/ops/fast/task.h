@@ -62,8 +62,6 @@ void mf_task_order_result(mf_task *task);
  * them to their own. */
 mf_status mf_task_widen_outputs(mf_task *task);
 mf_status mf_task_narrow_outputs(mf_task *task);
-/* As mf_tensor_copy to a row-major tensor of the task's, but on all threads. */
-void mf_task_copy(const mf_task *task, const mf_tensor *to, const mf_tensor *from);
 /* A row-major copy in the given type. */
 mf_status mf_task_duplicate(mf_task *task, const mf_tensor *from, mf_type type, mf_tensor *out);
 /* As mf_tensor_as, and aligned for its type. An absent tensor stays absent. */
@@ -74,10 +72,5 @@ mf_status mf_task_multiply(mf_task *task, const mf_matmul_args *args);
 
 /* Runs the node's reference evaluator, which may hand its heavy part to a kernel. */
 mf_status mf_task_evaluate(mf_task *task);
-
-/* Whether the kernels, which compute in float32, serve this type. */
-static inline bool mf_has_kernels(mf_type type) {
-  return type == MF_FLOAT32 || type == MF_FLOAT16 || type == MF_BFLOAT16;
-}
 
 #define MF_NO_KERNEL_FOR_TYPE "not proved float32, float16 or bfloat16"

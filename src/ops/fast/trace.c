@@ -113,7 +113,7 @@ static mf_status make_known(mf_trace *trace, mf_traced *traced) {
 static void apply_opcode(const mf_formula_call *call) {
   const mf_opcode opcode = call->node->op->opcode;
   mf_expr *result = call->in[0];
-  if (opcode >= MF_DO_ADD)
+  if (mf_operand_count(opcode) == 2)
     for (int i = 1; i < call->shape->input_count; i++) result = mf_expr_binary(opcode, result, call->in[i]);
   else
     result = mf_expr_unary(opcode, result);

@@ -5,10 +5,9 @@
 #include "kernels/isa.h"
 #include "ops/fast/trace.h"
 
-/* As mf_sdpa_with, on a given instruction set. The terms that the functions get and return belong to `trace`.
- */
+/* As mf_sdpa_with, on a given instruction set. The variant's functions make their expressions in `trace`. */
 mf_status mf_attend_variant(mf_trace *trace, mf_isa isa, const mf_sdpa_args *args,
                             const mf_sdpa_variant *variant, const mf_parallel *parallel);
 
-/* A term is an expression, and its owner the first member of a trace. */
-static inline mf_trace *mf_trace_of(const mf_expr *term) { return (mf_trace *)term->owner; }
+/* The trace in which an expression was made. Its `exprs` are its first member. */
+static inline mf_trace *mf_trace_of(const mf_expr *x) { return (mf_trace *)x->owner; }
