@@ -156,7 +156,7 @@ static mf_status replace(sharer *s, mf_value *old, mf_value *with) {
   return mf_edit_replace(&edit, old, with) ? mf_edit_commit(&edit, s->err) : mf_fail_memory(s->err);
 }
 
-/* Moves a subgraph's constant to the main graph, where all can see it. */
+/* Makes the constant an initializer of the main graph, which all nodes can read. */
 static mf_status hoist(sharer *s, mf_value **value) {
   mf_edit edit = {.graph = s->model->graph, .scratch = &s->scratch, .author = s->author};
   mf_value *inner = *value;
@@ -176,12 +176,12 @@ static mf_status share(sharer *s, mf_value *value) {
   MF_TRY(first_equal(s, constant, &first));
   mf_value **holder = (mf_value **)mf_map_slot(&s->holders, &s->arena, (void *)&first, sizeof(mf_constant *));
   if (!holder) return mf_fail_memory(s->err);
-  bool is_far = *holder && (*holder)->graph != value->graph;
-  if (!*holder || (is_far && is_small)) {
+  if (!*holder || (is_small && (*holder)->graph != value->graph)) {
     *holder = value;
     return MF_OK;
   }
-  if (is_far && (*holder)->graph->owner) MF_TRY(hoist(s, holder));
+  /* The holder may be in another branch, or a Constant node that comes after this subgraph. */
+  if (mf_graph_check_readable(value->graph, *holder, &(mf_error){0}) != MF_OK) MF_TRY(hoist(s, holder));
   ++*s->count;
   return replace(s, value, *holder);
 }

@@ -192,6 +192,20 @@ def test_inlined_calls_and_branches_share_their_weights(rewrite, tmp_path):
         assert error_between(source, result, x=normal(2000), c=np.array(taken)) == 0
 
 
+def test_a_branch_shares_a_constant_that_comes_after_it(rewrite, tmp_path):
+    """Before IR version 4 a Constant node cannot become an initializer, so its place matters."""
+    table = f"Constant <value = float[2000] {{{', '.join(map(str, range(2000)))}}}> ()"
+    model = onnx.parser.parse_model(f"""<ir_version: 3, opset_import: ["": 8]>
+      g (float[2000] x, bool c) => (float[2000] y) {{
+        a = If(c) <then_branch = yes () => (float[2000] p) {{ u = {table}  p = Mul(x, u) }},
+                   else_branch = no () => (float[2000] q) {{ q = Neg(x) }}>
+        w = {table}  y = Add(a, w) }}""")
+    onnx.save(model, source := tmp_path / "in.onnx")
+    result = rewrite(source)
+    assert bytes_of(result) < 2000 * 4 + 2000
+    assert error_between(source, result, x=normal(2000), c=np.array(True)) == 0
+
+
 @pytest.mark.parametrize("target", ["ort", "cpu"])
 def test_onnxruntimes_quantizer_finds_every_product(moonfuse, root, tmp_path, target):
     result = tmp_path / "out.onnx"
