@@ -7,7 +7,6 @@ import argparse
 import contextlib
 import json
 import sys
-import timeit
 from pathlib import Path
 
 import numpy as np
@@ -15,16 +14,15 @@ import torch
 from bench_model import open_openvino
 from bench_variants import main, race, sessions
 from fusions import Fusion
+from timing import least_times
 from torch import Tensor
 
 
 class Plain(torch.nn.Module):
     def __init__(self, fusion: Fusion) -> None:
         super().__init__()
-        self.function, self.weights = (
-            fusion.function,
-            torch.nn.ParameterList(map(torch.randn, fusion.weights)),
-        )
+        self.function = fusion.function
+        self.weights = torch.nn.ParameterList(map(torch.randn, fusion.weights))
 
     def forward(self, *inputs: Tensor) -> Tensor:
         return self.function(*inputs, *self.weights)
@@ -53,20 +51,16 @@ def write_case(fusion: Fusion, plain: Plain, folder: Path) -> list[str]:
 def measure(fusion: Fusion, args: argparse.Namespace, folder: Path) -> dict[str, float]:
     plain, inputs = Plain(fusion).eval(), list(map(torch.randn, fusion.inputs))
     arrays = {name: x.numpy() for name, x in zip(write_case(fusion, plain, folder), inputs, strict=False)}
-    compiled, openvino = (
-        torch.compile(plain, dynamic=False),
-        open_openvino(folder / "model.onnx", args.threads),
-    )
+    compiled = torch.compile(plain, dynamic=False)
+    openvino = open_openvino(folder / "model.onnx", args.threads)
     peers = {"torch.compile": lambda: compiled(*inputs), "OpenVINO": lambda: openvino(arrays)[0]}
     times = race(
         fusion.name, peers | sessions(folder / "model.onnx", arrays, args), plain(*inputs).numpy(), args
     )
     largest = max(arrays.values(), key=np.size)
     spare = largest.copy()
-    print(
-        f"copy {1e3 * min(timeit.repeat(lambda: np.copyto(spare, largest), number=1, repeat=20)):6.3f} ms  ",
-        end="",
-    )
+    floor = least_times({"copy": lambda: np.copyto(spare, largest)}, 20)["copy"]
+    print(f"copy {floor:6.3f} ms  ", end="")
     return times
 
 

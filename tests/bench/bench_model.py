@@ -13,38 +13,21 @@ import json
 import statistics
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime as ort
 import score
-
-# name: (batch, new tokens, past tokens)
-ENCODER_WORK = {"batch": (8, 128, 0), "long": (1, 512, 0)}
-DECODER_WORK = {"prefill": (1, 1024, 0), "early decode": (1, 1, 128), "decode": (1, 1, 2048)}
+from text_feeds import feeds_for
+from timing import least_times
 
 Run = Callable[[dict[str, np.ndarray]], list[np.ndarray]]
 
 
-def make_feed(session: ort.InferenceSession, batch: int, length: int, past: int) -> dict[str, np.ndarray]:
-    rng = np.random.default_rng(0)
-    lengths = np.linspace(past + length, (past + length) // 2, batch)[:, None]
-    known = {
-        "input_ids": rng.integers(3, 40, (batch, length)),
-        "attention_mask": (np.arange(past + length) < lengths).astype(np.int64),
-        "token_type_ids": np.zeros((batch, length), np.int64),
-        "position_ids": np.tile(np.arange(past, past + length) % 1024, (batch, 1)),
-    }
-    return {
-        port.name: known[port.name]
-        if port.name in known
-        else rng.standard_normal((batch, port.shape[1], past, port.shape[3]), np.float32)
-        for port in session.get_inputs()
-    }
+def first_feed(folder: Path) -> dict[str, np.ndarray]:
+    return dict(np.load(min((folder / "feeds").glob("*.npz"))))
 
 
 def open_openvino(model: Path, threads: int) -> Run:
@@ -66,7 +49,7 @@ def open_rivals(
 ) -> dict[str, Run]:
     source = folder / "model.onnx"
     rivals: dict[str, Run] = {"exported": partial(score.open_session(source, threads=args.threads).run, None)}
-    feed = dict(np.load(min((folder / "feeds").glob("*.npz"))))
+    feed = first_feed(folder)
     for name in args.rivals:
         try:
             if name == "openvino":
@@ -86,36 +69,19 @@ def open_rivals(
 def measure(folder: Path, args: argparse.Namespace, scratch: Path) -> dict[str, float]:
     """For each kind of work, how many times faster than the best rival moonfuse's model runs."""
     case, result = json.loads((folder / "case.json").read_text()), folder / "model.onnx"
-    runs, runtime = (
-        open_rivals(folder, case, args, scratch),
-        score.Runtime(plugin=args.plugin, provider=args.provider),
-    )
+    runs = open_rivals(folder, case, args, scratch)
+    runtime = score.Runtime(plugin=args.plugin, provider=args.provider)
     if args.command:
         score.run_command(args.command, folder / "model.onnx", result := scratch / "moonfuse.onnx")
     score.check_runs(folder, case, result, runtime)
     session = score.open_session(result, runtime, args.threads)
     runs["moonfuse"] = partial(session.run, None)
-    names = [port.name for port in session.get_inputs()]
-    works = (
-        DECODER_WORK
-        if any(name.startswith("past") for name in names)
-        else ENCODER_WORK
-        if "attention_mask" in names
-        else {}
-    )
-    feeds = {work: make_feed(session, *sizes) for work, sizes in works.items()} or {
-        "run": dict(np.load(min((folder / "feeds").glob("*.npz"))))
-    }
+    feeds = feeds_for(session) or {"run": first_feed(folder)}
     ratios = {}
     for work, feed in feeds.items():
-        best, rounds, end = dict.fromkeys(runs, np.inf), 0, time.monotonic() + 3
-        while rounds < 3 or time.monotonic() < end:
-            rounds += 1
-            for name, run in runs.items():
-                time.sleep(0.01 * (args.threads > 1))  # lets the last contender's threads stop spinning
-                start = time.perf_counter()
-                run(feed)
-                best[name] = min(best[name], 1e3 * (time.perf_counter() - start))
+        best = least_times(
+            {name: partial(run, feed) for name, run in runs.items()}, 3, 3, threads=args.threads
+        )
         times = "  ".join(f"{name} {ms:.2f} ms" for name, ms in best.items())
         ours = best.pop("moonfuse")
         ratios[work] = min(best.values()) / ours

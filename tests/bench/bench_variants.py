@@ -15,7 +15,6 @@ import os
 import statistics
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -23,6 +22,7 @@ from typing import Any
 import numpy as np
 import score
 import torch
+from timing import least_times
 from torch import Tensor
 from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 from variants import Extras, Variant
@@ -186,15 +186,7 @@ def race(
                 print(f"{title}: {name} is wrong")
         except Exception as error:
             print(f"{title}: {name} fails: {' '.join(str(error).split())[:120]}")
-    best, rounds, end = dict.fromkeys(calls, np.inf), 0, time.monotonic() + args.seconds
-    while rounds < 3 or time.monotonic() < end:
-        rounds += 1
-        for name, call in calls.items():
-            time.sleep(0.01 * (args.threads > 1))  # lets the last contender's threads stop spinning
-            start = time.perf_counter()
-            call()
-            best[name] = min(best[name], 1e3 * (time.perf_counter() - start))
-    return best
+    return least_times(calls, 3, args.seconds, threads=args.threads)
 
 
 def main(

@@ -6,10 +6,12 @@ written. Forms take turns on one thread, which is timed by its own CPU clock, an
 
 import re
 import time
+from functools import partial
 
 import numpy as np
 import onnx
 import onnxruntime as ort
+from timing import least_times
 
 RNG = np.random.default_rng(0)
 
@@ -37,15 +39,11 @@ def open_session(nodes, inputs, constants):
 
 def compare(title, inputs, constants, forms):
     sessions = {name: open_session(nodes, inputs, constants) for name, nodes in forms.items()}
-    best = dict.fromkeys(forms, np.inf)
-    for _ in range(30):
-        for name, (session, feed) in sessions.items():
-            start = time.thread_time()
-            session.run(None, feed)
-            best[name] = min(best[name], time.thread_time() - start)
+    calls = {name: partial(session.run, None, feed) for name, (session, feed) in sessions.items()}
+    best = least_times(calls, 30, clock=time.thread_time)
     (first, base), *others = best.items()
-    ratios = ", ".join(f"{name} {base / seconds:.2f}x" for name, seconds in others)
-    print(f"{title}: {first} {1e6 * base:.0f} us; {ratios}", flush=True)
+    ratios = ", ".join(f"{name} {base / ms:.2f}x" for name, ms in others)
+    print(f"{title}: {first} {1e3 * base:.0f} us; {ratios}", flush=True)
 
 
 def layers():

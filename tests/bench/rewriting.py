@@ -10,10 +10,10 @@ import itertools
 import statistics
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 import onnx
+from timing import least_times
 
 HEADER = '<ir_version: 10, opset_import: ["" : 18]>\n'
 CONSTANTS = """<int64[4] split = {0, 0, 2, 4}, int64[3] join = {0, 0, 8}, int64[1] last = {-1}, float two = {2},
@@ -70,16 +70,6 @@ def write_idle_rules(count, path):
             for i, (a, b, c, op) in enumerate(itertools.islice(shapes, count))
         )
     )
-
-
-def least_times(calls, rounds):
-    best = dict.fromkeys(calls, float("inf"))
-    for _ in range(rounds):
-        for name, call in calls.items():
-            start = time.perf_counter()
-            call()
-            best[name] = min(best[name], 1e3 * (time.perf_counter() - start))
-    return best
 
 
 def onnxscript_rewrite(source, result):

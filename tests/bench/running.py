@@ -8,15 +8,12 @@ import argparse
 import json
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import onnxruntime as ort
-
-# name: (batch, new tokens, past tokens)
-ENCODER_WORK = {"batch": (8, 128, 0), "long": (1, 512, 0)}
-DECODER_WORK = {"prefill": (1, 1024, 0), "decode": (1, 1, 2048)}
+from text_feeds import feeds_for
+from timing import least_times
 
 
 def open_session(model, threads):
@@ -26,33 +23,8 @@ def open_session(model, threads):
     return ort.InferenceSession(model, options)
 
 
-def make_feed(session, batch, length, past):
-    rng = np.random.default_rng(0)
-    lengths = np.linspace(past + length, (past + length) // 2, batch)[:, None]
-    known = {
-        "input_ids": rng.integers(3, 40, (batch, length)),
-        "attention_mask": (np.arange(past + length) < lengths).astype(np.int64),
-        "position_ids": np.tile(np.arange(past, past + length), (batch, 1)),
-    }
-    return {
-        port.name: known[port.name]
-        if port.name in known
-        else rng.standard_normal((batch, port.shape[1], past, port.shape[3]), np.float32)
-        for port in session.get_inputs()
-    }
-
-
-def least_seconds(work, budget):
-    times, end = [], time.perf_counter() + budget
-    while len(times) < 2 or time.perf_counter() < end:
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
-
-
 def measure(args, model, fused, feed, scratch):
-    """The seconds of moonfuse and of onnxruntime, when loaded and when started for one run."""
+    """The milliseconds of moonfuse and of onnxruntime, when loaded and when started for one run."""
 
     def command(*words):
         words = [args.moonfuse, *words, fused, "--feed", scratch / "x.npz", "--threads", str(args.threads)]
@@ -67,10 +39,11 @@ def measure(args, model, fused, feed, scratch):
     session = open_session(model, args.threads)
     rounds = [
         [
-            json.loads(command("bench", "--json", "--seconds", "0.5"))["models"][0]["seconds"],
-            least_seconds(lambda: session.run(None, feed), 0.5),
-            least_seconds(lambda: command("run", "-o", scratch / "y.npz"), 0),
-            least_seconds(session_once, 0),
+            1e3 * json.loads(command("bench", "--json", "--seconds", "0.5"))["models"][0]["seconds"],
+            *least_times({"loaded": lambda: session.run(None, feed)}, 2, 0.5).values(),
+            *least_times(
+                {"ours": lambda: command("run", "-o", scratch / "y.npz"), "theirs": session_once}, 2
+            ).values(),
         ]
         for _ in range(args.rounds)
     ]
@@ -92,9 +65,7 @@ def main():
             rewrite = [args.moonfuse, "rewrite", model, "-o", fused, "--target", args.target]
             subprocess.run(rewrite, check=True, capture_output=True)
             session = open_session(model, args.threads)
-            decoder = any(port.name.startswith("past") for port in session.get_inputs())
-            for work, sizes in (DECODER_WORK if decoder else ENCODER_WORK).items():
-                feed = make_feed(session, *sizes)
+            for work, feed in feeds_for(session).items():
                 try:
                     session.run(None, feed)
                 except (
@@ -103,7 +74,7 @@ def main():
                 ):
                     print(f"{model.parent.name} {work}: too long for this model")
                     continue
-                ours, theirs, ours_once, theirs_once = 1e3 * measure(args, model, fused, feed, scratch)
+                ours, theirs, ours_once, theirs_once = measure(args, model, fused, feed, scratch)
                 print(
                     f"{model.parent.name} {work}: {ours:.1f} ms, onnxruntime {theirs:.1f} ms, {theirs / ours:.2f}x; "
                     f"once {ours_once:.0f} ms, onnxruntime {theirs_once:.0f} ms, {theirs_once / ours_once:.2f}x",
