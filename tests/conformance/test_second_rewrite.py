@@ -71,7 +71,7 @@ def test_a_guard_holds_for_any_number_of_sizes(moonfuse, rewrite_twice, tmp_path
     np.testing.assert_allclose(run(twice, feed)[0], run(source, feed)[0], rtol=1e-3, atol=1e-4)
     for odd_one in {0, count // 2, count - 1}:
         lying = feed | {f"m{odd_one}": normal(1, 1, 4, 4)}
-        with pytest.raises(Exception, match="size_guard_input_sizes|re-use buffer"):  # whichever runs first
+        with pytest.raises(Exception, match=r"size_guard_input_sizes|re-use buffer"):  # whichever runs first
             run(twice, lying)
         np.savez(feed_file, **lying)
         failure = moonfuse("run", twice, "--feed", feed_file, "-o", tmp_path / "out.npz", status=2)
