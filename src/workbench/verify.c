@@ -51,8 +51,11 @@ static mf_status seed_by_name(mf_node *node, mf_error *err) {
   uint32_t hash = 0;
   for (const char *letter = node->outputs[0]->name; *letter; letter++)
     hash = 257 * hash + (unsigned char)*letter;
-  float seed = (float)(hash % 1000003);
-  return mf_node_set_attribute(node, &(mf_attribute){"seed", MF_ATTR_FLOAT, 1, .values = &seed}, err);
+  int64_t whole = hash % 1000003;
+  float real = (float)whole;
+  mf_attr_kind kind = mf_op_attr(node->op, "seed")->value.kind; /* Dropout's is an integer */
+  const void *seed = kind == MF_ATTR_INT ? (const void *)&whole : &real;
+  return mf_node_set_attribute(node, &(mf_attribute){"seed", kind, 1, .values = seed}, err);
 }
 
 /* Seeds random nodes alike in both models, and unless the user has set a tolerance, turns off the rounding of
