@@ -17,6 +17,12 @@ example.merge_views {
       .. "{ a = Reshape(x, heads)  y = Unsqueeze(a, front) }",
 }
 
+example.merge_views {
+  name = "a size that goes through views whose axes are not known",
+  before = [[g (float[N] x, int64[1] axes) => (y) { n = Shape(x)  a = Squeeze(n)  y = Unsqueeze(a, axes) }]],
+  after = "g (float[N] x, int64[1] axes) => (y) <int64[1] s = {-1}> { n = Shape(x)  y = Reshape(n, s) }",
+}
+
 example.transpose_as_reshape {
   name = "an axis of size 1",
   before = "g (float[1, 2, 3] x) => (y) { y = Transpose <perm = [1, 0, 2]> (x) }",

@@ -34,6 +34,8 @@ static bool fixed_target(const mf_facts *from, int rank, const mf_dim *dims, boo
 static bool has_allowzero(const mf_builder *b) { return mf_graph_opset(b->edit.graph, "") >= 14; }
 
 mf_status mf_build_state_shape(mf_builder *b, mf_value *value, int rank, const mf_dim *dims) {
+  if (mf_facts_count(&value->facts) >= 0)
+    return MF_OK; /* a fixed shape says more, and its elements need it */
   const mf_dim *known = mf_arena_copy(&b->edit.graph->model->arena, dims, (size_t)rank, sizeof *dims);
   if (!known) return mf_fail_memory(b->err);
   value->facts.rank = rank;
