@@ -18,9 +18,9 @@ example.merge_views {
 }
 
 example.merge_views {
-  name = "a size that goes through views whose axes are not known",
-  before = [[g (float[N] x, int64[1] axes) => (y) { n = Shape(x)  a = Squeeze(n)  y = Unsqueeze(a, axes) }]],
-  after = "g (float[N] x, int64[1] axes) => (y) <int64[1] s = {-1}> { n = Shape(x)  y = Reshape(n, s) }",
+  name = "sizes that go through a view whose axes are not known",
+  before = "g (float[A, B] x, int64[1] axes) => (y) { n = Shape(x)  a = Flatten(n)  y = Squeeze(a, axes) }",
+  after = "g (float[A, B] x, int64[1] axes) => (y) <int64[1] s = {-1}> { n = Shape(x)  y = Reshape(n, s) }",
 }
 
 example.transpose_as_reshape {
