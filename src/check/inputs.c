@@ -12,23 +12,6 @@ static bool is_drawn(const mf_trial *trial, const mf_slot *slot) {
 
 /* ---- Samples ---- */
 
-/* A shape that the graph computes in ways unknown is the one that the original's output is to have. */
-static bool fill_as_shape(const mf_trial *trial, int slot, const mf_tensor *tensor) {
-  const mf_region *region = trial->region;
-  int64_t *items = tensor->data, count = mf_tensor_count(tensor);
-  MF_EACH (step, &region->steps) {
-    int input = mf_sizing_input(step->node);
-    mf_op_kind kind = mf_node_kind(step->node);
-    if (input < 0 || step->reads[input] != slot || kind == MF_KIND_TILE || kind == MF_KIND_SPLIT) continue;
-    int rank = mf_slot_facts(region, step->writes[0])->rank;
-    if (rank < count) continue;
-    for (int i = 0; i < count; i++)
-      items[i] = mf_sizing_axis(trial->sizing, step->writes[0], rank - (int)count + i);
-    return true;
-  }
-  return false;
-}
-
 static int64_t rows_of(const void *context, const mf_lookup *lookup) {
   const mf_trial *trial = context;
   int slot = mf_region_slot_of(trial->region, lookup->table);
@@ -48,7 +31,6 @@ static mf_sampler sampler_for(const mf_trial *trial) {
 
 static void draw(const mf_trial *trial, mf_sampler *sampler, int index, const mf_tensor *tensor) {
   const mf_slot *slot = &trial->region->slots.items[index];
-  if (tensor->type == MF_INT64 && fill_as_shape(trial, index, tensor)) return;
   sampler->style = trial->recipe.style;
   if (sampler->style.offset && slot->source == MF_SLOT_WEIGHTS)
     sampler->style = (mf_draw_style){.magnitude = USUAL_WEIGHT};

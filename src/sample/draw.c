@@ -1,6 +1,7 @@
 #include "sample/draw.h"
 
 #include "base/random.h"
+#include "sample/operand.h"
 
 enum { LARGEST_SIZE = 3, SMALL_INTEGERS = 4, ROUND_NUMBERS = 10 };
 
@@ -171,6 +172,7 @@ static void draw_typical(mf_sampler *sampler, const mf_value *value, mf_role rol
 
 void mf_draw(mf_sampler *sampler, const mf_value *value, mf_role role, const mf_tensor *tensor) {
   mf_type type = value->facts.type;
+  if (mf_draw_operand(sampler, role.operand, tensor)) return;
   if (sampler->style.kind == MF_DRAW_TYPICAL)
     draw_typical(sampler, value, role, tensor);
   else if (mf_type_is_float(type))

@@ -33,7 +33,7 @@ typedef struct {
 typedef struct {
   mf_draw_style style;
   uint64_t random;
-  /* The number of rows that a lookup may pick from; negative if that is not known. */
+  /* The size of a lookup's axis in this sample; negative if that is not known. */
   int64_t (*rows_of)(const void *context, const mf_lookup *lookup);
   const void *context;
   MF_VEC(double) thresholds; /* for MF_DRAW_TIES */

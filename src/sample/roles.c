@@ -29,6 +29,7 @@ static void add_role(mf_roles *roles, const mf_value *value, mf_role more, int64
   if (!slot || (!*slot && !(*slot = MF_NEW(roles->arena, mf_role, 1)))) return;
   mf_role *role = *slot;
   role->feeds |= more.feeds;
+  if (more.operand.node) role->operand = more.operand;
   MF_EACH (given, &more.lookups) {
     mf_lookup lookup = {given->table, given->axis, given->offset + shift};
     bool is_known = false;
@@ -49,13 +50,14 @@ static void add_lookup(mf_roles *roles, const mf_value *value, unsigned feeds, c
                        int64_t axis) {
   int rank = table ? table->facts.rank : 0;
   mf_lookup lookup = {table, (int)(axis < 0 ? axis + rank : axis), 0};
-  add_role(roles, value, (mf_role){feeds, {&lookup, axis >= -rank && axis < rank, 1}}, 0);
+  add_role(roles, value, (mf_role){feeds, .lookups = {&lookup, axis >= -rank && axis < rank, 1}}, 0);
 }
 
 static void add_declared_role(mf_roles *roles, const mf_node *node, int input) {
   const mf_value *value = node->inputs[input].value, *data = node->inputs[0].value;
   const mf_facts *facts = &value->facts;
-  if (mf_op_takes_sizes(node->op, input)) add_feeds(roles, value, MF_FEEDS_SHAPE);
+  if (mf_op_takes_sizes(node->op, input))
+    add_role(roles, value, (mf_role){MF_FEEDS_SHAPE, .operand = {node, input}}, 0);
   switch (mf_op_role(node->op, input)) {
   case MF_INPUT_POSITIVE: add_feeds(roles, value, MF_FEEDS_POSITIVE); break;
   case MF_INPUT_DIVISOR: add_feeds(roles, value, MF_FEEDS_DIVISOR); break;
@@ -115,13 +117,15 @@ static void pass_back(mf_roles *roles, const mf_node *node, int input, const mf_
       kind == MF_KIND_SELECT
           ? input > 0
           : kind == MF_KIND_CONCAT || (input == 0 && (kind == MF_KIND_CAST || node->op->flags & MF_OP_MOVES));
+  if (kind != MF_KIND_CAST && !mf_node_only_reshapes(node)) role.operand = (mf_operand){0};
   if (is_copied) add_role(roles, value, role, 0);
   if (is_copied || !(node->op->flags & MF_OP_POINTWISE)) return;
 
   double number = 0;
   bool by_scalar = mf_scalar_of(other, &number);
   if (by_scalar && (kind == MF_KIND_ADD || (kind == MF_KIND_SUB && input == 0)) && fabs(number) < INT32_MAX) {
-    mf_role shifted = {role.feeds & (MF_FEEDS_INDEX | MF_FEEDS_POSITION | MF_FEEDS_FLAGS), role.lookups};
+    mf_role shifted = {role.feeds & (MF_FEEDS_INDEX | MF_FEEDS_POSITION | MF_FEEDS_FLAGS),
+                       .lookups = role.lookups};
     add_role(roles, value, shifted, (int64_t)(kind == MF_KIND_SUB ? -number : number));
   }
   if (mf_type_is_integer(value->facts.type))

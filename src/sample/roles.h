@@ -27,9 +27,16 @@ typedef struct {
   int64_t offset;
 } mf_lookup;
 
+/* An input of a node that gives it sizes, axes or bounds. */
+typedef struct {
+  const mf_node *node; /* NULL for none */
+  int input;
+} mf_operand;
+
 typedef struct {
   unsigned feeds;
   MF_VEC(mf_lookup) lookups;
+  mf_operand operand; /* the first that is this value, or a cast or a reshaping of it */
 } mf_role;
 
 /* Start one as `mf_roles roles = {.arena = ...}`. A shortage of memory shows in the arena. */

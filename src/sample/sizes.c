@@ -5,7 +5,7 @@
 #include "ir/dim_learn.h"
 #include "moonfuse/support.h"
 #include "ops/core/op.h"
-#include "sample/draw.h"
+#include "sample/operand.h"
 
 #include <string.h>
 
@@ -203,6 +203,17 @@ static void tie_masks(mf_input_sizes *sizing, const mf_values *inputs, const mf_
   }
 }
 
+/* A list of axes, bounds or sizes is as long as its op needs. */
+static void tie_operands(mf_input_sizes *sizing, const mf_values *inputs, const mf_roles *roles) {
+  MF_EACH (input, inputs) {
+    symbol_info *info = (*input)->facts.rank == 1 ? lone_symbol(sizing, (*input)->facts.dims[0]) : NULL;
+    int64_t length = mf_operand_length(mf_role_of(roles, *input).operand);
+    if (!info || info->tied || !length) continue;
+    info->tie = mf_dim_of(length);
+    info->tied = true;
+  }
+}
+
 static bool study_graph(mf_input_sizes *sizing, const mf_model *model, const mf_roles *roles) {
   const mf_values *inputs = &model->graph->inputs;
   MF_EACH (value, &model->values)
@@ -217,6 +228,7 @@ static bool study_graph(mf_input_sizes *sizing, const mf_model *model, const mf_
   MF_EACH (node, &model->nodes)
     if ((*node)->linked) find_caches(sizing, *node);
   merge_namesakes(sizing, inputs);
+  tie_operands(sizing, inputs, roles);
   tie_broadcasts(sizing);
   tie_masks(sizing, inputs, roles);
   return true;

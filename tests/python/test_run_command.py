@@ -149,6 +149,40 @@ def test_verify_never_passes_without_comparing(moonfuse, model):
     moonfuse("verify", path, path, "--size", "n=51")
 
 
+@pytest.mark.parametrize(
+    ("inputs", "nodes"),
+    [
+        ("int64[1] a", "s = ReduceSum <keepdims = 0> (x)  y = Unsqueeze(s, a)"),
+        ("int64[2] a", "y = Unsqueeze(x, a)"),
+        ("int64[1] a", "y = Squeeze(x, a)"),
+        ("int64[3] a", "y = ReduceSum(x, a)"),
+        ("int32[2] a", "wide = Cast <to = 7> (a)  y = ReduceMax(x, wide)"),
+        ("int64 a", "flat = Flatten(x)  y = CumSum(flat, a)"),
+        ("int64[2] a", "y = Reshape(x, a)"),
+        ("int64[?] a", "y = Reshape(x, a)"),
+        ("int64[2] a, float[3, 2] w", "rows = Reshape(x, a)  y = MatMul(rows, w)"),
+        ("int64[1] a", "y = Expand(x, a)"),
+        ("int64[?] a", "y = Tile(x, a)"),
+        ("int64[2] a", "y, rest = Split <axis = -1> (x, a)"),
+        ("int64[?] a", "y, second, third = Split <axis = -1> (x, a)"),
+        ("int64[2] a, int64[2] b, int64[2] c, int64[2] d", "y = Slice(x, a, b, c, d)"),
+        ("int64[?] a, int64[?] b", "y = Slice(x, a, b)"),
+        ("int64[?] a", "y = Pad(x, a)"),
+        ("int64[?] a, int64[2] b", 'y = Pad(x, a, "", b)'),
+        ("int64[1] a", "y, places = TopK <axis = 1> (x, a)"),
+        ("float a, float b, float c", "y = Range(a, b, c)"),
+        ("int64[3] a", 'y = Resize <mode = "linear"> (x, "", "", a)'),
+        ("float a", "y = Dropout(x, a)"),
+    ],
+)
+def test_verify_makes_up_axes_bounds_and_sizes(moonfuse, model, inputs, nodes):
+    head = f"g (float[n, 1, 6] x, {inputs}) => (z) {{ {nodes}  "
+    path, other = model(head + "z = Identity(y) }"), model(head + "z = Exp(y) }", "other")
+    assert "skipped" not in moonfuse("verify", path, path, "--runtime", "ort").stdout
+    # An empty result would agree with anything.
+    assert "agree" not in moonfuse("verify", path, other, status=1).stdout
+
+
 def test_bench_folds_layers(moonfuse, model, layer):
     body = " ".join(f"h{i} = MatMul(x{i}, x0) x{i + 1} = Relu(h{i})" for i in range(30))
     deep = model(f"g (float[n, n] x0) => (float[n, n] x30) {{ {body} }}", "deep")

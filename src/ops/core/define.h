@@ -33,6 +33,8 @@
 /* The inputs that are not plain data: MF_ROLES(MF_ROLE(1, INDEX), MF_ROLE(3, POSITION, .table = 1)). */
 #define MF_ROLES(...) .inputs = ((const mf_input_spec[MF_INPUTS_WITH_ROLES]){__VA_ARGS__})
 #define MF_ROLE(input, ROLE, ...) [input] = {.role = MF_INPUT_##ROLE, __VA_ARGS__}
+/* One that gives sizes, axes or bounds, with its mf_contents: MF_OPERAND(1, INTEGERS, AXES). */
+#define MF_OPERAND(input, ROLE, CONTENTS) [input] = {.role = MF_INPUT_##ROLE, .contents = MF_##CONTENTS}
 
 #define MF_ATTRS(...)                                                                                        \
   .attrs = (const mf_attr_spec[]) {                                                                          \

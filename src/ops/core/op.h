@@ -91,8 +91,26 @@ typedef enum {
   MF_INPUT_KEY_COUNT /* of the longest batch */
 } mf_input_role;
 
+/* What the numbers mean in an input that gives sizes, axes or bounds, so that valid ones can be made up. */
+typedef enum {
+  MF_ANY_NUMBERS,
+  MF_AXES,      /* of input 0, all different */
+  MF_UNIT_AXES, /* the same, and of size 1 */
+  MF_NEW_AXES,  /* that the output has besides those of input 0 */
+  MF_STARTS,
+  MF_ENDS,
+  MF_HOW_MANY, /* elements to take along an axis */
+  MF_RATIO,    /* from 0 up to, but not including, 1 */
+  MF_PADS,     /* two for each axis */
+  MF_REPEATS,  /* one for each axis */
+  MF_SIZES,    /* of the output, which may be those of input 0 */
+  MF_TARGET,   /* sizes that hold exactly the elements of input 0 */
+  MF_PARTS     /* one size for each output, which add up to the `axis` of input 0 */
+} mf_contents;
+
 typedef struct {
   mf_input_role role;
+  mf_contents contents;
   int table; /* for MF_INPUT_POSITION */
 } mf_input_spec;
 

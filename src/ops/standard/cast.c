@@ -115,6 +115,6 @@ const mf_op mf_cast_ops[] = {{CAST(6), MF_ATTRS(TO)},
                              {CAST_LIKE(24), MF_ATTRS(SATURATE, ROUND_MODE)},
                              {MF_OP("Dropout", 10, 1, 1, 1, 2), MF_ATTRS(RATIO), DROPOUT},
                              {MF_OP("Dropout", 12, 1, 3, 1, 2), MF_ATTRS(RATIO, MF_ATTR("seed", INT)),
-                              .flags = MF_OP_RANDOM, MF_ROLES(MF_ROLE(1, INTEGERS), MF_ROLE(2, INTEGERS)),
-                              DROPOUT},
+                              .flags = MF_OP_RANDOM,
+                              MF_ROLES(MF_OPERAND(1, INTEGERS, RATIO), MF_ROLE(2, INTEGERS)), DROPOUT},
                              MF_END_OF_OPS};

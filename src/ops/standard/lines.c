@@ -327,7 +327,8 @@ static mf_status lp_normalization_eval(mf_eval_call *call) {
 #define KEEPDIMS MF_INT_ATTR("keepdims", 1)
 #define CUMULATIVE(name, since, eval_)                                                                       \
   MF_OP(name, since, 2, 2, 1, 1), MF_ATTRS(MF_INT_ATTR("exclusive", 0), MF_INT_ATTR("reverse", 0)),          \
-      MF_ROLES(MF_ROLE(1, INTEGER)), .shape = cumulative_shape, .axes = mf_axes_like_input, .eval = (eval_)
+      MF_ROLES(MF_OPERAND(1, INTEGER, AXES)), .shape = cumulative_shape, .axes = mf_axes_like_input,         \
+                                              .eval = (eval_)
 
 const mf_op mf_line_ops[] = {
     {SOFTMAX("Softmax", 1, 1, softmax_eval), .means_newest = flattens_nothing, .kind = MF_KIND_SOFTMAX,
@@ -344,7 +345,8 @@ const mf_op mf_line_ops[] = {
     {ARG("ArgMin", 1, arg_min_eval, KEEPDIMS)},
     {ARG("ArgMin", 12, arg_min_eval, KEEPDIMS, MF_INT_ATTR("select_last_index", 0))},
     {MF_OP("TopK", 11, 2, 2, 2, 2), MF_ATTRS(AXIS(-1), MF_INT_ATTR("largest", 1), MF_INT_ATTR("sorted", 1)),
-     MF_ROLES(MF_ROLE(1, INTEGERS)), .shape = top_k_shape, .axes = top_k_axes, .eval = top_k_eval},
+     MF_ROLES(MF_OPERAND(1, INTEGERS, HOW_MANY)), .shape = top_k_shape, .axes = top_k_axes,
+     .eval = top_k_eval},
     {CUMULATIVE("CumSum", 11, cum_sum_eval)},
     {CUMULATIVE("CumProd", 26, cum_prod_eval)},
     {ALONG_AXIS("LogCumSumExp", 29, float_lines_shape, log_cum_sum_exp_eval), MF_ATTRS(AXIS(0))},

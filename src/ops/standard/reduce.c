@@ -219,7 +219,7 @@ MF_FORMULA(sum_square_formula, summed(call, MF_APPLY(MUL, x, x)))
   {MF_OP(name, 1, 1, 1, 1, 1), MF_ATTRS(AXES_AND_KEEPDIMS(opset)), RULES(__VA_ARGS__)}, {                    \
     MF_OP(name, opset, 1, 2, 1, 1),                                                                          \
         MF_ATTRS(AXES_AND_KEEPDIMS(opset), MF_INT_ATTR("noop_with_empty_axes", 0, .only_without = 1)),       \
-        MF_ROLES(MF_ROLE(1, INTEGERS)), RULES(__VA_ARGS__)                                                   \
+        MF_ROLES(MF_OPERAND(1, INTEGERS, AXES)), RULES(__VA_ARGS__)                                          \
   }
 
 const mf_op mf_reduce_ops[] = {

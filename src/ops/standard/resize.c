@@ -246,7 +246,7 @@ static mf_status resize_eval(mf_eval_call *call) {
 
 #define RESIZE(since, least_inputs)                                                                          \
   MF_OP("Resize", since, least_inputs, 4, 1, 1),                                                             \
-      MF_ROLES(MF_ROLE(ROI, SCALES), MF_ROLE(SCALES, SCALES), MF_ROLE(SIZES, INTEGERS)),                     \
+      MF_ROLES(MF_ROLE(ROI, SCALES), MF_ROLE(SCALES, SCALES), MF_OPERAND(SIZES, INTEGERS, SIZES)),           \
       .kind = MF_KIND_RESIZE, .shape = resize_shape, .axes = resize_axes, .eval = resize_eval
 #define COMMON_ATTRS                                                                                         \
   MF_STRING_ATTR("coordinate_transformation_mode", "half_pixel"), MF_FLOAT_ATTR("cubic_coeff_a", -0.75F),    \

@@ -490,20 +490,21 @@ static void trilu_formula(const mf_formula_call *call) {
 
 #define SPLIT_ATTRS MF_INT_ATTR("axis", 0, .axis_of = 1), MF_ATTR("split", INTS, MF_AS_INPUT(1, 13))
 #define SPLIT                                                                                                \
-  .flags = MF_OP_MOVES, .kind = MF_KIND_SPLIT, MF_ROLES(MF_ROLE(1, SHAPE)), .shape = split_shape,            \
+  .flags = MF_OP_MOVES, .kind = MF_KIND_SPLIT, MF_ROLES(MF_OPERAND(1, SHAPE, PARTS)), .shape = split_shape,  \
   .axes = split_axes, .eval = split_eval, .formula = split_formula
 #define SLICE                                                                                                \
   MF_ATTRS(MF_ATTR("starts", INTS, .required = true, MF_AS_INPUT(1, 10)),                                    \
            MF_ATTR("ends", INTS, .required = true, MF_AS_INPUT(2, 10)),                                      \
            MF_ATTR("axes", INTS, .axis_of = 1, MF_AS_INPUT(3, 10))),                                         \
       .flags = MF_OP_MOVES, .kind = MF_KIND_SLICE,                                                           \
-      MF_ROLES(MF_ROLE(1, INTEGERS), MF_ROLE(2, INTEGERS), MF_ROLE(3, INTEGERS), MF_ROLE(4, INTEGERS)),      \
+      MF_ROLES(MF_OPERAND(1, INTEGERS, STARTS), MF_OPERAND(2, INTEGERS, ENDS),                               \
+               MF_OPERAND(3, INTEGERS, AXES), MF_ROLE(4, INTEGERS)),                                         \
       .shape = slice_shape, .axes = slice_axes, .eval = slice_eval, .formula = slice_formula
 #define PAD                                                                                                  \
   MF_ATTRS(MF_STRING_ATTR("mode", "constant"), MF_ATTR("pads", INTS, .required = true, MF_AS_INPUT(1, 11)),  \
            MF_FLOAT_ATTR("value", 0, MF_AS_INPUT(2, 11))),                                                   \
-      MF_ROLES(MF_ROLE(1, INTEGERS), MF_ROLE(3, INTEGERS)), .shape = pad_shape, .axes = pad_axes,            \
-                                                            .eval = pad_eval, .formula = pad_formula
+      MF_ROLES(MF_OPERAND(1, INTEGERS, PADS), MF_OPERAND(3, INTEGERS, AXES)),                                \
+      .shape = pad_shape, .axes = pad_axes, .eval = pad_eval, .formula = pad_formula
 
 const mf_op mf_slice_ops[] = {
     {MF_OP("Concat", 4, 1, MF_VARIADIC, 1, 1), MF_ATTRS(MF_ATTR("axis", INT, .required = true, .axis_of = 1)),

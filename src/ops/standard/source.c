@@ -218,7 +218,8 @@ static mf_status eye_eval(mf_eval_call *call) {
 #define CONSTANT .flags = MF_OP_MOVES, .shape = constant_shape, .eval = constant_eval
 #define SHAPE .flags = MF_OP_READS_SHAPE, .shape = shape_shape, .eval = elements_eval
 #define RANGE                                                                                                \
-  .kind = MF_KIND_RANGE, MF_ROLES(MF_ROLE(0, BOUND), MF_ROLE(1, BOUND), MF_ROLE(2, BOUND)),                  \
+  .kind = MF_KIND_RANGE,                                                                                     \
+  MF_ROLES(MF_OPERAND(0, BOUND, STARTS), MF_OPERAND(1, BOUND, ENDS), MF_ROLE(2, BOUND)),                     \
   .shape = range_shape, .eval = range_eval, .formula = range_formula
 #define SEED MF_ATTR("seed", FLOAT)
 #define NORMAL SEED, MF_FLOAT_ATTR("mean", 0), MF_FLOAT_ATTR("scale", 1)
@@ -233,7 +234,7 @@ const mf_op mf_source_ops[] = {
               MF_ATTR("value_strings", STRINGS)),
      CONSTANT},
     {MF_OP("ConstantOfShape", 9, 1, 1, 1, 1), MF_ATTRS(MF_ATTR("value", TENSOR)), .kind = MF_KIND_FILL,
-     MF_ROLES(MF_ROLE(0, SHAPE)), .shape = constant_of_shape_shape, .eval = constant_of_shape_eval,
+     MF_ROLES(MF_OPERAND(0, SHAPE, SIZES)), .shape = constant_of_shape_shape, .eval = constant_of_shape_eval,
      .formula = constant_of_shape_formula},
     {MF_OP("Shape", 1, 1, 1, 1, 1), SHAPE},
     {MF_OP("Shape", 15, 1, 1, 1, 1),

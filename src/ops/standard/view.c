@@ -307,15 +307,16 @@ static void blocks_formula(const mf_formula_call *call) {
 
 #define VIEW .flags = MF_OP_MOVES | MF_OP_VIEW
 #define RESHAPE                                                                                              \
-  VIEW, .kind = MF_KIND_RESHAPE, MF_ROLES(MF_ROLE(1, SHAPE)), .shape = mf_reshape_shape,                     \
+  VIEW, .kind = MF_KIND_RESHAPE, MF_ROLES(MF_OPERAND(1, SHAPE, TARGET)), .shape = mf_reshape_shape,          \
         .eval = mf_reshape_eval, .opcode = MF_DO_COPY
 #define SQUEEZE                                                                                              \
-  MF_ATTRS(MF_ATTR("axes", INTS, .axis_of = 1, MF_AS_INPUT(1, 13))), VIEW, MF_ROLES(MF_ROLE(1, INTEGERS)),   \
-      .shape = squeeze_shape, .axes = squeeze_axes, .eval = mf_reshape_eval, .opcode = MF_DO_COPY
+  MF_ATTRS(MF_ATTR("axes", INTS, .axis_of = 1, MF_AS_INPUT(1, 13))), VIEW,                                   \
+      MF_ROLES(MF_OPERAND(1, INTEGERS, UNIT_AXES)), .shape = squeeze_shape, .axes = squeeze_axes,            \
+                                                    .eval = mf_reshape_eval, .opcode = MF_DO_COPY
 #define UNSQUEEZE                                                                                            \
   MF_ATTRS(MF_ATTR("axes", INTS, .required = true, .axis_of = 2, MF_AS_INPUT(1, 13))), VIEW,                 \
-      MF_ROLES(MF_ROLE(1, INTEGERS)), .shape = unsqueeze_shape, .axes = unsqueeze_axes,                      \
-                                      .eval = mf_reshape_eval, .opcode = MF_DO_COPY
+      MF_ROLES(MF_OPERAND(1, INTEGERS, NEW_AXES)), .shape = unsqueeze_shape, .axes = unsqueeze_axes,         \
+                                                   .eval = mf_reshape_eval, .opcode = MF_DO_COPY
 #define BLOCK_SIZE MF_ATTR("blocksize", INT, .required = true)
 #define BLOCKS .flags = MF_OP_MOVES, .shape = blocks_shape, .eval = blocks_eval, .formula = blocks_formula
 
@@ -332,9 +333,9 @@ const mf_op mf_view_ops[] = {
     {MF_OP("Unsqueeze", 13, 2, 2, 1, 1), UNSQUEEZE},
     {MF_OP("Transpose", 1, 1, 1, 1, 1), MF_ATTRS(MF_ATTR("perm", INTS)), VIEW, .shape = transpose_shape,
      .axes = transpose_axes, .eval = transpose_eval, .kind = MF_KIND_TRANSPOSE, .formula = transpose_formula},
-    {MF_OP("Expand", 8, 2, 2, 1, 1), VIEW, .kind = MF_KIND_EXPAND, MF_ROLES(MF_ROLE(1, SHAPE)),
+    {MF_OP("Expand", 8, 2, 2, 1, 1), VIEW, .kind = MF_KIND_EXPAND, MF_ROLES(MF_OPERAND(1, SHAPE, SIZES)),
      .shape = expand_shape, .eval = expand_eval, .opcode = MF_DO_COPY},
-    {MF_OP("Tile", 6, 2, 2, 1, 1), VIEW, .kind = MF_KIND_TILE, MF_ROLES(MF_ROLE(1, SHAPE)),
+    {MF_OP("Tile", 6, 2, 2, 1, 1), VIEW, .kind = MF_KIND_TILE, MF_ROLES(MF_OPERAND(1, SHAPE, REPEATS)),
      .shape = tile_shape, .eval = tile_eval, .formula = tile_formula},
     {MF_OP("DepthToSpace", 1, 1, 1, 1, 1), MF_ATTRS(BLOCK_SIZE), BLOCKS},
     {MF_OP("DepthToSpace", 11, 1, 1, 1, 1), MF_ATTRS(BLOCK_SIZE, MF_STRING_ATTR("mode", "DCR")), BLOCKS},
