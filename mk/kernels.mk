@@ -4,6 +4,9 @@ ISA_FLAGS_avx512 := -DMF_SIMD_AVX512 -mavx512f -mavx512dq -mavx512bw -mavx512vl 
 
 ALL_CPPFLAGS += $(if $(findstring -fsanitize,$(CFLAGS)),-DMF_SIMD_COMPACT)
 
+# Keeps the compiler from reading a struct's fields at once, which stalls (see set_strip in strip.h).
+$(BUILD)/src/kernels/program/%.o: ALL_CFLAGS += -fno-tree-slp-vectorize
+
 define isa_rule
 $$(BUILD)/%.$(1).o: %.c | $$(GENERATED_HEADERS)
 	@mkdir -p $$(@D)

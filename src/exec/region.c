@@ -39,6 +39,20 @@ static void take_unrounded(mf_traced *input) {
 
 static int64_t rows_of(const mf_tensor *tensor) { return mf_span(tensor, 0, tensor->rank - 1); }
 
+/* Whether it is a result of the model that no node reads. */
+static bool is_final(const mf_value *value) {
+  MF_EACH_USE (use, value)
+    if (mf_use_reader(use)) return false;
+  return value->graph == value->graph->model->graph;
+}
+
+static uint32_t final_outputs(const region *r) {
+  uint32_t bits = 0;
+  for (int i = 0; i < mf_min(r->outputs.count, 32); i++)
+    if (r->outputs.items[i] && is_final(r->outputs.items[i])) bits |= 1U << i;
+  return bits;
+}
+
 static mf_status trace_region(const region *r, const mf_tensor *in, compiled *code,
                               mf_program_output *wanted) {
   mf_trace *trace = &code->trace;
@@ -82,7 +96,7 @@ static mf_status compile(const region *r, const mf_tensor *in, compiled *code, m
   mf_program_output *wanted = MF_NEW(arena, mf_program_output, r->outputs.count);
   if (!arena->failed && trace_region(r, in, code, wanted) == MF_OK)
     code->program = mf_program_new(arena, &code->trace.exprs, code->trace.inputs.count, wanted,
-                                   r->outputs.count, mf_isa_best());
+                                   r->outputs.count, final_outputs(r), mf_isa_best());
   if (code->program && r->in_tiles) {
     const mf_tensor *given = &in[__builtin_ctz(r->in_tiles)];
     if (!mf_program_take_tiles(code->program, r->in_tiles, rows_of(given), given->shape[given->rank - 1]))

@@ -298,6 +298,17 @@ VEC_INLINE bool vec_all(ivec where) {
 #endif
 }
 
+/* Writes past the caches, to an aligned place (kernels/stream.h). */
+VEC_INLINE void vec_stream(void *to, vec x) {
+#if defined(MF_SIMD_AVX512)
+  _mm512_stream_ps(to, x);
+#elif defined(MF_SIMD_AVX2)
+  _mm256_stream_ps(to, x);
+#else
+  vec_store(to, x);
+#endif
+}
+
 /* Lane i is table[places[i]]. */
 VEC_INLINE vec vec_gather(const float *table, ivec places) {
   vec x = {0};

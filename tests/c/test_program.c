@@ -32,7 +32,8 @@ static void assert_near(double got, double wanted, double bound) {
 /* Compiles and runs. Returns the program, or NULL if its run failed. */
 static const mf_program *compute(const mf_exprs *exprs, const mf_tensor *in, int input_count,
                                  const mf_program_output *outputs, int output_count, mf_isa isa) {
-  const mf_program *program = mf_program_new(&arena, exprs, input_count, outputs, output_count, isa);
+  const mf_program *program =
+      mf_program_new(&arena, exprs, input_count, outputs, output_count, UINT32_MAX, isa);
   assert_non_null(program);
   void *buffers[64], *scratch = NULL;
   for (int i = 0; i < input_count; i++) buffers[i] = in[i].data;
@@ -184,6 +185,29 @@ static void test_a_norm_is_one_pass(void **state) {
       compute(&exprs, in, 2, &(mf_program_output){mf_expr_binary(MF_DO_DIV, x, size), &y}, 1, mf_isa_best());
   assert_int_equal(mf_program_passes(program), 1);
   assert_true(mf_program_scratch(program, 1) < mf_tensor_bytes(&y) / 16);
+}
+
+/* Tensors this large are fetched ahead, and written past the caches where their rows are aligned. */
+static void test_large_results_at_any_alignment(void **state) {
+  (void)state;
+  enum { ROWS = 1100 };
+  static const struct { int64_t columns, shift; } cases[] = {{272, 0}, {272, 4}, {264, 0}, {259, 0}};
+  for (int n = 0; n < MF_COUNT(cases); n++) {
+    const int64_t columns = cases[n].columns, count = ROWS * columns;
+    const mf_tensor in[] = {dense(MF_FLOAT32, 2, (int64_t[]){ROWS, columns})};
+    const mf_tensor room = dense(MF_FLOAT32, 1, (int64_t[]){count + MF_CACHE_LINE});
+    const mf_tensor y =
+        mf_tensor_over((float *)mf_first_cache_line(room.data) + cases[n].shift, MF_FLOAT32, 2, in->shape);
+    for (int64_t i = 0; i < count; i++) mf_tensor_set_int(in, i, i);
+    EACH_ISA(isa) {
+      memset(y.data, 0xff, mf_tensor_bytes(&y));
+      mf_exprs exprs = {.arena = &arena};
+      mf_expr *x = mf_expr_input(&exprs, 0, in),
+              *sum = mf_expr_binary(MF_DO_ADD, x, mf_expr_reduce(MF_DO_MIN, x, 1U << 1));
+      assert_non_null(compute(&exprs, in, 1, &(mf_program_output){sum, &y}, 1, isa));
+      for (int64_t i = 0; i < count; i++) assert_int_equal(mf_tensor_int(&y, i), 2 * i - i % columns);
+    }
+  }
 }
 
 /* ---- Random programs. Each step makes an expression, and beside it a tensor of what that must give. ---- */
@@ -377,10 +401,12 @@ static void test_random_programs(void **state) {
 }
 
 int main(void) {
-  const struct CMUnitTest tests[] = {
-      cmocka_unit_test(test_each_opcode_on_all_magnitudes), cmocka_unit_test(test_narrowing_is_exact),
-      cmocka_unit_test(test_what_a_float_cannot_hold_fails_the_run),
-      cmocka_unit_test(test_a_norm_is_one_pass), cmocka_unit_test(test_random_programs)};
+  const struct CMUnitTest tests[] = {cmocka_unit_test(test_each_opcode_on_all_magnitudes),
+                                     cmocka_unit_test(test_narrowing_is_exact),
+                                     cmocka_unit_test(test_what_a_float_cannot_hold_fails_the_run),
+                                     cmocka_unit_test(test_a_norm_is_one_pass),
+                                     cmocka_unit_test(test_large_results_at_any_alignment),
+                                     cmocka_unit_test(test_random_programs)};
   int failed = mf_pool_new(3, &pool, &err) != MF_OK || cmocka_run_group_tests(tests, NULL, NULL);
   mf_pool_free(pool);
   mf_arena_free(&arena);

@@ -16,7 +16,8 @@ typedef struct {
   const strip *strips; /* one for each instruction, and then the result's */
   extent size;
   vec *totals; /* one for each row, in a loop that folds its columns */
-  bool failed;
+  mf_prefetch *ahead;
+  bool streams, failed;
 } chain_run;
 
 /* A hand of `rows` by `width` vectors, which are constants, at that row and byte of the strips. */
@@ -31,17 +32,30 @@ typedef struct {
   int64_t pitch;
 } place;
 
+/* Hides where an address comes from. GCC would otherwise compute those of all vectors ahead, and spill them.
+ */
+VEC_INLINE char *opaque(char *address) {
+  __asm__ volatile("" : "+r"(address));
+  return address;
+}
+
 VEC_INLINE place place_in(const strip *x, hand h) {
   return (place){x->at + h.row * x->pitch + (h.column & x->column_mask),
                  x->column_mask ? x->pitch : h.width * (int64_t)sizeof(vec)};
 }
 
-VEC_INLINE char *vector_at(place p, hand h, int i) {
-  return p.at + i / h.width * p.pitch + i % h.width * (int64_t)sizeof(vec);
+/* Vector i of the hand. Ask for each once, and in turn. */
+VEC_INLINE char *next_vector(place *p, hand h, int i) {
+  if (i % h.width == 0) p->at = opaque(p->at + (i ? p->pitch : 0));
+  return p->at + i % h.width * (int64_t)sizeof(vec);
 }
 
-VEC_INLINE vec uniform_vector(const strip *x, hand h, int i) {
-  return vec_load_repeated(x->at + (h.row + i / h.width) * x->pitch, 1);
+VEC_INLINE place uniform_place_in(const strip *x, hand h) {
+  return (place){x->at + h.row * x->pitch, x->pitch};
+}
+
+VEC_INLINE vec next_uniform(place *p, hand h, int i) {
+  return vec_load_repeated(next_vector(p, h, i) - i % h.width * (int64_t)sizeof(vec), 1);
 }
 
 /* ---- What the links do ---- */
@@ -67,17 +81,23 @@ VEC_INLINE void fold_columns(chain_run *run, vec *x, hand h, mf_opcode fold) {
   }
 }
 
+VEC_INLINE void fold_each_into(place to, const vec *x, hand h, mf_opcode fold) {
+  EACH_IN_HAND {
+    char *total = next_vector(&to, h, i);
+    vec_store(total, fold_in(vec_load(total), x[i], fold));
+  }
+}
+
 VEC_INLINE void fold_into(place to, vec *x, hand h, mf_opcode fold) {
   if (h.rows > 1 && !to.pitch) { /* the rows have one place */
     VEC_UNROLL for (int i = h.rows * h.width - 1; i >= h.width; i--) {
       vec *parent = &x[(i / h.width - 1) / 2 * h.width + i % h.width]; /* in a tree of the rows */
       *parent = fold_in(*parent, x[i], fold);
     }
-    VEC_UNROLL for (int i = 0; i < h.width; i++)
-        vec_store(vector_at(to, h, i), fold_in(vec_load(vector_at(to, h, i)), x[i], fold));
-    return;
+    fold_each_into(to, x, (hand){.rows = 1, h.width}, fold);
+  } else {
+    fold_each_into(to, x, h, fold);
   }
-  EACH_IN_HAND vec_store(vector_at(to, h, i), fold_in(vec_load(vector_at(to, h, i)), x[i], fold));
 }
 
 VEC_INLINE void check_bounds(chain_run *run, const vec *x, hand h, mf_interval bounds) {
@@ -88,10 +108,11 @@ VEC_INLINE void check_bounds(chain_run *run, const vec *x, hand h, mf_interval b
 
 VEC_INLINE void copy_operand(vec *to, const strip *from, hand h) {
   if (from->is_uniform) {
-    EACH_IN_HAND to[i] = uniform_vector(from, h, i);
+    place p = uniform_place_in(from, h);
+    EACH_IN_HAND to[i] = next_uniform(&p, h, i);
   } else {
-    const place p = place_in(from, h);
-    EACH_IN_HAND to[i] = vec_load(vector_at(p, h, i));
+    place p = place_in(from, h);
+    EACH_IN_HAND to[i] = vec_load(next_vector(&p, h, i));
   }
 }
 
@@ -100,16 +121,22 @@ VEC_INLINE void copy_operand(vec *to, const strip *from, hand h) {
   case MF_LINK_CODE(MF_DO_##name, false):                                                                    \
     MAP_HAND(a, expression)                                                                                  \
     break;
-#define BINARY(name, expression)                                                                             \
+#define BINARY(name, expression, ...)                                                                        \
   case MF_LINK_CODE(MF_DO_##name, false): {                                                                  \
-    const place p = place_in(operand, h);                                                                    \
-    MAP_HAND(vec_load(vector_at(p, h, i)), expression)                                                       \
+    place p = place_in(operand, h);                                                                          \
+    __VA_ARGS__;                                                                                             \
+    MAP_HAND(vec_load(next_vector(&p, h, i)), expression)                                                    \
     break;                                                                                                   \
   }                                                                                                          \
-  case MF_LINK_CODE(MF_DO_##name, true):                                                                     \
-    MAP_HAND(uniform_vector(operand, h, i), expression)                                                      \
-    break;
-#define PRODUCT vec_held(b *vec_load(vector_at(place_in(&strips[link->factor], h), h, i)))
+  case MF_LINK_CODE(MF_DO_##name, true): {                                                                   \
+    place p = uniform_place_in(operand, h);                                                                  \
+    __VA_ARGS__;                                                                                             \
+    MAP_HAND(next_uniform(&p, h, i), expression)                                                             \
+    break;                                                                                                   \
+  }
+#define WITH_PRODUCT(name, sign)                                                                             \
+  BINARY(name, a sign vec_held(b *vec_load(next_vector(&factor, h, i))),                                     \
+         place factor = place_in(&strips[link->factor], h))
 #define COMMON(name, expression)                                                                             \
   case MF_LINK_CODE(MF_DO_##name, false):                                                                    \
     if (h.width < MOST_IN_HAND / 2) goto in_memory;                                                          \
@@ -138,8 +165,8 @@ VEC_INLINE void run_links(chain_run *run, const mf_link *link, const strip *stri
       BINARY(SUB, a - b)
       BINARY(SUB_FROM, b - a)
       BINARY(MUL, (a * b))
-      BINARY(ADD_PRODUCT, a + PRODUCT)
-      BINARY(SUB_PRODUCT, a - PRODUCT)
+      WITH_PRODUCT(ADD_PRODUCT, +)
+      WITH_PRODUCT(SUB_PRODUCT, -)
       BINARY(DIV, a / b)
       BINARY(DIV_INTO, b / a)
       BINARY(MAX, larger(b, a))
@@ -174,8 +201,12 @@ VEC_INLINE void run_links(chain_run *run, const mf_link *link, const strip *stri
       MAP_HAND(a, sine(a))
       break;
     case MF_LINK_CODE(MF_DO_STORE, false): {
-      const place p = place_in(operand, h);
-      EACH_IN_HAND vec_store(vector_at(p, h, i), x[i]);
+      place p = place_in(operand, h);
+      if (run->streams) {
+        EACH_IN_HAND vec_stream(next_vector(&p, h, i), x[i]);
+      } else {
+        EACH_IN_HAND vec_store(next_vector(&p, h, i), x[i]);
+      }
       return;
     }
     case MF_LINK_CODE(MF_DO_FOLD, false): WITH_FOLD(run->loop->fold, fold_columns, run, x, h); return;
@@ -201,9 +232,13 @@ typedef struct {
 VEC_INLINE void run_hands(chain_run *run, const block *part, int rows, int width) {
   const mf_link *chain = run->loop->chain.items;
   const strip *strips = run->strips;
+  const int64_t fetches =
+      run->ahead ? mf_ceil_div(run->loop->fetch_rate * rows * width, MF_FETCH_VECTORS) : 0;
   for (int64_t row = part->first_row; row < part->end_row; row += rows)
-    for (int64_t column = part->start; column < part->end; column += width * (int64_t)sizeof(vec))
+    for (int64_t column = part->start; column < part->end; column += width * (int64_t)sizeof(vec)) {
+      if (fetches) mf_prefetch_some(run->ahead, fetches);
       run_links(run, chain, strips, (hand){rows, width, row, column});
+    }
 }
 
 #define DEFINE_HANDS(name, rows, width)                                                                      \

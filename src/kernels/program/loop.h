@@ -6,10 +6,12 @@
  * (chain.h). */
 #pragma once
 
+#include "kernels/program/prefetch.h"
 #include "kernels/program/program.h"
 
 enum {
   MF_STRIP_FLOATS = 1024,
+  MF_FETCH_VECTORS = 256,
   MF_NO_BUFFER = -1 /* of the access that gives a position */
 };
 
@@ -62,6 +64,9 @@ typedef struct {
   MF_VEC(mf_link) chain;
   int room_count;
   bool is_staged; /* not only in the last columns, which fill no vector */
+  /* Set by traffic.c: */
+  bool streams;       /* its results may be written past the caches */
+  int64_t fetch_rate; /* the fetches that it makes for MF_FETCH_VECTORS of its own */
 } mf_loop;
 
 /* Consecutive loops whose first `rank` axes correspond. Tiles have one index of each, and `chunk` of the
@@ -71,7 +76,8 @@ typedef struct {
   int loop_count;
   int rank;
   int64_t shape[MF_LAYOUT_AXES], chunk;
-  int64_t tile_count, work; /* work is in instructions on single elements */
+  int64_t tile_count, work;        /* work is in instructions on single elements */
+  MF_VEC(mf_footprint) footprints; /* to fetch ahead */
 } mf_loop_group;
 
 /* Stored float32 results that are no output. They are the buffers after the outputs. */
@@ -95,11 +101,19 @@ struct mf_program {
 
 static inline const mf_layout *mf_loop_shape(const mf_loop *loop) { return &loop->accesses.items[0].layout; }
 
-/* Fills the program's loops and temporaries, in `arena`. All three are false for the reasons of
+static inline bool mf_loop_reads(const mf_loop *loop, int buffer) {
+  for (int i = 1; i < loop->accesses.count; i++)
+    if (loop->accesses.items[i].buffer == buffer) return true;
+  return false;
+}
+
+/* Fills the program's loops and temporaries, in `arena`. All four are false for the reasons of
  * mf_program_new. */
 bool mf_lower(mf_program *program, mf_arena *arena, const mf_exprs *exprs, const mf_program_output *outputs,
               int output_count);
 bool mf_schedule_loops(mf_program *program, mf_arena *arena, mf_arena *scratch);
+bool mf_plan_traffic(mf_program *program, mf_arena *arena, const mf_program_output *outputs, int output_count,
+                     uint32_t final_outputs);
 bool mf_chain_loop(mf_loop *loop, mf_arena *arena, mf_arena *scratch);
 /* Merges the axes that every access could take as one. */
 void mf_loop_simplify(mf_loop *loop);
@@ -119,6 +133,8 @@ typedef struct {
   int64_t count;
   mf_cursor *cursors; /* for each access, at the tile's first element; the kernel moves them */
   void *scratch;      /* of the kernel's scratch_bytes */
+  /* Of the next tile, which may be nothing. NULL in a piece (pieces.c), which neither fetches nor streams. */
+  mf_prefetch *ahead;
 } mf_tile;
 
 /* An empty tile in the memory of a run's thread, and where a buffer starts for that thread (program.c). */
@@ -126,7 +142,7 @@ mf_tile mf_worker_tile(const mf_program_call *call, int worker);
 char *mf_buffer_start(const mf_program_call *call, int worker, int buffer);
 /* Runs `count` indices of a group's last axis, which a tile can hold, from index `first` of all its axes. */
 bool mf_run_span(const mf_program_call *call, int worker, const mf_loop_group *group, int64_t first,
-                 int64_t count);
+                 int64_t count, mf_prefetch *ahead);
 
 /* Floats that lie as a loop's results do. One that repeats holds only MF_LINE_REPEATS vectors, all the same.
  */

@@ -43,7 +43,8 @@ static size_t scratch_bytes(const mf_loop *loop) {
 
 /* ---- Strips ---- */
 
-static strip positions(const mf_tile *tile, const mf_instruction *instruction, corner at, extent size) {
+VEC_INLINE void make_positions(strip *out, const mf_tile *tile, const mf_instruction *instruction, corner at,
+                               extent size) {
   const int64_t *strides = tile->loop->accesses.items[instruction->access].layout.strides;
   const int64_t first = offset_at(tile, instruction->access, at), down = strides[tile->loop->row_axis],
                 across = strides[tile->loop->column_axis];
@@ -53,38 +54,46 @@ static strip positions(const mf_tile *tile, const mf_instruction *instruction, c
   for (int64_t row = 0; row < rows; row++)
     for (int64_t c = 0; c < width; c += VEC_LANES)
       vec_store(room + row * width + c, lanes + (float)(first + row * down + c * across));
-  return strip_over(room, down ? 4 * width : 0, !across);
+  set_strip(out, room, down ? 4 * width : 0, !across);
 }
 
-/* Of a number, or of an instruction whose result may be kept. */
-VEC_INLINE strip own_strip(const mf_tile *tile, int index) {
-  const mf_instruction *x = &tile->loop->code.items[index];
-  return x->opcode == MF_DO_NUMBER ? strip_over((void *)&x->bounds.low, 0, true)
-                                   : (strip){.at = (char *)slot_at(tile, index)};
-}
+static strip *strips_of(const mf_tile *tile) { return (strip *)slot_at(tile, tile->loop->code.count); }
 
-static bool find_sources(const mf_tile *tile, corner at, extent size, strip *strips) {
+/* Those of numbers, and of results that may be kept, serve the whole tile. */
+static void set_own_strips(const mf_tile *tile) {
+  strip *strips = strips_of(tile);
   for (int i = 0; i < tile->loop->code.count; i++) {
-    const mf_instruction *instruction = &tile->loop->code.items[i];
+    const mf_instruction *x = &tile->loop->code.items[i];
+    const bool is_number = x->opcode == MF_DO_NUMBER;
+    set_strip(&strips[i], is_number ? (const void *)&x->bounds.low : slot_at(tile, i), 0, is_number);
+    strips[i].column_mask = 0;
+  }
+}
+
+VEC_INLINE bool find_sources(const mf_tile *tile, corner at, extent size, strip *strips) {
+  const mf_instruction *code = tile->loop->code.items;
+  for (int i = 0, count = tile->loop->code.count; i < count; i++) {
+    const mf_instruction *instruction = &code[i];
+    if (instruction->opcode <= MF_DO_NUMBER) continue;
     float *room = room_at(tile, instruction->room);
     if (instruction->opcode == MF_DO_LOAD) {
       if (!load(&strips[i], patch_at(tile, instruction->access, at), size, room)) return false;
     } else if (instruction->opcode == MF_DO_POSITION) {
-      strips[i] = positions(tile, instruction, at, size);
-    } else if (instruction->opcode == MF_DO_LOOK_UP) {
-      strips[i] = strip_over(room, 4 * size.width, false);
-      if (!look_up(room, patch_at(tile, instruction->access, at),
-                   &tile->loop->accesses.items[instruction->access], strips[instruction->operands[0]], size))
-        return false;
+      make_positions(&strips[i], tile, instruction, at, size);
     } else {
-      strips[i] = own_strip(tile, i);
+      const patch from = patch_at(tile, instruction->access, at);
+      set_strip(&strips[i], room, 4 * size.width, false);
+      if (!look_up(room, &FIELDS_OF(from), &tile->loop->accesses.items[instruction->access],
+                   &strips[instruction->operands[0]], size.rows, size.columns))
+        return false;
     }
   }
   return true;
 }
 
 /* Gives the strip that the chain folds its results into its first contents. */
-static void start_totals(strip *totals, patch result, extent size, float *room, mf_opcode fold, bool fresh) {
+VEC_INLINE void start_totals(strip *totals, patch result, extent size, float *room, mf_opcode fold,
+                             bool fresh) {
   if (!result.row_bytes) size.rows = 1;
   if (!fresh) (void)load(totals, result, size, room);
   for (int64_t row = 0; fresh && row < size.rows; row++)
@@ -92,10 +101,10 @@ static void start_totals(strip *totals, patch result, extent size, float *room, 
       vec_store(totals->at + row * totals->pitch + 4 * c, vec_splat(neutral(fold)));
 }
 
-static bool run_strip(const mf_tile *tile, corner at, extent size) {
+VEC_INLINE bool run_strip(const mf_tile *tile, corner at, extent size) {
   const mf_loop *loop = tile->loop;
-  strip *strips = (strip *)slot_at(tile, loop->code.count);
-  chain_run run = {loop, strips, .size = size};
+  strip *strips = strips_of(tile), *written = &strips[loop->code.count];
+  chain_run run = {loop, strips, .size = size, .ahead = tile->ahead};
   if (!find_sources(tile, at, size, strips)) return false;
   const patch result = patch_at(tile, 0, at);
   if (loop->fold && result.stride == 0) {
@@ -106,15 +115,17 @@ static bool run_strip(const mf_tile *tile, corner at, extent size) {
     return true;
   }
   const bool is_direct = lies_as_strip(result, size);
-  strip written = is_direct ? strip_over(result.at, result.row_bytes, false)
-                            : strip_over(room_at(tile, 0), result.row_bytes ? 4 * size.width : 0, false);
-  if (loop->fold) start_totals(&written, result, size, room_at(tile, 0), loop->fold, at.fresh);
-  strips[loop->code.count] = written;
+  run.streams = loop->streams && tile->ahead && is_direct && (uintptr_t)result.at % MF_CACHE_LINE == 0;
+  if (is_direct)
+    set_strip(written, result.at, result.row_bytes, false);
+  else
+    set_strip(written, room_at(tile, 0), result.row_bytes ? 4 * size.width : 0, false);
+  if (loop->fold) start_totals(written, result, size, room_at(tile, 0), loop->fold, at.fresh);
   /* A copy needs no chain between its load and its store. */
   const bool is_copy = !is_direct && !loop->fold && loop->code.count == 1;
   if (!is_copy && !run_chain(&run)) return false;
   if (!result.row_bytes) size.rows = 1;
-  if (!is_direct) store(result, is_copy ? strips[0] : written, size);
+  if (!is_direct) store(&FIELDS_OF(result), is_copy ? strips : written, size.rows, size.columns);
   return true;
 }
 
@@ -123,18 +134,19 @@ static int64_t next_columns(int64_t left, int64_t most) {
   return left >= VEC_LANES ? mf_min(left, most) & -VEC_LANES : left;
 }
 
-static bool run_columns(const mf_tile *tile, corner at, int64_t rows, int64_t columns, int64_t most) {
+VEC_INLINE bool run_columns(const mf_tile *tile, corner at, int64_t rows, int64_t columns, int64_t most) {
   const mf_loop *loop = tile->loop;
   const int64_t *result_strides = mf_loop_shape(loop)->strides;
   for (int64_t count; at.column < columns;
        at.column += count, at.fresh &= result_strides[loop->column_axis] != 0) {
     count = next_columns(columns - at.column, most);
-    if (!run_strip(tile, at, (extent){rows, count, mf_max(count, VEC_LANES)})) return false;
+    if (!run_strip(tile, at, extent_of(rows, count))) return false;
   }
   return true;
 }
 
-static bool run_rows(const mf_tile *tile, int64_t rows, int64_t columns, bool fresh) {
+static __attribute__((noinline)) bool run_rows(const mf_tile *tile, int64_t rows, int64_t columns,
+                                               bool fresh) {
   const mf_loop *loop = tile->loop;
   const int64_t most = loop->is_staged ? loop->strip_width : WIDEST_STRIP;
   int64_t height = MOST_ROWS;
@@ -171,19 +183,22 @@ static bool run_axes(const mf_tile *tile, int axis, bool fresh) {
   return true;
 }
 
-static bool run(const mf_tile *tile) { return run_axes(tile, tile->axis, true); }
+static bool run(const mf_tile *tile) {
+  set_own_strips(tile);
+  return run_axes(tile, tile->axis, true);
+}
 
 static bool run_line(const mf_loop *loop, const mf_line *lines, void *result, int64_t count, void *scratch) {
   const mf_tile tile = {loop, .scratch = scratch};
-  strip *strips = (strip *)slot_at(&tile, loop->code.count);
+  strip *strips = strips_of(&tile);
+  set_own_strips(&tile);
   for (int i = 0; i < loop->code.count; i++) {
     const mf_instruction *x = &loop->code.items[i];
-    if (x->opcode == MF_DO_LOAD)
-      strips[i] = (strip){(char *)lines[x->access].at, .column_mask = lines[x->access].repeats ? 0 : -1};
-    else
-      strips[i] = own_strip(&tile, i);
+    if (x->opcode != MF_DO_LOAD) continue;
+    set_strip(&strips[i], lines[x->access].at, 0, false);
+    if (lines[x->access].repeats) strips[i].column_mask = 0;
   }
-  strips[loop->code.count] = strip_over(result, 0, false);
+  set_strip(&strips[loop->code.count], result, 0, false);
   return run_chain(&(chain_run){loop, strips, .size = {1, count, count}});
 }
 

@@ -47,7 +47,7 @@ bool mf_program_run_rows(const mf_program_call *call, int worker, int64_t first,
   const int64_t per_row = indices_of(group) / rows, length = group->shape[group->rank - 1];
   for (int64_t at = first * per_row, end = at + count * per_row, span; at < end; at += span) {
     span = mf_min(mf_min(group->chunk, end - at), length - at % length);
-    if (!mf_run_span(call, worker, group, at, span)) return false;
+    if (!mf_run_span(call, worker, group, at, span, NULL)) return false;
   }
   return true;
 }

@@ -4,6 +4,7 @@
  *   lower.c     decides which expressions are stored, and makes a loop for each
  *   schedule.c  groups the loops that can run tile by tile, so that what they store stays in the cache
  *   chain.c     orders a loop's instructions so that their results stay in registers
+ *   traffic.c   plans what to fetch ahead of a tile, and what to write past the caches
  *   program.c   deals the tiles to threads
  *   pieces.c    lets a matrix product run the last pass, on the rows or the tile that it has in hand
  *   loop.simd.c runs one loop on one tile, a strip at a time
@@ -23,9 +24,11 @@ typedef struct {
 } mf_program_output;
 
 /* A run's buffers are the `input_count` inputs and then the outputs. The program lives in `arena`, and needs
- * the expressions no longer. NULL without memory, or if a loop would have too many axes. */
+ * the expressions no longer. NULL without memory, or if a loop would have too many axes. The bits of
+ * `final_outputs` are those outputs that nothing will read soon, so that they need not stay in the cache. */
 mf_program *mf_program_new(mf_arena *arena, const mf_exprs *exprs, int input_count,
-                           const mf_program_output *outputs, int output_count, mf_isa isa);
+                           const mf_program_output *outputs, int output_count, uint32_t final_outputs,
+                           mf_isa isa);
 
 /* The bytes of scratch memory that a run on that many threads needs. It must be aligned to a cache line. */
 size_t mf_program_scratch(const mf_program *program, int threads);

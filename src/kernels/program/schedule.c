@@ -8,20 +8,14 @@ enum {
   TILE_ELEMENTS = 24 << 10, /* for the second cache: smaller tiles lose more in starting their loops */
   /* A group whose tiles cannot be made smaller than this gains nothing, and would keep threads idle. */
   LARGEST_TILE = 128 << 10,
-  /* A tile of a loop by itself only has to be small enough to share among threads. */
-  LONE_TILE_ELEMENTS = 32 << 10,
+  /* A loop by itself starts only once for a tile, and nothing is fetched ahead for the first. */
+  LONE_TILE_ELEMENTS = 12 << 10,
   LEAST_COLUMNS = 128, /* that a tile takes of an axis along which elements are neighbours */
   TRANSPOSED_WIDTH = 32
 };
 
 static int64_t loop_count(const mf_loop *loop) { return mf_layout_count(mf_loop_shape(loop)); }
 static int written_by(const mf_loop *loop) { return loop->accesses.items[0].buffer; }
-
-static bool reads(const mf_loop *loop, int buffer) {
-  for (int i = 1; i < loop->accesses.count; i++)
-    if (loop->accesses.items[i].buffer == buffer) return true;
-  return false;
-}
 
 /* ---- Axes ---- */
 
@@ -64,21 +58,23 @@ void mf_loop_simplify(mf_loop *loop) {
 /* ---- Order ---- */
 
 /* Small loops that need no large one, such as `1 + gain`, go first. There they do not come between
- * large loops that could share their tiles. */
-static void hoist_small_loops(mf_program *program) {
+ * large loops that could share their tiles, and are not cut into crumbs by those. Returns their number. */
+static int hoist_small_loops(mf_program *program) {
   mf_loop *loops = program->loops.items;
   int64_t largest = 0;
   MF_EACH (loop, &program->loops) largest = mf_max(largest, loop_count(loop));
-  for (int i = 0, hoisted = 0; i < program->loops.count; i++) {
+  int hoisted = 0;
+  for (int i = 0; i < program->loops.count; i++) {
     const mf_loop loop = loops[i];
     bool moves = loop_count(&loop) * 8 <= largest;
-    for (int k = hoisted; moves && k < i; k++) moves = !reads(&loop, written_by(&loops[k]));
+    for (int k = hoisted; moves && k < i; k++) moves = !mf_loop_reads(&loop, written_by(&loops[k]));
     for (int k = 0; moves && k < program->loops.count; k++) /* the parts of a join stay together */
       moves = k == i || written_by(&loops[k]) != written_by(&loop);
     if (!moves) continue;
     for (int k = i; k > hoisted; k--) loops[k] = loops[k - 1];
     loops[hoisted++] = loop;
   }
+  return hoisted;
 }
 
 /* ---- Groups ---- */
@@ -134,7 +130,8 @@ static void mark_passed_buffers(scheduler *s, const mf_loop_group *group) {
   for (int i = 0; i < s->program->port_count + s->program->temporaries.count; i++) s->passed[i] = false;
   for (int i = 0; i < group->loop_count; i++)
     for (int later = i + 1; later < group->loop_count; later++)
-      s->passed[written_by(&group->loops[i])] |= reads(&group->loops[later], written_by(&group->loops[i]));
+      s->passed[written_by(&group->loops[i])] |=
+          mf_loop_reads(&group->loops[later], written_by(&group->loops[i]));
 }
 
 /* Gives the group as many shared axes as small tiles need. Returns the elements in a tile. */
@@ -189,6 +186,15 @@ static void shape_strips(mf_loop *loop, int first, int64_t count, int lanes) {
     loop->column_axis = axis;
   }
   loop->row_axis = shape->rank - 1 - (loop->column_axis == shape->rank - 1);
+  /* Starting a strip costs as much as several hands, so the last axis gives way if it is too short. */
+  int64_t rows = loop->row_axis == first ? count : shape->shape[loop->row_axis];
+  const int64_t columns = loop->column_axis == first ? count : shape->shape[loop->column_axis];
+  for (int axis = shape->rank - 1; axis >= first && rows * columns < MF_STRIP_FLOATS / 2; axis--) {
+    const int64_t size = axis == first ? count : shape->shape[axis];
+    if (axis == loop->column_axis || size <= rows) continue;
+    loop->row_axis = axis;
+    rows = size;
+  }
   loop->strip_width = MF_STRIP_FLOATS;
   MF_EACH (access, &loop->accesses) {
     if (llabs(access->layout.strides[loop->column_axis]) <= 2 || access->buffer == MF_NO_BUFFER) continue;
@@ -233,7 +239,7 @@ static void adopt_axes(mf_loop_group *group, int lanes) {
     /* Tiles that cut the contiguous axis take long runs of it. That can make them too large for the cache,
      * which matters only if several loops share them. */
     MF_EACH (access, &loop->accesses)
-      if (access->layout.strides[last] == 1 && group->loop_count == 1)
+      if (access->layout.strides[last] == 1 && !mf_layout_repeats(&access->layout) && group->loop_count == 1)
         group->chunk = mf_round_up(group->chunk, LEAST_COLUMNS);
   }
   if (group->chunk > lanes) group->chunk -= group->chunk % lanes;
@@ -268,7 +274,8 @@ static lifetime find_lifetime(mf_program *program, int index) {
   const mf_loop *loops = program->loops.items;
   lifetime life = {0, program->loops.count - 1, 0};
   while (written_by(&loops[life.first]) != program->port_count + index) life.first++;
-  while (life.last > life.first && !reads(&loops[life.last], program->port_count + index)) life.last--;
+  while (life.last > life.first && !mf_loop_reads(&loops[life.last], program->port_count + index))
+    life.last--;
   const mf_loop_group *first = group_of(program, life.first), *last = group_of(program, life.last);
   int64_t count = temporary->count;
   temporary->per_tile = first == last && life.first < life.last;
@@ -312,6 +319,23 @@ static void size_thread_memory(mf_program *program) {
                           whole_lines((size_t)program->most_accesses * sizeof(mf_cursor));
 }
 
+/* Each group takes as many of the loops from `first` to `last`, which is not among them, as it can. */
+static bool add_groups(scheduler *s, mf_arena *arena, int first, int last) {
+  mf_program *program = s->program;
+  for (mf_loop *next = program->loops.items + first, *end = program->loops.items + last; next < end;) {
+    mf_loop_group group = {.loops = next, .loop_count = 1};
+    while (next + group.loop_count < end &&
+           find_tiles(s, &(mf_loop_group){.loops = next, .loop_count = group.loop_count + 1}) <= LARGEST_TILE)
+      group.loop_count++;
+    if (group.loop_count == 1 && loop_count(next) > LARGEST_TILE) put_kept_axis_first(next);
+    find_tiles(s, &group);
+    adopt_axes(&group, program->kernel->lanes);
+    if (!MF_PUSH(arena, &program->groups, group)) return false;
+    next += group.loop_count;
+  }
+  return true;
+}
+
 bool mf_schedule_loops(mf_program *program, mf_arena *arena, mf_arena *scratch) {
   const int buffers = program->port_count + program->temporaries.count;
   scheduler s = {program, MF_NEW(scratch, remainder, program->loops.count), MF_NEW(scratch, int64_t, buffers),
@@ -323,19 +347,8 @@ bool mf_schedule_loops(mf_program *program, mf_arena *arena, mf_arena *scratch) 
     s.sizes[buffer] =
         temporary >= 0 ? program->temporaries.items[temporary].count : s.sizes[buffer] + loop_count(loop);
   }
-  hoist_small_loops(program);
-  for (mf_loop *next = program->loops.items, *end = next + program->loops.count; next < end;) {
-    mf_loop_group group = {.loops = next, .loop_count = 1};
-    while (next + group.loop_count < end &&
-           find_tiles(&s, &(mf_loop_group){.loops = next, .loop_count = group.loop_count + 1}) <=
-               LARGEST_TILE)
-      group.loop_count++;
-    if (group.loop_count == 1 && loop_count(next) > LARGEST_TILE) put_kept_axis_first(next);
-    find_tiles(&s, &group);
-    adopt_axes(&group, program->kernel->lanes);
-    if (!MF_PUSH(arena, &program->groups, group)) return false;
-    next += group.loop_count;
-  }
+  const int small = hoist_small_loops(program);
+  if (!add_groups(&s, arena, 0, small) || !add_groups(&s, arena, small, program->loops.count)) return false;
   MF_EACH (loop, &program->loops)
     if (!mf_chain_loop(loop, arena, scratch)) return false;
   if (!place_temporaries(program, scratch)) return false;

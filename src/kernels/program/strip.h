@@ -14,8 +14,14 @@ typedef struct {
   bool is_uniform;
 } strip;
 
-VEC_INLINE strip strip_over(void *at, int64_t pitch, bool is_uniform) {
-  return (strip){at, pitch, -1, is_uniform};
+/* Structs are set and passed field by field here. Copying a fresh one whole reads several stores at once, and
+ * the processor then waits for all earlier stores to reach the cache, those of the last strip's results too.
+ */
+VEC_INLINE void set_strip(strip *x, const void *at, int64_t pitch, bool is_uniform) {
+  x->at = (char *)at;
+  x->pitch = pitch;
+  x->column_mask = -1;
+  x->is_uniform = is_uniform;
 }
 
 typedef struct {
@@ -23,12 +29,18 @@ typedef struct {
   int64_t width; /* the columns, rounded up to whole vectors */
 } extent;
 
+VEC_INLINE extent extent_of(int64_t rows, int64_t columns) {
+  return (extent){rows, columns, mf_max(columns, VEC_LANES)};
+}
+
 /* The elements of a tensor that belong to a strip. */
 typedef struct {
   char *at;
   mf_type type;
   int64_t row_bytes, stride; /* the stride is between columns, and in elements */
 } patch;
+#define FIELDS_OF(p)                                                                                         \
+  (patch) { (p).at, (p).type, (p).row_bytes, (p).stride }
 
 typedef int64_t longs __attribute__((vector_size(8 * VEC_LANES), aligned(1), may_alias));
 
@@ -121,7 +133,7 @@ static bool read_row(float *to, const char *from, mf_type type, int64_t stride, 
 }
 
 /* For float32 whose rows are neighbours in memory, in whole squares of vectors. */
-static void read_transposed(float *to, patch from, int64_t rows, int64_t columns) {
+VEC_INLINE void read_transposed(float *to, patch from, int64_t rows, int64_t columns) {
   for (int64_t c = 0; c < columns; c += VEC_LANES)
     for (int64_t r = 0; r < rows; r += VEC_LANES) {
       vec x[VEC_LANES];
@@ -142,9 +154,12 @@ VEC_INLINE bool is_one_row(patch p, extent size) {
          p.row_bytes == size.columns * p.stride * bytes_of(p.type);
 }
 
-static __attribute__((noinline)) bool stage(strip *out, patch from, extent size, float *room) {
+static __attribute__((noinline)) bool stage(strip *out, const patch *source, int64_t height, int64_t columns,
+                                            float *room) {
+  const patch from = *source;
+  const extent size = extent_of(height, columns);
   const int64_t rows = from.row_bytes ? size.rows : 1, width = from.stride ? size.width : VEC_LANES;
-  *out = strip_over(room, from.row_bytes ? 4 * width : 0, !from.stride);
+  set_strip(out, room, from.row_bytes ? 4 * width : 0, !from.stride);
   if (is_one_row(from, size)) return read_row(room, from.at, from.type, from.stride, rows * width);
   int64_t row = 0;
   if (from.type == MF_FLOAT32 && from.row_bytes == 4 && size.columns == size.width)
@@ -162,8 +177,8 @@ static __attribute__((noinline)) bool stage(strip *out, patch from, extent size,
 /* The patch where it lies, or else copied to `room`. False if an integer is not exact. */
 VEC_INLINE bool load(strip *out, patch from, extent size, float *room) {
   if (!lies_as_strip(from, size) && (from.type != MF_FLOAT32 || from.stride))
-    return stage(out, from, size, room);
-  *out = strip_over(from.at, from.row_bytes, !from.stride);
+    return stage(out, &FIELDS_OF(from), size.rows, size.columns, room);
+  set_strip(out, from.at, from.row_bytes, !from.stride);
   return true;
 }
 
@@ -191,9 +206,9 @@ VEC_INLINE bool look_up_as(float *to, patch table, const mf_access *access, stri
   return vec_all(exact);
 }
 
-static __attribute__((noinline)) bool look_up(float *to, patch table, const mf_access *access, strip index,
-                                              extent size) {
-  return WITH_TYPE(table.type, look_up_as, to, table, access, index, size);
+static __attribute__((noinline)) bool look_up(float *to, const patch *table, const mf_access *access,
+                                              const strip *index, int64_t rows, int64_t columns) {
+  return WITH_TYPE(table->type, look_up_as, to, *table, access, *index, extent_of(rows, columns));
 }
 
 /* ---- Writing ---- */
@@ -246,8 +261,9 @@ VEC_INLINE void store_as(patch to, strip x, extent size, mf_type type) {
   }
 }
 
-static __attribute__((noinline)) void store(patch to, strip x, extent size) {
-  if (is_one_row(to, size) && !x.is_uniform && x.pitch == 4 * size.width)
-    size = (extent){1, size.rows * size.width, size.rows * size.width};
-  WITH_TYPE(to.type, store_as, to, x, size);
+static __attribute__((noinline)) void store(const patch *to, const strip *x, int64_t rows, int64_t columns) {
+  extent size = extent_of(rows, columns);
+  if (is_one_row(*to, size) && !x->is_uniform && x->pitch == 4 * size.width)
+    size = extent_of(1, rows * columns);
+  WITH_TYPE(to->type, store_as, *to, *x, size);
 }
