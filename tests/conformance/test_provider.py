@@ -88,6 +88,13 @@ def test_the_guard_of_a_rewritten_model_still_fails(open_session, moonfuse, tmp_
         session.run(None, {"q": normal(1, 2, 4, 8), "m": normal(3, 1, 4, 4)})
 
 
+def test_the_guard_takes_over_a_shape_beside_a_node_that_stays(open_session):
+    model = parse("""g (float[b, 2, 4, 8] q, float[b, 1, 4, 4] m) => (float[b, 2, 4, 8] y) {
+      t = Transpose<perm = [0, 1, 3, 2]>(q)  s = MatMul(q, t)  a = Add(s, m)  p = Softmax(a)  o = MatMul(p, q)
+      n = LRN<size = 1>(o)  sizes = Shape(m)  f = Cast<to = 1>(sizes)  total = ReduceSum(f)  y = Mul(n, total) }""")
+    assert_same_results(open_session(model), model, {"q": normal(3, 2, 4, 8), "m": normal(3, 1, 4, 4)})
+
+
 def test_weights_are_still_there_when_a_name_lies_after_they_were_packed(open_session):
     text = f"g ({QKV}) => (float[?, 2, ?, 1024] y) {{ {ATTEND} y = MatMul(a, w) }}"
     model = parse(text, w=normal(8, 1024))
