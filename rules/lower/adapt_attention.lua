@@ -20,8 +20,7 @@ end
 
 -- The logsumexp of an SDPA => plain ops, since no target's op gives it. The SDPA is then lowered for its other results.
 function rule.sdpa_logsumexp_outside(y, q, k, v, mask, past_k, past_v, attrs)
-  local z = fused.SDPA(q "b (hkv g) s d", k "b hkv l d", v "b hkv l dv", optional(mask), optional(past_k "b hkv p d"),
-                       optional(past_v), attrs)
+  local z = plain.pattern(q, k, v, optional(mask), past_k, past_v, attrs)[1]
   local function is_read(x) return x and (x.is_output or x.readers[1]) end
   need(function(m) return is_read(m.y.producer.outputs[2]) and is_read(m.y) end, "not both results are read")
   return {named(y, z), z[2]}, function(m)

@@ -247,6 +247,14 @@ def test_attention_after_ops_in_old_forms(rewrite, opset):
     result.assert_agrees(**{name: normal(2, 2, 3, 8) for name in "xkv"})
 
 
+def test_keys_and_values_need_not_be_proved_as_many(rewrite):
+    inputs = f"{HEADS} q, float[B, 2, 7, 8] k, float[B, 2, P, 8] old, float[B, 2, S, 8] new"
+    result = rewrite(attention(inputs, "v = Concat <axis = 2> (old, new)"))
+    result.assert_agrees(
+        q=normal(2, 2, 5, 8), k=normal(2, 2, 7, 8), old=normal(2, 2, 2, 8), new=normal(2, 2, 5, 8)
+    )
+
+
 def test_a_pool_that_leaves_nothing_gives_the_same(rewrite):
     pools = "".join(f"{x} = MaxPool <kernel_shape = [2, 1]> ({x}0) " for x in "qkv")
     result = rewrite(attention("float[1, 2, S, 8] q0, float[1, 2, T, 8] k0, float[1, 2, T, 8] v0", pools))

@@ -6,9 +6,11 @@ local masks = require "moonfuse.masks"
 local plain = {}
 
 ---The pattern of any SDPA with all its outputs. The functions below take its match.
+---It also matches where sizes that must be equal are not proved to be, as when `p + l` values go with 6 keys.
 function plain.pattern(q, k, v, mask, past_k, past_v, attrs)
-  local y = fused.SDPA(q "b (hkv g) s d", k "b hkv l d", v "b hkv l dv", mask, optional(past_k "b hkv p d"),
-                       optional(past_v), attrs)
+  local keys, values = k "b hkv l d" | k "_ hkv l _", v "b hkv l dv" | v
+  local past = optional(past_k "b hkv p d" | past_k "_ _ p _")
+  local y = fused.SDPA(q "b (hkv g) s d", keys, values, mask, past, optional(past_v), attrs)
   return attention.outputs(y)
 end
 
@@ -62,8 +64,8 @@ function plain.attention(m)
   -- SDPA's scores are float32 at least: in float16 they would overflow where its result does not.
   local is_narrow = m.q.type == "float16" or m.q.type == "bfloat16"
   local function wide(x) return is_narrow and Cast(x, {to = "float32"}) or x end
-  local function grouped(x) return view(x, "b (hkv g) s e -> b hkv (g s) e") end
-  local function by_head(x) return view(x, "b hkv (g s) e -> b (hkv g) s e") end
+  local function grouped(x) return view(x, "n (h g) i e -> n h (g i) e") end
+  local function by_head(x) return view(x, "n h (g i) e -> n (h g) i e") end
   local scale = a.scale or math.type(m.d) and m.d ^ -0.5
   if not scale then decline "the default scale needs a fixed head size" end
   local x = by_head(MatMul(grouped(wide(m.q) * scale), Transpose(wide(keys), {perm = {0, 1, 3, 2}})))
