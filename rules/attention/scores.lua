@@ -97,6 +97,9 @@ function Scores:take(step, fill)
   if self.is_shifted and (op == "Tanh" or step.floor or fill and (self.may_be_nan or fill > -1e9)) then
     decline "a cap or a fill comes after the maximum is subtracted"
   end
+  if self.may_be_nan and (step.bias or step.less) then
+    decline "a second mask is added after the maximum is subtracted"
+  end
   if step.value.type == self.frame.type then self:widen() end
   if factor and factor.number then self:times(step.times and factor.number or 1 / factor.number)
   elseif factor then self:times_queries(step)

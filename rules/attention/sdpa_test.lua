@@ -39,6 +39,13 @@ example.sdpa {
 }
 
 example.sdpa {
+  name = "subtracting the maximum undoes a mask that hides a whole row, before another is added",
+  before = attention [[a = Add(x, bias)  last = Constant <value_ints = [-1]> ()  top = ReduceMax(a, last)
+                       b = Sub(a, top)  low = Constant <value_float = -inf> ()  more = Where(keep, zero, low)
+                       d = Add(b, more)  w = Softmax(d)]],
+}
+
+example.sdpa {
   name = "quantized weights",
   before = [[g (float[B, 2, S, 4] q, float[B, 2, 4, S] kt) => (y) <float unit = {0.004}> {
     s = MatMul(q, kt)  p = Softmax(s)  codes = QuantizeLinear(p, unit)  w = DequantizeLinear(codes, unit)
