@@ -12,7 +12,7 @@ end
 function rule.transpose_as_reshape(x, y, perm)
   need(function(m)
     local last, sizes = -1, m.y.shape
-    for at, axis in ipairs(m.perm) do
+    for at, axis in ipairs(m.perm or decline "the rank is not known") do
       if not sizes or not math.type(sizes[at]) then return false, "a size is not fixed" end
       if sizes[at] ~= 1 and axis < last then return false end
       last = sizes[at] == 1 and last or axis

@@ -29,3 +29,4 @@ example.transpose_as_reshape {
   after = "g (float[1, 2, 3] x) => (y) <int64[3] s = {2, 1, 3}> { y = Reshape(x, s) }",
 }
 example.transpose_as_reshape {name = "two others", before = "g (float[1, 2, 3] x) => (y) { y = Transpose(x) }"}
+example.transpose_as_reshape {name = "an unknown rank", before = "g (float[] x) => (y) { y = Transpose(x) }"}
