@@ -41,6 +41,9 @@ GRAPHS = {
     "a Dropout's mask": (17, "g (float[2,3] x) => (float[2,3] y, bool[2,3] m) { y, m = Dropout (x) }"),
     "an old Dropout's mask": (11, """g (float[2,3] x) => (float[2] y, bool[2] m) <float[2] c = {1, 2}> {
         y, m = Dropout (c) }"""),
+    "an old pool whose last window starts too late": (14, """g (float[2,3] x) => (float[2,1,2] y) {
+        axes = Constant <value_ints = [1]> ()  image = Unsqueeze (x, axes)
+        y = MaxPool <ceil_mode = 1, kernel_shape = [1], strides = [3]> (image) }"""),
     "old Softmaxes in a row": (11, """g (float[2,3] x) => (float[2,3] z) {
         y = Softmax <axis = 0> (x)  z = Hardmax <axis = 0> (y) }"""),
 }  # fmt: skip

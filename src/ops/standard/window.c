@@ -8,6 +8,7 @@ static const char *const auto_pads[] = {"NOTSET", "VALID", "SAME_UPPER", "SAME_L
 
 /* Of every size and step, and of the number of taps, so that no product of two overflows. */
 enum { LARGEST = 1 << 30 };
+enum { DROPS_LATE_WINDOW_SINCE = 22 };
 
 static mf_status check_list(const mf_shape_call *call, const char *name, int count, int64_t least) {
   const mf_attr *list = mf_node_attr(call->node, name);
@@ -51,8 +52,12 @@ static mf_dim grid_size(const mf_shape_call *call, mf_window_axis *axis, mf_dim 
     return divide_up(sizes, starts, axis->stride);
   /* A last window may hang over the end, but must start before the padding there. */
   starts = mf_dim_add(sizes, starts, mf_dim_of(axis->stride - 1));
-  return divide_up(sizes, mf_dim_min(sizes, starts, mf_dim_add(sizes, image, mf_dim_of(axis->before))),
-                   axis->stride);
+  mf_dim inside = mf_dim_min(sizes, starts, mf_dim_add(sizes, image, mf_dim_of(axis->before)));
+  mf_dim grid = divide_up(sizes, inside, axis->stride);
+  /* Older opsets count a window that starts too late. onnxruntime does not, but ONNX's checker does. */
+  bool is_disputed = !call->tensors && mf_graph_opset(call->node->graph, "") < DROPS_LATE_WINDOW_SINCE &&
+                     mf_dim_is_fixed(grid) && !mf_dim_equal(grid, divide_up(sizes, starts, axis->stride));
+  return is_disputed ? mf_dim_unknown() : grid;
 }
 
 static mf_dim image_size(const mf_shape_call *call, mf_window_axis *axis, int index, mf_dim grid,
