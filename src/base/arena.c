@@ -82,10 +82,12 @@ char *mf_arena_string(mf_arena *arena, const char *text) {
 }
 
 char *mf_arena_printf(mf_arena *arena, const char *format, ...) {
+  char usual[256];
   va_list args;
   va_start(args, format);
-  size_t size = (size_t)vsnprintf(NULL, 0, format, args) + 1;
+  size_t size = (size_t)vsnprintf(usual, sizeof usual, format, args) + 1;
   va_end(args);
+  if (size <= sizeof usual) return mf_arena_copy(arena, usual, size, 1);
   char *text = mf_arena_take(arena, size, 1);
   if (!text) return NULL;
   va_start(args, format);

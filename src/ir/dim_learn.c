@@ -97,9 +97,12 @@ static mf_dim resolve_term(mf_sizes *sizes, const mf_monomial *term, int *steps)
   return mf_dim_expand(sizes, product, mf_dim_of(coefficient));
 }
 
+static inline bool is_settled(const mf_sizes *sizes, mf_dim d) {
+  return !d.poly || mf_dim_is_unknown(d) || mf_poly_record_of(d)->settled_at == sizes->epoch;
+}
+
 static mf_dim resolve(mf_sizes *sizes, mf_dim d, int *steps) {
-  if (!d.poly || mf_dim_is_unknown(d) || mf_poly_record_of(d)->settled_at == sizes->epoch) return d;
-  if (--*steps < 0 || sizes->resolving == RESOLVE_STEPS) return d;
+  if (is_settled(sizes, d) || --*steps < 0 || sizes->resolving == RESOLVE_STEPS) return d;
   sizes->resolving++;
   mf_dim total = mf_dim_of(d.constant);
   for (int i = 0; i < d.poly->count; i++)
@@ -110,7 +113,9 @@ static mf_dim resolve(mf_sizes *sizes, mf_dim d, int *steps) {
   return total;
 }
 
-mf_dim mf_dim_resolve(mf_sizes *sizes, mf_dim d) { return resolve(sizes, d, &(int){RESOLVE_STEPS}); }
+mf_dim mf_dim_resolve(mf_sizes *sizes, mf_dim d) {
+  return is_settled(sizes, d) ? d : resolve(sizes, d, &(int){RESOLVE_STEPS});
+}
 
 /* ---- Bounds ---- */
 

@@ -5,22 +5,26 @@
  * checks and its form in a saved file. */
 #include "rewrite/build/build.h"
 
-#include <string.h>
-
 enum { DEEPEST_DEFINITION = 16 };
 
-static const char *signature(mf_arena *arena, const mf_definition *definition, const mf_node *call) {
-  const char *key = mf_arena_printf(arena, "%p %d %d", (const void *)definition,
-                                    mf_graph_opset(call->graph, ""), call->output_count);
-  for (int i = 0; key && i < call->input_count; i++) {
+typedef MF_VEC(mf_dim) signature;
+
+/* Each list has its length in front, so that no two calls that differ have one signature. */
+static void add_list(mf_arena *arena, signature *key, const mf_dim *items, int64_t count) {
+  (void)MF_PUSH(arena, key, mf_dim_of(count));
+  for (int64_t i = 0; i < count; i++) (void)MF_PUSH(arena, key, items[i]);
+}
+
+static signature signature_of(mf_arena *arena, const mf_definition *definition, const mf_node *call) {
+  signature key = {0};
+  mf_dim head[] = {mf_dim_of((intptr_t)definition), mf_dim_of(mf_graph_opset(call->graph, "")),
+                   mf_dim_of(call->output_count)};
+  add_list(arena, &key, head, MF_COUNT(head));
+  for (int i = 0; i < call->input_count; i++) {
     const mf_facts *facts = call->inputs[i].value ? &call->inputs[i].value->facts : &(mf_facts){.rank = -2};
-    key = mf_arena_printf(arena, "%s|%d,%d", key, facts->type, facts->rank);
-    for (int axis = 0; key && axis < facts->rank; axis++)
-      key = mf_arena_printf(arena, "%s,%llx%p", key, (long long)facts->dims[axis].constant,
-                            (const void *)facts->dims[axis].poly);
-    for (int64_t at = 0; key && facts->elements && at < mf_facts_count(facts); at++)
-      key = mf_arena_printf(arena, "%s=%llx%p", key, (long long)facts->elements[at].constant,
-                            (const void *)facts->elements[at].poly);
+    (void)MF_PUSH(arena, &key, mf_dim_of(facts->type));
+    add_list(arena, &key, facts->dims, facts->rank);
+    add_list(arena, &key, facts->elements, facts->elements ? mf_facts_count(facts) : 0);
   }
   return key;
 }
@@ -92,8 +96,9 @@ mf_status mf_build_function(mf_builder *b, const mf_definition *definition, mf_n
   if (b->nesting == DEEPEST_DEFINITION)
     return mf_fail(b->err, MF_ERULE, "op %s is defined by way of itself, or more than %d deep", call->op_type,
                    DEEPEST_DEFINITION);
-  const char *key = signature(b->edit.scratch, definition, call);
-  void **slot = key ? mf_map_slot(&b->cache->functions, b->cache->arena, key, strlen(key)) : NULL;
+  signature key = signature_of(b->edit.scratch, definition, call);
+  if (b->edit.scratch->failed) return mf_fail_memory(b->err);
+  void **slot = mf_map_slot(&b->cache->functions, b->cache->arena, key.items, key.count * sizeof *key.items);
   MF_VEC(mf_function *) *known = slot && *slot ? *slot : mf_arena_alloc(b->cache->arena, 1, sizeof *known);
   if (!slot || !known) return mf_fail_memory(b->err);
   *slot = known;

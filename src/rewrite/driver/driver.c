@@ -126,8 +126,11 @@ static mf_status drain(mf_run *run, mf_active_rule *rule) {
     int from = cursor->next;
     cursor->next = log->count;
     run->worklist.round++;
-    for (int at = log->count - 1; at >= from; at--)
-      if (log->items[at]->linked) MF_TRY(mf_run_try(run, rule, log->items[at]));
+    for (int at = log->count - 1; at >= from; at--) {
+      mf_node *node = log->items[at];
+      if (node->linked && (rule == run->explained || mf_match_is_possible(rule->rule, node)))
+        MF_TRY(mf_run_try(run, rule, node));
+    }
   }
   return MF_OK;
 }

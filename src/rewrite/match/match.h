@@ -81,6 +81,9 @@ struct mf_match {
 /* Looks for the rule's pattern with its first result at an output of `root`. */
 mf_status mf_match_search(mf_match *match, const mf_rule *rule, mf_node *root);
 
+/* False if that search is sure to find nothing. It is much quicker, but describes no misses. */
+bool mf_match_is_possible(const mf_rule *rule, const mf_node *root);
+
 /* Records why the match as it stands went no further, and returns false. `nearness` ranks misses that got
  * equally far. Its arguments are evaluated only if someone is listening. */
 #define MF_MISS(match, term, node, nearness, ...)                                                            \

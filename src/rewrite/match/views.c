@@ -60,7 +60,10 @@ bool mf_match_view(mf_match *m, const mf_goal *g) {
   chain c;
   follow_back(&c, g->value, steps);
   mf_checkpoint before = mf_match_save(m);
-  for (int length = c.length; length >= 0; length--) {
+  /* A match needs a node, which a pattern that is only a view of a variable cannot get from elsewhere. */
+  bool needs_node = !m->missed && !m->nodes.count && !g->next && m->rule->pattern.count == 1 &&
+                    g->term->args[0]->kind == MF_TERM_VARIABLE;
+  for (int length = c.length; length >= needs_node; length--) {
     bind_chain(m, g, &c, length);
     if (mf_match_fit(m, &(mf_open_fit){g->term, c.values[length], g->value, .as = g->as})) {
       mf_goal source = {g->term->args[0], c.values[length], g->next, .choice = length ? NULL : g->choice};
