@@ -19,12 +19,12 @@ dist: $(VENV)/made-from.txt $(OLD_GLIBC)
 	cp $(BUILD)/dist/*.tar.gz "$(DIST)"
 
 # GLIBC_ROOT builds against that C library. The system's other shared libraries need the system's, so the command
-# takes their archives instead. It exports its Lua, for the C modules that a script may require.
+# takes their archives instead.
 ifdef GLIBC_ROOT
 ALL_CPPFLAGS += --sysroot="$(GLIBC_ROOT)" -idirafter /usr/include -idirafter /usr/include/$(shell $(CC) -print-multiarch)
 ALL_LDFLAGS += --sysroot="$(GLIBC_ROOT)" -B"$(GLIBC_ROOT)/usr/lib64" -L"$(GLIBC_ROOT)/lib64" -L"$(GLIBC_ROOT)/usr/lib64"
-COMMAND_LIBS = '-Wl,--export-dynamic-symbol=lua*' -Wl,-Bstatic $(filter-out $(SYSTEM_LIBS),$(LIBS)) $(CLI_LIBS) \
-  $(shell pkg-config --static --libs libedit) -Wl,-Bdynamic $(SYSTEM_LIBS)
+CLI_LINKAGE = -Wl,-Bstatic
+MORE_CLI_LIBS = $(shell pkg-config --static --libs libedit)
 endif
 
 # The licences of what is compiled or linked into our files, from Debian's packages of them.

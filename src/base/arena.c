@@ -43,28 +43,35 @@ static struct mf_arena_block *add_block(mf_arena *arena, struct mf_arena_block *
   return *link = block;
 }
 
+static void *hand_out(mf_arena *arena, char *memory, size_t bytes, size_t padded) {
+  (void)bytes;
+  arena->size += padded;
+  ASAN_UNPOISON_MEMORY_REGION(memory, bytes);
+  return memory;
+}
+
+/* Not inlined, so that the usual case has no registers to save. */
+__attribute__((noinline)) static void *take_from_new_block(mf_arena *arena, size_t bytes, size_t padded) {
+  if (arena->next && padded > OWN_BLOCK) { /* a block of its own, behind the one in use */
+    struct mf_arena_block *block = add_block(arena, &arena->blocks->next, padded);
+    return block ? hand_out(arena, block->bytes, bytes, padded) : NULL;
+  }
+  size_t usual = arena->size < OWN_BLOCK ? arena->size + FIRST_BLOCK : LARGEST_BLOCK;
+  struct mf_arena_block *block = add_block(arena, &arena->blocks, padded > usual ? padded : usual);
+  if (!block) return NULL;
+  arena->next = block->bytes + padded;
+  arena->end = block->bytes + block->size;
+  return hand_out(arena, block->bytes, bytes, padded);
+}
+
 void *mf_arena_take(mf_arena *arena, size_t count, size_t size) {
   size_t bytes;
   if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX / 2) return fail(arena);
   size_t padded = bytes ? (bytes + ALIGNMENT - 1) & ~(size_t)(ALIGNMENT - 1) : ALIGNMENT;
   char *memory = arena->next;
-  if (memory && padded <= (size_t)(arena->end - memory)) {
-    arena->next += padded;
-  } else if (memory && padded > OWN_BLOCK) { /* a block of its own, behind the one in use */
-    struct mf_arena_block *block = add_block(arena, &arena->blocks->next, padded);
-    if (!block) return NULL;
-    memory = block->bytes;
-  } else {
-    size_t usual = arena->size < OWN_BLOCK ? arena->size + FIRST_BLOCK : LARGEST_BLOCK;
-    struct mf_arena_block *block = add_block(arena, &arena->blocks, padded > usual ? padded : usual);
-    if (!block) return NULL;
-    memory = block->bytes;
-    arena->next = memory + padded;
-    arena->end = memory + block->size;
-  }
-  arena->size += padded;
-  ASAN_UNPOISON_MEMORY_REGION(memory, bytes);
-  return memory;
+  if (!memory || padded > (size_t)(arena->end - memory)) return take_from_new_block(arena, bytes, padded);
+  arena->next += padded;
+  return hand_out(arena, memory, bytes, padded);
 }
 
 void *mf_arena_alloc(mf_arena *arena, size_t count, size_t size) {

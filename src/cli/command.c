@@ -27,8 +27,10 @@ void *cli_allocate(cli_call *call, size_t count, size_t size) {
 
 void cli_call_free(cli_call *call) {
   mf_result_free(call->result);
+#ifdef MF_SANITIZED /* to find leaks; otherwise the exit frees these, and much sooner */
   for (int i = 0; i < CLI_COUNT(call->models); i++) mf_model_free(call->models[i]);
   mf_engine_free(call->engine);
+#endif
   mf_runtime_free(call->runtime);
   for (block *next; call->memory; call->memory = next) {
     next = call->memory->next;

@@ -5,6 +5,7 @@
 
 #include <float.h>
 #include <limits.h>
+#include <pthread.h>
 #include <string.h>
 
 enum { MOST_THREADS = 1024, MEGABYTE = 1 << 20, LONGEST_SECONDS = 3600 };
@@ -58,11 +59,37 @@ mf_status cli_rewrite_settings(cli_call *call, mf_rewrite_settings *out, mf_erro
   return cli_integer(call, "opset", 1, INT_MAX, &out->opset, err);
 }
 
+typedef struct {
+  cli_call *call;
+  mf_status status;
+  mf_error err;
+} loading;
+
+static void *load_models(void *data) {
+  loading *job = data;
+  job->status = cli_load_models(job->call, &job->err);
+  return NULL;
+}
+
+/* Loading the rules takes about as long as reading a model of a few thousand nodes, so the two overlap. */
+static mf_status load_rules_and_models(cli_call *call, const mf_engine_options *options, mf_error *err) {
+  loading job = {.call = call};
+  pthread_t thread;
+  bool has_thread = pthread_create(&thread, NULL, load_models, &job) == 0;
+  mf_status status = mf_engine_new(options, &call->engine, err);
+  if (has_thread)
+    pthread_join(thread, NULL);
+  else
+    load_models(&job);
+  MF_TRY(status);
+  if (job.status != MF_OK) *err = job.err;
+  return job.status;
+}
+
 mf_status cli_rewrite_first(cli_call *call, const mf_rewrite_settings *settings, mf_error *err) {
   mf_engine_options options;
   MF_TRY(cli_engine_options(call, cli_values(call, "rules"), &options, err));
-  MF_TRY(mf_engine_new(&options, &call->engine, err));
-  MF_TRY(cli_load_models(call, err));
+  MF_TRY(load_rules_and_models(call, &options, err));
   return mf_model_rewrite(call->models[0], call->engine, settings, &call->result, err);
 }
 

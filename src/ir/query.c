@@ -1,15 +1,16 @@
 /* Questions about the IR. */
+#include "base/names.h"
 #include "ir/graph.h"
 
 #include <string.h>
 
 bool mf_node_is(const mf_node *node, const char *op_type) {
-  return node && !*node->domain && strcmp(node->op_type, op_type) == 0;
+  return node && !*node->domain && mf_same_name(node->op_type, op_type);
 }
 
 const mf_attr *mf_node_find_attr(const mf_node *node, const char *name) {
   MF_EACH (attr, &node->attrs)
-    if (*attr->name == *name && strcmp(attr->name, name) == 0) return attr;
+    if (mf_same_name(attr->name, name)) return attr;
   return NULL;
 }
 
@@ -80,7 +81,7 @@ bool mf_graph_sees(const mf_graph *graph, const mf_value *value) {
 
 int mf_graph_opset(const mf_graph *graph, const char *domain) {
   MF_EACH (opset, graph->function ? &graph->function->opsets : &graph->model->opsets)
-    if (strcmp(opset->domain, domain) == 0) return opset->version;
+    if (mf_same_name(opset->domain, domain)) return opset->version;
   return 0;
 }
 

@@ -1,11 +1,12 @@
 /* Fitting a notation to shapes: which size each name has. */
 #include "analysis/view/notation.h"
+#include "base/names.h"
 
 #include <string.h>
 
 const mf_dim *mf_named_size_find(const mf_named_sizes *named, const char *name) {
   for (int i = named->count; i--;)
-    if (strcmp(named->items[i].name, name) == 0) return &named->items[i].size;
+    if (mf_same_name(named->items[i].name, name)) return &named->items[i].size;
   return NULL;
 }
 

@@ -1,7 +1,8 @@
 /* The op table: the lists that the files of ops export, and the search through them. */
+#include "base/names.h"
 #include "ops/core/op.h"
 
-#include <string.h>
+#include <pthread.h>
 
 /* clang-format off */
 #define EACH_LIST(X) \
@@ -40,19 +41,41 @@
 EACH_LIST(DECLARE)
 static const mf_op *const lists[] = {EACH_LIST(MENTION)};
 
-/* Of `best` and `op`, the entry that is in force. The first letter settles nearly every comparison. */
+/* The entries by a hash of their names. Each is in the first slot, from its hash on, that was free. There are
+ * several times as many slots as entries. */
+enum { SLOTS = 2048 };
+static const mf_op *slots[SLOTS];
+
+static unsigned first_slot(const char *name) {
+  unsigned hash = 0;
+  while (*name) hash = hash * 31 + (unsigned char)*name++;
+  return hash % SLOTS;
+}
+
+static void fill_slots(void) {
+  for (int i = 0; i < MF_COUNT(lists); i++)
+    for (const mf_op *op = lists[i]; op->name; op++) {
+      unsigned at = first_slot(op->name);
+      while (slots[at]) at = (at + 1) % SLOTS;
+      slots[at] = op;
+    }
+}
+
+/* Of `best` and `op`, the entry that is in force. */
 static inline const mf_op *better(const mf_op *best, const mf_op *op, const char *domain, const char *name,
                                   int opset) {
-  if (op->name[0] != name[0] || op->since > opset || (best && best->since >= op->since)) return best;
-  return strcmp(op->name, name) == 0 && strcmp(op->domain, domain) == 0 ? op : best;
+  if (op->since > opset || (best && best->since >= op->since)) return best;
+  return mf_same_name(op->name, name) && mf_same_name(op->domain, domain) ? op : best;
 }
 
 const mf_op *mf_op_find(const mf_host_ops *host, const char *domain, const char *name, int opset) {
   const mf_op *best = NULL;
   for (int i = 0; host && i < host->count; i++) best = better(best, host->ops[i], domain, name, opset);
-  /* All the entries of one op are in one list. */
-  for (int i = 0; !best && i < MF_COUNT(lists); i++)
-    for (const mf_op *op = lists[i]; op->name; op++) best = better(best, op, domain, name, opset);
+  if (best) return best;
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, fill_slots);
+  for (unsigned at = first_slot(name); slots[at]; at = (at + 1) % SLOTS)
+    best = better(best, slots[at], domain, name, opset);
   return best;
 }
 
@@ -65,7 +88,7 @@ const mf_op *mf_op_at(int index) {
 
 const mf_attr_spec *mf_op_attr(const mf_op *op, const char *name) {
   for (const mf_attr_spec *spec = op->attrs; spec && spec->value.name; spec++)
-    if (*spec->value.name == *name && strcmp(spec->value.name, name) == 0) return spec;
+    if (mf_same_name(spec->value.name, name)) return spec;
   return NULL;
 }
 
@@ -77,8 +100,7 @@ int mf_op_input_with(const mf_op *op, mf_input_role role) {
 
 bool mf_node_runs(const mf_node *node, const char *domain, const char *name) {
   const mf_op *op = node->op;
-  if (!op || op->name[0] != name[0] || strcmp(op->name, name) != 0 || strcmp(op->domain, domain) != 0)
-    return false;
+  if (!op || !mf_same_name(op->name, name) || !mf_same_name(op->domain, domain)) return false;
   const mf_host_ops *host = node->graph->model->host_ops;
   for (int i = 0; host && i < host->count; i++)
     if (host->ops[i] == op) return false;

@@ -1,11 +1,10 @@
 /* The inference driver: visits the nodes in order, and again while a later node reveals more about earlier
  * sizes. */
 #include "ops/infer/infer.h"
+#include "base/names.h"
 #include "ops/core/verify.h"
 #include "ops/infer/inference.h"
 #include "ops/infer/size_guard.h"
-
-#include <string.h>
 
 enum {
   MAX_PASSES = 6, /* the last learns nothing, so that all facts end up in step */
@@ -16,25 +15,14 @@ enum {
 
 /* ---- Binding ---- */
 
-static const mf_op *find_op(mf_inference *run, const mf_node *node) {
-  unsigned hash = 0;
-  for (const char *c = node->op_type; *c; c++) hash = hash * 31 + (unsigned char)*c;
-  mf_recent_op *recent = &run->recent[hash % MF_COUNT(run->recent)];
-  int opset = mf_graph_opset(node->graph, node->domain);
-  if (!recent->op || recent->opset != opset || strcmp(recent->op->name, node->op_type) != 0 ||
-      strcmp(recent->op->domain, node->domain) != 0)
-    *recent = (mf_recent_op){mf_node_find_op(node), opset};
-  return recent->op;
-}
-
 /* As in runtimes, a function cannot take the place of an op that they have themselves. */
 static void bind(mf_inference *run, mf_node *node) {
-  node->op = node->function ? NULL : find_op(run, node);
+  node->op = node->function ? NULL : mf_node_find_op(node);
   if (node->op && !*node->domain) { /* rules compare names all the time, and the table's stay in the cache */
     node->op_type = node->op->name;
     node->domain = "";
   }
-  if (node->function || (node->op && strcmp(node->domain, MF_DOMAIN_FUSED) != 0)) return;
+  if (node->function || (node->op && !mf_same_name(node->domain, MF_DOMAIN_FUSED))) return;
   node->function = mf_find_function(run, node);
   if (node->function) node->op = NULL;
 }

@@ -7,11 +7,6 @@
 /* In a trial, the rank of a function's input that the call leaves out. */
 enum { MF_RANK_ABSENT = -2 };
 
-typedef struct {
-  const mf_op *op;
-  int opset;
-} mf_recent_op;
-
 typedef struct mf_inference {
   mf_model *model;
   mf_sizes *sizes;
@@ -28,7 +23,6 @@ typedef struct mf_inference {
   mf_map functions;        /* by domain, name and overload; filled on first use */
   mf_map function_records; /* by address */
   int refusals;            /* how many nodes that were possible before have been found impossible */
-  mf_recent_op recent[128];
 } mf_inference;
 
 /* ---- infer.c ---- */

@@ -1,8 +1,7 @@
-/* A glance at a node before the search. Nearly every search fails on an op's name or a missing constant, which
- * takes no bindings to see. A glance may let a hopeless node through, but never turns a match away. */
+/* A glance at a node before the search. Nearly every search fails on an op's name or a missing constant,
+ * which takes no bindings to see. A glance may let a hopeless node through, but never turns a match away. */
+#include "base/names.h"
 #include "rewrite/match/match.h"
-
-#include <string.h>
 
 /* Patterns share their parts, so a walk without a limit could take exponential time. */
 enum { MOST_OPS = 48 };
@@ -16,7 +15,7 @@ static bool may_match_an_input(const mf_term *term, const mf_node *node, int *op
 }
 
 static bool may_match_op(const mf_term *term, const mf_node *node, int *ops_left) {
-  if (!node || *node->op_type != *term->name || strcmp(node->op_type, term->name) != 0) return false;
+  if (!node || !mf_same_name(node->op_type, term->name)) return false;
   if (--*ops_left < 0) return true;
   bool commutes = mf_node_has_flag(node, MF_OP_COMMUTATIVE);
   for (int i = 0; i < term->count && i < node->input_count && term->args[i]->kind != MF_TERM_MANY; i++)
@@ -58,6 +57,7 @@ static bool may_match(const mf_term *term, mf_value *value, int *ops_left) {
 
 bool mf_match_is_possible(const mf_rule *rule, const mf_node *root) {
   for (int i = 0; i < root->output_count; i++)
-    if (root->outputs[i] && may_match(rule->pattern.items[0], root->outputs[i], &(int){MOST_OPS})) return true;
+    if (root->outputs[i] && may_match(rule->pattern.items[0], root->outputs[i], &(int){MOST_OPS}))
+      return true;
   return false;
 }

@@ -1,5 +1,6 @@
 /* Working out terms that stand for numbers, and converting between those, constants and attributes. */
 #include "rewrite/match/literal.h"
+#include "base/names.h"
 
 #include <math.h>
 #include <string.h>
@@ -316,7 +317,7 @@ const mf_graph *mf_term_graph(const mf_match *match, const mf_term *term) {
 
 const mf_term *mf_term_attr_named(const mf_term *term, const char *name) {
   for (int i = 0; i < term->attr_count; i++)
-    if (strcmp(term->attrs[i].name, name) == 0) return term->attrs[i].value;
+    if (mf_same_name(term->attrs[i].name, name)) return term->attrs[i].value;
   return NULL;
 }
 

@@ -1,11 +1,11 @@
 /* The search for ops, variables and alternatives. Its depth follows the pattern's size, never the graph's. */
+#include "base/names.h"
 #include "rewrite/match/describe.h"
 #include "rewrite/match/literal.h"
 #include "rewrite/match/search.h"
 #include "rewrite/match/twin.h"
 
 #include <stdarg.h>
-#include <string.h>
 
 enum {
   MOST_EFFORT = 2000000, /* goals tried in one search */
@@ -75,7 +75,7 @@ static bool match_variable(mf_match *m, const mf_goal *g, bool is_scalar) {
 
 /* Whether a node of the term's name is also of its domain, and is valid or made from its definition. */
 static bool runs_op_of(const mf_term *term, const mf_node *node) {
-  if (strcmp(node->domain, term->domain) != 0) return false;
+  if (!mf_same_name(node->domain, term->domain)) return false;
   if (!term->definition) return !term->op || node->op;
   if (!node->function) return false;
   const void *origin = node->function->definition;
@@ -170,7 +170,7 @@ static bool match_permuted(mf_match *m, const mf_term *term, mf_node *node, int 
 
 static bool match_op(mf_match *m, const mf_goal *g, const mf_term *term, int output) {
   mf_node *node = g->value->producer;
-  if (!node || strcmp(node->op_type, term->name) != 0) return mf_match_mismatch(m, g, MF_FAR);
+  if (!node || !mf_same_name(node->op_type, term->name)) return mf_match_mismatch(m, g, MF_FAR);
   if (!runs_op_of(term, node)) return mf_match_mismatch(m, g, MF_NEAR);
   if (g->value->index != output)
     return MF_MISS(m, term, node, MF_NEAR, "expected output %d of %s, found output %d", output + 1,

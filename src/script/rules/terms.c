@@ -1,4 +1,5 @@
 /* Copying terms out of Lua. */
+#include "base/names.h"
 #include "script/rules/bridge.h"
 
 #include <math.h>
@@ -209,8 +210,9 @@ static mf_term_kind kind_of(lua_State *L, int index) {
                                       [MF_TERM_AGAIN] = "again",
                                       [MF_TERM_FOLDED] = "folded"};
   require(L, mf_field_push(L, index, "kind") == LUA_TSTRING);
+  const char *name = lua_tostring(L, -1);
   int kind = 0;
-  while (kind < MF_COUNT(names) && !(names[kind] && strcmp(names[kind], lua_tostring(L, -1)) == 0)) kind++;
+  while (kind < MF_COUNT(names) && !(names[kind] && mf_same_name(names[kind], name))) kind++;
   require(L, kind < MF_COUNT(names));
   return (mf_term_kind)kind;
 }
