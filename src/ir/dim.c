@@ -248,8 +248,7 @@ mf_dim mf_dim_sub(mf_sizes *sizes, mf_dim a, mf_dim b) {
 /* `work` of a and b, one of which is not fixed. */
 static mf_dim recall(mf_sizes *sizes, mf_reckoning *recent, mf_dim a, mf_dim b,
                      mf_dim (*work)(mf_sizes *, mf_dim, mf_dim)) {
-  uint64_t mixed = ((uintptr_t)a.poly + (uint64_t)a.constant) * 31 + (uintptr_t)b.poly + (uint64_t)b.constant;
-  mf_reckoning *slot = &recent[(mixed * 0x9e3779b97f4a7c15 >> 32) % MF_RECKONINGS];
+  mf_reckoning *slot = &recent[mf_reckoning_slot(a, b)];
   if (!mf_dim_equal(slot->a, a) || !mf_dim_equal(slot->b, b)) *slot = (mf_reckoning){a, b, work(sizes, a, b)};
   return slot->result;
 }

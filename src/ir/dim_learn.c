@@ -7,6 +7,7 @@
 /* The belief about a polynomial, ready to be changed; NULL without memory. */
 static mf_belief *revise(mf_sizes *sizes, mf_dim about) {
   mf_poly_record *record = mf_poly_record_of(about);
+  sizes->revision++;
   return MF_PUSH(sizes->arena, &sizes->lessons, (mf_lesson){record, record->belief}) ? &record->belief : NULL;
 }
 
@@ -29,6 +30,7 @@ void mf_sizes_forget(mf_sizes *sizes, mf_sizes_mark since) {
   while (sizes->lessons.count > since.lessons) {
     const mf_lesson *lesson = &sizes->lessons.items[--sizes->lessons.count];
     sizes->epoch += taught_equality(lesson);
+    sizes->revision++;
     lesson->about->belief = lesson->before;
   }
   sizes->frozen = since.frozen;

@@ -100,9 +100,7 @@ static bool has_only_bounds(mf_dim d) {
   return lone && (lone->kind == MF_SYMBOL_FREE || lone->kind == MF_SYMBOL_BROADCAST);
 }
 
-mf_answer mf_dim_at_most(mf_sizes *sizes, mf_dim a, mf_dim b) {
-  if (mf_dim_is_unknown(a) || mf_dim_is_unknown(b)) return MF_UNKNOWN;
-  if (a.poly == b.poly) return a.constant <= b.constant ? MF_YES : MF_NO;
+static mf_answer prove_at_most(mf_sizes *sizes, mf_dim a, mf_dim b) {
   mf_bounds left = mf_dim_bounds(a), right = mf_dim_bounds(b);
   if (left.high != MF_UNBOUNDED && right.low != -MF_UNBOUNDED && left.high <= right.low) return MF_YES;
   if (right.high < left.low && left.low != -MF_UNBOUNDED) return MF_NO;
@@ -110,6 +108,17 @@ mf_answer mf_dim_at_most(mf_sizes *sizes, mf_dim a, mf_dim b) {
   if (never_negative(sizes, mf_dim_sub(sizes, b, a), &(int){PROOF_EFFORT})) return MF_YES;
   mf_dim excess = mf_dim_sub(sizes, mf_dim_sub(sizes, a, b), mf_dim_of(1));
   return never_negative(sizes, excess, &(int){PROOF_EFFORT}) ? MF_NO : MF_UNKNOWN;
+}
+
+mf_answer mf_dim_at_most(mf_sizes *sizes, mf_dim a, mf_dim b) {
+  if (mf_dim_is_unknown(a) || mf_dim_is_unknown(b)) return MF_UNKNOWN;
+  if (a.poly == b.poly) return a.constant <= b.constant ? MF_YES : MF_NO;
+  mf_comparison_made *slot = &sizes->comparisons[mf_reckoning_slot(a, b)];
+  if (slot->revision != sizes->revision || !mf_dim_equal(slot->a, a) || !mf_dim_equal(slot->b, b)) {
+    mf_answer answer = prove_at_most(sizes, a, b);
+    *slot = (mf_comparison_made){a, b, sizes->revision, answer};
+  }
+  return slot->answer;
 }
 
 mf_answer mf_dim_same(mf_sizes *sizes, mf_dim a, mf_dim b) {

@@ -43,18 +43,31 @@ typedef struct {
 typedef struct {
   mf_dim a, b, result;
 } mf_reckoning;
+/* The same for whether a <= b, which holds until the beliefs change. */
+typedef struct {
+  mf_dim a, b;
+  uint64_t revision;
+  mf_answer answer;
+} mf_comparison_made;
 enum { MF_RECKONINGS = 256 };
+
+static inline int mf_reckoning_slot(mf_dim a, mf_dim b) {
+  uint64_t mixed = ((uintptr_t)a.poly + (uint64_t)a.constant) * 31 + (uintptr_t)b.poly + (uint64_t)b.constant;
+  return (int)((mixed * 0x9e3779b97f4a7c15 >> 32) % MF_RECKONINGS);
+}
 
 struct mf_sizes {
   mf_arena *arena;
   mf_map polys, named, derived, inputs;
   mf_reckoning products[MF_RECKONINGS], quotients[MF_RECKONINGS];
+  mf_comparison_made comparisons[MF_RECKONINGS];
   int poly_count, symbol_count;
   MF_VEC(mf_lesson) lessons;
-  uint64_t epoch; /* rises whenever an equality is learnt or forgotten; 0 before the first */
-  int resolving;  /* how deep in replacements the table is just now */
-  int given;      /* the free symbols with lower ids are sizes of the model's inputs */
-  int frozen;     /* the free symbols with lower ids may not be replaced just now */
+  uint64_t epoch;    /* rises whenever an equality is learnt or forgotten; 0 before the first */
+  uint64_t revision; /* rises whenever any belief changes */
+  int resolving;     /* how deep in replacements the table is just now */
+  int given;         /* the free symbols with lower ids are sizes of the model's inputs */
+  int frozen;        /* the free symbols with lower ids may not be replaced just now */
 };
 
 static inline mf_poly_record *mf_poly_record_of(mf_dim d) { return (mf_poly_record *)d.poly; }

@@ -33,6 +33,12 @@ static bool may_match_view(const mf_term *term, mf_value *value, int *ops_left) 
   return false;
 }
 
+static bool may_match_join(const mf_term *term, mf_value *value, int *ops_left) {
+  for (mf_value *source; (source = mf_view_source(value, 0)); value = source)
+    if (--*ops_left < 0) return true;
+  return mf_node_kind(value->producer) == MF_KIND_CONCAT && value->producer->input_count == term->count;
+}
+
 static bool may_match(const mf_term *term, mf_value *value, int *ops_left) {
   if (!value) return true;
   /* A wrapper that has matched one constant also matches an equal one, however that was made. */
@@ -48,6 +54,7 @@ static bool may_match(const mf_term *term, mf_value *value, int *ops_left) {
   case MF_TERM_GUARD:
     return is_constant || (term->guard->ask(value) && may_match(term->args[0], value, ops_left));
   case MF_TERM_VIEW: return is_constant || may_match_view(term, value, ops_left);
+  case MF_TERM_JOIN: return is_constant || may_match_join(term, value, ops_left);
   case MF_TERM_EITHER:
     return is_constant || may_match(term->args[0], value, ops_left) ||
            may_match(term->args[1], value, ops_left);
