@@ -255,6 +255,23 @@ def test_keys_and_values_need_not_be_proved_as_many(rewrite):
     )
 
 
+def test_the_width_of_the_values_may_vary(rewrite):
+    text = """g (float[B, S, 2, 8] x, float[B, S, 2, E] z) => (int64[4] sizes, float[B, 2, S, E] y) {
+      q = Transpose <perm = [0, 2, 1, 3]> (x)  kt = Transpose <perm = [0, 2, 3, 1]> (x)
+      v = Transpose <perm = [0, 2, 1, 3]> (z)  s = MatMul(q, kt)  p = Softmax(s)  y = MatMul(p, v)  sizes = Shape(y)
+    }"""
+    result = rewrite(text, 23, ir_version=11)
+    assert result.is_fused
+    inferred = onnx.shape_inference.infer_shapes(result.model).graph.value_info
+    assert not [
+        v.name
+        for v in inferred
+        for d in v.type.tensor_type.shape.dim
+        if d.HasField("dim_value") and not d.dim_value
+    ]
+    result.assert_agrees(x=normal(2, 3, 2, 8), z=normal(2, 3, 2, 5))
+
+
 def test_a_pool_that_leaves_nothing_gives_the_same(rewrite):
     pools = "".join(f"{x} = MaxPool <kernel_shape = [2, 1]> ({x}0) " for x in "qkv")
     result = rewrite(attention("float[1, 2, S, 8] q0, float[1, 2, T, 8] k0, float[1, 2, T, 8] v0", pools))

@@ -86,9 +86,9 @@ local function were_side_by_side(a)
 end
 
 -- The standard Attention for `a`, as {result, present keys, present values}. It takes the heads side by side where
--- that makes the views vanish which split them.
+-- that makes the views vanish which split them. That form needs values of a fixed width, or ONNX infers a width of 0.
 function forms.standard(a, queries, mask, attrs)
-  local is_flat = were_side_by_side(a)
+  local is_flat = math.type(a.v.shape[4]) and were_side_by_side(a)
   local function given(x) return is_flat and view(x, "b m n e -> b n (m e)") or x end
   if is_flat then attrs.q_num_heads, attrs.kv_num_heads = a.h, a.hkv end
   local z = Attention(given(queries), given(a.k), given(a.v), mask, a.past_k, a.past_v, attrs)
