@@ -58,8 +58,11 @@ local function shift(node)
   return has_outlier(node.inputs[2], function(by) return 0 <= by and by < bits end)
 end
 
+-- The standard reads an absent bound as the largest finite number. Some runtimes read it as no bound.
+local function clip(node) return not (node.inputs[2] and node.inputs[3]) and reads_no_number(node) end
+
 local BY_OP = {
-  BitShift = shift, Cast = cast, CastLike = cast, Pow = power, Resize = resize,
+  BitShift = shift, Cast = cast, CastLike = cast, Clip = clip, Pow = power, Resize = resize,
   ReduceL1 = sum, ReduceMean = sum, ReduceSum = sum,
   AveragePool = window, ConvTranspose = window, MaxPool = window,
   ArgMax = reads_nan, ArgMin = reads_nan, Hardmax = reads_nan, ReduceMax = reads_nan, ReduceMin = reads_nan,

@@ -36,6 +36,8 @@ GRAPHS = {
         s = Shape (x)  m = Mul (s, k)  y = Div (m, k) }"""),
     "a cast out of range": (17, """g (float[2,3] x) => (int32[2] y) <float[2] c = {1e20, -1.5}> {
         y = Cast <to = 6> (c) }"""),
+    "infinity under an absent bound": (17, """g (float[2,3] x) => (float[2] y)
+        <float[2] c = {inf, -1}, float low = {0}> { y = Clip (c, low) }"""),
     "a range whose sums drift": (17, """g (float[2,3] x) => (float[?] y)
         <float from = {0}, float to = {1000}, float by = {0.1}> { y = Range (from, to, by) }"""),
     "a Dropout's mask": (17, "g (float[2,3] x) => (float[2,3] y, bool[2,3] m) { y, m = Dropout (x) }"),
