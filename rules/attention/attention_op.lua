@@ -10,6 +10,7 @@ local function standard(q, k, v, mask, past_k, past_v, scale, softcap, causal, h
     scale = scale, softcap = softcap, is_causal = causal, q_num_heads = heads, kv_num_heads = kv_heads,
     softmax_precision = precision})
   need(function(m) return m.q.type ~= "float64" and (m.precision or 1) == 1 end, "SDPA computes its softmax in float32")
+  need(function(m) return m.softcap >= 0 end, "runtimes disagree on a negative cap")
   need(function(m) return m.softcap == 0 or not m.mask and m.causal == 0 end, "runtimes disagree on a cap with a mask")
   need(function(m) return m.causal == 0 or m.l == m.s end, "runtimes disagree on causality with more keys than queries")
   need(function(m)

@@ -16,6 +16,8 @@ example.sdpa_from_attention {
   before = G .. "{ y = Attention <is_causal = 1> (q, k, v) }",
 }
 
+example.sdpa_from_attention {name = "a negative cap", before = G .. "{ y = Attention <softcap = -2.0> (q, k, v) }"}
+
 example.sdpa_as_the_runtime {
   name = "a mask that is added",
   target = "provider_before_1_28",
