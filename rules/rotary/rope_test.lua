@@ -53,6 +53,18 @@ end
 example.rope_partial {name = "8 of 12", before = partial "i8, i12", after = G .. "{ y = fused.RoPE(wide, cos, sin) }"}
 example.rope_partial {name = "another part is put back", before = partial "i4, i8"}
 
+local function before_product(steps)
+  return [[g (float[1, 2, S, 12] x, float[S, 4] cos, float[S, 4] sin, int64[1] stop, float[12, 3] w) => (z)
+    <int64[1] i0 = {0}, int64[1] i8 = {8}, int64[1] last = {-1}> {]] .. steps .. "  z = MatMul(y, w) }"
+end
+
+example.rope_partial {
+  name = "only a later op says where the rest ends",
+  before = before_product [[front = Slice(x, i0, i8, last)  rest = Slice(x, i8, stop, last)
+                            turned = fused.RoPE(front, cos, sin)  y = Concat <axis = -1> (turned, rest)]],
+  after = before_product "y = fused.RoPE(x, cos, sin)",
+}
+
 local function couples(y)
   return ([[g (float[S, 4, 2] x, float[S, 4] cos, float[S, 4] sin) => (y) %s]]):format(y)
 end

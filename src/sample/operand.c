@@ -69,6 +69,36 @@ static bool draw_bounds(const drawing *d, mf_contents contents) {
   }
 }
 
+/* Entry `i` of one of the node's lists, if the model states it. */
+static int64_t stated_entry(const drawing *d, int input, int i, int64_t otherwise) {
+  const mf_value *list = mf_node_input(d->node, input);
+  bool is_stated = list && list->facts.elements && i < mf_facts_count(&list->facts) &&
+                   mf_dim_is_fixed(list->facts.elements[i]);
+  return is_stated ? list->facts.elements[i].constant : otherwise;
+}
+
+static int64_t position_on_axis(int64_t bound, int64_t size) {
+  return mf_max(0, bound < 0 ? bound + size : mf_min(bound, size));
+}
+
+/* The bounds of a Slice whose sizes later ops have fixed. False if one of those is open. */
+static bool fit_bounds(const drawing *d, mf_contents contents) {
+  enum { STARTS = 1, ENDS, AXES, STEPS };
+  int rank = d->result ? d->result->facts.rank : 0;
+  for (int i = 0; i < d->count; i++) {
+    int64_t axis = stated_entry(d, AXES, i, i);
+    if (axis < -rank || axis >= rank || stated_entry(d, STEPS, i, 1) != 1) return false;
+    if (axis < 0) axis += rank;
+    int64_t size = size_of(d, d->data, (int)axis), length = size_of(d, d->result, (int)axis);
+    if (!mf_dim_is_fixed(d->result->facts.dims[axis]) || size < 0 || length < 0) return false;
+    mf_tensor_set_int(d->list, i,
+                      contents == MF_ENDS
+                          ? position_on_axis(stated_entry(d, STARTS, i, 0), size) + length
+                          : position_on_axis(stated_entry(d, ENDS, i, length), size) - length);
+  }
+  return true;
+}
+
 /* ---- Sizes. Where the result's are known, because later ops require them, they come first. ---- */
 
 static void draw_sizes(const drawing *d) {
@@ -115,6 +145,8 @@ bool mf_draw_operand(mf_sampler *sampler, mf_operand operand, const mf_tensor *t
   const drawing d = {
       sampler, node, node->inputs[0].value, mf_node_output(node, 0), tensor, (int)mf_tensor_count(tensor)};
   int rank = d.data->facts.rank;
+  bool is_bound = contents == MF_STARTS || contents == MF_ENDS;
+  if (is_bound && mf_node_kind(node) == MF_KIND_SLICE && fit_bounds(&d, contents)) return true;
   switch (contents) {
   case MF_AXES: draw_axes(&d, rank); return true;
   case MF_NEW_AXES: draw_axes(&d, rank < 0 ? rank : rank + d.count); return true;
