@@ -367,6 +367,44 @@ static sample next_step(generator *g, sample x) {
   }
 }
 
+static void assert_computes(generator *g, sample wanted, int passes) {
+  EACH_ISA(isa) {
+    const mf_tensor got = dense(MF_FLOAT32, wanted.values.rank, wanted.values.shape);
+    const mf_program *program =
+        compute(&g->exprs, g->inputs, g->input_count, &(mf_program_output){wanted.expr, &got}, 1, isa);
+    assert_non_null(program);
+    assert_close("result", &got, &wanted.values, 0);
+    assert_int_equal(mf_program_passes(program), passes);
+  }
+  dice_free(&g->dice);
+  mf_arena_reset(&arena);
+}
+
+static sample dense_input(generator *g, int rank, const int64_t *shape) {
+  mf_tensor *input = &g->inputs[g->input_count];
+  *input = dense(MF_FLOAT32, rank, shape);
+  for (int64_t i = 0; i < mf_tensor_count(input); i++)
+    mf_tensor_set_int(input, i, dice_below(&g->dice, 7) - 3);
+  return sample_with(mf_expr_input(&g->exprs, g->input_count++, input), input);
+}
+
+static void test_reducing_channels_twice_is_one_pass(void **state) {
+  (void)state;
+  generator g = {.dice = {.state = 1}, .exprs.arena = &arena};
+  sample x = dense_input(&g, 4, (int64_t[]){2, 21, 80, 96});
+  for (int n = 0; n < 2; n++) x = tamed(combine(&g, x, reduced(&g, x, 1U << 1)));
+  assert_computes(&g, x, 1);
+}
+
+static void test_short_reductions_along_any_axes(void **state) {
+  (void)state;
+  for (unsigned axes = 1; axes < 1U << 5; axes++) {
+    generator g = {.dice = {.state = axes}, .exprs.arena = &arena};
+    const sample x = dense_input(&g, 5, (int64_t[]){3, 20, 2, 19, 2 + axes % 3});
+    assert_computes(&g, reduced(&g, combine(&g, x, x), axes), 1);
+  }
+}
+
 static void test_random_programs(void **state) {
   (void)state;
   const char *asked = getenv("MOONFUSE_ROUNDS");
@@ -406,6 +444,8 @@ int main(void) {
                                      cmocka_unit_test(test_what_a_float_cannot_hold_fails_the_run),
                                      cmocka_unit_test(test_a_norm_is_one_pass),
                                      cmocka_unit_test(test_large_results_at_any_alignment),
+                                     cmocka_unit_test(test_reducing_channels_twice_is_one_pass),
+                                     cmocka_unit_test(test_short_reductions_along_any_axes),
                                      cmocka_unit_test(test_random_programs)};
   int failed = mf_pool_new(3, &pool, &err) != MF_OK || cmocka_run_group_tests(tests, NULL, NULL);
   mf_pool_free(pool);

@@ -9,9 +9,18 @@
 VEC_INLINE vec truth(ivec where) { return (vec)(where & (ivec)vec_splat(1)); }
 VEC_INLINE vec with_sign(vec size, vec of) { return (vec)((ivec)size | ((ivec)of & INT32_MIN)); }
 VEC_INLINE ivec is_nan(vec x) { return x != vec_held(x); }
-/* vec_max and vec_min give b if either is NaN, and all bits set are a NaN too. */
+/* vec_max and vec_min give b if either is NaN. These keep a NaN in a too. */
+#ifdef MF_SIMD_AVX512
+VEC_INLINE vec larger(vec a, vec b) {
+  return _mm512_mask_max_ps(a, _mm512_cmp_ps_mask(a, a, _CMP_ORD_Q), a, b);
+}
+VEC_INLINE vec smaller(vec a, vec b) {
+  return _mm512_mask_min_ps(a, _mm512_cmp_ps_mask(a, a, _CMP_ORD_Q), a, b);
+}
+#else /* all bits set are a NaN */
 VEC_INLINE vec larger(vec a, vec b) { return (vec)((ivec)vec_max(a, b) | is_nan(a)); }
 VEC_INLINE vec smaller(vec a, vec b) { return (vec)((ivec)vec_min(a, b) | is_nan(a)); }
+#endif
 
 /* Coefficients come highest first. */
 #define POLYNOMIAL(x, ...)                                                                                   \

@@ -9,6 +9,8 @@
 enum { MOST_EXPRS_IN_LOOP = 48 };
 /* For reading a join in place: its least elements, and the most times that one loop is cut for that. */
 enum { LEAST_JOIN = 256, MOST_CUTS = 8 };
+/* For spelling a reduction out: its most terms, the same where they are neighbours, and its least results. */
+enum { MOST_TERMS = 8, MOST_NEIGHBOURS = 4, LEAST_SPELT_OUT = 256 };
 enum { NO_LOOP = 0, MANY_LOOPS = -1, FAILED = -1 };
 
 typedef struct {
@@ -22,8 +24,10 @@ typedef struct {
 typedef struct {
   usage used;
   bool stored;
-  bool is_reduced; /* it is the operand of a reduction */
-  int output;      /* the output that it is stored in, counted from 1; or 0 */
+  bool is_reduced;   /* it is the operand of a reduction */
+  bool is_spelt_out; /* it is a reduction that is computed as a + b + c, like any other element */
+  int size;          /* at most the instructions that compute it, up to MOST_EXPRS_IN_LOOP */
+  int output;        /* the output that it is stored in, counted from 1; or 0 */
   mf_access home;
 } placement;
 
@@ -54,6 +58,43 @@ typedef struct {
   int cuts_left;
 } lowering;
 
+/* ---- Short reductions ---- */
+
+static int64_t term_count(const mf_expr *reduction) {
+  return mf_layout_count(&reduction->operands[0]->layout) / mf_layout_count(&reduction->layout);
+}
+
+/* A few terms are best summed in registers. But vectors then lie across them, which is slow to load if the
+ * terms are neighbours in memory. */
+static bool should_spell_out(const mf_expr *reduction, int term_size) {
+  const mf_layout *kept = &reduction->layout, *all = &reduction->operands[0]->layout;
+  int64_t neighbours = 1;
+  for (int axis = kept->rank - 1; axis >= 0 && kept->shape[axis] == 1; axis--) neighbours *= all->shape[axis];
+  return term_count(reduction) <= MOST_TERMS && neighbours <= MOST_NEIGHBOURS &&
+         term_count(reduction) * term_size < MOST_EXPRS_IN_LOOP && mf_layout_count(kept) >= LEAST_SPELT_OUT;
+}
+
+static void study_reductions(lowering *l) {
+  MF_EACH (item, &l->exprs->all) {
+    const mf_expr *x = *item;
+    placement *place = &l->places[x->id];
+    int64_t size = x->kind != MF_EXPR_VIEW;
+    for (int i = 0; i < x->operand_count; i++) size += l->places[x->operands[i]->id].size;
+    if (x->kind == MF_EXPR_VIEW && mf_layout_repeats(&x->layout)) size = 1; /* that is read back */
+    if (x->kind == MF_EXPR_REDUCE) {
+      placement *terms = &l->places[x->operands[0]->id];
+      terms->is_reduced = true;
+      place->is_spelt_out = should_spell_out(x, terms->size);
+      size = place->is_spelt_out ? size * term_count(x) : 1;
+    }
+    place->size = (int)mf_min(size, MOST_EXPRS_IN_LOOP);
+  }
+}
+
+static bool needs_fold(const lowering *l, const mf_expr *x) {
+  return x->kind == MF_EXPR_REDUCE && !l->places[x->id].is_spelt_out;
+}
+
 /* ---- What is stored ---- */
 
 static bool is_computed(const mf_expr *x) { return x->kind != MF_EXPR_VIEW && x->operand_count > 0; }
@@ -71,6 +112,7 @@ static bool is_read_in_place(const mf_expr *join, const usage *used) {
 /* One step with a number or a statistic, such as x - mean, costs less to do again than to store. That holds
  * if x is in memory anyway, as it is where a reduction reads it too. */
 static bool is_cheap_to_repeat(const lowering *l, const mf_expr *x) {
+  if (x->kind != MF_EXPR_ELEMENTS) return false;
   if (x->opcode != MF_DO_ADD && x->opcode != MF_DO_SUB && x->opcode != MF_DO_MUL) return false;
   const mf_expr *large = x->operands[0], *small = x->operands[1];
   return small->kind == MF_EXPR_VIEW && mf_layout_repeats(&small->layout) &&
@@ -79,7 +121,7 @@ static bool is_cheap_to_repeat(const lowering *l, const mf_expr *x) {
 
 static bool must_be_stored(const lowering *l, const mf_expr *x, const usage *used) {
   if (x->kind == MF_EXPR_JOIN) return !is_read_in_place(x, used);
-  if (x->kind == MF_EXPR_REDUCE) return true;
+  if (needs_fold(l, x)) return true;
   if (used->is_table) return x->kind != MF_EXPR_VIEW && x->opcode != MF_DO_LOAD;
   return is_computed(x) && ((used->loop == MANY_LOOPS && !is_cheap_to_repeat(l, x)) || used->repeated ||
                             (used->viewed && used->uses > 1));
@@ -219,9 +261,40 @@ static int emit_part(lowering *l, const mf_expr *join, const mf_layout *window) 
   return moved && compose(l, join, &in_part, moved) ? emit(l, *part, moved) : FAILED;
 }
 
+/* The window on the operand of a reduction that gives its n-th term. */
+static const mf_layout *window_of_term(lowering *l, const mf_expr *reduction, const mf_layout *window,
+                                       int64_t n) {
+  const mf_layout *all = &reduction->operands[0]->layout;
+  mf_layout term = mf_layout_dense(all->rank, all->shape);
+  for (int axis = term.rank - 1; axis >= 0; axis--) {
+    if (reduction->layout.shape[axis] > 1) continue;
+    term.offset += n % term.shape[axis] * term.strides[axis];
+    n /= term.shape[axis];
+    term.shape[axis] = 1;
+  }
+  mf_layout *moved = mf_arena_copy(l->scratch, window, 1, sizeof *window);
+  return moved && compose(l, reduction, &term, moved) ? moved : NULL;
+}
+
+static int emit_terms(lowering *l, const mf_expr *reduction, const mf_layout *window) {
+  int total = FAILED;
+  for (int64_t n = 0; n < term_count(reduction); n++) {
+    const mf_layout *moved = window_of_term(l, reduction, window, n);
+    const int term = moved ? emit(l, reduction->operands[0], moved) : FAILED;
+    if (term == FAILED) return FAILED;
+    total = n == 0
+                ? term
+                : add_instruction(
+                      l, (mf_instruction){reduction->opcode, {total, term}, 2, .bounds = reduction->bounds});
+    if (total == FAILED) return FAILED;
+  }
+  return total;
+}
+
 static int emit_anew(lowering *l, const mf_expr *x, const mf_layout *window) {
   const bool is_read = is_read_back(l, x);
   if (!is_read && x->kind == MF_EXPR_JOIN) return emit_part(l, x, window);
+  if (!is_read && x->kind == MF_EXPR_REDUCE) return emit_terms(l, x, window);
   if (!is_read && is_computed(x)) return emit_arithmetic(l, x, window);
   mf_instruction source = {.opcode = is_read ? MF_DO_LOAD : x->opcode, .bounds = x->bounds};
   if (source.opcode != MF_DO_NUMBER && (source.access = add_access(l, x, *window)) == FAILED) return FAILED;
@@ -289,7 +362,7 @@ static bool add_loop(lowering *l, const mf_expr *value, mf_access target, mf_opc
 static bool add_loops(lowering *l, const mf_expr *x) {
   mf_access target = l->places[x->id].home;
   l->root = x;
-  if (x->kind == MF_EXPR_REDUCE) {
+  if (needs_fold(l, x)) {
     for (int axis = 0; axis < x->layout.rank; axis++)
       if (x->layout.shape[axis] == 1) target.layout.strides[axis] = 0;
     return add_loop(l, x->operands[0], target, x->opcode);
@@ -325,15 +398,15 @@ static bool lower_all(lowering *l) {
 
 /* The expression whose loops will write an output, and in *layout where they write. An expression can be kept
  * in the output only if that is dense, since others must be able to read it back through any view. */
-static mf_expr *output_writer(const mf_program_output *output, mf_expr *const *earlier, int count,
-                              mf_layout *layout) {
+static mf_expr *output_writer(const lowering *l, const mf_program_output *output, mf_expr *const *earlier,
+                              int count, mf_layout *layout) {
   mf_expr *x = output->value;
   *layout = mf_layout_of(output->tensor);
   bool can_keep = mf_layout_is_dense(layout);
   if (can_keep && x->kind == MF_EXPR_VIEW && mf_layout_is_dense(&x->layout) &&
       mf_layout_count(&x->layout) == mf_layout_count(&x->operands[0]->layout))
     x = x->operands[0]; /* a Reshape */
-  can_keep &= x->operand_count > 0 && x->kind != MF_EXPR_REDUCE;
+  can_keep &= x->operand_count > 0 && !needs_fold(l, x);
   for (int i = 0; i < count; i++) can_keep &= earlier[i] != x;
   if (!can_keep) return mf_expr_copy(output->value);
   *layout = mf_layout_dense(x->layout.rank, x->layout.shape);
@@ -346,15 +419,15 @@ bool mf_lower(mf_program *program, mf_arena *arena, const mf_exprs *exprs, const
   mf_expr **writers = MF_NEW(l.scratch, mf_expr *, output_count);
   l.places = MF_NEW(l.scratch, placement, exprs->all.count + output_count);
   if (!writers || !l.places) return false;
+  study_reductions(&l);
   for (int i = 0; i < output_count; i++) {
     if (!outputs[i].tensor) continue;
     mf_access home = {program->port_count - output_count + i, outputs[i].tensor->type, {0}, 0, 0};
-    if (!outputs[i].value || !(writers[i] = output_writer(&outputs[i], writers, i, &home.layout)))
+    if (!outputs[i].value || !(writers[i] = output_writer(&l, &outputs[i], writers, i, &home.layout)))
       return false;
-    l.places[writers[i]->id] = (placement){.output = i + 1, .home = home};
+    l.places[writers[i]->id].output = i + 1;
+    l.places[writers[i]->id].home = home;
   }
-  MF_EACH (x, &exprs->all)
-    if ((*x)->kind == MF_EXPR_REDUCE) l.places[(*x)->operands[0]->id].is_reduced = true;
   /* Any view of a stored expression composes and needs no cut, so each failure is mended by storing one more.
    */
   while (!lower_all(&l)) {

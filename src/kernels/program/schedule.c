@@ -11,6 +11,7 @@ enum {
   /* A loop by itself starts only once for a tile, and nothing is fetched ahead for the first. */
   LONE_TILE_ELEMENTS = 12 << 10,
   LEAST_COLUMNS = 128, /* that a tile takes of an axis along which elements are neighbours */
+  LEAST_BAND = 192,    /* shorter runs of memory are slow to fetch */
   TRANSPOSED_WIDTH = 32
 };
 
@@ -75,6 +76,80 @@ static int hoist_small_loops(mf_program *program) {
     loops[hoisted++] = loop;
   }
   return hoisted;
+}
+
+/* ---- Bands ----
+ *
+ * A softmax over the channels of an image reduces a middle axis, so no slice of the outer axes is small
+ * enough for a tile. Its loops go through the image in *bands* instead: some pixels of every channel. */
+
+typedef struct {
+  int64_t count;         /* of the elements in all */
+  int64_t depth, length; /* the size of the reduced axis, and the elements after it */
+  int64_t width;         /* of a band: a divisor of the length; 0 if there are none */
+} bands;
+
+static bands bands_for(const mf_loop *loop) {
+  const mf_layout *result = mf_loop_shape(loop);
+  const int last = result->rank - 1;
+  if (!loop->fold || last < 1 || result->strides[last] != 1 || result->strides[last - 1] != 0)
+    return (bands){0};
+  bands made = {loop_count(loop), result->shape[last - 1], result->shape[last], 0};
+  if (made.depth * made.length <= LARGEST_TILE) return made;
+  const int64_t widest = mf_min(made.length / 2, LARGEST_TILE / 2 / made.depth);
+  for (int64_t width = LEAST_BAND; width <= widest && (!made.width || width * made.depth <= TILE_ELEMENTS);
+       width += MF_CACHE_LINE / sizeof(float))
+    if (made.length % width == 0) made.width = width;
+  return made;
+}
+
+/* Whether the loop's last axes are the depth and the length, or can be split into those. */
+static bool fits_bands(const mf_loop *loop, bands b) {
+  const mf_layout *shape = mf_loop_shape(loop);
+  const int last = shape->rank - 1;
+  if (loop_count(loop) != b.count || shape->rank + 4 > MF_LAYOUT_AXES) return false;
+  return shape->shape[last] == b.length ? last > 0 && shape->shape[last - 1] % b.depth == 0
+                                        : shape->shape[last] % (b.depth * b.length) == 0;
+}
+
+static void order_by_bands(mf_loop *loop, bands b) {
+  const mf_layout *shape = mf_loop_shape(loop);
+  if (shape->shape[shape->rank - 1] > b.length) split_axis(loop, shape->rank - 1, b.length);
+  if (shape->shape[shape->rank - 2] > b.depth) split_axis(loop, shape->rank - 2, b.depth);
+  split_axis(loop, shape->rank - 1, b.width);
+  swap_axes(loop, shape->rank - 3, shape->rank - 2);
+}
+
+/* Whether all loops that touch the buffer go through it in its own order, and will go by bands. */
+static bool can_lie_in_bands(const mf_program *program, int buffer, bands b) {
+  if (buffer < program->port_count ||
+      program->temporaries.items[buffer - program->port_count].count != b.count)
+    return false;
+  MF_EACH (loop, &program->loops)
+    MF_EACH (access, &loop->accesses)
+      if (access->buffer == buffer &&
+          !(fits_bands(loop, b) && !access->table_size && mf_layout_is_dense(&access->layout)))
+        return false;
+  return true;
+}
+
+/* `moved` has room for each buffer. */
+static void go_by_bands(mf_program *program, bool *moved) {
+  bands b = {0};
+  int fitting = 0;
+  MF_EACH (loop, &program->loops)
+    if (!b.width) b = bands_for(loop);
+  MF_EACH (loop, &program->loops) fitting += b.width && fits_bands(loop, b);
+  if (fitting < 2) return;
+  for (int i = 0; i < program->port_count + program->temporaries.count; i++)
+    moved[i] = can_lie_in_bands(program, i, b);
+  MF_EACH (loop, &program->loops) {
+    if (!fits_bands(loop, b)) continue;
+    order_by_bands(loop, b);
+    MF_EACH (access, &loop->accesses)
+      if (access->buffer != MF_NO_BUFFER && moved[access->buffer])
+        access->layout = mf_layout_dense(access->layout.rank, access->layout.shape);
+  }
 }
 
 /* ---- Groups ---- */
@@ -169,7 +244,7 @@ static double column_cost(const mf_loop *loop, int axis, int64_t size, int lanes
   MF_EACH (access, &loop->accesses) {
     int64_t stride = access->layout.strides[axis];
     if (stride == 0 || stride == 1 || access->buffer == MF_NO_BUFFER) continue;
-    cost += access == loop->accesses.items ? 12 : stride == 2 ? 2 : 8;
+    cost += access == loop->accesses.items ? 12 : stride >= 2 && stride <= 4 ? (double)stride : 8;
   }
   return cost * (double)(size + 2 * lanes) / (double)size;
 }
@@ -347,6 +422,7 @@ bool mf_schedule_loops(mf_program *program, mf_arena *arena, mf_arena *scratch) 
     s.sizes[buffer] =
         temporary >= 0 ? program->temporaries.items[temporary].count : s.sizes[buffer] + loop_count(loop);
   }
+  go_by_bands(program, s.passed);
   const int small = hoist_small_loops(program);
   if (!add_groups(&s, arena, 0, small) || !add_groups(&s, arena, small, program->loops.count)) return false;
   MF_EACH (loop, &program->loops)

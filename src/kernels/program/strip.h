@@ -103,6 +103,27 @@ VEC_INLINE vec collect(const char *from, const int64_t *offsets, int64_t stride,
   return widen(near, exact, type);
 }
 
+/* `count` floats, a few apart, picked from the vectors that span them. Nothing past the last is touched. */
+VEC_INLINE vec pick_floats(const char *from, int stride, int count) {
+  const ivec places = vec_lane_numbers() * stride;
+  const int span = (count - 1) * stride + 1;
+  vec x = {0};
+  VEC_UNROLL for (int first = 0; first < stride * VEC_LANES; first += VEC_LANES) {
+    if (first >= span) break;
+    const vec part = span - first >= VEC_LANES ? vec_load(from + 4 * first)
+                                               : vec_load_first(from + 4 * first, span - first);
+    x = vec_select(places >= first, vec_permute(part, places & (VEC_LANES - 1)), x);
+  }
+  return x;
+}
+
+VEC_INLINE void pick_row(float *to, const char *from, int stride, int64_t count) {
+  int64_t i = 0;
+  for (; i + VEC_LANES <= count; i += VEC_LANES)
+    vec_store(to + i, pick_floats(from + 4 * i * stride, stride, VEC_LANES));
+  if (i < count) vec_store(to + i, pick_floats(from + 4 * i * stride, stride, (int)(count - i)));
+}
+
 VEC_INLINE bool read_row_as(float *to, const char *from, int64_t stride, int64_t count, mf_type type) {
   const int64_t size = bytes_of(type);
   ivec exact = ~(ivec){0};
@@ -117,8 +138,12 @@ VEC_INLINE bool read_row_as(float *to, const char *from, int64_t stride, int64_t
     vec mixed = vec_select((lane & 1) == 0, first, second);
     vec_store(to + i, vec_permute(mixed, (2 * lane & (VEC_LANES - 1)) - (lane >= VEC_LANES / 2)));
   }
-  if (type == MF_FLOAT32 && stride == 1 && i < count) {
-    vec_store(to + i, vec_load_first(from + i * size, (int)(count - i)));
+  if (type == MF_FLOAT32 && stride >= 1 && stride <= 4) {
+    to += i, from += 4 * i * stride, count -= i;
+    stride == 1   ? pick_row(to, from, 1, count)
+    : stride == 2 ? pick_row(to, from, 2, count)
+    : stride == 3 ? pick_row(to, from, 3, count)
+                  : pick_row(to, from, 4, count);
     return true;
   }
   for (; i < count; i += VEC_LANES)
@@ -167,6 +192,8 @@ static __attribute__((noinline)) bool stage(strip *out, const patch *source, int
   for (; from.type == MF_FLOAT32 && from.stride == 1 && row < rows;
        row++) /* only rows shorter than a vector */
     vec_store(room + row * width, vec_load_first(from.at + row * from.row_bytes, (int)size.columns));
+  for (; from.type == MF_FLOAT32 && from.stride == 2 && row < rows; row++)
+    pick_row(room + row * width, from.at + row * from.row_bytes, 2, size.columns);
   bool exact = true;
   for (; row < rows; row++)
     exact &= read_row(room + row * width, from.at + row * from.row_bytes, from.type, from.stride,
