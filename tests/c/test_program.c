@@ -405,6 +405,26 @@ static void test_short_reductions_along_any_axes(void **state) {
   }
 }
 
+/* The sum's loop also computes and saves its terms, unless it needs them as indices. */
+static void test_a_reduction_of_what_is_stored(void **state) {
+  (void)state;
+  static const int64_t widths[] = {128, 133, 1000, 1031};
+  for (int n = 0; n < 2 * MF_COUNT(widths); n++) {
+    generator g = {.dice = {.state = (uint64_t)n}, .exprs.arena = &arena};
+    const int64_t shape[] = {70, widths[n / 2]};
+    const sample x = combine(&g, dense_input(&g, 2, shape), dense_input(&g, 1, shape + 1));
+    sample terms = x;
+    if (n % 2) {
+      const sample table = dense_input(&g, 1, (int64_t[]){10});
+      terms = sample_of(mf_expr_look_up(table.expr, x.expr));
+      for (int64_t i = 0; i < mf_tensor_count(&x.values); i++)
+        ((double *)terms.values.data)[i] =
+            value_at(&table.values, ((int64_t)value_at(&x.values, i) + 10) % 10);
+    }
+    assert_computes(&g, combine(&g, reduced(&g, terms, 1U << 1), x), 1);
+  }
+}
+
 static void test_random_programs(void **state) {
   (void)state;
   const char *asked = getenv("MOONFUSE_ROUNDS");
@@ -446,6 +466,7 @@ int main(void) {
                                      cmocka_unit_test(test_large_results_at_any_alignment),
                                      cmocka_unit_test(test_reducing_channels_twice_is_one_pass),
                                      cmocka_unit_test(test_short_reductions_along_any_axes),
+                                     cmocka_unit_test(test_a_reduction_of_what_is_stored),
                                      cmocka_unit_test(test_random_programs)};
   int failed = mf_pool_new(3, &pool, &err) != MF_OK || cmocka_run_group_tests(tests, NULL, NULL);
   mf_pool_free(pool);

@@ -116,6 +116,16 @@ VEC_INLINE void copy_operand(vec *to, const strip *from, hand h) {
   }
 }
 
+VEC_INLINE void store_hand(const strip *to, const vec *x, hand h) {
+  place p = place_in(to, h);
+  EACH_IN_HAND vec_store(next_vector(&p, h, i), x[i]);
+}
+
+VEC_INLINE void stream_hand(const strip *to, const vec *x, hand h) {
+  place p = place_in(to, h);
+  EACH_IN_HAND vec_stream(next_vector(&p, h, i), x[i]);
+}
+
 /* Each new vector in hand is an expression of the old one, `a`, and of the operand's, `b`. */
 #define UNARY(name, expression)                                                                              \
   case MF_LINK_CODE(MF_DO_##name, false):                                                                    \
@@ -196,19 +206,13 @@ VEC_INLINE void run_links(chain_run *run, const mf_link *link, const strip *stri
       EACH_IN_HAND slot[i] = x[i];
       break;
     }
+    case MF_LINK_CODE(MF_DO_SAVE, false): store_hand(operand, x, h); break;
     case MF_LINK_CODE(MF_DO_SIN, false):
       if (h.width < MOST_IN_HAND / 2 || !are_usual_angles(x, count)) goto in_memory;
       MAP_HAND(a, sine(a))
       break;
-    case MF_LINK_CODE(MF_DO_STORE, false): {
-      place p = place_in(operand, h);
-      if (run->streams) {
-        EACH_IN_HAND vec_stream(next_vector(&p, h, i), x[i]);
-      } else {
-        EACH_IN_HAND vec_store(next_vector(&p, h, i), x[i]);
-      }
-      return;
-    }
+    case MF_LINK_CODE(MF_DO_STORE, false):
+      return run->streams ? stream_hand(operand, x, h) : store_hand(operand, x, h);
     case MF_LINK_CODE(MF_DO_FOLD, false): WITH_FOLD(run->loop->fold, fold_columns, run, x, h); return;
     case MF_LINK_CODE(MF_DO_FOLD_INTO, false):
       WITH_FOLD(run->loop->fold, fold_into, place_in(operand, h), x, h);

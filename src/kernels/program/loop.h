@@ -41,6 +41,7 @@ typedef struct {
 static inline int mf_operand_in_turn(mf_opcode opcode, int n) { return opcode == MF_DO_SELECT ? 2 - n : n; }
 
 static inline bool mf_is_source(mf_opcode opcode) { return opcode >= MF_DO_NUMBER; }
+static inline bool mf_has_access(mf_opcode opcode) { return opcode > MF_DO_NUMBER; }
 
 /* A uniform operand has one number for all columns. */
 #define MF_LINK_CODE(opcode, is_uniform) (2 * (opcode) + (is_uniform))
@@ -61,6 +62,7 @@ typedef struct {
   int row_axis, column_axis; /* vectors lie along the columns */
   int64_t strip_width;
   int64_t steps_per_index; /* along the axis that is cut into tiles, for each index of the group's */
+  int saved;               /* the load that only names the place for an MF_DO_SAVE, or 0 */
   MF_VEC(mf_link) chain;
   int room_count;
   bool is_staged; /* not only in the last columns, which fill no vector */
@@ -115,6 +117,8 @@ bool mf_schedule_loops(mf_program *program, mf_arena *arena, mf_arena *scratch);
 bool mf_plan_traffic(mf_program *program, mf_arena *arena, const mf_program_output *outputs, int output_count,
                      uint32_t final_outputs);
 bool mf_chain_loop(mf_loop *loop, mf_arena *arena, mf_arena *scratch);
+/* Makes the reducer do the work of the loop before it too. False if that cannot be done, or would not pay. */
+bool mf_merge_loops(const mf_program *program, const mf_loop *maker, mf_loop *reducer, mf_arena *arena);
 /* Merges the axes that every access could take as one. */
 void mf_loop_simplify(mf_loop *loop);
 

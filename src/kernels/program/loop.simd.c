@@ -74,7 +74,7 @@ VEC_INLINE bool find_sources(const mf_tile *tile, corner at, extent size, strip 
   const mf_instruction *code = tile->loop->code.items;
   for (int i = 0, count = tile->loop->code.count; i < count; i++) {
     const mf_instruction *instruction = &code[i];
-    if (instruction->opcode <= MF_DO_NUMBER) continue;
+    if (!mf_has_access(instruction->opcode)) continue;
     float *room = room_at(tile, instruction->room);
     if (instruction->opcode == MF_DO_LOAD) {
       if (!load(&strips[i], patch_at(tile, instruction->access, at), size, room)) return false;
@@ -101,6 +101,17 @@ VEC_INLINE void start_totals(strip *totals, patch result, extent size, float *ro
       vec_store(totals->at + row * totals->pitch + 4 * c, vec_splat(neutral(fold)));
 }
 
+/* Runs the chain. What it saves of the last columns, which fill no vector, still has to leave its room. */
+VEC_INLINE bool compute(const mf_tile *tile, corner at, chain_run *run) {
+  const int saved = tile->loop->saved;
+  if (!run_chain(run)) return false;
+  if (saved && run->size.columns < run->size.width) {
+    const patch to = patch_at(tile, tile->loop->code.items[saved].access, at);
+    store(&to, &run->strips[saved], run->size.rows, run->size.columns);
+  }
+  return true;
+}
+
 VEC_INLINE bool run_strip(const mf_tile *tile, corner at, extent size) {
   const mf_loop *loop = tile->loop;
   strip *strips = strips_of(tile), *written = &strips[loop->code.count];
@@ -110,7 +121,7 @@ VEC_INLINE bool run_strip(const mf_tile *tile, corner at, extent size) {
   if (loop->fold && result.stride == 0) {
     vec totals[MOST_ROWS];
     run.totals = totals;
-    if (!run_chain(&run)) return false;
+    if (!compute(tile, at, &run)) return false;
     WITH_FOLD(loop->fold, finish_rows, result, totals, size.rows, at.fresh);
     return true;
   }
@@ -123,7 +134,7 @@ VEC_INLINE bool run_strip(const mf_tile *tile, corner at, extent size) {
   if (loop->fold) start_totals(written, result, size, room_at(tile, 0), loop->fold, at.fresh);
   /* A copy needs no chain between its load and its store. */
   const bool is_copy = !is_direct && !loop->fold && loop->code.count == 1;
-  if (!is_copy && !run_chain(&run)) return false;
+  if (!is_copy && !compute(tile, at, &run)) return false;
   if (!result.row_bytes) size.rows = 1;
   if (!is_direct) store(&FIELDS_OF(result), is_copy ? strips : written, size.rows, size.columns);
   return true;

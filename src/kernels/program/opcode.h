@@ -58,6 +58,7 @@ typedef enum {
   MF_DO_SUB_PRODUCT,
   MF_DO_TAKE,      /* b */
   MF_DO_KEEP,      /* writes a where later links will find it as b */
+  MF_DO_SAVE,      /* writes a to where the source b lies (merge.c) */
   MF_DO_STORE,     /* these three end the chain */
   MF_DO_FOLD,      /* folds the columns of each row */
   MF_DO_FOLD_INTO, /* folds a into b, where that lies */

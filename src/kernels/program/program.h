@@ -3,6 +3,7 @@
  *   expr.c      describes the results as expressions of the inputs
  *   lower.c     decides which expressions are stored, and makes a loop for each
  *   schedule.c  groups the loops that can run tile by tile, so that what they store stays in the cache
+ *   merge.c     makes one loop of two, where the second reduces what the first stores
  *   chain.c     orders a loop's instructions so that their results stay in registers
  *   traffic.c   plans what to fetch ahead of a tile, and what to write past the caches
  *   program.c   deals the tiles to threads

@@ -323,7 +323,6 @@ static void adopt_axes(mf_loop_group *group, int lanes) {
   for (int axis = 0; axis < last; axis++) group->tile_count *= group->shape[axis];
   for (mf_loop *loop = group->loops; loop < group->loops + group->loop_count; loop++) {
     shape_strips(loop, last, group->chunk * loop->steps_per_index, lanes);
-    assign_rooms(loop);
     group->work += loop_count(loop) * loop->code.count;
   }
 }
@@ -347,10 +346,11 @@ static const mf_loop_group *group_of(const mf_program *program, int loop) {
 static lifetime find_lifetime(mf_program *program, int index) {
   mf_temporary *temporary = &program->temporaries.items[index];
   const mf_loop *loops = program->loops.items;
+  const int buffer = program->port_count + index;
   lifetime life = {0, program->loops.count - 1, 0};
-  while (written_by(&loops[life.first]) != program->port_count + index) life.first++;
-  while (life.last > life.first && !mf_loop_reads(&loops[life.last], program->port_count + index))
-    life.last--;
+  /* A loop that saves a result seems to read it. */
+  while (written_by(&loops[life.first]) != buffer && !mf_loop_reads(&loops[life.first], buffer)) life.first++;
+  while (life.last > life.first && !mf_loop_reads(&loops[life.last], buffer)) life.last--;
   const mf_loop_group *first = group_of(program, life.first), *last = group_of(program, life.last);
   int64_t count = temporary->count;
   temporary->per_tile = first == last && life.first < life.last;
@@ -411,6 +411,18 @@ static bool add_groups(scheduler *s, mf_arena *arena, int first, int last) {
   return true;
 }
 
+/* The loops that remain move up in their array. */
+static void merge_loops(mf_program *program, mf_arena *arena) {
+  mf_loop *kept = program->loops.items;
+  MF_EACH (group, &program->groups) {
+    mf_loop *loop = group->loops, *end = loop + group->loop_count;
+    for (group->loops = kept; loop < end; loop++)
+      if (loop + 1 == end || !mf_merge_loops(program, loop, loop + 1, arena)) *kept++ = *loop;
+    group->loop_count = (int)(kept - group->loops);
+  }
+  program->loops.count = (int)(kept - program->loops.items);
+}
+
 bool mf_schedule_loops(mf_program *program, mf_arena *arena, mf_arena *scratch) {
   const int buffers = program->port_count + program->temporaries.count;
   scheduler s = {program, MF_NEW(scratch, remainder, program->loops.count), MF_NEW(scratch, int64_t, buffers),
@@ -425,8 +437,11 @@ bool mf_schedule_loops(mf_program *program, mf_arena *arena, mf_arena *scratch) 
   go_by_bands(program, s.passed);
   const int small = hoist_small_loops(program);
   if (!add_groups(&s, arena, 0, small) || !add_groups(&s, arena, small, program->loops.count)) return false;
-  MF_EACH (loop, &program->loops)
+  merge_loops(program, arena);
+  MF_EACH (loop, &program->loops) {
+    assign_rooms(loop);
     if (!mf_chain_loop(loop, arena, scratch)) return false;
+  }
   if (!place_temporaries(program, scratch)) return false;
   size_thread_memory(program);
   return true;
