@@ -69,14 +69,17 @@ static void unlink_and_free(mf_buffer **link) {
   free(buffer);
 }
 
+static bool is_stale(const mf_buffer *buffer) { return buffer->holders == 0 && !buffer->used; }
+
 void mf_buffers_trim(mf_buffers *buffers) {
-  for (int size_class = 0; size_class < MF_SIZE_CLASSES; size_class++) {
-    mf_buffer **link = &buffers->idle[size_class];
+  for (const mf_buffer *buffer = buffers->all; buffer; buffer = buffer->next) {
+    if (!is_stale(buffer)) continue;
+    mf_buffer **link = &buffers->idle[buffer->size_class];
     while (*link && (*link)->used) link = &(*link)->next_idle;
     *link = NULL; /* the latest come first, so all the rest are stale */
   }
   for (mf_buffer **link = &buffers->all; *link;) {
-    if ((*link)->holders == 0 && !(*link)->used) {
+    if (is_stale(*link)) {
       unlink_and_free(link);
       continue;
     }
