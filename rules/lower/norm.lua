@@ -27,7 +27,7 @@ target{has = "RMSNormalization"}
 -- RMSNorm => RMSNormalization. Before opset 23 it goes back to plain ops, in the spelling that onnxruntime fuses.
 function rule.rms_norm_onnx(x, gain, attrs)
   need_legal("RMSNormalization", "x", "gain")
-  return fused.RMSNorm(x, gain, attrs), RMSNormalization(x, gain, attrs)
+  return fused.RMSNorm(x "... d", gain "d", attrs), RMSNormalization(x, gain, attrs)
 end
 
 target{has = "LayerNormalization"}
@@ -68,7 +68,7 @@ target{has = "LayerNormalization"}
 function rule.layer_norm_onnx(x, gain, bias, attrs)
   need_legal("LayerNormalization", "x", "gain")
   need(function(m) return m.x.graph:opset() >= 17 end, "the model's opset lacks the op")
-  return fused.LayerNorm(x, gain, optional(bias), attrs), LayerNormalization(x, gain, bias, attrs)
+  return fused.LayerNorm(x "... d", gain "d", optional(bias), attrs), LayerNormalization(x, gain, bias, attrs)
 end
 
 -- This is not worth a guard on the inputs' sizes, which no rule of the last stage asks for.

@@ -28,6 +28,10 @@ example.layer_norm_onnx {
   before = one "fused.LayerNorm <epsilon = 1e-3> (x, w, w)",
   after = one "LayerNormalization <epsilon = 1e-3> (x, w, w)",
 }
+example.layer_norm_onnx {
+  name = "the gain may be wider than x",
+  before = "g (float[2, D] x, float[8] w) => (y) { y = fused.LayerNorm(x, w) }",
+}
 example.layer_norm_onnx {name = "before opset 17", before = one("fused.LayerNorm(x, w)", 16)}
 example.layer_norm_onnx {name = "float64 has no kernel", before = one "fused.LayerNorm(d, dw)"}
 
