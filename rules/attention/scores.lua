@@ -33,6 +33,7 @@ function Scores:times_queries(step)
   if self.cap or self.bias or self.keep then decline "a factor that is no constant comes after a mask or a cap" end
   factor = frames.cast(factor, step.value.type, self.frame.type)
   self.queries = step.times and self.queries * factor or self.queries / factor
+  self.has_open_factor = true
 end
 
 -- SDPA has one mask, so a selection that meets another mask has to become a bias.
@@ -109,6 +110,7 @@ function Scores:take(step, fill)
   elseif op == "Sub" then self:shift(step)
   elseif op == "Tanh" then
     if self.cap or self.bias or self.keep then decline "the cap comes after a mask or a cap" end
+    if self.has_open_factor then decline "the cap hides an overflow of a factor that is no constant" end
     self.cap = 1
   end
 end

@@ -46,6 +46,11 @@ example.sdpa {
 }
 
 example.sdpa {
+  name = "a cap bounds the scores even where their divisor is 0",
+  before = attention "by = ReduceMax(bias)  a = Div(x, by)  b = Tanh(a)  w = Softmax(b)",
+}
+
+example.sdpa {
   name = "quantized weights",
   before = [[g (float[B, 2, S, 4] q, float[B, 2, 4, S] kt) => (y) <float unit = {0.004}> {
     s = MatMul(q, kt)  p = Softmax(s)  codes = QuantizeLinear(p, unit)  w = DequantizeLinear(codes, unit)
