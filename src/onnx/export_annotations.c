@@ -107,15 +107,24 @@ static void keep_quantizations(mf_exporter *ex, const mf_graph_origin *origin, c
   }
 }
 
+/* ONNX's inference of a new node has to agree with ours, so it needs to know as much of the inputs. Of an
+ * Attention's values, for one, it takes an unknown width to be 0. */
+static bool is_read_by_new_node(const mf_exporter *ex, const mf_value *value) {
+  MF_EACH_USE (use, value)
+    if (use->node && use->node->id >= ex->source->node_count) return true;
+  return false;
+}
+
 /* ONNX's own inference stops at an op of another domain, and tools such as onnxruntime's quantizers need the
  * types after it. A function's types may differ from call to call, so there only our own ops get them. */
 static void annotate_new_nodes(mf_exporter *ex, const mf_graph *graph, Mf__Graph *out) {
   MF_EACH_NODE (node, graph) {
     bool is_own_op = !node->function && strcmp(node->domain, MF_DOMAIN_FUSED) == 0;
-    if (node->id < ex->source->node_count || (graph->function && !is_own_op)) continue;
+    if (graph->function && !is_own_op) continue;
     for (int i = 0; i < node->output_count; i++) {
       const mf_value *value = node->outputs[i];
-      if (value && value->facts.type && !ex->annotated[value->id])
+      if (!value || !value->facts.type || ex->annotated[value->id]) continue;
+      if (node->id >= ex->source->node_count || is_read_by_new_node(ex, value))
         MF_EXPORT_ADD(ex, out, infos, describe(ex, value, NULL, true));
     }
   }

@@ -272,6 +272,20 @@ def test_the_width_of_the_values_may_vary(rewrite):
     result.assert_agrees(x=normal(2, 3, 2, 8), z=normal(2, 3, 2, 5))
 
 
+def test_onnx_is_told_a_width_of_the_values_that_it_cannot_infer(rewrite):
+    text = """g (float[2, 3, 16] x, float[2, 3, 20] z, int64[1] stop) => (float[2, 2, 3, 8] y)
+      <int64[1] zero = {0}, int64[1] last = {-1}, int64[4] heads = {0, 0, 2, 8}> {
+      flat = Slice(z, zero, stop, last)
+      a = Reshape(x, heads)  q = Transpose <perm = [0, 2, 1, 3]> (a)  kt = Transpose <perm = [0, 2, 3, 1]> (a)
+      b = Reshape(flat, heads)  v = Transpose <perm = [0, 2, 1, 3]> (b)
+      s = MatMul(q, kt)  p = Softmax(s)  y = MatMul(p, v)
+    }"""
+    result = rewrite(text, 23, ir_version=11)
+    assert result.is_fused
+    onnx.checker.check_model(result.model, full_check=True)
+    result.assert_agrees(x=normal(2, 3, 16), z=normal(2, 3, 20), stop=np.array([16]))
+
+
 def test_a_pool_that_leaves_nothing_gives_the_same(rewrite):
     pools = "".join(f"{x} = MaxPool <kernel_shape = [2, 1]> ({x}0) " for x in "qkv")
     result = rewrite(attention("float[1, 2, S, 8] q0, float[1, 2, T, 8] k0, float[1, 2, T, 8] v0", pools))
