@@ -5,11 +5,11 @@
 #include <stdlib.h>
 
 enum {
-  TILE_ELEMENTS = 24 << 10, /* for the second cache: smaller tiles lose more in starting their loops */
+  TILE_ELEMENTS = 16 << 10, /* for the second cache: smaller tiles lose more in starting their loops */
   /* A group whose tiles cannot be made smaller than this gains nothing, and would keep threads idle. */
   LARGEST_TILE = 128 << 10,
   /* A loop by itself starts only once for a tile, and nothing is fetched ahead for the first. */
-  LONE_TILE_ELEMENTS = 12 << 10,
+  LONE_TILE_ELEMENTS = 8 << 10,
   LEAST_COLUMNS = 128, /* that a tile takes of an axis along which elements are neighbours */
   LEAST_BAND = 192,    /* shorter runs of memory are slow to fetch */
   TRANSPOSED_WIDTH = 32
