@@ -95,3 +95,21 @@ function rule.softmax_from_exp(x, axes, sum_axes)
   local power = Exp(x - ReduceMax(x, {axes = axes}))
   return power / ReduceSum(power, {axes = sum_axes}), function(m) return Softmax(x, {axis = m.axes[1]}) end
 end
+
+-- Two products of one Softmax, as in differential attention => one product with the values side by side.
+function rule.join_values(w, a, b)
+  need(function(m)
+    local softmax = nearby.comes_from(m.w, "Softmax")
+    return softmax and nearby.may_be_attention(softmax) and not m.a.is_constant and not m.b.is_constant
+  end, "these are not attention's weights and values")
+  need(function(m) return #m.w.readers == 2 and not m.w.is_output end, "something else reads the weights")
+  need(function(m)
+    for axis, size in ipairs(m.a.shape or {}) do
+      if m.b.rank ~= m.a.rank or m.b.shape[axis] ~= size then return false end
+    end
+    return (m.a.rank or 0) >= 2
+  end, "the values are not matrices of one shape")
+  local both = MatMul(w, view({a, b}, "2 ... t d -> ... t (2 d)"))
+  local parts = view(both, "... s (2 d) -> 2 ... s d")
+  return {MatMul(w, a), MatMul(w, b)}, {parts[1], parts[2]}
+end

@@ -66,3 +66,28 @@ example.softmax_from_exp {
 }
 
 example.softmax_from_exp {name = "the sum is over another axis", before = by_exp(0)}
+
+local function two_products(second)
+  return ([[g (float[2, S, 8] q, float[2, 8, T] kt, float[2, T, 4] a, %s b) => (y, z) {
+    s = MatMul(q, kt)
+    w = Softmax(s)
+    y = MatMul(w, a)
+    z = MatMul(w, b)
+  }]]):format(second)
+end
+
+example.join_values {
+  name = "values of one shape",
+  before = two_products "float[2, T, 4]",
+  after = [[g (float[2, S, 8] q, float[2, 8, T] kt, float[2, T, 4] a, float[2, T, 4] b) => (y, z)
+      <int64[1] first = {0}, int64[1] half = {4}, int64[1] whole = {8}, int64[1] last = {2}> {
+    s = MatMul(q, kt)
+    w = Softmax(s)
+    both = Concat <axis = 2> (b, a)
+    p = MatMul(w, both)
+    y = Slice(p, half, whole, last)
+    z = Slice(p, first, half, last)
+  }]],
+}
+
+example.join_values {name = "one of them is broadcast", before = two_products "float[1, T, 4]"}
