@@ -150,10 +150,15 @@ function Scores:zero_hidden_rows(step, last)
   end
   self:need_finite "the zeroing of dead rows would hide it"
   if is_only_mask then return "zero" end
-  -- A row that only the other masks leave dead stays NaN. So the zeroed rows get a key, and are multiplied by 0.
-  local keep = step.keep and self.frame.operand(step.keep, last) or Not(self.frame.operand(step.drop, last))
   self:make_additive()
   self:widen()
+  if last.fill > -math.huge then -- where no bias beats the fill, the hidden keys get all the weight
+    for _, addend in ipairs(self.addends) do rely_on(addend.value) end -- none is as low as the fill
+    self.row_factor = Cast(Greater(ReduceMax(self.bias, {-1}), last.fill), {to = self.type})
+    return
+  end
+  -- A row that only the other masks leave dead stays NaN. So the zeroed rows get a key, and are multiplied by 0.
+  local keep = step.keep and self.frame.operand(step.keep, last) or Not(self.frame.operand(step.drop, last))
   local is_live = ReduceMax(Cast(keep, {to = "float32"}), {-1})
   self.bias = Where(Cast(is_live, {to = "bool"}), self.bias, 0)
   self.row_factor = frames.cast(is_live, "float32", self.type)
@@ -178,8 +183,8 @@ function scores.read(m, frame)
     if step.guarded then dead_row = "zero" end
   end
   for _, step in ipairs(m.steps) do
-    -- Where the hidden keys' weights are zeroed, a row of the lowest float is as dead as one of -inf.
-    state:take(step, zeroing and step == last and step.fill and -math.huge or step.fill)
+    -- Where the hidden keys' weights are zeroed, a lone mask's row of the lowest float is as dead as one of -inf.
+    state:take(step, zeroing and step == last and not state.bias and step.fill and -math.huge or step.fill)
     state.selections = state.selections + (step.fill and 1 or 0)
   end
   if zeroing then dead_row = state:zero_hidden_rows(zeroing, last) or dead_row end

@@ -142,7 +142,8 @@ static void put_graph(writer *w, const mf_graph *graph) {
 
 static void put_slot(writer *w, const mf_slot *slot) {
   const mf_facts *facts = &slot->value->facts;
-  put(w, 2 * slot->source + (slot->source == MF_SLOT_WEIGHTS && slot->relied_on));
+  put(w, 2 * slot->source +
+             ((slot->source == MF_SLOT_WEIGHTS && slot->relied_on) || mf_slot_stands_for_product(slot)));
   if (slot->source == MF_SLOT_LITERAL) {
     put_constant(w, facts->constant);
     return;

@@ -39,6 +39,11 @@ bool mf_slot_needs_contents(const mf_slot *slot) {
          (slot->relied_on || (slot->role.feeds & MF_FEEDS_SHAPE) || slot->sides != MF_BOTH_SIDES);
 }
 
+bool mf_slot_stands_for_product(const mf_slot *slot) {
+  return slot->source == MF_SLOT_INPUT && slot->relied_on &&
+         mf_node_has_flag(slot->value->producer, MF_OP_HEAVY);
+}
+
 bool mf_step_computes_weights(const mf_region *region, const mf_region_step *step) {
   if (step < region->steps.items + region->original_steps || step->writes[0] == MF_NO_SLOT) return false;
   const mf_slot *result = &region->slots.items[step->writes[0]];
@@ -283,6 +288,7 @@ void mf_region_trace(mf_arena *arena, mf_region *region) {
   }
   MF_EACH (slot, &region->slots) {
     slot->role = mf_role_of(&roles, slot->value);
+    if (mf_slot_stands_for_product(slot)) slot->role.feeds &= ~MF_FEEDS_MASK; /* it hides no keys */
     slot->has_weights = slot->source == MF_SLOT_WEIGHTS;
     slot->is_constant = slot->source == MF_SLOT_WEIGHTS || slot->source == MF_SLOT_LITERAL;
   }

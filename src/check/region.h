@@ -92,3 +92,6 @@ bool mf_step_computes_weights(const mf_region *region, const mf_region_step *ste
 mf_type mf_region_coarsest_type(const mf_region *region);
 /* Whether a slot's own contents are needed even where those of other weights can be sampled. */
 bool mf_slot_needs_contents(const mf_slot *slot);
+/* Whether it is drawn in place of a heavy op's result, from which something that a rule relied on is
+ * computed. */
+bool mf_slot_stands_for_product(const mf_slot *slot);

@@ -40,9 +40,9 @@ static bool can_be_renamed(const mf_graph *graph, const mf_value *value) {
 bool mf_edit_is_empty(const mf_edit *edit) {
   MF_EACH (replacement, &edit->replacements) {
     const mf_node *producer = replacement->old->producer;
-    bool copy_is_needed =
-        mf_node_is_identity(producer) && mf_node_input(producer, 0) == replacement->with &&
-        mf_value_is_output(replacement->old) && !can_be_renamed(edit->graph, replacement->with);
+    bool copy_is_needed = mf_node_is_identity(producer) && mf_node_input(producer, 0) == replacement->with &&
+                          mf_value_is_output(replacement->old) &&
+                          !can_be_renamed(edit->graph, replacement->with);
     if (!copy_is_needed) return false;
   }
   return edit->replacements.count || (!edit->nodes.count && !edit->constants.count);

@@ -140,6 +140,16 @@ SPELLINGS = {
     "hidden_weights_zeroed_after_bias": zeroed(
         "x = Add(qk, mask)  s = Where(keep, hidden, x)", "Where(keep, zero, p)"
     ),
+    "lowest_weights_zeroed_after_a_second_product": zeroed(
+        "vt = Transpose <perm = [0,1,3,2]> (v)  by = MatMul(q, vt)  bias = Mul(by, c)  x = Add(qk, bias)"
+        " s = Where(keep, lowest, x)",
+        "Where(keep, zero, p)",
+    ),
+    "lowest_weights_zeroed_after_a_moved_product": zeroed(
+        "qt = Transpose <perm = [0,1,3,2]> (q)  by = MatMul(v, qt)  bias = Transpose <perm = [0,1,3,2]> (by)"
+        " x = Add(qk, bias)  s = Where(keep, lowest, x)",
+        "Where(keep, zero, p)",
+    ),
     "selection_by_factors": attention("""one = Cast <to = 1> (keep)  drop = Not(keep)  other = Cast <to = 1> (drop)
         a = Mul(one, qk)  b = Mul(lowest, other)  s = Add(a, b)"""),
     "scale_and_shift_by_zero": "a = Mul(q, c)  b = Add(a, zero) " + attention(q="b"),
