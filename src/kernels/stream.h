@@ -1,5 +1,5 @@
 /* Copies that write past the caches. The destination is not read first, which saves a third of the traffic.
- */
+ * Files of vector code have vec_stream for this. */
 #pragma once
 
 #include "tensor/tensor.h"

@@ -15,8 +15,8 @@ typedef struct {
   const mf_loop *loop;
   const strip *strips; /* one for each instruction, and then the result's */
   extent size;
-  vec *totals; /* one for each row, in a loop that folds its columns */
-  mf_prefetch *ahead;
+  vec *totals;        /* one for each row, in a loop that folds its columns */
+  mf_prefetch *ahead; /* or NULL */
   bool streams, failed;
 } chain_run;
 
@@ -32,8 +32,7 @@ typedef struct {
   int64_t pitch;
 } place;
 
-/* Hides where an address comes from. GCC would otherwise compute those of all vectors ahead, and spill them.
- */
+/* Hides where an address comes from, or GCC would compute those of all vectors ahead, and spill them. */
 VEC_INLINE char *opaque(char *address) {
   __asm__ volatile("" : "+r"(address));
   return address;
@@ -126,7 +125,8 @@ VEC_INLINE void stream_hand(const strip *to, const vec *x, hand h) {
   EACH_IN_HAND vec_stream(next_vector(&p, h, i), x[i]);
 }
 
-/* Each new vector in hand is an expression of the old one, `a`, and of the operand's, `b`. */
+/* Each new vector in hand is an expression of the old one, `a`, and of the operand's, `b`. A third
+ * argument of BINARY declares what else the expression needs. */
 #define UNARY(name, expression)                                                                              \
   case MF_LINK_CODE(MF_DO_##name, false):                                                                    \
     MAP_HAND(a, expression)                                                                                  \

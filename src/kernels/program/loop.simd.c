@@ -83,7 +83,7 @@ VEC_INLINE bool find_sources(const mf_tile *tile, corner at, extent size, strip 
     } else {
       const patch from = patch_at(tile, instruction->access, at);
       set_strip(&strips[i], room, 4 * size.width, false);
-      if (!look_up(room, &FIELDS_OF(from), &tile->loop->accesses.items[instruction->access],
+      if (!look_up(room, COPY_OF(from), &tile->loop->accesses.items[instruction->access],
                    &strips[instruction->operands[0]], size.rows, size.columns))
         return false;
     }
@@ -136,7 +136,7 @@ VEC_INLINE bool run_strip(const mf_tile *tile, corner at, extent size) {
   const bool is_copy = !is_direct && !loop->fold && loop->code.count == 1;
   if (!is_copy && !compute(tile, at, &run)) return false;
   if (!result.row_bytes) size.rows = 1;
-  if (!is_direct) store(&FIELDS_OF(result), is_copy ? strips : written, size.rows, size.columns);
+  if (!is_direct) store(COPY_OF(result), is_copy ? strips : written, size.rows, size.columns);
   return true;
 }
 

@@ -15,8 +15,7 @@ typedef struct {
 } strip;
 
 /* Structs are set and passed field by field here. Copying a fresh one whole reads several stores at once, and
- * the processor then waits for all earlier stores to reach the cache, those of the last strip's results too.
- */
+ * the processor then waits until all earlier stores, such as the last strip's results, reach the cache. */
 VEC_INLINE void set_strip(strip *x, const void *at, int64_t pitch, bool is_uniform) {
   x->at = (char *)at;
   x->pitch = pitch;
@@ -39,8 +38,8 @@ typedef struct {
   mf_type type;
   int64_t row_bytes, stride; /* the stride is between columns, and in elements */
 } patch;
-#define FIELDS_OF(p)                                                                                         \
-  (patch) { (p).at, (p).type, (p).row_bytes, (p).stride }
+/* A copy for a function that is not inlined, so that the original can stay in registers. */
+#define COPY_OF(p) (&(patch){(p).at, (p).type, (p).row_bytes, (p).stride})
 
 typedef int64_t longs __attribute__((vector_size(8 * VEC_LANES), aligned(1), may_alias));
 
@@ -140,10 +139,12 @@ VEC_INLINE bool read_row_as(float *to, const char *from, int64_t stride, int64_t
   }
   if (type == MF_FLOAT32 && stride >= 1 && stride <= 4) {
     to += i, from += 4 * i * stride, count -= i;
-    stride == 1   ? pick_row(to, from, 1, count)
-    : stride == 2 ? pick_row(to, from, 2, count)
-    : stride == 3 ? pick_row(to, from, 3, count)
-                  : pick_row(to, from, 4, count);
+    switch (stride) { /* each gets code of its own */
+    case 1: pick_row(to, from, 1, count); break;
+    case 2: pick_row(to, from, 2, count); break;
+    case 3: pick_row(to, from, 3, count); break;
+    default: pick_row(to, from, 4, count);
+    }
     return true;
   }
   for (; i < count; i += VEC_LANES)
@@ -204,7 +205,7 @@ static __attribute__((noinline)) bool stage(strip *out, const patch *source, int
 /* The patch where it lies, or else copied to `room`. False if an integer is not exact. */
 VEC_INLINE bool load(strip *out, patch from, extent size, float *room) {
   if (!lies_as_strip(from, size) && (from.type != MF_FLOAT32 || from.stride))
-    return stage(out, &FIELDS_OF(from), size.rows, size.columns, room);
+    return stage(out, COPY_OF(from), size.rows, size.columns, room);
   set_strip(out, from.at, from.row_bytes, !from.stride);
   return true;
 }
