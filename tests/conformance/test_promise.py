@@ -286,6 +286,18 @@ def test_onnx_is_told_a_width_of_the_values_that_it_cannot_infer(rewrite):
     result.assert_agrees(x=normal(2, 3, 16), z=normal(2, 3, 20), stop=np.array([16]))
 
 
+def test_a_causal_offset_comes_from_keys_whose_parts_are_out_of_sight(rewrite):
+    keys = """some = Compress <axis = 2> (new, keep)  k = Concat <axis = 2> (old, some)  v = Neg(k)
+      sizes = Shape(k)  count = Gather(sizes, two)  first = Sub(count, two)  rows = Range(first, count, one)
+      row = Unsqueeze(rows, last)  column = Range(none, count, one)  seen = LessOrEqual(column, row)"""
+    inputs = "float[1, 2, 2, 8] q, float[1, 2, P, 8] old, float[1, 2, S, 8] new, bool[S] keep"
+    constants = f"{LAST}, int64 none = {{0}}, int64 one = {{1}}, int64 two = {{2}}"
+    result = rewrite(attention(inputs, keys, "m = Where(seen, s, hidden)", constants=constants))
+    result.assert_agrees(
+        q=normal(1, 2, 2, 8), old=normal(1, 2, 3, 8), new=normal(1, 2, 3, 8), keep=np.array([True, False, True])
+    )
+
+
 def test_a_pool_that_leaves_nothing_gives_the_same(rewrite):
     pools = "".join(f"{x} = MaxPool <kernel_shape = [2, 1]> ({x}0) " for x in "qkv")
     result = rewrite(attention("float[1, 2, S, 8] q0, float[1, 2, T, 8] k0, float[1, 2, T, 8] v0", pools))

@@ -54,23 +54,27 @@ static bool find_nearby(const mf_builder *b, mf_dim size, source *out) {
   return false;
 }
 
-/* Whether the size can be computed from the graph's inputs, or with `or_nearby` from those values too. */
-static bool is_within_reach(mf_builder *b, mf_dim size, bool or_nearby) {
-  source found = {0}, offset = {.may_be_offset = true};
-  if (mf_dim_is_fixed(size)) return true;
-  if (find_in_inputs(b->edit.graph, size, &found) || (or_nearby && find_nearby(b, size, &found))) return true;
+static bool is_within_reach(mf_builder *b, mf_dim size, bool or_nearby);
+
+static bool are_parts_within_reach(mf_builder *b, mf_dim size, bool or_nearby) {
   mf_sizes *sizes = b->edit.graph->model->sizes;
   for (int i = 0; i < size.poly->count; i++)
     for (int k = 0; k < size.poly->terms[i].degree; k++) {
       mf_dim symbol = mf_dim_of_symbol(sizes, size.poly->terms[i].symbols[k]);
       const mf_symbol *own = size.poly->terms[i].symbols[k];
-      if (mf_dim_equal(symbol, size) && or_nearby && find_nearby(b, size, &offset)) return true;
       if (mf_dim_equal(symbol, size))
         return or_nearby && own->kind == MF_SYMBOL_BROADCAST && is_within_reach(b, own->left, true) &&
                is_within_reach(b, own->right, true);
       if (!is_within_reach(b, symbol, or_nearby)) return false;
     }
   return size.poly->count;
+}
+
+/* Whether the size can be computed from the graph's inputs, or with `or_nearby` from those values too. */
+static bool is_within_reach(mf_builder *b, mf_dim size, bool or_nearby) {
+  source found = {0}, offset = {.may_be_offset = true};
+  return mf_dim_is_fixed(size) || find_in_inputs(b->edit.graph, size, &found) ||
+         (or_nearby && find_nearby(b, size, &offset)) || are_parts_within_reach(b, size, or_nearby);
 }
 
 /* Unlike other new nodes, these give way to a twin at once: the check does not run them. */
@@ -143,13 +147,11 @@ static mf_status build_broadcast(mf_builder *b, const mf_symbol *symbol, mf_valu
   return MF_OK;
 }
 
-/* A symbol that no axis has for its size. After a strided window, one may have `div(n, 2) - 1`. */
-static mf_status build_symbol(mf_builder *b, const mf_symbol *symbol, mf_dim size, mf_value **out) {
-  source found = {.may_be_offset = true};
-  if (!find_nearby(b, size, &found)) return build_broadcast(b, symbol, out);
+/* From an axis that differs by a number. After a strided window, one may have `div(n, 2) - 1`. */
+static mf_status build_from_offset(mf_builder *b, source found, mf_dim size, mf_value **out) {
   mf_value *offset;
   MF_TRY(build_axis(b, found, out));
-  MF_TRY(build_one(b, mf_dim_of(found.value->facts.dims[found.axis].constant), &offset));
+  MF_TRY(build_one(b, mf_dim_of(found.value->facts.dims[found.axis].constant - size.constant), &offset));
   return emit(b, "Sub", *out, offset, NULL, out);
 }
 
@@ -159,7 +161,10 @@ static mf_status build_size(mf_builder *b, mf_dim size, mf_value **out) {
   if (!is_within_reach(b, size, false) && find_nearby(b, size, &found)) return build_axis(b, found, out);
   const mf_symbol *first = size.poly->terms->symbols[0];
   bool is_symbol = mf_dim_equal(size, mf_dim_of_symbol(b->edit.graph->model->sizes, first));
-  return is_symbol ? build_symbol(b, first, size, out) : build_polynomial(b, size, out);
+  source offset = {.may_be_offset = true};
+  if ((is_symbol || !are_parts_within_reach(b, size, true)) && find_nearby(b, size, &offset))
+    return build_from_offset(b, offset, size, out);
+  return is_symbol ? build_broadcast(b, first, out) : build_polynomial(b, size, out);
 }
 
 static mf_status build_vector(mf_builder *b, const mf_dim *sizes, int count, mf_value **out) {
