@@ -324,13 +324,16 @@ static mf_status compare_rounded(comparison *c, const char **why, mf_error *err)
   return MF_OK;
 }
 
-/* Later ops may have taught inference a size of the result. Inputs that give another cannot occur. */
-static bool contradicts_facts(const mf_trial *trial, int slot) {
+/* Later ops may have taught inference a size of the result. Inputs that give another cannot occur.
+ * An open size may just depend on the data, so it excuses only a replacement that `keeps_count`. */
+static bool contradicts_facts(const mf_trial *trial, int slot, bool keeps_count) {
   const mf_facts *facts = mf_slot_facts(trial->region, slot);
   const mf_tensor *found = &trial->tensors[slot];
   for (int axis = 0; axis < facts->rank && facts->rank == found->rank; axis++) {
     int64_t planned = mf_sizing_axis(trial->sizing, slot, axis);
-    if (!mf_dim_is_unknown(facts->dims[axis]) && planned > 0 && found->shape[axis] != planned) return true;
+    bool is_stated =
+        keeps_count ? !mf_dim_is_unknown(facts->dims[axis]) : mf_dim_is(facts->dims[axis], planned);
+    if (is_stated && planned > 0 && found->shape[axis] != planned) return true;
   }
   return false;
 }
@@ -349,7 +352,7 @@ mf_status mf_trial_compare(mf_trial *trial, mf_arena *scratch, mf_trial_outcome 
   MF_EACH (pair, &region->pairs) {
     const mf_tensor *old = &trial->tensors[pair->old], *with = &trial->tensors[pair->with];
     if (!mf_tensor_same_shape(old, with)) {
-      if (mf_tensor_count(old) == mf_tensor_count(with) && contradicts_facts(trial, pair->old)) {
+      if (contradicts_facts(trial, pair->old, mf_tensor_count(old) == mf_tensor_count(with))) {
         out->result = MF_TRIAL_VOID;
         return MF_OK;
       }
