@@ -8,7 +8,10 @@
 #include "kernels/program/fold.h"
 #include "kernels/program/long_links.h"
 
-enum { MOST_IN_HAND = VEC_REGISTERS / 2 };
+enum {
+  MOST_IN_HAND = VEC_REGISTERS / 2,
+  WIDE_HAND = 4 /* the vectors in a row, from which a hand has its own copy of the common functions */
+};
 _Static_assert((int)MOST_IN_HAND <= MF_LINE_REPEATS, "a line that repeats fills a hand");
 
 typedef struct {
@@ -149,7 +152,7 @@ VEC_INLINE void stream_hand(const strip *to, const vec *x, hand h) {
          place factor = place_in(&strips[link->factor], h))
 #define COMMON(name, expression)                                                                             \
   case MF_LINK_CODE(MF_DO_##name, false):                                                                    \
-    if (h.width < MOST_IN_HAND / 2) goto in_memory;                                                          \
+    if (h.width < WIDE_HAND) goto in_memory;                                                                 \
     MAP_HAND(a, expression)                                                                                  \
     break;
 #define EITHER(name)                                                                                         \
@@ -208,7 +211,7 @@ VEC_INLINE void run_links(chain_run *run, const mf_link *link, const strip *stri
     }
     case MF_LINK_CODE(MF_DO_SAVE, false): store_hand(operand, x, h); break;
     case MF_LINK_CODE(MF_DO_SIN, false):
-      if (h.width < MOST_IN_HAND / 2 || !are_usual_angles(x, count)) goto in_memory;
+      if (h.width < WIDE_HAND || !are_usual_angles(x, count)) goto in_memory;
       MAP_HAND(a, sine(a))
       break;
     case MF_LINK_CODE(MF_DO_STORE, false):

@@ -17,7 +17,7 @@ VEC_INLINE bool are_usual_angles(const vec *x, int count) {
   return is_usual_angle(largest);
 }
 
-/* These are common enough that the two widest hands each have a copy, which works in registers. */
+/* These are common enough that the wide hands each have a copy, which works in registers. */
 #define EACH_COMMON_FUNCTION(DO)                                                                             \
   DO(EXP, vec_exp(a))                                                                                        \
   DO(SMALL_EXP, vec_exp_bounded(a))                                                                          \
