@@ -20,3 +20,11 @@ example.simplify_sizes {
   name = "an input's default is no constant",
   before = "g (int64[1] n, int64[1] i) => (y) <int64[1] n = {3}> { twice = Add(n, n)  y = Add(i, twice) }",
 }
+
+example.simplify_sizes {
+  name = "a whole shape that the inputs do not give is not taken apart",
+  before = [[g (float[N, 2, H, W] x) => (y) {
+    pooled = MaxPool <kernel_shape = [2, 2], strides = [2, 2]> (x)
+    y = Shape(pooled)
+  }]],
+}

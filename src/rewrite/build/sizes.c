@@ -10,9 +10,13 @@ typedef struct {
   mf_value *value;
   int axis;
   bool may_be_offset; /* set before a search: an axis will do that is longer or shorter by a number */
+  const mf_facts *like; /* likewise: only a value of this whole shape will do */
 } source;
 
 static bool find_in(mf_value *value, mf_dim size, source *out) {
+  const mf_facts *like = out->like;
+  if (like && (like->rank != value->facts.rank || !mf_dims_equal(like->rank, like->dims, value->facts.dims)))
+    return false;
   for (int axis = 0; axis < value->facts.rank; axis++) {
     mf_dim own = value->facts.dims[axis];
     if (out->may_be_offset) own.constant = size.constant;
@@ -169,9 +173,10 @@ static mf_status build_size(mf_builder *b, mf_dim size, mf_value **out) {
 
 static mf_status build_vector(mf_builder *b, const mf_dim *sizes, int count, mf_value **out) {
   for (int i = 0; i < count; i++) {
-    source found = {0};
-    if (mf_dim_is_fixed(sizes[i]) || !find_in_inputs(b->edit.graph, sizes[i], &found)) continue;
-    if (found.value->facts.rank == count && mf_dims_equal(count, sizes, found.value->facts.dims))
+    source found = {.like = &(mf_facts){.rank = count, .dims = sizes}};
+    if (mf_dim_is_fixed(sizes[i])) continue;
+    if (find_in_inputs(b->edit.graph, sizes[i], &found) ||
+        (!is_within_reach(b, sizes[i], false) && find_nearby(b, sizes[i], &found)))
       return emit(b, "Shape", found.value, NULL, NULL, out);
   }
   mf_values parts = {0};
