@@ -104,11 +104,28 @@ static mf_magnitudes of_node(const mf_node *node, int *budget) {
   return node && node->op && !mf_node_has_flag(node, MF_OP_CONTROL) ? ROUNDED : ANY;
 }
 
+/* The most that an integer can be, such as a label made of flags. A sum that wraps around only gets smaller.
+ */
+static double most_integer(const mf_value *value, int *budget) {
+  const mf_node *node = value->producer;
+  mf_type type = value->facts.type;
+  if (type == MF_BOOL) return 1;
+  if ((type != MF_INT32 && type != MF_INT64) || --*budget < 0) return 0x1p64;
+  if (value->facts.constant) return of_constant(value->facts.constant).most;
+  mf_op_kind kind = mf_node_kind(node);
+  if (kind == MF_KIND_CAST || mf_node_has_flag(node, MF_OP_VIEW))
+    return most_integer(node->inputs[0].value, budget);
+  if ((kind != MF_KIND_ADD && kind != MF_KIND_SUB && kind != MF_KIND_MUL) || node->input_count != 2)
+    return 0x1p64;
+  double a = most_integer(node->inputs[0].value, budget), b = most_integer(node->inputs[1].value, budget);
+  return fmin(kind == MF_KIND_MUL ? a * b : a + b, 0x1p64);
+}
+
 static mf_magnitudes of_value(const mf_value *value, int *budget) {
   mf_type type = value->facts.type;
   if (value->facts.constant) return of_constant(value->facts.constant);
-  if (type == MF_BOOL) return (mf_magnitudes){1, 1, true, true};
-  if (mf_type_is_integer(type)) return (mf_magnitudes){1, 0x1p64, true, true};
+  if (type == MF_BOOL || mf_type_is_integer(type))
+    return (mf_magnitudes){1, most_integer(value, &(int){MOST_VALUES}), true, true};
   if (!mf_type_is_float(type) || --*budget < 0) return ANY;
   mf_magnitudes found = of_node(value->producer, budget);
   found.is_finite &= found.most <= mf_type_max(type);

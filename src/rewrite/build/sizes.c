@@ -9,7 +9,7 @@
 typedef struct {
   mf_value *value;
   int axis;
-  bool may_be_offset; /* set before a search: an axis will do that is longer or shorter by a number */
+  bool may_be_offset;   /* set before a search: an axis will do that is longer or shorter by a number */
   const mf_facts *like; /* likewise: only a value of this whole shape will do */
 } source;
 

@@ -159,6 +159,10 @@ describe("the analysis of a mask", function()
     assert.equal("1e+09 1e+09", ask(BOUNDS, "seen = Less(j, i)  mask = Where(seen, zero, low)"))
     assert.equal("1e+09 1.84467e+28", ask(BOUNDS, "f = Cast <to = 1> (whole)  n = Sub(one, f)  mask = Mul(n, low)"))
     assert.equal("0 3.40282e+38", ask(BOUNDS, "mask = Neg(given)"))
+    local LABEL = "seen = Less(j, i)  flag = Cast <to = %d> (seen)  two = Add(flag, flag)  label = Sub(flag, two)"
+        .. " mask = Cast <to = 1> (label)"
+    assert.equal("1 3", ask(BOUNDS, LABEL:format(7)))
+    assert.equal("1 1.84467e+19", ask(BOUNDS, LABEL:format(13))) -- unsigned, it wraps around
   end)
 
   it("reads a stored table that is larger than the rules' memory", function()
