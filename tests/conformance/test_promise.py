@@ -302,13 +302,13 @@ def test_a_causal_offset_comes_from_keys_whose_parts_are_out_of_sight(rewrite):
 
 
 def test_a_bound_that_later_ops_refuse_is_no_counterexample(rewrite):
-    result = rewrite("""g (float[3, 2] x, float[3, 1] cos, float[3, 1] sin, int64[1] stop, float[2, 5] w) => (float[3, 5] z)
+    text = """g (float[3, 2] x, float[3, 1] cos, float[3, 1] sin, int64[1] stop, float[2, 5] w) => (float[3, 5] z)
       <int64[1] i0 = {0}, int64[1] i1 = {1}, int64[1] i2 = {2}> {
       a = Slice(x, i0, stop, i1, i2)  b = Slice(x, i1, i2, i1, i2)
       ac = Mul(a, cos)  bs = Mul(b, sin)  first = Sub(ac, bs)  bc = Mul(b, cos)  as = Mul(a, sin)  second = Add(bc, as)
       y = Concat <axis = 1> (first, second)  z = MatMul(y, w)
-    }""")
-    result.assert_agrees(
+    }"""
+    rewrite(text).assert_agrees(
         x=normal(3, 2), cos=normal(3, 1), sin=normal(3, 1), stop=np.array([2]), w=normal(2, 5)
     )
 
