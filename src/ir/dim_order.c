@@ -1,4 +1,5 @@
 /* Proofs about sizes: their bounds, their order, and what follows from one of them being 1. */
+#include "base/integers.h"
 #include "ir/dim_table.h"
 
 /* ---- Bounds. Sums and products of non-negative numbers stop at MF_UNBOUNDED. */
@@ -9,22 +10,20 @@ static int64_t capped_sum(int64_t a, int64_t b) {
 static int64_t capped_product(int64_t a, int64_t b) {
   return __builtin_mul_overflow(a, b, &a) ? MF_UNBOUNDED : a;
 }
-static int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
-static int64_t most(int64_t a, int64_t b) { return a > b ? a : b; }
 static int64_t magnitude(int64_t n) { return n == INT64_MIN ? MF_UNBOUNDED : n < 0 ? -n : n; }
 
 static mf_bounds symbol_bounds(const mf_symbol *symbol) {
   mf_bounds own = {0, MF_UNBOUNDED}, learnt = mf_belief_of(symbol)->bounds;
   if (symbol->kind != MF_SYMBOL_FREE) {
     mf_bounds left = mf_dim_bounds(symbol->left), right = mf_dim_bounds(symbol->right);
-    own.low = least(left.low, right.low);
-    own.high = symbol->kind == MF_SYMBOL_MIN ? least(left.high, right.high) : most(left.high, right.high);
+    own.low = mf_min(left.low, right.low);
+    own.high = symbol->kind == MF_SYMBOL_MIN ? mf_min(left.high, right.high) : mf_max(left.high, right.high);
     if (symbol->kind == MF_SYMBOL_QUOTIENT) {
-      own.low = right.high == MF_UNBOUNDED ? 0 : left.low / most(right.high, 1);
-      own.high = left.high == MF_UNBOUNDED ? MF_UNBOUNDED : left.high / most(right.low, 1);
+      own.low = right.high == MF_UNBOUNDED ? 0 : left.low / mf_max(right.high, 1);
+      own.high = left.high == MF_UNBOUNDED ? MF_UNBOUNDED : left.high / mf_max(right.low, 1);
     }
   }
-  return (mf_bounds){most(0, most(own.low, learnt.low)), most(0, least(own.high, learnt.high))};
+  return (mf_bounds){mf_max(0, mf_max(own.low, learnt.low)), mf_max(0, mf_min(own.high, learnt.high))};
 }
 
 static void add_bounds(mf_bounds *total, mf_bounds more) {
@@ -50,7 +49,7 @@ mf_bounds mf_dim_bounds(mf_dim d) {
                       gain.high == MF_UNBOUNDED ? MF_UNBOUNDED : gain.high - loss.low};
   int64_t learnt = mf_poly_record_of(d)->belief.bounds.low;
   if (learnt != -MF_UNBOUNDED && !__builtin_add_overflow(learnt, d.constant, &learnt))
-    bounds.low = most(bounds.low, learnt);
+    bounds.low = mf_max(bounds.low, learnt);
   return bounds;
 }
 

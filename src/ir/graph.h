@@ -224,6 +224,8 @@ static inline mf_value *mf_node_output(const mf_node *node, int index) {
 bool mf_node_is(const mf_node *node, const char *op_type); /* a standard op; NULL is no op */
 /* As written on the node, or NULL. ops/core/op.h knows the defaults. */
 const mf_attr *mf_node_find_attr(const mf_node *node, const char *name);
+/* Of a function's call: the caller's attribute, or else the function's default, or else NULL. */
+const mf_attr *mf_call_argument(const mf_node *call, const char *name);
 /* Its name, or else that of its first output: what a message calls it. */
 const char *mf_node_label(const mf_node *node);
 /* Calls visit on each value of the node's own graph, or of one around it, that it or its subgraphs read. */

@@ -1,8 +1,6 @@
 /* Replacing a call by a copy of its function's body. */
 #include "ir/links.h"
 
-#include <string.h>
-
 typedef struct {
   mf_edit *edit;
   const mf_node *call;
@@ -52,16 +50,8 @@ static mf_status copy_subgraph(inliner *in, const mf_graph *from, mf_node *owner
   return MF_OK;
 }
 
-/* The caller's attribute, or else the function's default, or else NULL. */
-static const mf_attr *resolve(const inliner *in, const char *name) {
-  const mf_attr *given = mf_node_find_attr(in->call, name);
-  MF_EACH (parameter, &in->call->function->attrs)
-    if (!given && parameter->kind && strcmp(parameter->name, name) == 0) given = parameter;
-  return given;
-}
-
 static mf_status copy_attr(inliner *in, const mf_attr *attr, mf_node *node) {
-  const mf_attr *source = attr->ref ? resolve(in, attr->ref) : attr;
+  const mf_attr *source = attr->ref ? mf_call_argument(in->call, attr->ref) : attr;
   if (!source) return MF_OK;
   if (source->kind == MF_ATTR_GRAPHS ||
       (attr->ref && (source->kind == MF_ATTR_GRAPH || source->kind > MF_ATTR_GRAPHS)))

@@ -14,6 +14,14 @@ const mf_attr *mf_node_find_attr(const mf_node *node, const char *name) {
   return NULL;
 }
 
+const mf_attr *mf_call_argument(const mf_node *call, const char *name) {
+  const mf_attr *given = mf_node_find_attr(call, name);
+  if (given) return given;
+  MF_EACH (parameter, &call->function->attrs)
+    if (parameter->kind && mf_same_name(parameter->name, name)) return parameter;
+  return NULL;
+}
+
 const char *mf_node_label(const mf_node *node) {
   const mf_value *first = mf_node_output(node, 0);
   return *node->name || !first ? node->name : first->name;

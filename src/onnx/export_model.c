@@ -1,4 +1,5 @@
 /* Functions, opsets and the model, from the IR to messages. */
+#include "base/integers.h"
 #include "onnx/export.h"
 
 /* The IR versions that brought these things. */
@@ -132,13 +133,11 @@ const char *mf_export_defined(mf_exporter *ex, const mf_function *function) {
 
 /* ---- The model ---- */
 
-static int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }
-
 static int64_t version_for_opset(const mf_model *model) {
   const Mf__Model *was = mf_source_of(model)->message;
   int64_t opset = mf_graph_opset(model->graph, "");
   bool has_moved = !was || opset != mf_pb_opset(was->opsets, was->n_opsets, "");
-  return has_moved ? larger(model->ir_version, mf_ir_version_of_opset(opset)) : model->ir_version;
+  return has_moved ? mf_max(model->ir_version, mf_ir_version_of_opset(opset)) : model->ir_version;
 }
 
 /* Raised only for what edits have brought: some runtimes refuse newer versions, and the file was good. */
@@ -148,15 +147,15 @@ static int64_t needed_ir_version(const mf_exporter *ex, const Mf__Model *out) {
   MF_EACH (it, &ex->model->functions) {
     const Mf__Function *loaded = (*it)->origin;
     if ((*it)->removed || !out->n_functions) continue;
-    if (!loaded) version = larger(version, IR_FUNCTIONS);
+    if (!loaded) version = mf_max(version, IR_FUNCTIONS);
     MF_EACH (attr, &(*it)->attrs)
-      if (!loaded && attr->kind) version = larger(version, IR_FUNCTION_DEFAULTS);
+      if (!loaded && attr->kind) version = mf_max(version, IR_FUNCTION_DEFAULTS);
   }
   bool had_infos = false, has_infos = false;
   if (was)
     MF_PB_EACH (function, was, functions) had_infos |= (*function)->n_infos > 0;
   MF_PB_EACH (function, out, functions) has_infos |= (*function)->n_infos > 0;
-  return has_infos && !had_infos ? larger(version, IR_FUNCTION_INFOS) : version;
+  return has_infos && !had_infos ? mf_max(version, IR_FUNCTION_INFOS) : version;
 }
 
 /* Puts the weights back among the inputs, where the file had them. From IR version 4 on they stay out, since

@@ -2,7 +2,7 @@
 #include "base/file.h"
 #include "onnx/parse_data.h"
 
-enum { DEFAULT_OPSET = 23, FUNCTIONS_IR_VERSION = 10, PLAIN_INITIALIZERS_IR_VERSION = 4 };
+enum { DEFAULT_OPSET = 23, FUNCTIONS_IR_VERSION = 10 };
 
 typedef struct {
   const void *message;
@@ -351,7 +351,7 @@ static void parse_model(parser *p) {
   while (!lexer->failed && lexer->token.kind != MF_TOKEN_END)
     MF_PARSE_ADD(lexer, model, functions, parse_function(p));
   if (model->has_ir_version) return;
-  int least = model->n_functions ? FUNCTIONS_IR_VERSION : PLAIN_INITIALIZERS_IR_VERSION;
+  int least = model->n_functions ? FUNCTIONS_IR_VERSION : MF_IR_PLAIN_INITIALIZERS;
   int usual = mf_ir_version_of_opset(mf_pb_opset(model->opsets, model->n_opsets, ""));
   model->has_ir_version = true;
   model->ir_version = usual > least ? usual : least;

@@ -11,7 +11,6 @@
 /* ---- In shape rules. Like those of ops/core/define.h, these pass an input that is absent or not known. */
 
 #define MF_TYPE_BIT(type) (1U << (type))
-#define MF_ALL_INPUTS (~0U)
 /* What onnxruntime's own ops take. On the CPU it casts float16 around a float32 kernel; bfloat16 needs CUDA.
  */
 #define MF_ORT_FLOATS (MF_TYPE_BIT(MF_FLOAT32) | MF_TYPE_BIT(MF_FLOAT16) | MF_TYPE_BIT(MF_BFLOAT16))

@@ -60,21 +60,12 @@ bool mf_node_has_references(const mf_node *node) {
   return false;
 }
 
-/* NULL: the attribute is absent in this call. */
-static const mf_attr *argument(const mf_node *call, const char *name) {
-  const mf_attr *given = mf_node_find_attr(call, name);
-  if (given) return given;
-  MF_EACH (parameter, &call->function->attrs)
-    if (parameter->kind && strcmp(parameter->name, name) == 0) return parameter;
-  return NULL;
-}
-
 bool mf_resolve_references(mf_arena *arena, mf_node *copy, const mf_node *call) {
   mf_attr *resolved = MF_NEW(arena, mf_attr, copy->attrs.count);
   if (!resolved) return false;
   int count = 0;
   MF_EACH (attr, &copy->attrs) {
-    const mf_attr *value = attr->ref && call ? argument(call, attr->ref) : attr;
+    const mf_attr *value = attr->ref && call ? mf_call_argument(call, attr->ref) : attr;
     if (!value) continue;
     /* A caller's graph reads values that the function cannot see. */
     bool usable = !value->ref && value->kind != MF_ATTR_GRAPH && value->kind != MF_ATTR_GRAPHS;

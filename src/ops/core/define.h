@@ -102,6 +102,7 @@ mf_status mf_require_integer(const mf_shape_call *call, int input);
 /* The inputs whose bits are set have one type (inputs past 31 follow bit 31). If that is all of them, any
  * can stand in for input 0 in giving the first output its type. */
 mf_status mf_require_same_type(const mf_shape_call *call, unsigned inputs);
+#define MF_ALL_INPUTS (~0U)
 /* Refuses sizes that are proved to differ ("WHAT differ: 3 and 4"), and otherwise learns that they are equal
  * if the call may assume so. Either may then stand for both. */
 mf_status mf_require_equal(const mf_shape_call *call, mf_dim a, mf_dim b, const char *what);

@@ -13,7 +13,7 @@ static mf_attention_functions functions_of(const mf_node *node, mf_type type) {
 
 static mf_status flex_shape(mf_shape_call *call) {
   MF_TRY(mf_require_float(call, 0));
-  MF_TRY(mf_require_same_type(call, ~0U));
+  MF_TRY(mf_require_same_type(call, MF_ALL_INPUTS));
   for (int input = 0; input < call->input_count; input++) MF_TRY(mf_require_rank(call, input, 4, 4));
   mf_head_sizes n = {.heads = mf_dim_unknown(), .kv_heads = mf_dim_unknown()};
   MF_TRY(mf_require_heads(call, &n));

@@ -1,4 +1,5 @@
 /* Ops that read or write the elements which another tensor names. */
+#include "ops/core/arithmetic.h"
 #include "ops/core/bind.h"
 #include "ops/core/formula.h"
 #include "ops/fast/task.h"
@@ -259,7 +260,7 @@ static mf_status gather_elements_shape(mf_shape_call *call) {
 }
 
 static mf_status scatter_shape(mf_shape_call *call) {
-  MF_TRY(mf_require_same_type(call, 5));
+  MF_TRY(mf_require_same_type(call, 1U << 0 | 1U << 2));
   MF_TRY(find_reduction(call, &(reduction){0}));
   return mf_shape_like_input(call);
 }
@@ -442,10 +443,9 @@ static mf_status require_one_each(const mf_shape_call *call, int input, int batc
 }
 
 static mf_status tensor_scatter_shape(mf_shape_call *call) {
-  const char *mode = mf_node_string(call->node, "mode");
-  if (strcmp(mode, "linear") != 0 && strcmp(mode, "circular") != 0)
-    return mf_refuse(call, "there is no mode \"%s\"", mode);
-  MF_TRY(mf_require_same_type(call, 3));
+  static const char *const modes[] = {"linear", "circular", NULL};
+  MF_TRY(mf_require_choice(call, "mode", modes));
+  MF_TRY(mf_require_same_type(call, 1U << 0 | 1U << 1));
   MF_TRY(mf_shape_like_input(call));
   if (!mf_ranks_known(call)) return MF_OK;
   const mf_facts *cache = call->in[0], *update = call->in[1];

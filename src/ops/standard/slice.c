@@ -1,6 +1,6 @@
 /* Ops that cut and join along axes: Concat, Split, Slice, Pad and Trilu. */
 #include "ir/dim_learn.h"
-#include "ops/core/define.h"
+#include "ops/core/arithmetic.h"
 #include "ops/core/formula.h"
 
 #include <inttypes.h>
@@ -50,7 +50,7 @@ static mf_status agree_beside(const mf_shape_call *call, const mf_facts *full, i
 }
 
 static mf_status concat_shape(mf_shape_call *call) {
-  MF_TRY(mf_require_same_type(call, ~0U));
+  MF_TRY(mf_require_same_type(call, MF_ALL_INPUTS));
   mf_shape *out = call->out;
   const mf_facts *full = NULL;
   mf_dim length = mf_ranks_known(call) ? mf_dim_of(0) : mf_dim_unknown();
@@ -331,10 +331,9 @@ typedef struct {
 } pad_plan;
 
 static mf_status plan_pad(const mf_shape_call *call, pad_plan *plan) {
-  static const char *const modes[] = {"constant", "edge", "reflect", "wrap"};
-  const char *mode = mf_node_string(call->node, "mode");
-  for (plan->mode = 0; strcmp(modes[plan->mode], mode) != 0;)
-    if (++plan->mode > PAD_WRAP) return mf_refuse(call, "there is no mode \"%s\"", mode);
+  static const char *const modes[] = {"constant", "edge", "reflect", "wrap", NULL};
+  MF_TRY(mf_require_choice(call, "mode", modes));
+  plan->mode = mf_node_choice(call->node, "mode", modes);
   int rank = call->in[0]->rank;
   mf_dim pads[2 * MF_MAX_RANK];
   int64_t axes[MF_MAX_RANK];
@@ -355,9 +354,8 @@ static mf_status plan_pad(const mf_shape_call *call, pad_plan *plan) {
 static mf_status pad_shape(mf_shape_call *call) {
   MF_TRY(mf_require_integer(call, 1));
   MF_TRY(mf_require_integer(call, 3));
-  MF_TRY(mf_require_same_type(call, 5));
-  int64_t fill_count = call->input_count > 2 && call->in[2] ? mf_facts_count(call->in[2]) : 1;
-  if (fill_count >= 0 && fill_count != 1) return mf_refuse(call, "its value must have one element");
+  MF_TRY(mf_require_same_type(call, 1U << 0 | 1U << 2));
+  if (call->input_count > 2) MF_TRY(mf_require_one_element(call, 2, "the value"));
   const mf_facts *x = call->in[0];
   if (x->rank < 0) return MF_OK;
   pad_plan plan;
@@ -460,8 +458,7 @@ static void pad_formula(const mf_formula_call *call) {
 static mf_status trilu_shape(mf_shape_call *call) {
   MF_TRY(mf_require_rank(call, 0, 2, MF_MAX_RANK));
   MF_TRY(mf_require_integer(call, 1));
-  int64_t count = call->in[1] ? mf_facts_count(call->in[1]) : 1;
-  if (count >= 0 && count != 1) return mf_refuse(call, "k must have one element");
+  MF_TRY(mf_require_one_element(call, 1, "k"));
   return mf_shape_like_input(call);
 }
 

@@ -130,7 +130,7 @@ static mf_status float_range_shape(mf_shape_call *call) {
 }
 
 static mf_status range_shape(mf_shape_call *call) {
-  MF_TRY(mf_require_same_type(call, 7));
+  MF_TRY(mf_require_same_type(call, MF_ALL_INPUTS));
   for (int i = 0; i < 3; i++) {
     MF_TRY(mf_require_rank(call, i, 0, 1));
     if (call->in[i]->rank == 1)
