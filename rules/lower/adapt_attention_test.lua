@@ -48,10 +48,10 @@ local ROWS = "g (float[N, 2, 3, 8] x, bool[N] wanted) => (y)"
 example.sdpa_unless_empty {
   name = "a batch that the data selects",
   before = ROWS .. "{ q = Compress <axis = 0> (x, wanted)  y = fused.SDPA(q, q, q) }",
-  after = ROWS .. [[<int64[1] nine = {9}, int64 none = {0}, float zero = {0}, int64[3] rest = {2, 3, 8}> {
+  after = ROWS .. [[<int64[1] nine = {9}, int64 none = {0}, float zero = {0}> {
     q = Compress <axis = 0> (x, wanted)
     batch = Shape <start = 0, end = 1> (q)  scores = Mul(batch, nine)  any = Greater(scores, none)
-    rows = Shape <end = 1> (q)  sizes = Concat <axis = 0> (rows, rest)
+    sizes = Shape(q)
     y = If(any) <then_branch = a () => (z) { z = fused.SDPA(q, q, q) },
                  else_branch = b () => (z) { z = Expand(zero, sizes) }>
   }]],

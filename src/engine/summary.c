@@ -40,7 +40,7 @@ static void print_applied(FILE *out, const mf_rewrite_report *report) {
   MF_EACH (rule, &report->rules) {
     if (!rule->applied) continue;
     mf_say(out, MF_STYLE_PLAIN, "%6d  %-*s", rule->applied, width, rule->name);
-    if (rule->file) mf_say(out, MF_STYLE_DIM, "  %s:%d", rule->file, rule->line);
+    if (*rule->file) mf_say(out, MF_STYLE_DIM, "  %s:%d", rule->file, rule->line);
     if (rule->trusted) mf_say(out, MF_STYLE_DIM, "  (%d trusted, not checked)", rule->trusted);
     putc('\n', out);
   }

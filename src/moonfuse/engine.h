@@ -126,7 +126,7 @@ MF_API void mf_engine_free(mf_engine *engine);
 /* ---- Results ---- */
 
 typedef struct {
-  const char *name, *file;
+  const char *name, *file; /* `file` is "" for the size guard, which no rule file makes */
   int line;
   int applied, rejected, unchecked;
 } mf_rule_counts;

@@ -2,6 +2,7 @@
 
 import collections
 import itertools
+import json
 from pathlib import Path
 
 import numpy as np
@@ -59,6 +60,13 @@ def layers_with_own_masks(count):
       g (float[B, 2, 4, 8] q0, {masks}) => (float[B, 2, 4, 8] q{count}) {{
         kt = Transpose <perm = [0, 1, 3, 2]> (q0)  {layers}
       }}""")
+
+
+def test_the_guard_is_reported_like_a_rule(moonfuse, tmp_path):
+    onnx.save(layers_with_own_masks(1), source := tmp_path / "model.onnx")
+    report = json.loads(moonfuse("rewrite", source, "-o", tmp_path / "out.onnx", "--json").stdout)
+    guard = report["rules"]["size_guard"]
+    assert (guard["file"], guard["line"], guard["applied"]) == ("", 0, 1)
 
 
 @pytest.mark.parametrize("count", [1, 40])

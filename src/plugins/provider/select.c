@@ -75,11 +75,10 @@ static void mark_nodes(graph *g) {
 
 /* ---- Trying the rules ---- */
 
-/* The host's rule files have absolute paths, and the built-in ones do not. The size guard has no file. */
+/* The host's rule files have absolute paths, and the built-in ones do not. */
 static bool is_hosts_rule(const mf_result *result, const char *rule) {
   for (int i = 0; rule && i < result->rule_count; i++)
-    if (strcmp(result->rules[i].name, rule) == 0)
-      return result->rules[i].file && result->rules[i].file[0] == '/';
+    if (strcmp(result->rules[i].name, rule) == 0) return result->rules[i].file[0] == '/';
   return false;
 }
 

@@ -290,7 +290,7 @@ static void finish_report(mf_run *run) {
   }
   if (run->guarded_sizes)
     (void)MF_PUSH(&run->report->arena, &run->report->rules,
-                  (mf_rule_outcome){.name = MF_SIZE_GUARD, .applied = run->guarded_sizes});
+                  (mf_rule_outcome){.name = MF_SIZE_GUARD, .file = "", .applied = run->guarded_sizes});
   run->report->nodes_after = mf_model_node_count(run->model);
 }
 
