@@ -21,6 +21,7 @@
 ---@field type? moonfuse.Type
 ---@field rank? integer
 ---@field shape? moonfuse.Size[]
+---@field declared_shape? moonfuse.Size[] What the file says, which may be less than `shape`, or stale.
 ---@field count? moonfuse.Size Of its elements.
 ---@field elements? moonfuse.Size[] The contents of a small integer tensor, such as a shape.
 ---@field producer? moonfuse.Node

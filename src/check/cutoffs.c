@@ -107,7 +107,7 @@ static void visit_op(finder *f, const mf_node *node) {
 }
 
 static void visit(finder *f, const mf_node *node, int depth) {
-  if (depth >= MF_MAX_NESTING) return;
+  if (depth >= MF_MAX_RECURSION) return;
   const mf_graph *inner;
   for (int i = 0; (inner = mf_node_subgraph(node, i)); i++) {
     MF_EACH (input, &inner->inputs)

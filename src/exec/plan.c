@@ -91,8 +91,8 @@ static bool make_steps(mf_plan *plan, mf_schedule *schedule, mf_value_marks *mar
 
 static mf_status plan_graph(mf_plan *plan, const mf_graph *graph, int depth, mf_value_marks *marks,
                             mf_error *err) {
-  if (depth > MF_MAX_NESTING)
-    return mf_fail(err, MF_ELIMIT, "functions and subgraphs are nested more than %d deep", MF_MAX_NESTING);
+  if (depth > MF_MAX_RECURSION)
+    return mf_fail(err, MF_ELIMIT, "functions and subgraphs are nested more than %d deep", MF_MAX_RECURSION);
   void **known = mf_map_slot(&plan->schedule_of_graph, &plan->arena, &graph, sizeof(const mf_graph *));
   if (!known) return mf_fail_memory(err);
   mf_schedule *schedule = *known;

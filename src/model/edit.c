@@ -197,8 +197,8 @@ static mf_status check_spec(const mf_graph *graph, const mf_node_spec *spec, mf_
     return mf_fail(err, MF_EINVAL, "a count of the new %s does not fit its list", spec->op);
   for (int i = 0; i < spec->input_count; i++) MF_TRY(check_readable(graph, spec->inputs[i], err));
   for (int i = 0; i < spec->attribute_count; i++)
-    if (spec->attributes[i].kind == MF_ATTR_GRAPH && mf_graph_depth(graph) >= MF_MAX_NESTING)
-      return mf_fail(err, MF_ELIMIT, "subgraphs are nested deeper than the limit of %d", MF_MAX_NESTING);
+    if (spec->attributes[i].kind == MF_ATTR_GRAPH && mf_graph_depth(graph) >= MF_MAX_RECURSION)
+      return mf_fail(err, MF_ELIMIT, "subgraphs are nested deeper than the limit of %d", MF_MAX_RECURSION);
   return MF_OK;
 }
 

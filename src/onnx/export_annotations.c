@@ -86,12 +86,34 @@ static bool follow(const mf_graph_origin *origin, const mf_map *heirs, const cha
   return (*value = mf_map_get(heirs, name, strlen(name)));
 }
 
+/* ONNX's inference of a new node has to agree with ours, so it needs to know as much of the inputs. Of an
+ * Attention's values, for one, it takes an unknown width to be 0. */
+static bool is_read_by_new_node(const mf_exporter *ex, const mf_value *value) {
+  MF_EACH_USE (use, value)
+    if (use->node && use->node->id >= ex->source->node_count) return true;
+  return false;
+}
+
+/* Whether the value's annotation leaves open a size that is known to be fixed. */
+static bool is_vague(const mf_value *value) {
+  const mf_facts *said = value->declared, *known = &value->facts;
+  for (int axis = 0; said && known->type && axis < known->rank; axis++)
+    if (mf_dim_is_fixed(known->dims[axis]) &&
+        (said->rank != known->rank || !mf_dim_is_fixed(said->dims[axis])))
+      return true;
+  return false;
+}
+
 static void keep_infos(mf_exporter *ex, const mf_graph_origin *origin, const mf_map *heirs,
                        Mf__ValueInfo **infos, size_t count, Mf__Graph *out) {
   for (size_t i = 0; i < count; i++) {
     const mf_value *value;
-    if (follow(origin, heirs, infos[i]->name, &value))
-      MF_EXPORT_ADD(ex, out, infos, value ? describe(ex, value, infos[i], false) : infos[i]);
+    if (!follow(origin, heirs, infos[i]->name, &value)) continue;
+    Mf__ValueInfo *info = value ? describe(ex, value, infos[i], false) : infos[i];
+    bool is_inner = value && value->producer && !value->graph->function && !mf_value_is_output(value);
+    if (info && is_inner && is_vague(value) && is_read_by_new_node(ex, value))
+      info->type = type_of(ex->arena, &value->facts, false);
+    MF_EXPORT_ADD(ex, out, infos, info);
   }
 }
 
@@ -105,14 +127,6 @@ static void keep_quantizations(mf_exporter *ex, const mf_graph_origin *origin, c
       holds = holds && follow(origin, heirs, (*entry)->value, &value) && !(value && ex->names[value->id]);
     if (holds) MF_EXPORT_ADD(ex, out, quantizations, *note);
   }
-}
-
-/* ONNX's inference of a new node has to agree with ours, so it needs to know as much of the inputs. Of an
- * Attention's values, for one, it takes an unknown width to be 0. */
-static bool is_read_by_new_node(const mf_exporter *ex, const mf_value *value) {
-  MF_EACH_USE (use, value)
-    if (use->node && use->node->id >= ex->source->node_count) return true;
-  return false;
 }
 
 /* ONNX's own inference stops at an op of another domain, and tools such as onnxruntime's quantizers need the

@@ -163,7 +163,7 @@ static void trace_node(mf_roles *roles, const mf_node *node, int depth) {
 }
 
 static void trace_graph(mf_roles *roles, const mf_graph *graph, int depth) {
-  for (const mf_node *node = graph->last; node && depth < MF_MAX_NESTING; node = node->prev)
+  for (const mf_node *node = graph->last; node && depth < MF_MAX_RECURSION; node = node->prev)
     trace_node(roles, node, depth);
 }
 

@@ -272,18 +272,28 @@ def test_the_width_of_the_values_may_vary(rewrite):
     result.assert_agrees(x=normal(2, 3, 2, 8), z=normal(2, 3, 2, 5))
 
 
-def test_onnx_is_told_a_width_of_the_values_that_it_cannot_infer(rewrite):
-    text = """g (float[2, 3, 16] x, float[2, 3, 20] z, int64[1] stop) => (float[2, 2, 3, 8] y)
-      <int64[1] zero = {0}, int64[1] last = {-1}, int64[4] heads = {0, 0, 2, 8}> {
+@pytest.mark.parametrize(
+    ("output", "annotation", "values"),
+    [
+        ("", "", "flat"),
+        ("", ", float[2, 3, W] flat", "flat"),
+        (", float[2, 3, W] flat", "", "flat"),
+        ("", "", "given"),
+    ],
+)
+def test_onnx_is_told_a_width_of_the_values_that_it_cannot_infer(rewrite, output, annotation, values):
+    text = f"""g (float[2, 3, 16] x, float[2, 3, 20] z, int64[1] stop, float[2, 3, G] given)
+      => (float[2, 2, 3, 8] y{output})
+      <int64[1] zero = {{0}}, int64[1] last = {{-1}}, int64[4] heads = {{0, 0, 2, 8}}{annotation}> {{
       flat = Slice(z, zero, stop, last)
       a = Reshape(x, heads)  q = Transpose <perm = [0, 2, 1, 3]> (a)  kt = Transpose <perm = [0, 2, 3, 1]> (a)
-      b = Reshape(flat, heads)  v = Transpose <perm = [0, 2, 1, 3]> (b)
+      b = Reshape({values}, heads)  v = Transpose <perm = [0, 2, 1, 3]> (b)
       s = MatMul(q, kt)  p = Softmax(s)  y = MatMul(p, v)
-    }"""
+    }}"""
     result = rewrite(text, 23, ir_version=11)
     assert result.is_fused
     onnx.checker.check_model(result.model, full_check=True)
-    result.assert_agrees(x=normal(2, 3, 16), z=normal(2, 3, 20), stop=np.array([16]))
+    result.assert_agrees(x=normal(2, 3, 16), z=normal(2, 3, 20), stop=np.array([16]), given=normal(2, 3, 16))
 
 
 def test_a_causal_offset_comes_from_keys_whose_parts_are_out_of_sight(rewrite):

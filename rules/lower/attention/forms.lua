@@ -4,8 +4,11 @@ local attention = require "moonfuse.attention"
 local finite = require "moonfuse.finite"
 local masks = require "moonfuse.masks"
 local padding = require "attention.padding"
+local set = require "moonfuse.set"
 
 local forms = {}
+
+local IS_VIEW = set "Reshape Transpose Squeeze Unsqueeze Flatten Identity"
 
 -- An SDPA node as a table: its attributes, inputs and sizes. `p` is nil without a past.
 function forms.describe(node)
@@ -85,10 +88,18 @@ local function were_side_by_side(a)
   return node and (node.op ~= "Transpose" or table.concat(node.attrs.perm or {}, " ") == "0 2 1 3")
 end
 
+-- Where ONNX cannot tell the width of values that lie side by side, it infers 0, and the file would not load. A saved
+-- file states what inference knows of inner values, but its inputs and outputs stay as they were declared.
+local function shows_width(x)
+  local width = (x.declared_shape or {})[3] or false
+  if x.rank == 3 and (x.is_input or x.is_output) and not math.type(width) then return false end
+  return not IS_VIEW[x.op] or shows_width(x.producer.inputs[1])
+end
+
 -- The standard Attention for `a`, as {result, present keys, present values}. It takes the heads side by side where
 -- that makes the views vanish which split them. That form needs values of a fixed width, or ONNX infers a width of 0.
 function forms.standard(a, queries, mask, attrs)
-  local is_flat = math.type(a.v.shape[4]) and were_side_by_side(a)
+  local is_flat = math.type(a.v.shape[4]) and were_side_by_side(a) and shows_width(a.v)
   local function given(x) return is_flat and view(x, "b m n e -> b n (m e)") or x end
   if is_flat then attrs.q_num_heads, attrs.kv_num_heads = a.h, a.hkv end
   local z = Attention(given(queries), given(a.k), given(a.v), mask, a.past_k, a.past_v, attrs)

@@ -4,7 +4,7 @@
 #include "ops/core/define.h"
 
 /* Subgraphs and function calls, one inside the other. */
-enum { MF_MAX_NESTING = 100 };
+enum { MF_MAX_RECURSION = 100 };
 
 /* The entry for the node at its graph's opset; NULL if there is none, or the opset is past the table. */
 const mf_op *mf_node_find_op(const mf_node *node);

@@ -99,8 +99,8 @@ mf_status mf_eval_graph(const mf_evaluator *evaluator, mf_frame *frame, const mf
   mf_frame inner = {.outer = call ? NULL : frame,
                     .call = call || !frame ? call : frame->call,
                     .nesting = frame ? frame->nesting + 1 : 1};
-  if (inner.nesting > MF_MAX_NESTING)
-    return mf_fail(err, MF_ELIMIT, "graphs and calls are nested more than %d deep", MF_MAX_NESTING);
+  if (inner.nesting > MF_MAX_RECURSION)
+    return mf_fail(err, MF_ELIMIT, "graphs and calls are nested more than %d deep", MF_MAX_RECURSION);
   for (int i = 0; i < in.count; i++)
     MF_TRY(store(evaluator->arena, &inner, graph->inputs.items[i], in, i, err));
   MF_EACH_NODE (node, graph) MF_TRY(run_node(evaluator, &inner, node, err));
@@ -123,7 +123,7 @@ static bool can_eval_graph(const mf_graph *graph, bool in_function, int nesting,
 }
 
 static bool can_eval(const mf_node *node, bool in_function, int nesting, int *visits) {
-  if (nesting > MF_MAX_NESTING || ++*visits > MAX_VISITS) return false;
+  if (nesting > MF_MAX_RECURSION || ++*visits > MAX_VISITS) return false;
   if (node->function) return can_eval_graph(node->function->body, true, nesting, visits);
   const mf_op *op = node->op || !in_function ? node->op : mf_node_find_op(node);
   if (!op || !op->eval) return false;

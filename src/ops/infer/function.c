@@ -86,7 +86,7 @@ mf_status mf_infer_call(mf_shape_call *call) {
                      call->output_count, body->inputs.count, body->outputs.count);
   for (int i = 0; i < call->output_count; i++) call->out[i] = (mf_shape){.rank = -1};
   function_record *record = record_of(run, call->node->function);
-  if (!record || record->in_trial || run->budget <= 0 || run->nesting >= MF_MAX_NESTING) return MF_OK;
+  if (!record || record->in_trial || run->budget <= 0 || run->nesting >= MF_MAX_RECURSION) return MF_OK;
 
   saved_values saved = {0};
   if (!save_graph(&run->scratch, &saved, body)) return mf_fail_memory(call->err);

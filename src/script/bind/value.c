@@ -21,6 +21,13 @@ static int value_rank(lua_State *L) {
   return 1;
 }
 
+static int value_declared_shape(lua_State *L) {
+  const mf_value *value = mf_lua_check_value(L, 1);
+  if (!value->declared || value->declared->rank < 0) return 0;
+  mf_lua_push_dims(L, value->graph->model, value->declared->dims, value->declared->rank);
+  return 1;
+}
+
 static int value_shape(lua_State *L) {
   const mf_value *value = mf_lua_check_value(L, 1);
   if (value->facts.rank < 0) return 0;
@@ -138,6 +145,7 @@ static const luaL_Reg fields[] = {{"name", value_name},
                                   {"type", value_type},
                                   {"rank", value_rank},
                                   {"shape", value_shape},
+                                  {"declared_shape", value_declared_shape},
                                   {"elements", value_elements},
                                   {"producer", value_producer},
                                   {"index", value_index},
