@@ -97,11 +97,11 @@ function rule.softmax_from_exp(x, axes, sum_axes)
 end
 
 -- Two products of one Softmax, as in differential attention => one product with the values side by side.
-function rule.join_values(w, a, b)
-  need(function(m)
-    local softmax = nearby.comes_from(m.w, "Softmax")
-    return softmax and nearby.may_be_attention(softmax) and not m.a.is_constant and not m.b.is_constant
-  end, "these are not attention's weights and values")
+function rule.join_values(scores, p, w, a, b, attrs, cast_attrs)
+  local softmax = named(p, Softmax(scores, attrs))
+  local weights = named(w, softmax | Cast(softmax, cast_attrs))
+  need(function(m) return not m.a.is_constant and not m.b.is_constant and nearby.may_be_attention(m.p.producer) end,
+       "these are not attention's weights and values")
   need(function(m) return #m.w.readers == 2 and not m.w.is_output end, "something else reads the weights")
   need(function(m)
     for axis, size in ipairs(m.a.shape or {}) do
@@ -111,5 +111,5 @@ function rule.join_values(w, a, b)
   end, "the values are not matrices of one shape")
   local both = MatMul(w, view({a, b}, "2 ... t d -> ... t (2 d)"))
   local parts = view(both, "... s (2 d) -> 2 ... s d")
-  return {MatMul(w, a), MatMul(w, b)}, {parts[1], parts[2]}
+  return {MatMul(weights, a), MatMul(weights, b)}, {parts[1], parts[2]}
 end
