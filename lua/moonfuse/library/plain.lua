@@ -8,9 +8,8 @@ local plain = {}
 ---The pattern of any SDPA with all its outputs. The functions below take its match.
 ---It also matches where sizes that must be equal are not proved to be, as when `p + l` values go with 6 keys.
 function plain.pattern(q, k, v, mask, past_k, past_v, attrs)
-  local keys, values = k "b hkv l d" | k "_ hkv l _", v "b hkv l dv" | v
-  local past = optional(past_k "b hkv p d" | past_k "_ _ p _")
-  local y = fused.SDPA(q "b (hkv g) s d", keys, values, mask, past, optional(past_v), attrs)
+  local y = fused.SDPA(q "b (hkv g) s d", k "_ hkv l _", v "_ _ _ dv", mask, optional(past_k "_ _ p _"),
+                       optional(past_v), attrs)
   return attention.outputs(y)
 end
 
