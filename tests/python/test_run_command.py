@@ -149,7 +149,7 @@ def test_verify_never_passes_without_comparing(moonfuse, model):
     moonfuse("verify", path, path, "--size", "n=51")
 
 
-@pytest.mark.parametrize(
+WITH_OPERANDS = pytest.mark.parametrize(
     ("inputs", "nodes"),
     [
         ("int64[1] a", "s = ReduceSum <keepdims = 0> (x)  y = Unsqueeze(s, a)"),
@@ -175,12 +175,20 @@ def test_verify_never_passes_without_comparing(moonfuse, model):
         ("float a", "y = Dropout(x, a)"),
     ],
 )
+
+
+@WITH_OPERANDS
 def test_verify_makes_up_axes_bounds_and_sizes(moonfuse, model, inputs, nodes):
     head = f"g (float[n, 1, 6] x, {inputs}) => (z) {{ {nodes}  "
     path, other = model(head + "z = Identity(y) }"), model(head + "z = Exp(y) }", "other")
-    assert "skipped" not in moonfuse("verify", path, path, "--runtime", "ort").stdout
     # An empty result would agree with anything.
     assert "agree" not in moonfuse("verify", path, other, status=1).stdout
+
+
+@WITH_OPERANDS
+def test_made_up_axes_bounds_and_sizes_are_valid_on_onnxruntime(moonfuse, model, inputs, nodes):
+    path = model(f"g (float[n, 1, 6] x, {inputs}) => (z) {{ {nodes}  z = Identity(y) }}")
+    assert "skipped" not in moonfuse("verify", path, path, "--runtime", "ort").stdout
 
 
 def test_bench_folds_layers(moonfuse, model, layer):
