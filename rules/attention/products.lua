@@ -1,5 +1,6 @@
 -- The parts of attention become MatMul and Softmax, the one spelling of each that sdpa.lua knows.
 local nearby = require "moonfuse.nearby"
+local same_shape = require "moonfuse.same_shape"
 
 stage "raise"
 
@@ -103,12 +104,7 @@ function rule.join_values(scores, p, w, a, b, attrs, cast_attrs)
   need(function(m) return not m.a.is_constant and not m.b.is_constant and nearby.may_be_attention(m.p.producer) end,
        "these are not attention's weights and values")
   need(function(m) return #m.w.readers == 2 and not m.w.is_output end, "something else reads the weights")
-  need(function(m)
-    for axis, size in ipairs(m.a.shape or {}) do
-      if m.b.rank ~= m.a.rank or m.b.shape[axis] ~= size then return false end
-    end
-    return (m.a.rank or 0) >= 2
-  end, "the values are not matrices of one shape")
+  need(function(m) return same_shape(m.a, m.b) and m.a.rank >= 2 end, "the values are not matrices of one shape")
   local both = MatMul(w, view({a, b}, "2 ... t d -> ... t (2 d)"))
   local parts = view(both, "... s (2 d) -> 2 ... s d")
   return {MatMul(weights, a), MatMul(weights, b)}, {parts[1], parts[2]}

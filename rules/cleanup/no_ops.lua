@@ -1,3 +1,5 @@
+local same_shape = require "moonfuse.same_shape"
+
 stage "cleanup"
 
 -- Any chain of views that ends where it began.
@@ -57,14 +59,11 @@ end
 function rule.no_op_slice(x, y, from, to, axes, steps)
   trust_if_unchecked "inference has proved the sizes equal"
   need(function(m)
-    local kept = m.y.shape
-    for axis, size in ipairs(m.x.shape or {}) do
-      if not kept or kept[axis] ~= size then return false end
-    end
+    if not same_shape(m.x, m.y) then return false end
     for _, step in ipairs(m.steps and (m.steps.elements or {0}) or {}) do
       if step ~= 1 then return false, "a step is not 1" end
     end
-    return m.x.rank
+    return true
   end, "a size changes")
   return named(y, Slice(x, from, to, optional(axes), optional(steps))), x
 end
@@ -119,9 +118,7 @@ function rule.no_op_choice(condition, a, b, y)
     end
     local chosen = elements[1] == 0 and m.b or m.a
     if not elements[1] or not chosen.rank or chosen.rank ~= m.y.rank then return nil, "too little is known" end
-    for axis, size in ipairs(chosen.shape) do
-      if size ~= m.y.shape[axis] then return nil, "the choice is broadcast" end
-    end
+    if not same_shape(chosen, m.y) then return nil, "the choice is broadcast" end
     return chosen
   end
 end

@@ -97,7 +97,7 @@ local function shows_width(x)
 end
 
 -- The standard Attention for `a`, as {result, present keys, present values}. It takes the heads side by side where
--- that makes the views vanish which split them. That form needs values of a fixed width, or ONNX infers a width of 0.
+-- that makes the views vanish which split them.
 function forms.standard(a, queries, mask, attrs)
   local is_flat = math.type(a.v.shape[4]) and were_side_by_side(a) and shows_width(a.v)
   local function given(x) return is_flat and view(x, "b m n e -> b n (m e)") or x end
