@@ -19,10 +19,10 @@ ALL_LDFLAGS = -Wl,--gc-sections -Wl,--as-needed $(LDFLAGS)
 LINK = $(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS)
 PACKAGE_CFLAGS := $(shell pkg-config --cflags $(PACKAGES) 2>/dev/null)
 LIBS = $(shell pkg-config --libs $(PACKAGES)) -lm -ldl -pthread
-CLI_LINKAGE = -Wl,-Bdynamic
+LINKED_CLI_LIBS = -Wl,-Bdynamic $(CLI_LIBS)
 # The command starts and runs faster with its own copies. It exports its Lua, for the C modules that a script may require.
 COMMAND_LIBS = '-Wl,--export-dynamic-symbol=lua*' -Wl,-Bstatic $(filter-out $(SYSTEM_LIBS),$(LIBS)) \
-  $(CLI_LINKAGE) $(CLI_LIBS) $(MORE_CLI_LIBS) -Wl,-Bdynamic $(SYSTEM_LIBS)
+  $(LINKED_CLI_LIBS) -Wl,-Bdynamic $(SYSTEM_LIBS)
 
 # The folders of src/, lowest first. Each includes only itself and those before it (mk/layers.awk).
 LAYERS := base tensor ir onnx kernels ops model analysis exec runtime weights sample check rewrite script engine workbench module

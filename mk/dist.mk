@@ -23,8 +23,7 @@ dist: $(VENV)/made-from.txt $(OLD_GLIBC)
 ifdef GLIBC_ROOT
 ALL_CPPFLAGS += --sysroot="$(GLIBC_ROOT)" -idirafter /usr/include -idirafter /usr/include/$(shell $(CC) -print-multiarch)
 ALL_LDFLAGS += --sysroot="$(GLIBC_ROOT)" -B"$(GLIBC_ROOT)/usr/lib64" -L"$(GLIBC_ROOT)/lib64" -L"$(GLIBC_ROOT)/usr/lib64"
-CLI_LINKAGE = -Wl,-Bstatic
-MORE_CLI_LIBS = $(shell pkg-config --static --libs libedit)
+LINKED_CLI_LIBS = $(CLI_LIBS) $(shell pkg-config --static --libs libedit)
 endif
 
 # The licences of what is compiled or linked into our files, from Debian's packages of them.
